@@ -1,0 +1,1 @@
+"""The table of distributions, and the transforms for their supports."""

@@ -1,0 +1,1 @@
+"""Inference on a log density. Nothing here sees a model."""

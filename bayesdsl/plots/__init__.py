@@ -1,0 +1,1 @@
+"""Pictures, on top of the public functions."""

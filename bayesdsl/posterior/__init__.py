@@ -1,0 +1,1 @@
+"""What is done with a fit, written once for every engine."""

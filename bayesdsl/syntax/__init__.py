@@ -1,0 +1,1 @@
+"""Model text to an immutable tree with source spans."""
