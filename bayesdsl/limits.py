@@ -1,0 +1,9 @@
+"""The largest inputs that are accepted. docs/limits.md explains each."""
+
+MODEL_CHARACTERS = 200_000
+NESTING_DEPTH = 100
+PARAMETERS = 1_000_000
+ARRAY_ELEMENTS = 200_000_000
+QUAP_PARAMETERS = 2_000
+GRID_POINTS = 20_000_000
+ANSWER_BYTES = 2 * 1024**3

@@ -1,0 +1,137 @@
+"""The syntax tree. Spans take no part in equality, so two spellings of one model compare equal."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from bayesdsl.errors import Span
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    value: float
+    span: Span = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Text:
+    value: str
+    span: Span = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Name:
+    text: str
+    span: Span = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    """`!Y` inside `custom( )`."""
+
+    span: Span = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Unary:
+    operator: str
+    operand: Expression
+    span: Span = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Operation:
+    """Operators of one precedence, applied left to right. A sum of 500 terms is one node, not 500 levels."""
+
+    operators: tuple[str, ...]
+    operands: tuple[Expression, ...]
+    span: Span = field(compare=False, repr=False)
+    bracketed: bool = field(default=False, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    function: Name
+    arguments: tuple[Expression, ...]
+    keywords: tuple[Name | None, ...]
+    span: Span = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Index:
+    """`base[i, j]`; an index left empty is None."""
+
+    base: Expression
+    indexes: tuple[Expression | None, ...]
+    span: Span = field(compare=False, repr=False)
+
+
+Expression = Number | Text | Name | Outcome | Unary | Operation | Call | Index
+
+
+@dataclass(frozen=True, slots=True)
+class Declaration:
+    """The `matrix[2, g]:` before a name."""
+
+    kind: str
+    sizes: tuple[Expression, ...]
+    span: Span = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Truncation:
+    lower: Expression | None
+    upper: Expression | None
+    span: Span = field(compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Statement:
+    """One line. `operator` is "~" or "<-"."""
+
+    left: Expression
+    operator: str
+    right: Expression
+    span: Span = field(compare=False, repr=False)
+    report: str | None = None
+    declaration: Declaration | None = None
+    condition: Expression | None = None
+    truncation: Truncation | None = None
+
+
+# The functions whose first `|` separates a value from its distribution's arguments.
+DENSITY_SUFFIXES = ("_lpdf", "_lpmf", "_lcdf", "_lccdf")
+
+# Each type, and the numbers of sizes that it may take.
+TYPES = {
+    "real": (0, 1), "int": (0, 1), "vector": (1,), "row_vector": (1,), "matrix": (2,), "simplex": (1,),
+    "ordered": (1,), "corr_matrix": (1,), "cov_matrix": (1,), "cholesky_factor_corr": (1,),
+}  # fmt: skip
+
+
+def children(node: Expression) -> tuple[Expression, ...]:
+    match node:
+        case Operation():
+            return node.operands
+        case Call():
+            return node.arguments
+        case Unary():
+            return (node.operand,)
+        case Index():
+            return (node.base, *(index for index in node.indexes if index is not None))
+    return ()
+
+
+def walk(*roots: Expression | None) -> Iterator[Expression]:
+    """Every node under the roots, in reading order."""
+    pending = [root for root in reversed(roots) if root is not None]
+    while pending:
+        node = pending.pop()
+        yield node
+        pending.extend(reversed(children(node)))
+
+
+def names(*roots: Expression | None) -> list[Name]:
+    """The names that the expressions use, functions aside."""
+    return [node for node in walk(*roots) if isinstance(node, Name)]
