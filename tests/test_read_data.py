@@ -1,0 +1,289 @@
+import datetime
+import json
+import subprocess
+import sys
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from bayesdsl.data import files
+from bayesdsl.data.files import explain_text, read_data
+from bayesdsl.errors import BayesWarning, DataError
+from bayesdsl.textfile import read_text
+
+CLEAN = "place,height,n\nZoë,151.5,3\nOld Town,NA,-4\nDobe,139.25,5\n"
+TABLE = {"place": ["Zoë", "Old Town", "Dobe"], "height": [151.5, None, 139.25], "n": [3, -4, 5]}
+ROWS = [list(TABLE), *map(list, zip(*TABLE.values(), strict=True))]
+EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def plain(frame):
+    return {name: [None if value != value else value for value in column.tolist()] for name, column in frame.items()}
+
+
+def assert_is_table(frame):
+    assert plain(frame) == TABLE
+    assert list(frame.dtypes) == [object, np.float64, np.int64]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data.csv"):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_data(tmp_path / name)
+
+    return read
+
+
+@pytest.fixture
+def read_sheets(tmp_path):
+    def read_sheets(**sheets):
+        book = openpyxl.Workbook()
+        for title, rows in sheets.items():
+            sheet = book.create_sheet(title)
+            for row in rows:
+                sheet.append(row)
+        book.save(tmp_path / "data.xlsx")
+        return read_data(tmp_path / "data.xlsx")
+
+    return read_sheets
+
+
+SAVED_AS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": EUROPEAN,
+    "tabs": CLEAN.replace(",", "\t"),
+    "tabs and decimal commas": EUROPEAN.replace(";", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": CLEAN.encode("utf-16"),
+    "cp1252": CLEAN.encode("cp1252"),
+    "crlf": CLEAN.replace("\n", "\r\n"),
+    "cr": CLEAN.replace("\n", "\r"),
+    "blank rows": "\n" + CLEAN.replace("\n", "\n\n  \n,,\n"),
+    "title": "Field notes\n\n" + CLEAN,
+    "padded title": "Field notes,,\n,,\n" + CLEAN,
+    "title with a comma": "Heights, 1969\n" + CLEAN,
+    "title with a comma above semicolons": "Heights, Dobe\n" + EUROPEAN,
+    "comments": "# source: a, b, c\n# more\n" + CLEAN,
+    "sep line": "sep=;\n" + EUROPEAN,
+    "padded": CLEAN.replace(",", " , "),
+    "padded quotes": 'place, height, n\n "Zoë" , "151.5", 3\n"Old Town" , NA, -4\n"Dobe", 139.25, "5" \n',
+    "quoted decimal commas": 'place,height,n\nZoë,"151,5",3\nOld Town,,-4\nDobe,"139,25",5',
+    "trailing separators": CLEAN.replace("\n", ",\n"),
+    "write.csv": '"","place","height","n"\n"1","Zoë",151.5,3\n"2","Old Town",NA,-4\n"7","Dobe",139.25,5\n',
+    "write.table": '"place";"height";"n"\n"1";"Zoë";151.5;3\n"2";"Old Town";NA;-4\n"3";"Dobe";139.25;5\n',
+    "lookalike characters": CLEAN.replace("ë", "e\u0308").replace(" ", "\xa0").replace("-", "\u2212"),
+}
+
+
+@pytest.mark.parametrize("form", SAVED_AS)
+def test_every_way_of_saving_gives_the_same_table(read, form):
+    assert_is_table(read(SAVED_AS[form]))
+
+
+def test_spaces_separate_in_a_txt_file(read):
+    assert_is_table(read('place height n\nZoë   151.5 3\n"Old Town" NA -4\nDobe 139.25 5\n', "data.txt"))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("height\n151.5\n140\n", {"height": [151.5, 140]}),
+        ("height\n151,5\n140,25\n", {"height": [151.5, 140.25]}),
+        ("Field notes\n\nheight\n151.5\n140\n\n", {"height": [151.5, 140]}),
+        ('body height\nNA\n""\n140\n', {"body height": [None, None, 140]}),
+        ("common name\nfox\nred deer\n", {"common name": ["fox", "red deer"]}),
+        ("a,b\n1,5\n2,5\n", {"a": [1, 2], "b": [5, 5]}),
+        ("a;b\n1,5;2,5\n3,1;4,2\n", {"a": [1.5, 3.1], "b": [2.5, 4.2]}),
+        ("w, kg;note\n1,5;x, y, z\n3,1;u, v\n", {"w, kg": [1.5, 3.1], "note": ["x, y, z", "u, v"]}),
+        ("id,y\n96;434,1\n96;445,2\n", {"id": ["96;434", "96;445"], "y": [1, 2]}),
+        ('id;y\n"96;434";1\n"a\n""b""";2\n', {"id": ["96;434", 'a\n"b"'], "y": [1, 2]}),
+        ("a,A\n#1,'x\n#2,y'\n", {"a": ["#1", "#2"], "A": ["'x", "y'"]}),
+        (",y\nfox,1\nhare,2\n", {"column_1": ["fox", "hare"], "y": [1, 2]}),
+        ("a;b\n1,234;2,5\n5,678;3\n", {"a": [1.234, 5.678], "b": [2.5, 3]}),
+        ("a;b\n1,234;2\n5,678;3\n", {"a": ["1,234", "5,678"], "b": [2, 3]}),
+        ("a;b\n1.200;1.136,5\n3;2,5\n", {"a": ["1.200", "3"], "b": [1136.5, 2.5]}),
+    ],
+)
+def test_layouts(read, text, expected):
+    assert plain(read(text)) == expected
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected", "dtype"),
+    [
+        ("TRUE false", [True, False], bool),
+        ("TRUE NA", [1, None], float),
+        ("1 n/a", [1, None], float),
+        ("1e3 -Inf", [1000, -np.inf], float),
+        ("T F", ["T", "F"], object),
+        ("007 12", ["007", "12"], object),
+        ("1_2 3_4", ["1_2", "3_4"], object),
+        ("2024-01-02 01/02/2024", ["2024-01-02", "01/02/2024"], object),
+        ("9007199254740993 1", [9007199254740993, 1], np.int64),
+        ("9007199254740993 NA", ["9007199254740993", None], object),
+        ("None NA low", ["None", None, "low"], object),
+        ("EU NA", ["EU", "NA"], object),
+        ('"EU" NA', ["EU", None], object),
+        ('"Europe" "NA"', ["Europe", "NA"], object),
+    ],
+)
+def test_column_types(read, cells, expected, dtype):
+    frame = read("x,y\n" + "".join(f"{cell},1\n" for cell in cells.split()))
+    assert (plain(frame)["x"], frame["x"].dtype) == (expected, dtype)
+
+
+def test_an_empty_line_in_one_column_is_skipped_with_a_warning(read):
+    with pytest.warns(BayesWarning, match="1 empty line"):
+        assert plain(read("x\n1\n\n2\n")) == {"x": [1, 2]}
+
+
+def test_a_row_of_totals_gets_a_warning(read):
+    with pytest.warns(BayesWarning, match="line 5 .* totals"):
+        assert len(read(CLEAN + "Total,290.75,4\n")) == 4
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", "a,b\n1,2\n3\n4,5\n", "line 3 .* 1 value, but the header has 2"),
+        ("a.csv", "a,b\n1,2\n3,4,5\n6,7,8\n", "line 3 .* 3 values"),
+        ("a.csv", "height,age\n151,7,63\n139,2,41\n", "line 2 .* 3 values"),
+        ("a.csv", "a,b\n" + "1,2\n" * 30_000 + "1,2,3\n", "line 30002 "),
+        ("a.csv", 'a,b\n1,"x\n2,y\n', "line 2 .* quote"),
+        ("a.csv", "a,b,a\n1,2,3\n", "more than one column named 'a'"),
+        ("a.csv", "1,2\n3,4\n", "column names"),
+        ("a.csv", "a,b\n", "no rows"),
+        ("a.csv", "", "empty"),
+        ("a.csv", b"PK\x03\x04\0\0\x81", "not a text file"),
+        ("a.xls", "x", "not supported"),
+        ("a.xlsx", CLEAN, "Excel workbook"),
+        ("a.parquet", CLEAN, "not a Parquet file"),
+        ("a.json", '{"a": [1,]}', "not valid JSON.* line 1"),
+        ("a.json", '{"a": 1, "a": 2}', "named 'a'"),
+        ("a.json", "[1, 2]", "no named data"),
+    ],
+    ids=lambda value: ascii(value[:20]),
+)
+def test_errors_name_the_cause(read, name, content, cause):
+    with pytest.raises(DataError, match=cause):
+        read(content, name)
+
+
+def test_bad_paths(tmp_path):
+    (tmp_path / "heights.csv").write_text("x\n1\n")
+    for path, cause in [
+        (tmp_path / "height.csv", "did you mean 'heights.csv'"),
+        (tmp_path / "*.csv", "no file"),
+        (tmp_path, "folder"),
+        ("http://127.0.0.1/a.csv", "web address"),
+        (3, "not int"),
+    ]:
+        with pytest.raises(DataError, match=cause):
+            read_data(path)
+
+
+def test_size_limits(tmp_path, monkeypatch):
+    with open(tmp_path / "big.csv", "wb") as file:
+        file.truncate(501_000_000)
+    with pytest.raises(DataError, match="501 MB, over the limit of 500 MB"):
+        read_data(tmp_path / "big.csv")
+    monkeypatch.setattr(files, "MAX_PARQUET_VALUES", 8)
+    pq.write_table(pa.table(TABLE), tmp_path / "a.parquet")
+    with pytest.raises(DataError, match="9 values"):
+        read_data(tmp_path / "a.parquet")
+
+
+def test_excel(read_sheets):
+    assert_is_table(read_sheets(data=ROWS))
+    assert_is_table(read_sheets(notes=[["About"]], data=[["Field notes"], [], *ROWS[:2], [], *ROWS[2:]]))
+    assert_is_table(read_sheets(data=[[], *([None, *row] for row in ROWS)]))
+    frame = read_sheets(data=[["day", "id", "ok"], [datetime.date(2024, 1, 2), "007", True]])
+    assert plain(frame) == {"day": ["2024-01-02"], "id": ["007"], "ok": [True]}
+
+
+def test_excel_errors(read_sheets):
+    with pytest.raises(DataError, match="sheets 'first' and 'second'"):
+        read_sheets(first=ROWS, second=ROWS)
+    with pytest.raises(DataError, match="formulas"):
+        read_sheets(data=[["a", "b"], [1, "=A2*2"]])
+    with pytest.raises(DataError, match="empty"):
+        read_sheets()
+
+
+def test_parquet_is_read_by_its_literal_name(tmp_path):
+    pq.write_table(pa.table({"other": [1]}), tmp_path / "a1.parquet")
+    pd.DataFrame(TABLE, index=[5, 2, 9]).to_parquet(tmp_path / "a[1].parquet")
+    assert_is_table(read_data(tmp_path / "a[1].parquet"))
+
+
+def test_parquet_types(tmp_path):
+    columns = {
+        "nested": [[1], [2, 3]],
+        "a": pa.array([1, None], pa.int8()),
+        "A": [True, False],
+        "day": [datetime.date(2024, 1, 2), None],
+        "group": pa.array(["007", "NA"]).dictionary_encode(),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    frame = read_data(tmp_path / "a.parquet")
+    assert list(frame.dtypes) == [object, float, bool, object, object]
+    assert plain(frame.drop(columns="nested")) == {
+        "a": [1, None],
+        "A": [True, False],
+        "day": ["2024-01-02", None],
+        "group": ["007", "NA"],
+    }
+
+
+def test_json_tables(read):
+    assert_is_table(read(json.dumps(TABLE), "a.json"))
+    assert_is_table(read(json.dumps(TABLE).replace("null", '"NA"'), "a.json"))
+    for orient in ("records", "columns"):
+        assert_is_table(read(pd.DataFrame(TABLE).to_json(orient=orient), "a.json"))
+
+
+@pytest.mark.parametrize("data", [{"W": 6, "L": 3}, {"x": [1, 2], "y": [1]}, {"x": [1, None], "D": [[0, 1], [1, 0]]}])
+def test_json_with_mixed_shapes_is_a_dict(read, data):
+    assert read(json.dumps(data), "a.json") == data
+
+
+@pytest.mark.parametrize(
+    ("values", "hint"),
+    [
+        (["47,8", "36"], "decimal comma: write every number with a point, as in 47.8"),
+        (["1,234", "5"], "1.234 (a decimal comma) or 1234 (a thousands separator)"),
+        (["1,234.5"], "thousands separators"),
+        (["1", None, "about 3"], "row 3 holds 'about 3'"),
+        (["12%", "7%"], "unit"),
+        (["007", "12"], "leading zero"),
+        (["T", "F"], "TRUE and FALSE"),
+        (["1", "2"], "stored as text"),
+    ],
+)
+def test_explain_text(values, hint):
+    assert hint in explain_text(values)
+
+
+def test_labels_need_no_explanation():
+    assert explain_text(["low", "high", "A1"]) is None
+    assert explain_text([]) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"), [("μ <- a\nσ ~ dexp(1)", "utf-8"), ("ÉÈÀÇ – 5 €", "cp1252"), ("σ", "utf-16"), ("", "utf-8")]
+)
+def test_short_texts_are_decoded(tmp_path, text, encoding):
+    (tmp_path / "a.model").write_bytes(text.encode(encoding))
+    assert read_text(tmp_path / "a.model") == text
+
+
+def test_importing_loads_no_heavy_library():
+    code = "import sys, bayesdsl.data.datasets; assert not {'numpy', 'pandas', 'duckdb', 'pooch'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
