@@ -1,0 +1,44 @@
+"""Bayesian models in the notation of Statistical Rethinking.
+
+Names are imported when first used, so that `import bayesdsl` and a syntax error cost no import of NumPy or JAX.
+"""
+
+import importlib
+from typing import Any
+
+_MODULES = {
+    "errors": "BayesError BayesWarning DataError FitError ModelError ParseError",
+    "model": "Model load",
+    "data.files": "read_data",
+    "data.datasets": "dataset",
+    "fitting.automatic": "fit",
+    "fitting.compiled": "CompiledModel compile_model",
+    "fitting.gridded": "grid",
+    "fitting.quadratic": "quap",
+    "fitting.sampled": "ulam",
+    "fitting.refitting": "Calibration calibrate kfold",
+    "posterior.fit": "Fit",
+    "posterior.draws": "Draws",
+    "posterior.predict": "extract_prior extract_samples link sim",
+    "posterior.contrasts": "contrast",
+    "posterior.intervals": "HPDI PI mean_hdi mean_pi",
+    "posterior.summaries": "coeftab point_estimates precis prob",
+    "posterior.criteria": "compare psis waic",
+    "posterior.diagnosis": "Diagnosis diagnose",
+    "posterior.storage": "load_fit",
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+
+__version__ = "0.1.0"
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'bayesdsl' has no attribute '{name}'")
+    value = globals()[name] = getattr(importlib.import_module(f"bayesdsl.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,184 @@
+"""A Program to one log density of a flat, unconstrained vector."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesdsl import switches
+from bayesdsl.compiler.program import Program, Variable
+from bayesdsl.compiler.reparameterise import Evidence, reparameterised
+from bayesdsl.compiler.summation import Total
+from bayesdsl.compiler.terms import select_term_rows
+from bayesdsl.compiler.values import Value
+from bayesdsl.distributions import transforms
+from bayesdsl.distributions.continuous import LOGNORMAL
+from bayesdsl.distributions.distribution import Distribution, Range, tighter
+from bayesdsl.errors import ModelError
+from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.node import Node, constant, placeholder
+from bayesdsl.graph.plan import Plan
+from bayesdsl.graph.substitution import Substitution
+
+
+@dataclass(frozen=True)
+class Options:
+    jacobian: bool = True
+    # The variables to reparameterise, by key, with what the data says about each.
+    evidence: Mapping[str, Evidence] = field(default_factory=dict)
+    # The fewest rows that are worth merging.
+    merge_from: float = 64
+    # A weight for each row of some of the terms, by the term's place.
+    weights: Mapping[int, np.ndarray] = field(default_factory=dict)
+    # Keep only about this many rows of each term, scaled up, for a rough search; 0 leaves the terms out.
+    most_rows: float = math.inf
+    # Add an input, named after the variable, to each one that is reparameterised.
+    nudged: bool = False
+
+
+@dataclass(eq=False)
+class Lowered:
+    program: Program
+    options: Options
+    x: Node
+    log_density: Node
+    size: int
+    places: dict[Variable, slice]
+    # Each variable as a function of x; a lognormal effect that is reparameterised also has its log here.
+    values: dict[Variable, Node]
+    effects: dict[Variable, Node]
+
+    def _of_x(self, values: Mapping[str, Value]) -> list[Node]:
+        rewrite = Substitution({variable.node: node for variable, node in self.values.items()})
+        return [rewrite(value.node) for value in values.values()]
+
+    def parameter_nodes(self) -> list[Node]:
+        return self._of_x(self.program.parameters)
+
+    @functools.cached_property
+    def _constrain(self) -> Plan:
+        return Plan(self._of_x(self.program.outputs))
+
+    def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
+        """Draws of the parameters and the reported definitions, for points in rows."""
+        return dict(zip(self.program.outputs, self._constrain.over_draws({"x": points}, len(points)), strict=True))
+
+    def owner(self, coordinate: int) -> tuple[str, Variable]:
+        """The element that a coordinate of x stands for, or its parameter if there is no single one."""
+        variable, place = next(pair for pair in self.places.items() if pair[1].start <= coordinate < pair[1].stop)
+        plain = variable.structure in (None, "ordered")
+        return variable.elements()[coordinate - place.start] if plain else variable.key, variable
+
+
+def variable_range(variable: Variable, distribution: Distribution, floor: Node | None) -> Range:
+    lower, upper = distribution.range() if variable.structure in (None, "ordered") else (None, None)
+    return tighter(maths.maximum, lower, floor), upper
+
+
+def _blocks(variables: Sequence[Variable]) -> list[list[Variable]]:
+    """Scalars with fixed priors of one kind are lowered together as a vector, which keeps compiled code small."""
+    blocks: dict[object, list[Variable]] = {}
+    for variable in variables:
+        distribution = variable.distribution
+        alike = not variable.axes and not variable.after and all(x.known and not x.shape for x in distribution.nodes())
+        kind = (distribution.form, distribution.lower is None, distribution.upper is None)
+        blocks.setdefault(kind if alike else variable, []).append(variable)
+    return list(blocks.values())
+
+
+def _stacked(block: Sequence[Variable]) -> Distribution:
+    columns = zip(*(variable.distribution.nodes() for variable in block), strict=True)
+    stacked = iter([nodes[0] if all(x.is_literal(nodes[0].attr) for x in nodes) else constant([x.value for x in nodes]) for nodes in columns])
+    first = block[0].distribution
+    written = tuple(next(stacked) for _ in first.written)
+    lower, upper = (None if bound is None else next(stacked) for bound in (first.lower, first.upper))
+    return Distribution(first.form, written, lower, upper)
+
+
+def refuse_discrete(program: Program) -> None:
+    for variable in program.variables:
+        if variable.distribution.support.whole:
+            problem = f"'{variable.key}' is a discrete parameter, and this method needs a gradient"
+            raise ModelError(problem, variable.span, "use grid, or sum it out with custom(log_sum_exp(...))")
+
+
+def lower(program: Program, options: Options) -> Lowered:
+    refuse_discrete(program)
+    blocks = _blocks(program.variables)
+    shapes = [(len(b),) if len(b) > 1 else transforms.free_shape(b[0].structure, b[0].node.shape) for b in blocks]
+    size = sum(map(math.prod, shapes))
+    x, offset = placeholder("x", (size,)), 0
+    total = Total(options.merge_from if switches.enabled("merge_rows") else math.inf)
+    rewrite = Substitution()
+    lowered = Lowered(program, options, x, x, size, {}, {}, {})
+    for block, shape in zip(blocks, shapes, strict=True):
+        free = arrays.reshape(arrays.part(x, offset, offset + math.prod(shape)), shape)
+        value = _lower_block(lowered, block, free, rewrite, total)
+        width = free.size // len(block)
+        for place, variable in enumerate(block):
+            rewrite.done[variable.node] = lowered.values[variable] = arrays.pick(value, place) if len(block) > 1 else value
+            lowered.places[variable] = slice(offset, offset := offset + width)
+    for place, term in enumerate(program.terms if options.most_rows else ()):
+        weights = options.weights.get(place)
+        if term.shape and term.shape[0] > options.most_rows:
+            rows = np.sort(np.random.default_rng(0).choice(term.shape[0], int(options.most_rows), replace=False))
+            weights = (np.ones(len(rows)) if weights is None else weights[rows]) * term.shape[0] / len(rows)
+            term = select_term_rows(term, rows)
+        total.add(term.density(rewrite), term.shape, weights)
+    lowered.log_density = total.node()
+    return lowered
+
+
+def _lower_block(lowered: Lowered, block: Sequence[Variable], free: Node, rewrite: Substitution, total: Total) -> Node:
+    variable, options = block[0], lowered.options
+    distribution = _stacked(block) if len(block) > 1 else variable.distribution.rewritten(rewrite)
+    if evidence := options.evidence.get(variable.key):
+        value, terms = reparameterised(free, distribution, evidence)
+        lowered.effects[variable] = value
+        value = value + placeholder(variable.key + "+", value.shape) if options.nudged else value
+        for term in terms:
+            total.add(term, term.shape)
+        for test in distribution.validity():
+            total.add(maths.where(test, 0, -math.inf), test.shape)
+        return maths.exp(value) if distribution.family is LOGNORMAL else value
+    bounds = variable_range(variable, distribution, variable.after and rewrite(variable.after.node))
+    value, log_jacobian = transforms.constrain(free, variable.structure, variable.node.shape, *bounds)
+    total.add(distribution.log_density(value, inside=True), free.shape if len(block) > 1 else variable.batch_shape)
+    if options.jacobian:
+        total.add(log_jacobian, log_jacobian.shape)
+    if variable.after or not all(bound is None or bound.known for bound in bounds):
+        low, high = bounds
+        if low is not None and high is not None:
+            total.add(maths.where(low < high, 0, -math.inf), np.broadcast_shapes(low.shape, high.shape))
+    return value
+
+
+def unconstrain(lowered: Lowered, draws: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+    """Points in rows, from draws of the variables. Those outside the range are not finite."""
+    parts = []
+    for variable in lowered.places:
+        bounds = variable_range(variable, variable.distribution, variable.after and variable.after.node)
+        free = transforms.unconstrain(variable.node, variable.structure, *bounds)
+        parts.append(arrays.reshape(free, (free.size,)))
+    return Plan([arrays.concat(parts)]).over_draws(draws, count)[0]
+
+
+def natural_log_density(program: Program, priors: bool = True, likelihood: bool = True) -> Node:
+    """The log density of the variables themselves, with no Jacobian. It is minus infinity outside their ranges."""
+    total = Total(64 if switches.enabled("merge_rows") else math.inf)
+    for variable in program.variables if priors else ():
+        total.add(variable.distribution.log_density(variable.node), variable.batch_shape)
+        node, size = variable.node, variable.node.shape[-1] if variable.axes else 0
+        if variable.after:
+            total.add(maths.where(node > variable.after.node, 0, -math.inf), ())
+        if variable.structure == "ordered" and size > 1:
+            rising = arrays.part(node, 0, size - 1) < arrays.part(node, 1, size)
+            total.add(maths.where(rising, 0, -math.inf), rising.shape)
+    for term in program.terms:
+        if likelihood if term.outcome else priors:
+            total.add(term.density(), term.shape)
+    return total.node()

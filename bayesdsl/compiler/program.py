@@ -1,0 +1,129 @@
+"""The compiled model. The log posterior, prior draws, prediction and the pointwise likelihood all read it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from bayesdsl.compiler.resolve import Line
+from bayesdsl.compiler.values import Axes, Value, element_names
+from bayesdsl.distributions.distribution import Distribution
+from bayesdsl.errors import Span
+from bayesdsl.graph.arrays import broadcast
+from bayesdsl.graph.node import Node, Shape
+from bayesdsl.graph.plan import evaluate
+
+Rewrite = Callable[[Node], Node]
+
+if TYPE_CHECKING:
+    from bayesdsl.compiler.elaborate import Elaboration
+
+
+@dataclass(eq=False)
+class Variable:
+    """An unknown with one prior: a parameter, one element of it, or several that share a multivariate prior."""
+
+    node: Node
+    axes: Axes
+    distribution: Distribution
+    span: Span
+    # The parameters that it stands for: several share its last axis.
+    names: tuple[str, ...]
+    # Its place in the flattened parameter, if it is one element.
+    position: int | None = None
+    # A type with a constraint of its own, such as "simplex".
+    structure: str | None = None
+    # The cutpoint that it must exceed.
+    after: Variable | None = None
+
+    @property
+    def key(self) -> str:
+        return str(self.node.attr)
+
+    @property
+    def batch_shape(self) -> Shape:
+        """The shape of its prior's terms."""
+        return self.node.shape[: self.node.ndim - self.distribution.support.rank]
+
+    def elements(self) -> list[str]:
+        if len(self.names) == 1:
+            return element_names(self.key, self.axes)
+        columns = [element_names(name, self.axes[:-1]) for name in self.names]
+        return [name for row in zip(*columns, strict=True) for name in row]
+
+    def take_from(self, draws: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Its draws, from those of the parameters."""
+        if len(self.names) > 1:
+            return np.stack([draws[name] for name in self.names], -1)
+        whole = draws[self.names[0]]
+        return whole if self.position is None else whole.reshape(len(whole), -1)[:, self.position]
+
+
+@dataclass(eq=False)
+class Term:
+    """The density of data, or of a defined value, in the rows where its line holds."""
+
+    line: Line
+    # The outcome that it describes, as the user would name it; None for a defined value.
+    outcome: str | None
+    value: Node
+    # None for custom( ), whose density is then given.
+    distribution: Distribution | None
+    custom: Node | None
+    shape: Shape
+    # The rows that it covers, of `length` in all; None for all of them.
+    rows: np.ndarray | None = None
+    length: int = 1
+    # Which of its terms have an outcome that was really observed; None for all.
+    scored: np.ndarray | None = None
+
+    def nodes(self) -> list[Node]:
+        own = self.distribution.nodes() if self.distribution else []
+        return [self.value, *own, *([] if self.custom is None else [self.custom])]
+
+    def density(self, rewrite: Rewrite = lambda node: node) -> Node:
+        """Its log density, which broadcasts to `shape`."""
+        if self.distribution is None:
+            assert self.custom is not None
+            return rewrite(self.custom)
+        return self.distribution.rewritten(rewrite).log_density(rewrite(self.value))
+
+    def pointwise(self, rewrite: Rewrite = lambda node: node) -> Node:
+        return broadcast(self.density(rewrite), self.shape)
+
+
+@dataclass(eq=False)
+class Program:
+    # Each comes after those that its distribution uses.
+    variables: list[Variable]
+    terms: list[Term]
+    parameters: dict[str, Value]
+    definitions: dict[str, Value]
+    # The definitions that are reported with the parameters.
+    reported: list[str]
+    # How the names were understood, from which the model is compiled again for new data.
+    scope: Elaboration
+    start: dict[str, np.ndarray] = field(default_factory=dict)
+
+    @functools.cached_property
+    def outputs(self) -> dict[str, Value]:
+        """What a fit has draws of."""
+        return self.parameters | {name: self.definitions[name] for name in self.reported}
+
+    @property
+    def likelihood(self) -> list[Term]:
+        return [term for term in self.terms if term.outcome]
+
+    def variable_draws(self, draws: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+        return {variable.key: variable.take_from(draws) for variable in self.variables}
+
+    def named_draws(self, draws: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
+        """Draws of the outputs, from those of the variables."""
+        return dict(zip(self.outputs, evaluate([value.node for value in self.outputs.values()], draws, count), strict=True))
+
+    def parameter_elements(self) -> list[str]:
+        return [element for name, value in self.parameters.items() for element in element_names(name, value.axes)]

@@ -1,0 +1,174 @@
+"""Drawing variables from their distributions, each after those that it depends on."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bayesdsl.compiler.priors import same_distribution
+from bayesdsl.compiler.program import Term, Variable
+from bayesdsl.distributions import sampling
+from bayesdsl.distributions.distribution import Distribution
+from bayesdsl.errors import BayesWarning, ModelError, warn
+from bayesdsl.graph.node import Node, Shape, inputs_under, literal, ordered
+from bayesdsl.graph.plan import Plan
+
+Array = np.ndarray
+_CHUNK_ELEMENTS = 1 << 21
+_ORDERING_ROUNDS = 3000
+
+
+class _Source:
+    """Draws of one distribution, given draws of what its arguments depend on."""
+
+    def __init__(self, distribution: Distribution, shape: Shape) -> None:
+        self.distribution, self.shape = distribution, shape
+        tests = [] if distribution.support.rank else distribution.validity()
+        valid = functools.reduce(Node.__mul__, tests, literal(1))
+        bounds = [literal(end) if bound is None else bound for bound, end in ((distribution.lower, -math.inf), (distribution.upper, math.inf))]
+        self.nodes = [valid, *bounds, *distribution.arguments]
+        self.plan = Plan(self.nodes)
+
+    def draw(self, draws: Mapping[str, Array], count: int, rng: np.random.Generator) -> Array:
+        family, shape = self.distribution.family, (count, *self.shape)
+        batch = len(self.shape) - family.support.rank
+        ranks = [family.support.rank] * 3 + [domain.rank for domain in family.parameters.values()]
+        valid, lower, upper, *arguments = (
+            x.reshape(len(x), *[1] * (batch + rank + 1 - x.ndim), *x.shape[1:])
+            for x, rank in zip(self.plan.over_draws(draws, count if self.plan.inputs else 1), ranks, strict=True)
+        )
+        bounds = (lower, upper) if self.distribution.is_cut else ()
+        if not family.support.rank:
+            for x, rank in zip(arguments, ranks[3:], strict=True):
+                valid = np.where(np.isnan(x).any(-1) if rank else np.isnan(x), 0, valid)
+        if np.all(valid == 1):
+            return sampling.draw(family, rng, shape, arguments, *bounds)
+        chosen = np.broadcast_to(valid == 1, shape)
+        subsets = [np.broadcast_to(x, shape + x.shape[len(shape) :])[chosen] for x in (*arguments, *bounds)]
+        values = np.full(shape, np.nan)
+        values[chosen] = sampling.draw(family, rng, (int(chosen.sum()),), subsets[: len(arguments)], *subsets[len(arguments) :])
+        return values
+
+
+class Simulation:
+    """Draws of some nodes. Inputs that are not among the variables must be given."""
+
+    def __init__(self, outputs: Sequence[Node], variables: Sequence[Variable], terms: Sequence[Term] = ()) -> None:
+        self.plan = Plan(outputs)
+        self._by_node = {variable.node: variable for variable in variables}
+        self._followers = {variable.after: variable for variable in variables if variable.after}
+        self._terms = terms
+        self._sources: dict[object, _Source] = {}
+        self._placements: dict[Variable, tuple[Term, Array]] = {}
+        needed = ordered(inputs_under(outputs), self._parents)
+        self.order = [self._by_node[node] for node in needed if node in self._by_node]
+        self.given = list(dict.fromkeys(node.attr for node in needed if node not in self._by_node))
+        self._refuse_cycles(needed)
+
+    def _chain(self, variable: Variable) -> list[Variable]:
+        while variable.after:
+            variable = variable.after
+        chain = [variable]
+        while chain[-1] in self._followers:
+            chain.append(self._followers[chain[-1]])
+        return chain
+
+    def _parents(self, node: Node) -> list[Node]:
+        variable = self._by_node.get(node)
+        if variable is None:
+            return []
+        if variable.distribution.family.draw is None:
+            term = (self._placements.get(variable) or self._place(variable))[0]
+            assert term.distribution
+            return inputs_under(term.distribution.nodes())
+        if variable.structure not in (None, "ordered", variable.distribution.support.structure):
+            hint = "give it a prior made for its type, such as dirichlet or lkj_corr"
+            raise ModelError(f"the prior of '{variable.key}' cannot be simulated", variable.span, hint)
+        return inputs_under(node for member in self._chain(variable) for node in member.distribution.nodes())
+
+    def _refuse_cycles(self, needed: Sequence[Node]) -> None:
+        seen: set[Node] = set()
+        for node in needed:
+            if node in self._by_node and self._placements and not seen.issuperset(self._parents(node)):
+                variable = self._by_node[node]
+                raise ModelError(f"'{variable.key}' cannot be simulated: its distribution depends on itself", variable.span)
+            seen.add(node)
+
+    def _place(self, variable: Variable) -> tuple[Term, Array]:
+        """Imputed values have no prior of their own: they are cells of a value that has a distribution."""
+        markers = (1e200 * (1 + np.arange(variable.node.size) / variable.node.size)).reshape(1, *variable.node.shape)
+        for term in self._terms:
+            inputs = inputs_under([term.value])
+            if term.distribution and variable.node in inputs:
+                given = {node.attr: np.zeros((1, *node.shape)) for node in inputs} | {variable.key: markers}
+                cells = Plan([term.value]).over_draws(given, 1)[0].ravel()
+                found = np.flatnonzero(np.isin(cells, markers))
+                if len(found) == markers.size:
+                    self._placements[variable] = term, found[np.argsort(cells[found])]
+                    return self._placements[variable]
+        custom = any(term.distribution is None and variable.node in inputs_under([term.value]) for term in self._terms)
+        problem = f"'{variable.key}' has a {'custom' if custom else 'flat'} prior, which cannot be simulated"
+        raise ModelError(problem, variable.span, "give it a distribution, such as dnorm(0, 10)")
+
+    def _source(self, key: object, distribution: Distribution, shape: Shape) -> _Source:
+        if key not in self._sources:
+            self._sources[key] = _Source(distribution, shape)
+        return self._sources[key]
+
+    def run(self, given: Mapping[str, Array], count: int, rng: np.random.Generator) -> list[Array]:
+        results = [np.empty((count, *self.plan.steps[slot].shape)) for slot in self.plan.outputs]
+        chunk = max(1, _CHUNK_ELEMENTS // max([self.plan.widest, *(variable.node.size for variable in self.order)]))
+        failed: dict[Variable, int] = {}
+        for start in range(0, count, chunk):
+            draws = {name: given[name][start : start + chunk] for name in self.given}
+            size, shared = min(chunk, count - start), {}
+            for variable in self.order:
+                if variable.key not in draws:
+                    self._draw(variable, draws, size, rng, shared)
+                if lost := int(np.isnan(draws[variable.key]).sum()):
+                    failed[variable] = failed.get(variable, 0) + lost
+            for result, values in zip(results, self.plan.over_draws(draws, size), strict=True):
+                result[start : start + chunk] = values
+        for variable, lost in list(failed.items())[:1]:
+            share = lost / (count * variable.node.size)
+            problem = f"{share:.2%} of the simulated values of '{variable.span.text}' are NaN: an argument of its distribution was out of range"
+            warn(BayesWarning(problem, variable.span, "a link, as in log(sigma) <- ..., keeps an argument in range"))
+        return results
+
+    def _draw(self, variable: Variable, draws: dict[str, Array], count: int, rng: np.random.Generator, shared: dict[Term, Array]) -> None:
+        if variable in self._placements:
+            term, cells = self._placements[variable]
+            assert term.distribution
+            if term not in shared:
+                shared[term] = self._source(term, term.distribution, term.value.shape).draw(draws, count, rng)
+            draws[variable.key] = shared[term].reshape(count, -1)[:, cells].reshape(count, *variable.node.shape)
+            return
+        chain = self._chain(variable)
+        sources = [self._source(member, member.distribution, member.node.shape) for member in chain]
+        if len(chain) == 1 and variable.structure != "ordered":
+            draws[variable.key] = sources[0].draw(draws, count, rng)
+            return
+        values = _draw_in_order(variable, sources, draws, count, rng)
+        draws.update({member.key: values[:, place] for place, member in enumerate(chain)} if len(chain) > 1 else {variable.key: values})
+
+
+def _draw_in_order(variable: Variable, sources: list[_Source], draws: Mapping[str, Array], count: int, rng: np.random.Generator) -> Array:
+    def attempt() -> Array:
+        parts = [source.draw(draws, count, rng) for source in sources]
+        return np.stack(parts, -1) if len(parts) > 1 else parts[0]
+
+    first = sources[0].distribution
+    # Sorting is exact for priors that are all alike. Others are drawn until they come out in order.
+    if all(same_distribution(first, source.distribution) for source in sources) and not any(x.shape for x in first.nodes()):
+        return np.sort(attempt(), -1)
+    values = attempt()
+    for _ in range(_ORDERING_ROUNDS):
+        pending = (np.diff(values) <= 0).any(-1)
+        if not pending.any():
+            return values
+        values[pending] = attempt()[pending]
+    problem = f"the priors of the cutpoints seldom put them in order, so '{variable.key}' cannot be simulated"
+    raise ModelError(problem, variable.span, "give them the same prior, or priors with increasing means")

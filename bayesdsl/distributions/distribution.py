@@ -1,0 +1,173 @@
+"""A distribution with its arguments: the density with all its checks, tails, truncation and draws."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesdsl.distributions.family import CATEGORY, Domain, Family, Form
+from bayesdsl.graph.arrays import part, sum_over
+from bayesdsl.graph.maths import absolute, equal, log1mexp, maximum, minimum, value_range, where
+from bayesdsl.graph.node import Node, Operand, apply, as_node, literal
+
+Range = tuple[Node | None, Node | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Distribution:
+    """A form applied to arguments, and cut off outside `lower` and `upper` if they are given."""
+
+    form: Form
+    written: tuple[Node, ...]
+    lower: Node | None = None
+    upper: Node | None = None
+
+    @property
+    def family(self) -> Family:
+        return self.form.family
+
+    @property
+    def support(self) -> Domain:
+        return self.form.support or self.family.support
+
+    @property
+    def is_cut(self) -> bool:
+        return self.lower is not None or self.upper is not None
+
+    @functools.cached_property
+    def arguments(self) -> tuple[Node, ...]:
+        """The family's own arguments."""
+        return self.form.convert(*self.written)
+
+    def nodes(self) -> list[Node]:
+        return [*self.written, *(bound for bound in (self.lower, self.upper) if bound is not None)]
+
+    def rewritten(self, rewrite: Callable[[Node], Node]) -> Distribution:
+        lower, upper = (None if bound is None else rewrite(bound) for bound in (self.lower, self.upper))
+        return Distribution(self.form, tuple(map(rewrite, self.written)), lower, upper)
+
+    def natural_range(self) -> Range:
+        ends = self.family.bounds(*self.arguments) if self.family.bounds else (self.support.lower, self.support.upper)
+        lower, upper = (None if end is None else as_node(end) for end in ends)
+        return lower, upper
+
+    def range(self) -> Range:
+        lower, upper = self.natural_range()
+        return tighter(maximum, lower, self.lower), tighter(minimum, upper, self.upper)
+
+    def cut(self, lower: Operand | None, upper: Operand | None) -> Distribution:
+        """This distribution, narrowed. A bound that cuts nothing off is left out."""
+        if lower is None and upper is None:
+            return self
+        low, high = self.range()
+        if lower is not None and value_range(as_node(lower))[1] <= (-math.inf if low is None else value_range(low)[0]):
+            lower = None
+        if upper is not None and value_range(as_node(upper))[0] >= (math.inf if high is None else value_range(high)[1]):
+            upper = None
+        return replace(self, lower=tighter(maximum, self.lower, lower), upper=tighter(minimum, self.upper, upper))
+
+    def log_density(self, x: Node, inside: bool = False) -> Node:
+        """Minus infinity for invalid arguments and, unless x is known to be `inside` it, outside the range."""
+        tests = self.validity()
+        if not inside:
+            tests += _within(x, self.support, *self.range())
+        if self.support is CATEGORY and not inside:
+            # A category out of range must not be used as an index, even though its result is discarded.
+            for test in _within(x, self.support, *self.natural_range()):
+                x = where(test, x, 1)
+        density = self.family.log_density(x, *self.arguments)
+        if self.is_cut:
+            density = density - self.log_mass()
+        return where(functools.reduce(Node.__mul__, tests), density, -math.inf) if tests else density
+
+    def validity(self) -> list[Node]:
+        """Tests that the arguments are valid, leaving out those that are sure to pass."""
+        tests = []
+        for argument, domain in zip(self.written, self.form.parameters.values(), strict=True):
+            ends = (None if end is None else literal(end) for end in (domain.lower, domain.upper))
+            tests += _within(argument, domain, *ends) + _structure_tests(argument, domain)
+        if self.family.relation:
+            tests += _doubtful([self.family.relation[0](*self.arguments)])
+        return tests
+
+    def log_tail(self, x: Node, upper: bool) -> Node:
+        """The log probability of at most x, or of more than x, before any cut."""
+        assert self.family.log_tail
+        x = apply("floor", x) if self.support.whole else x
+        low, high = self.natural_range()
+        below = None if low is None else x < low if self.support.whole else x <= low
+        above = None if high is None else x >= high
+        outside = [
+            (test, 0.0 if full else -math.inf)
+            for test, full in ((below, upper), (above, not upper))
+            if test is not None and not (test.known and not np.any(test.value))
+        ]
+        # Outside the support the formula is replaced, but its derivative must still be finite.
+        for test, _ in outside:
+            assert low is not None
+            x = where(test, low if self.support.whole else low + 1 if high is None else (low + high) / 2, x)
+        tail = self.family.log_tail(x, upper, *self.arguments)
+        for test, value in outside:
+            tail = where(test, value, tail)
+        return tail
+
+    def log_mass(self) -> Node:
+        """The log probability that the cut keeps."""
+        if self.family.log_tail is None:
+            return literal(0)
+        lower, upper = self.lower, self.upper
+        if lower is not None and self.support.whole:
+            lower = -apply("floor", -lower) - 1
+        if lower is None or upper is None:
+            only = upper if lower is None else lower
+            assert only is not None
+            return self.log_tail(only, upper is None)
+        # The difference is taken in whichever tail is the smaller.
+        below = self.log_tail(lower, False)
+        left = below < -math.log(2)
+        wide = where(left, self.log_tail(upper, False), self.log_tail(lower, True))
+        return wide + log1mexp(where(left, below, self.log_tail(upper, True)) - wide)
+
+
+def tighter(choose: Callable[..., Node], first: Operand | None, second: Operand | None) -> Node | None:
+    if first is None or second is None:
+        only = second if first is None else first
+        return None if only is None else as_node(only)
+    return choose(first, second)
+
+
+def _doubtful(tests: Sequence[Node]) -> list[Node]:
+    return [test for test in tests if not (test.known and np.all(test.value == 1))]
+
+
+def _within(x: Node, domain: Domain, lower: Node | None, upper: Node | None) -> list[Node]:
+    if lower is None and upper is None:
+        return []
+    least, most = (-math.inf, math.inf) if x.known else value_range(x)
+    tests = []
+    if lower is not None and least < value_range(lower)[1]:
+        tests.append(x >= lower if domain.closed or not lower.is_literal(domain.lower or 0) else x > lower)
+    if upper is not None and most > value_range(upper)[0]:
+        tests.append(x <= upper if domain.closed or not upper.is_literal(domain.upper or 0) else x < upper)
+    if domain.whole:
+        tests.append(equal(x, apply("floor", x)))
+    if domain.structure == "simplex" and x.op == "exp":
+        return []
+    return _doubtful([_every(test) if domain.rank and test.shape else test for test in tests])
+
+
+def _every(test: Node) -> Node:
+    return equal(sum_over(1 - test, -1), 0)
+
+
+def _structure_tests(x: Node, domain: Domain) -> list[Node]:
+    size = x.shape[-1] if x.shape else 0
+    if domain.structure == "simplex" and not (x.op == "exp" and x.inputs[0].op == "sub"):
+        return _doubtful([absolute(sum_over(x, -1) - 1) < 1e-6])
+    if domain.structure == "ordered" and size > 1 and x.op != "cumsum":
+        return _doubtful([_every(part(x, 0, size - 1) < part(x, 1, size))])
+    return []

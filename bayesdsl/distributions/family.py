@@ -1,0 +1,97 @@
+"""What a table entry holds."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.graph.node import Node, Operand
+
+Bounds = tuple[Operand | None, Operand | None]
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The values that an argument or an outcome may take."""
+
+    description: str
+    lower: float | None = None
+    upper: float | None = None
+    closed: bool = True
+    whole: bool = False
+    rank: int = 0
+    # The declared type with this structure, such as "simplex".
+    structure: str | None = None
+
+    def admits(self, values: np.ndarray) -> np.ndarray:
+        """Which elements are finite, in range, and whole if they must be."""
+        low = -math.inf if self.lower is None else self.lower
+        high = math.inf if self.upper is None else self.upper
+        inside = (values >= low) & (values <= high) if self.closed else (values > low) & (values < high)
+        return np.asarray(inside & np.isfinite(values) & ((values == np.round(values)) if self.whole else True))
+
+
+REAL = Domain("a finite number")
+POSITIVE = Domain("above 0", lower=0, closed=False)
+NONNEGATIVE = Domain("0 or more", lower=0)
+PROBABILITY = Domain("between 0 and 1", lower=0, upper=1)
+OPEN_UNIT = Domain("strictly between 0 and 1", lower=0, upper=1, closed=False)
+COUNT = Domain("a whole number, 0 or more", lower=0, whole=True)
+BINARY = Domain("0 or 1", lower=0, upper=1, whole=True)
+CATEGORY = Domain("a whole number from 1", lower=1, whole=True)
+VECTOR = Domain("finite numbers", rank=1)
+POSITIVE_VECTOR = Domain("above 0", lower=0, closed=False, rank=1)
+CUTPOINTS = Domain("in increasing order", rank=1, structure="ordered")
+SIMPLEX = Domain("probabilities that sum to 1", lower=0, upper=1, rank=1, structure="simplex")
+COVARIANCE = Domain("a symmetric, positive definite matrix", rank=2, structure="cov_matrix")
+CORRELATION = Domain("a correlation matrix", rank=2, structure="corr_matrix")
+CORRELATION_FACTOR = Domain("the Cholesky factor of a correlation matrix", rank=2, structure="cholesky_factor_corr")
+FACTOR = Domain("a lower triangular matrix with a positive diagonal", rank=2)
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """The mathematics of a distribution. The checker, the engines, `sim` and the d/p/q/r functions all read it.
+
+    `log_density`, `log_tail`, `bounds` and `mean` work on graph nodes, and may assume valid arguments and a value
+    inside the support. `draw` works on NumPy arrays; so does `scipy`, which is handed `scipy.stats`.
+    """
+
+    name: str
+    parameters: Mapping[str, Domain]
+    support: Domain
+    log_density: Callable[..., Node]
+    # (generator, shape, *arguments)
+    draw: Callable[..., np.ndarray] | None
+    mean: Callable[..., Operand] | None = None
+    # (x, upper, *arguments): the log probability of at most x or, with `upper`, of more than x.
+    log_tail: Callable[..., Node] | None = None
+    # The support's ends, where the arguments set them.
+    bounds: Callable[..., Bounds] | None = None
+    # A typical value to start a search from, where the mean is none.
+    centre: Callable[..., Operand] | None = None
+    scipy: Callable[..., Any] | None = None
+    # A rule between the arguments, and its wording.
+    relation: tuple[Callable[..., Node], str] | None = None
+    # The positions of the location and the scale among the arguments.
+    location_scale: tuple[int, int] | None = None
+    # Whether a linear model with this likelihood has a single mode.
+    log_concave: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Form:
+    """One way to write a family: its arguments, and how they become the family's own."""
+
+    family: Family
+    parameters: Mapping[str, Domain]
+    convert: Callable[..., tuple[Node, ...]] = lambda *arguments: arguments
+    # R's defaults, for the d/p/q/r functions only.
+    defaults: Mapping[str, float] = field(default_factory=dict)
+    # Whether the form is cut off below 0.
+    half: bool = False
+    support: Domain | None = None

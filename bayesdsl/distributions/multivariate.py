@@ -1,0 +1,125 @@
+"""The families of vectors and matrices. Their last axes hold one observation; any axis before that repeats it."""
+
+import math
+
+import numpy as np
+
+from bayesdsl.distributions.family import (
+    CORRELATION,
+    CORRELATION_FACTOR,
+    FACTOR,
+    POSITIVE,
+    POSITIVE_VECTOR,
+    SIMPLEX,
+    VECTOR,
+    Family,
+)  # fmt: skip
+from bayesdsl.graph.arrays import (
+    FROM_FACTOR,
+    add_axis,
+    broadcast,
+    cholesky,
+    diagonal,
+    reshape,
+    solve,
+    sum_over,
+    transpose,
+)  # fmt: skip
+from bayesdsl.graph.maths import lgamma, log, log_beta, sqrt, square, value_range
+from bayesdsl.graph.node import Node, constant, literal
+
+
+def factor_of(matrix: Node) -> Node:
+    """The Cholesky factor. A matrix parameter is built from its factor, which then needs no computing."""
+    if matrix.op == "matmul" and matrix.attr == FROM_FACTOR:
+        return matrix.inputs[0]
+    return cholesky(matrix)
+
+
+def split_covariance(matrix: Node) -> tuple[Node, Node]:
+    """A Cholesky factor and a scale. A data matrix times a scalar is factorised once, not at every step."""
+    if matrix.op == "mul":
+        for fixed, scale in (matrix.inputs, matrix.inputs[::-1]):
+            if fixed.known and not scale.shape and value_range(fixed)[1] > 0:
+                return cholesky(fixed), sqrt(scale)
+    return factor_of(matrix), literal(1)
+
+
+def whiten(x: Node, lower: Node) -> Node:
+    """L^-1 x for each observation x."""
+    return reshape(transpose(solve(lower, transpose(reshape(x, (x.size // x.shape[-1], x.shape[-1]))))), x.shape)
+
+
+def _multi_normal(x: Node, mu: Node, lower: Node, sigma: Node) -> Node:
+    size = lower.shape[0]
+    scores = (x - mu) / sigma
+    log_scale = sum_over(broadcast(log(sigma), (*sigma.shape[:-1], size)), -1) + sum_over(log(diagonal(lower)))
+    return -0.5 * sum_over(square(whiten(scores, lower)), -1) - log_scale - size / 2 * math.log(2 * math.pi)
+
+
+def _draw_multi_normal(
+    rng: np.random.Generator, shape: tuple[int, ...], mu: np.ndarray, lower: np.ndarray, sigma: np.ndarray
+) -> np.ndarray:
+    return np.asarray(mu + sigma * np.einsum("...ij,...j->...i", lower, rng.standard_normal(shape)))
+
+
+def _dirichlet(x: Node, alpha: Node) -> Node:
+    alpha = broadcast(alpha, (*alpha.shape[:-1], x.shape[-1]))
+    return lgamma(sum_over(alpha, -1)) - sum_over(lgamma(alpha), -1) + sum_over((alpha - 1) * log(x), -1)
+
+
+def _draw_dirichlet(rng: np.random.Generator, shape: tuple[int, ...], alpha: np.ndarray) -> np.ndarray:
+    # On the log scale, since gamma draws with a small shape all round to 0.
+    logs = np.log(rng.standard_gamma(alpha + 1, shape)) - rng.standard_exponential(shape) / alpha
+    weights = np.maximum(np.exp(logs - logs.max(-1, keepdims=True)), np.finfo(float).tiny)
+    return np.asarray(weights / weights.sum(-1, keepdims=True))
+
+
+def _lkj(lower: Node, eta: Node, powers: np.ndarray) -> Node:
+    """From Lewandowski, Kurowicka and Joe (2009): the partial correlations of column k are independent betas."""
+    size = lower.shape[0]
+    remaining = constant(np.arange(size - 1, 0, -1))
+    shapes = eta + (remaining - 1) / 2
+    normaliser = sum_over(remaining * ((2 * shapes - 1) * math.log(2) + log_beta(shapes, shapes)))
+    return sum_over((2 * (eta - 1) + constant(powers)) * log(diagonal(lower))) - normaliser
+
+
+def _draw_correlation_factor(rng: np.random.Generator, shape: tuple[int, ...], eta: np.ndarray) -> np.ndarray:
+    size = shape[-1]
+    shapes = eta[..., None, None] + np.maximum(size - 2 - np.arange(size), 0) / 2
+    partial = np.tril(2 * rng.beta(shapes, shapes, shape) - 1, -1) * np.nextafter(1, 0)
+    left = np.cumprod(np.sqrt(1 - partial**2), -1)
+    return np.asarray((partial + np.eye(size)) * np.concatenate([np.ones_like(left[..., :1]), left[..., :-1]], -1))
+
+
+def _draw_correlation(rng: np.random.Generator, shape: tuple[int, ...], eta: np.ndarray) -> np.ndarray:
+    lower = _draw_correlation_factor(rng, shape, eta)
+    return np.where(np.eye(shape[-1], dtype=bool), 1.0, lower @ np.swapaxes(lower, -1, -2))
+
+
+MULTI_NORMAL = Family(
+    "multi_normal", {"mu": VECTOR, "L": FACTOR, "sigma": POSITIVE_VECTOR}, VECTOR,
+    log_density=_multi_normal,
+    draw=_draw_multi_normal,
+    mean=lambda mu, lower, sigma: mu,
+    log_concave=True,
+)  # fmt: skip
+
+DIRICHLET = Family(
+    "dirichlet", {"alpha": POSITIVE_VECTOR}, SIMPLEX,
+    log_density=_dirichlet,
+    draw=_draw_dirichlet,
+    mean=lambda alpha: alpha / add_axis(sum_over(alpha, -1)),
+)  # fmt: skip
+
+LKJ = Family(
+    "dlkjcorr", {"eta": POSITIVE}, CORRELATION,
+    log_density=lambda x, eta: _lkj(factor_of(x), eta, np.zeros(x.shape[0])),
+    draw=_draw_correlation,
+)  # fmt: skip
+
+LKJ_FACTOR = Family(
+    "lkj_corr_cholesky", {"eta": POSITIVE}, CORRELATION_FACTOR,
+    log_density=lambda x, eta: _lkj(x, eta, np.arange(x.shape[0])[::-1]),
+    draw=_draw_correlation_factor,
+)  # fmt: skip

@@ -1,0 +1,129 @@
+"""Maps from unconstrained numbers onto each kind of range, with their log Jacobians and inverses."""
+
+import math
+
+import numpy as np
+
+from bayesdsl.distributions.multivariate import factor_of
+from bayesdsl.graph.arrays import (
+    add_axis,
+    broadcast,
+    concat,
+    cumsum,
+    diagonal,
+    from_factor,
+    part,
+    reshape,
+    sum_over,
+    take,
+)  # fmt: skip
+from bayesdsl.graph.maths import exp, log, logistic, logsumexp, softplus, sqrt, square
+from bayesdsl.graph.node import Node, Shape, apply, constant, literal
+
+Bound = Node | None
+
+
+def free_shape(structure: str | None, shape: Shape) -> Shape:
+    """The shape of the unconstrained numbers behind a value."""
+    if structure == "simplex":
+        return (*shape[:-1], shape[-1] - 1)
+    if structure in ("corr_matrix", "cholesky_factor_corr", "cov_matrix"):
+        return (math.comb(shape[0] + (structure == "cov_matrix"), 2),)
+    return shape
+
+
+def constrain(free: Node, structure: str | None, shape: Shape, lower: Bound, upper: Bound) -> tuple[Node, Node]:
+    """The value, and terms that sum to the log Jacobian."""
+    match structure:
+        case "simplex":
+            return _simplex(free)
+        case "ordered":
+            return _ordered(free, lower, upper)
+        case "cholesky_factor_corr" | "corr_matrix":
+            return _correlation(free, shape[0], structure == "corr_matrix")
+        case "cov_matrix":
+            return _covariance(free, shape[0])
+    return _interval(free, lower, upper)
+
+
+def _interval(free: Node, lower: Bound, upper: Bound) -> tuple[Node, Node]:
+    if lower is not None and upper is not None:
+        width = upper - lower
+        return lower + width * logistic(free), log(width) + free - 2 * softplus(free)
+    if lower is not None:
+        return lower + exp(free), free
+    return (free, literal(0)) if upper is None else (upper - exp(free), free)
+
+
+def _simplex(free: Node) -> tuple[Node, Node]:
+    scores = concat([free, broadcast(0, (*free.shape[:-1], 1))])
+    logs = scores - logsumexp(scores)
+    return exp(logs), logs
+
+
+def _ordered(free: Node, lower: Bound, upper: Bound) -> tuple[Node, Node]:
+    size = free.shape[-1]
+    if lower is not None and upper is not None:
+        gaps, logs = _simplex(free)
+        value = lower + (upper - lower) * cumsum(part(gaps, 0, size))
+        return value, sum_over(logs) + sum_over(broadcast(log(upper - lower), free.shape))
+    if lower is not None:
+        return lower + cumsum(exp(free)), free
+    if upper is not None:
+        return upper - cumsum(exp(free), backwards=True), free
+    logs = part(free, 1, size)
+    return cumsum(concat([part(free, 0, 1), exp(logs)])), logs
+
+
+def _fill_lower(values: Node, size: int, offset: int) -> Node:
+    """A matrix with the values in its lower triangle, row by row, and 0 elsewhere."""
+    rows = [part(values, math.comb(row + 1 + offset, 2), math.comb(row + 2 + offset, 2)) for row in range(size)]
+    pieces = [piece for row in rows for piece in (row, broadcast(0, (size - row.size,)))]
+    return reshape(concat(pieces), (size, size))
+
+
+def _correlation(free: Node, size: int, multiplied: bool) -> tuple[Node, Node]:
+    """Row i of the factor is (x, 1) scaled to unit length, whose Jacobian is its last element to the power i + 2."""
+    raw = _fill_lower(free, size, -1) + constant(np.eye(size))
+    squares = sum_over(square(raw), 1)
+    lower = raw / add_axis(sqrt(squares))
+    # From the factor to the matrix, the Jacobian has that element to the power size - 1 - i more.
+    powers = np.full(size, size + 1) if multiplied else np.arange(size) + 2
+    return from_factor(lower) if multiplied else lower, constant(-0.5 * powers) * log(squares)
+
+
+def _covariance(free: Node, size: int) -> tuple[Node, Node]:
+    raw = _fill_lower(free, size, 0)
+    logs = diagonal(raw)
+    lower = apply("where", constant(np.eye(size)), exp(logs), raw)
+    return from_factor(lower), math.log(2) + constant(size + 1 - np.arange(size)) * logs
+
+
+def unconstrain(value: Node, structure: str | None, lower: Bound, upper: Bound) -> Node:
+    """The inverse of `constrain`. It is not finite for a value outside the range."""
+    if structure == "simplex":
+        size = value.shape[-1]
+        return log(part(value, 0, size - 1)) - log(part(value, size - 1, size))
+    if structure == "ordered":
+        ends = [[] if bound is None else [broadcast(bound, (*value.shape[:-1], 1))] for bound in (lower, upper)]
+        points = concat([*ends[0], value, *ends[1]])
+        gaps = part(points, 1, points.shape[-1]) - part(points, 0, points.shape[-1] - 1)
+        if lower is None and upper is None:
+            return concat([part(value, 0, 1), log(gaps)])
+        return log(gaps) if lower is None or upper is None else unconstrain(gaps, "simplex", None, None)
+    if structure:
+        return _unconstrain_matrix(value, structure)
+    if lower is not None and upper is not None:
+        return log(value - lower) - log(upper - value)
+    return log(value - lower) if lower is not None else value if upper is None else log(upper - value)
+
+
+def _unconstrain_matrix(value: Node, structure: str) -> Node:
+    size = value.shape[0]
+    lower = value if structure == "cholesky_factor_corr" else factor_of(value)
+    if structure == "cov_matrix":
+        raw, offset = apply("where", constant(np.eye(size)), log(diagonal(lower)), lower), 0
+    else:
+        last = sqrt(1 - sum_over(square(lower) * constant(np.tri(size, k=-1)), 1))
+        raw, offset = lower / add_axis(last), -1
+    return take(reshape(raw, (size * size,)), np.flatnonzero(np.tri(size, k=offset)))

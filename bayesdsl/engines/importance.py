@@ -1,0 +1,122 @@
+"""Importance sampling from a heavy-tailed proposal at the mode, accepted only when its checks pass."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl.engines.density import Array, Density
+
+LARGEST_K = 0.5
+LEAST_ESS = 1000
+LEAST_SHARE = 0.4
+_LEAST_DISTINCT = 0.95
+_PILOT = 1000
+_LEAST_PROPOSALS = 5000
+
+
+@dataclass(frozen=True)
+class Outcome:
+    # None if the checks failed.
+    points: Array | None
+    # What the checks found, in words.
+    reason: str
+    ess: float = math.nan
+    pareto_k: float = math.nan
+
+
+@dataclass(frozen=True)
+class _Proposal:
+    """Student-t, mixed with a wider and heavier one that reaches mass which the first would never see."""
+
+    centre: Array
+    factor: Array
+
+    def draw(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
+        """Points, and their log densities up to a constant."""
+        size = len(self.centre)
+        shares, dfs, scales = np.array([0.88, 0.12]), np.array([20.0 + 2 * size, 2.0]), np.array([1.03, 1.5])
+        part = (rng.random(count) < shares[1]).astype(int)
+        scores = rng.standard_normal((count, size)) * (scales[part] * np.sqrt(dfs[part] / rng.chisquare(dfs[part])))[:, None]
+        normalisers = [math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df) for df in dfs]
+        tails = (dfs + size) / 2 * np.log1p(np.square(scores).sum(1, keepdims=True) / (dfs * scales**2))
+        parts = np.log(shares) + normalisers - size * np.log(scales) - tails
+        return self.centre + scores @ self.factor.T, np.logaddexp(parts[:, 0], parts[:, 1])
+
+
+def smoothed(log_ratios: Array) -> tuple[Array, float]:
+    """Pareto-smoothed, normalised weights, and the Pareto k."""
+    from arviz_stats.base import array_stats
+
+    finite = np.maximum(log_ratios - log_ratios.max(), -700)
+    if np.ptp(np.sort(finite)[-len(finite) // 50 - 5 :]) < 1e-10:
+        # The largest ratios are all equal, so there is no tail to fit.
+        log_weights, k = finite, 0.0
+    else:
+        with np.errstate(all="ignore"):
+            # psislw takes log likelihoods, whose negatives are the log ratios.
+            log_weights, k = array_stats.psislw(-finite)
+    weights = np.where(np.isneginf(log_ratios), 0, np.exp(log_weights - log_weights.max()))
+    return weights / weights.sum(), float(k)
+
+
+def _normalised(log_ratios: Array) -> Array:
+    weights = np.exp(log_ratios - log_ratios.max())
+    return np.asarray(weights / weights.sum())
+
+
+def _share(weights: Array) -> float:
+    return float(1 / np.square(weights).sum() / len(weights))
+
+
+def _improved(proposal: _Proposal, points: Array, weights: Array) -> _Proposal:
+    """Moved and reshaped towards the pilot's moments, by as much as they can be trusted."""
+    scores = np.linalg.solve(proposal.factor, (points - proposal.centre).T).T
+    ess, size = 1 / np.square(weights).sum(), scores.shape[1]
+    mean, trust = weights @ scores, ess / (ess + 10 * size**2)
+    covariance = trust * (scores - mean).T * weights @ (scores - mean) + (1 - trust) * np.eye(size)
+    return _Proposal(proposal.centre + proposal.factor @ mean, proposal.factor @ np.linalg.cholesky(covariance))
+
+
+def importance_sample(density: Density, mode: Array, factor: Array, count: int, rng: np.random.Generator) -> Outcome:
+    def propose(proposal: _Proposal, number: int) -> tuple[Array, Array]:
+        points, log_proposal = proposal.draw(rng, number)
+        return points, density.values(points) - log_proposal
+
+    proposal = _Proposal(mode, factor)
+    points, log_ratios = propose(proposal, _PILOT)
+    if not np.isfinite(log_ratios.max()) or (share := _share(_normalised(log_ratios))) < LEAST_SHARE / 2:
+        return Outcome(None, "a pilot run showed that the posterior is far from Gaussian")
+    if share < 0.8:
+        proposal = _improved(proposal, points, _normalised(log_ratios))
+        points, log_ratios = points[:0], log_ratios[:0]
+    # Small models can afford enough proposals for the checks to see the far tails.
+    least = int(np.clip(3e7 / density.work, _LEAST_PROPOSALS, 4 * _LEAST_PROPOSALS))
+    wanted = max(least, int(1.3 * count))
+    while True:
+        more = propose(proposal, wanted - len(points))
+        points, log_ratios = np.vstack([points, more[0]]), np.concatenate([log_ratios, more[1]])
+        if not np.isfinite(log_ratios.max()):
+            return Outcome(None, "the posterior density is unbounded")
+        weights, k = smoothed(log_ratios)
+        share = min(_share(weights), _share(_normalised(log_ratios)))
+        if not k < LARGEST_K:
+            return Outcome(None, f"importance sampling gave a Pareto k of {k:.2f}, above {LARGEST_K}", pareto_k=k)
+        if share < LEAST_SHARE:
+            return Outcome(None, f"only {share:.0%} of the importance proposals were effective", pareto_k=k)
+        if np.minimum(count * weights, 1).sum() >= _LEAST_DISTINCT * count and share * len(points) >= LEAST_ESS:
+            break
+        wanted = int(1.3 * wanted)
+    chosen = np.minimum(np.searchsorted(weights.cumsum(), (rng.random() + np.arange(count)) / count), len(points) - 1)
+    reason = f"the posterior is close to Gaussian: Pareto k is {k:.2f}, and {share:.0%} of {len(points):,} proposals were effective"
+    return Outcome(points[rng.permutation(chosen)], reason, _effective_draws(points, chosen), k)
+
+
+def _effective_draws(points: Array, chosen: Array) -> float:
+    """What the resampled draws are worth: a repeat adds nothing, and costs most where it lies in a tail."""
+    kept, repeats = np.unique(chosen, return_counts=True)
+    squares = np.square(points[kept] - points[chosen].mean(0)) + 1e-300
+    by_coordinate = len(chosen) * (repeats @ squares) / (repeats**2 @ squares)
+    return float(min(by_coordinate.min(), len(chosen) ** 2 / np.square(repeats).sum()))

@@ -1,0 +1,93 @@
+"""Where a search for the mode begins, and how hard it must look."""
+
+import numpy as np
+
+from bayesdsl.compiler.lower import Lowered, variable_range
+from bayesdsl.compiler.program import Program, Variable
+from bayesdsl.distributions import transforms
+from bayesdsl.distributions.distribution import Distribution, Range
+from bayesdsl.engines.modes import Starts
+from bayesdsl.errors import ModelError
+from bayesdsl.graph import arrays
+from bayesdsl.graph.node import Node, as_node, constant, ordered
+from bayesdsl.graph.substitution import Substitution
+
+_LINEAR = {"add", "sub", "neg", "reshape", "broadcast", "slice", "concat", "take", "sum", "transpose", "cumsum"}
+_LINKS = {"exp", "logistic", "ndtr"}
+
+
+def starting_points(lowered: Lowered, rng: np.random.Generator, count: int) -> Starts:
+    program = lowered.program
+    centre, scattered = np.zeros(lowered.size), rng.standard_normal((count, lowered.size))
+    bounded, floored = np.zeros(lowered.size, bool), np.zeros(lowered.size, bool)
+    at_centre = Substitution()
+    for variable in program.variables:
+        place, shape = lowered.places[variable], variable.node.shape
+        distribution = variable.distribution.rewritten(at_centre)
+        bounds = variable_range(variable, distribution, variable.after and at_centre(variable.after.node))
+        bounded[place] = variable.structure is not None or any(bound is not None for bound in bounds)
+        floored[place] = bounds[0] is not None and not variable.structure and not variable.after
+        value, free = _centre(program, variable, distribution, bounds)
+        at_centre.done[variable.node] = value
+        if variable.key in lowered.options.evidence:
+            bounded[place] = floored[place] = False
+            continue
+        centre[place] = free.ravel()
+        scattered[:, place] += centre[place]
+        if distribution.family.draw and not variable.structure and not distribution.support.rank:
+            with np.errstate(all="ignore"):
+                valid = not distribution.validity()
+                draws = distribution.family.draw(rng, (count, *shape), *(x.value for x in distribution.arguments)) if valid else np.nan
+            free = transforms.unconstrain(constant(np.broadcast_to(draws, (count, *shape))), None, *bounds).value.reshape(count, -1)
+            scattered[:, place] = np.where(np.isfinite(free), free, scattered[:, place])
+    return Starts(centre, scattered, bounded, floored, _colours(lowered))
+
+
+def _colours(lowered: Lowered) -> np.ndarray:
+    """A colour for each small coordinate, and one for each long vector or long side of a matrix."""
+    colours, used = np.zeros(lowered.size, int), 0
+    for variable, place in lowered.places.items():
+        size, shape = place.stop - place.start, variable.node.shape
+        own = np.arange(size) if size <= 6 else np.zeros(size, int)
+        if size > 6 and len(shape) == 2 and not variable.structure and min(shape) <= 6:
+            own = np.indices(shape)[int(np.argmin(shape))].ravel()
+        colours[place], used = used + own, used + int(own.max(initial=-1)) + 1
+    return colours % 64
+
+
+def _centre(program: Program, variable: Variable, distribution: Distribution, bounds: Range) -> tuple[Node, np.ndarray]:
+    """A typical value, and its unconstrained form."""
+    shape, structure = variable.node.shape, variable.structure
+    if all(name in program.start for name in variable.names):
+        value = constant(variable.take_from({name: program.start[name][None] for name in variable.names})[0])
+        free = transforms.unconstrain(value, structure, *bounds).value
+        if not np.isfinite(free).all():
+            hint = "it must lie strictly inside the range that its prior and its use allow; a start is seldom needed"
+            raise ModelError(f"the start for '{variable.key}' is outside its range", variable.span, hint)
+        return value, free
+    typical = distribution.family.centre or distribution.family.mean
+    free = np.zeros(transforms.free_shape(structure, shape))
+    if typical and not structure:
+        value = arrays.broadcast(as_node(typical(*distribution.arguments)), shape)
+        free = transforms.unconstrain(value, None, *bounds).value
+        if np.isfinite(free).all():
+            return value, free
+        free = np.where(np.isfinite(free), free, 0)
+    if structure == "ordered" and all(bound is None for bound in bounds):
+        free[..., 0] = (1 - shape[-1]) / 2
+    return transforms.constrain(constant(free), structure, shape, *bounds)[0], free
+
+
+def is_linear(program: Program) -> bool:
+    """Whether the model is a generalised linear one, whose likelihood has a single mode."""
+    roots: list[Node] = []
+    for term in program.terms:
+        if not (term.distribution and term.distribution.family.log_concave and term.value.known):
+            return False
+        roots += [node.inputs[0] if node.op in _LINKS else node for node in term.distribution.written]
+    for node in ordered(roots):
+        unknown = [not source.known for source in node.inputs]
+        scaled = node.op in ("mul", "matmul") and not all(unknown) or (node.op == "div" and not unknown[1])
+        if node.inputs and node.op not in _LINEAR and not scaled:
+            return False
+    return True

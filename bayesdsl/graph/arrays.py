@@ -1,0 +1,133 @@
+"""Operations that move, reduce or multiply whole arrays."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesdsl.graph.node import Node, Operand, Shape, apply, as_node, build, constant
+
+FROM_FACTOR = "from factor"
+
+
+def _with(shape: Shape, axis: int, size: int) -> Shape:
+    return (*shape[:axis], size, *shape[axis + 1 :])
+
+
+def reshape(x: Node, shape: Shape) -> Node:
+    source = x.inputs[0] if x.op == "reshape" else x
+    return source if source.shape == shape else build("reshape", (source,), shape, shape)
+
+
+def broadcast(x: Operand, shape: Shape) -> Node:
+    x = as_node(x)
+    return x if x.shape == shape else build("broadcast", (x,), shape, shape)
+
+
+def add_axis(x: Node, axis: int = -1) -> Node:
+    axis %= x.ndim + 1
+    return reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
+
+
+def sum_over(x: Node, *axes: int) -> Node:
+    """The sum over the axes, or over all of them."""
+    axes = tuple(sorted(axis % x.ndim for axis in axes)) or tuple(range(x.ndim))
+    shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
+    return reshape(x, shape) if all(x.shape[axis] == 1 for axis in axes) else build("sum", (x,), axes, shape)
+
+
+def peak(x: Node, axis: int) -> Node:
+    """The largest value along an axis, which is kept. It counts as a constant when differentiating."""
+    axis %= x.ndim
+    return build("peak", (x,), axis, _with(x.shape, axis, 1))
+
+
+def transpose(x: Node) -> Node:
+    if 1 in x.shape:
+        return reshape(x, x.shape[::-1])
+    return x.inputs[0] if x.op == "transpose" else build("transpose", (x,), None, x.shape[::-1])
+
+
+def part(x: Node, start: int, stop: int, axis: int = -1) -> Node:
+    axis %= x.ndim
+    if (start, stop) == (0, x.shape[axis]):
+        return x
+    if x.op == "slice" and x.attr[0] == axis:
+        return part(x.inputs[0], x.attr[1] + start, x.attr[1] + stop, axis)
+    if x.op == "concat" and x.attr == axis:
+        offset = 0
+        for piece in x.inputs:
+            if offset <= start and stop <= offset + piece.shape[axis]:
+                return part(piece, start - offset, stop - offset, axis)
+            offset += piece.shape[axis]
+    return build("slice", (x,), (axis, start, stop), _with(x.shape, axis, stop - start))
+
+
+def pick(x: Node, position: int, axis: int = -1) -> Node:
+    """One position along an axis, which is dropped."""
+    axis %= x.ndim
+    return reshape(part(x, position, position + 1, axis), x.shape[:axis] + x.shape[axis + 1 :])
+
+
+def zeros(shape: Shape, axis: int, size: int) -> Node:
+    """Zeros of this shape, but with `size` along the axis."""
+    return broadcast(0, _with(shape, axis, size))
+
+
+def concat(pieces: Sequence[Node], axis: int = -1) -> Node:
+    axis %= pieces[0].ndim
+    kept: list[Node] = []
+    for piece in [piece for piece in pieces if piece.shape[axis]] or pieces[:1]:
+        last = kept[-1] if kept else piece
+        neighbours = last.op == piece.op == "slice" and last.inputs == piece.inputs
+        if neighbours and last.attr[0] == piece.attr[0] == axis and last.attr[2] == piece.attr[1]:
+            kept[-1] = part(piece.inputs[0], last.attr[1], piece.attr[2], axis)
+        else:
+            kept.append(piece)
+    shape = _with(kept[0].shape, axis, sum(piece.shape[axis] for piece in kept))
+    return kept[0] if len(kept) == 1 else build("concat", tuple(kept), axis, shape)
+
+
+def stack(pieces: Sequence[Operand], axis: int = -1) -> Node:
+    nodes = [as_node(piece) for piece in pieces]
+    shape = np.broadcast_shapes(*(node.shape for node in nodes))
+    return concat([add_axis(broadcast(node, shape), axis) for node in nodes], axis)
+
+
+def cumsum(x: Node, axis: int = -1, backwards: bool = False) -> Node:
+    return x if x.shape[axis] == 1 else build("cumsum", (x,), (axis % x.ndim, backwards), x.shape)
+
+
+def take(x: Node, positions: Node | np.ndarray) -> Node:
+    """The elements or rows of `x` at these positions, counted from 0."""
+    index = positions if isinstance(positions, Node) else constant(positions)
+    return build("take", (x, index), None, index.shape + x.shape[1:])
+
+
+def scatter(x: Node, index: Node, size: int) -> Node:
+    """The sums of the rows of `x` that share a position: the transpose of `take`."""
+    return build("scatter", (x, index), size, (size, *x.shape[index.ndim :]))
+
+
+def matmul(a: Node, b: Node) -> Node:
+    """A matrix times a vector or a matrix."""
+    if a.shape[1] == 1:
+        return reshape(a, a.shape[:1]) * b if b.ndim == 1 else a * b
+    return build("matmul", (a, b), None, (a.shape[0], *b.shape[1:]))
+
+
+def from_factor(lower: Node) -> Node:
+    """L t(L), marked so that its Cholesky factor can be read back."""
+    return build("matmul", (lower, transpose(lower)), FROM_FACTOR, lower.shape)
+
+
+def cholesky(x: Node) -> Node:
+    return build("cholesky", (x,), None, x.shape)
+
+
+def solve(lower: Node, b: Node, transposed: bool = False) -> Node:
+    """The matrix x with L x = b, or with t(L) x = b, for a lower triangular L."""
+    return build("solve", (lower, b), transposed, b.shape)
+
+
+def diagonal(x: Node) -> Node:
+    return sum_over(apply("where", constant(np.eye(x.shape[0])), x, 0), 1)

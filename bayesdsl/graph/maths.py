@@ -1,0 +1,157 @@
+"""Elementwise functions. They cancel a link against its inverse, which is quicker and keeps the tails accurate."""
+
+import functools
+import math
+
+import numpy as np
+
+from bayesdsl import switches
+from bayesdsl.graph.arrays import peak, reshape, sum_over
+from bayesdsl.graph.node import Node, Operand, apply, as_node
+
+exp = functools.partial(apply, "exp")
+expm1 = functools.partial(apply, "expm1")
+log1p = functools.partial(apply, "log1p")
+sqrt = functools.partial(apply, "sqrt")
+square = functools.partial(apply, "square")
+absolute = functools.partial(apply, "abs")
+lgamma = functools.partial(apply, "lgamma")
+logistic = functools.partial(apply, "logistic")
+softplus = functools.partial(apply, "softplus")
+maximum = functools.partial(apply, "max")
+minimum = functools.partial(apply, "min")
+equal = functools.partial(apply, "eq")
+where = functools.partial(apply, "where")
+
+
+def _fused_log(x: Node) -> Node | None:
+    if not switches.enabled("fuse_links"):
+        return None
+    if x.op == "exp":
+        return x.inputs[0]
+    if x.op == "logistic":
+        return log_logistic(x.inputs[0])
+    if x.op == "ndtr":
+        return apply("log_ndtr", x.inputs[0])
+    return None
+
+
+def _fused_complement(p: Node) -> Node | None:
+    if not switches.enabled("fuse_links"):
+        return None
+    if p.op in ("logistic", "ndtr"):
+        return apply(p.op, -p.inputs[0])
+    if p.op == "neg" and p.inputs[0].op == "expm1":
+        return exp(p.inputs[0].inputs[0])
+    return None
+
+
+def log_odds_of(p: Node) -> Node | None:
+    """x, if p is inv_logit(x)."""
+    return p.inputs[0] if p.op == "logistic" and switches.enabled("fuse_links") else None
+
+
+def log(x: Operand) -> Node:
+    fused = _fused_log(as_node(x))
+    return apply("log", x) if fused is None else fused
+
+
+def complement(p: Node) -> Node:
+    fused = _fused_complement(p)
+    return 1 - p if fused is None else fused
+
+
+def log1m(p: Node) -> Node:
+    fused = _fused_complement(p)
+    return log1p(-p) if fused is None else log(fused)
+
+
+def log_logistic(x: Node) -> Node:
+    return -softplus(-x)
+
+
+def logit(p: Node) -> Node:
+    fused = log_odds_of(p)
+    return log(p) - log1m(p) if fused is None else fused
+
+
+def xlogy(x: Node, y: Node) -> Node:
+    """x log(y), which is 0 where both are 0."""
+    fused = _fused_log(y)
+    if fused is not None:
+        return x * fused
+    # The inner test keeps the derivative in x right where x is 0 and y is not.
+    return x * log(y if y.known and np.all(y.value > 0) else where(equal(x, 0) * equal(y, 0), 1, y))
+
+
+def xlog1m(x: Node, p: Node) -> Node:
+    """x log(1 - p), which is 0 where x is 0 and p is 1."""
+    safe = _fused_complement(p) is not None or (p.known and np.all(p.value < 1))
+    return x * log1m(p if safe else where(equal(x, 0) * equal(p, 1), 0, p))
+
+
+def log1mexp(x: Node) -> Node:
+    """log(1 - exp(x)), for x below 0."""
+    return log(-expm1(x))
+
+
+def logaddexp(a: Node, b: Node) -> Node:
+    first = a > b
+    high, low = where(first, a, b), where(first, b, a)
+    return high + log1p(exp(low - maximum(high, -1e308)))
+
+
+def logsumexp(x: Node, axis: int = -1) -> Node:
+    """Along an axis, which is kept."""
+    top = peak(x, axis)
+    return top + log(reshape(sum_over(exp(x - top), axis), top.shape))
+
+
+def softmax(x: Node) -> Node:
+    return exp(x - logsumexp(x))
+
+
+def log_beta(a: Node, b: Node) -> Node:
+    return lgamma(a) + lgamma(b) - lgamma(a + b)
+
+
+def log_choose(n: Node, k: Node) -> Node:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
+
+
+def power(base: Node, exponent: Node) -> Node:
+    # Small whole powers become products: they are quicker, and differentiable at 0.
+    if not base.known and exponent.known and not exponent.shape and float(exponent.value) in (1, 2, 3, 4):
+        squared = square(base)
+        return {1: base, 2: squared, 3: squared * base, 4: square(squared)}[int(exponent.value)]
+    return apply("pow", base, exponent)
+
+
+_UNIT = (0.0, 1.0)
+_ANY = (-math.inf, math.inf)
+_RANGES = dict.fromkeys(("logistic", "ndtr", "lt", "le", "eq"), _UNIT)
+_RANGES |= dict.fromkeys(("exp", "softplus", "sqrt", "square", "abs"), (0.0, math.inf))
+
+
+def value_range(x: Node, depth: int = 8) -> tuple[float, float]:
+    """Limits that x is sure to lie within, whatever its inputs. They show which checks can be left out."""
+    if x.known:
+        return (float(np.min(x.value)), float(np.max(x.value))) if x.size else _ANY
+    if x.op in _RANGES:
+        return _RANGES[x.op]
+    if depth == 0:
+        return _ANY
+    if x.op in ("reshape", "broadcast", "slice", "take", "transpose"):
+        return value_range(x.inputs[0], depth - 1)
+    if x.op == "neg" and x.inputs[0].op == "expm1" and x.inputs[0].inputs[0].op == "neg":
+        return _UNIT if value_range(x.inputs[0].inputs[0].inputs[0], depth - 1)[0] >= 0 else _ANY
+    if x.op not in ("add", "mul", "div", "pow", "concat"):
+        return _ANY
+    lows, highs = zip(*(value_range(source, depth - 1) for source in x.inputs), strict=True)
+    if x.op == "add":
+        return sum(lows), sum(highs)
+    if x.op == "concat":
+        return min(lows), max(highs)
+    if lows[0] >= 0 and (x.op == "pow" or lows[1] >= 0):
+        return 0.0, highs[0] * highs[1] if x.op == "mul" and min(highs) > 0 else math.inf
+    return _ANY

@@ -1,0 +1,162 @@
+"""The graph's nodes. An operation on known values is done at once, so data-only expressions fold away."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.graph.numpy_ops import ELEMENTWISE, STRUCTURAL
+
+Shape = tuple[int, ...]
+
+
+class Node:
+    """An array expression. Nodes compare by identity.
+
+    Leaves are of three kinds. An "input" is given at each evaluation. A "constant" is data or a number that the
+    user wrote: compiled code takes it as an argument. A "literal" is a number in one of our own formulas: it is
+    part of the structure, and the only kind whose value may simplify an expression.
+    """
+
+    __slots__ = ("attr", "inputs", "op", "shape", "value")
+    __array_ufunc__ = None
+
+    def __init__(self, op: str, inputs: tuple[Node, ...], attr: Any, shape: Shape, value: Any = None) -> None:
+        self.op, self.inputs, self.attr, self.shape, self.value = op, inputs, attr, shape, value
+
+    @property
+    def known(self) -> bool:
+        return self.value is not None
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    def is_literal(self, number: float) -> bool:
+        return self.op == "literal" and self.attr == number
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.shape}>"
+
+    def __bool__(self) -> bool:
+        raise TypeError("a node has no truth value")
+
+    def __add__(self, other: Operand) -> Node:
+        other = as_node(other)
+        return other if self.is_literal(0) else self if other.is_literal(0) else apply("add", self, other)
+
+    def __sub__(self, other: Operand) -> Node:
+        other = as_node(other)
+        return self if other.is_literal(0) else -other if self.is_literal(0) else apply("sub", self, other)
+
+    def __mul__(self, other: Operand) -> Node:
+        other = as_node(other)
+        for factor, rest in ((self, other), (other, self)):
+            if factor.op == "literal" and abs(factor.attr) == 1:
+                return rest if factor.attr == 1 else -rest
+        return apply("mul", self, other)
+
+    def __truediv__(self, other: Operand) -> Node:
+        other = as_node(other)
+        return self if other.is_literal(1) else apply("div", self, other)
+
+    def __neg__(self) -> Node:
+        return self.inputs[0] if self.op == "neg" else apply("neg", self)
+
+    def __radd__(self, other: Operand) -> Node:
+        return as_node(other) + self
+
+    def __rsub__(self, other: Operand) -> Node:
+        return as_node(other) - self
+
+    def __rmul__(self, other: Operand) -> Node:
+        return as_node(other) * self
+
+    def __rtruediv__(self, other: Operand) -> Node:
+        return as_node(other) / self
+
+    def __lt__(self, other: Operand) -> Node:
+        return apply("lt", self, other)
+
+    def __le__(self, other: Operand) -> Node:
+        return apply("le", self, other)
+
+    def __gt__(self, other: Operand) -> Node:
+        return apply("lt", other, self)
+
+    def __ge__(self, other: Operand) -> Node:
+        return apply("le", other, self)
+
+
+Operand = Node | float
+
+
+def literal(number: float) -> Node:
+    return Node("literal", (), float(number), (), np.float64(number))
+
+
+def constant(value: Any) -> Node:
+    array = np.asarray(value, dtype=float)
+    return Node("constant", (), None, array.shape, array)
+
+
+def placeholder(name: str | int, shape: Shape) -> Node:
+    return Node("input", (), name, shape)
+
+
+def as_node(operand: Operand) -> Node:
+    return operand if isinstance(operand, Node) else literal(operand)
+
+
+def apply(op: str, *operands: Operand) -> Node:
+    """An elementwise primitive, broadcasting as NumPy does."""
+    inputs = tuple([operand if isinstance(operand, Node) else literal(operand) for operand in operands])
+    shape: Shape = ()
+    for node in inputs:
+        if node.shape and node.shape != shape:
+            shape = np.broadcast_shapes(shape, node.shape) if shape else node.shape
+    return build(op, inputs, None, shape)
+
+
+def build(op: str, inputs: tuple[Node, ...], attr: Any, shape: Shape) -> Node:
+    """A node, or its value if that of every input is known."""
+    for node in inputs:
+        if node.value is None:
+            return Node(op, inputs, attr, shape)
+    with np.errstate(all="ignore"):
+        if op in ELEMENTWISE:
+            value = ELEMENTWISE[op](*[node.value for node in inputs])
+        else:
+            value = STRUCTURAL[op](attr, *[node.value[..., None] for node in inputs])[..., 0]
+    if not shape and all(node.op == "literal" for node in inputs):
+        return literal(float(value))
+    return constant(value)
+
+
+def ordered(roots: Iterable[Node], inputs_of: Callable[[Node], Sequence[Node]] | None = None) -> list[Node]:
+    """The nodes under the roots, each after its inputs. Iterative, since a long sum is a deep graph."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    pending = [(root, False) for root in roots][::-1]
+    while pending:
+        node, expanded = pending.pop()
+        if expanded:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            pending.append((node, True))
+            for source in reversed(inputs_of(node) if inputs_of else node.inputs):
+                if source not in seen:
+                    pending.append((source, False))
+    return order
+
+
+def inputs_under(roots: Iterable[Node]) -> list[Node]:
+    return [node for node in ordered(roots) if node.op == "input"]

@@ -1,0 +1,122 @@
+"""A graph as a flat list of steps, and its evaluation in NumPy."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesdsl.graph.node import Node, Shape, literal, ordered, placeholder
+from bayesdsl.graph.numpy_ops import ELEMENTWISE, STRUCTURAL, Array
+
+# Draws are evaluated in chunks whose largest array has about this many elements, which keeps it in the cache.
+_CHUNK_ELEMENTS = 1 << 16
+
+
+class Step(NamedTuple):
+    op: str
+    attr: Any
+    inputs: tuple[int, ...]
+    shape: Shape
+
+
+class Plan:
+    """The steps that compute some nodes. `key` is equal for graphs that differ only in their constants."""
+
+    def __init__(self, outputs: Sequence[Node]) -> None:
+        self.constants: list[Array] = []
+        slots: dict[Node, int] = {}
+        steps: dict[Step, int] = {}
+        for node in ordered(outputs):
+            attr = node.attr
+            if node.op == "constant":
+                attr = len(self.constants)
+                self.constants.append(node.value)
+            step = Step(node.op, attr, tuple([slots[source] for source in node.inputs]), node.shape)
+            slots[node] = steps.setdefault(step, len(steps))
+        self.steps = tuple(steps)
+        self.outputs = tuple(slots[node] for node in outputs)
+        self.key = (self.steps, self.outputs)
+
+    @functools.cached_property
+    def widest(self) -> int:
+        """The elements in the largest array that one draw needs."""
+        return max((math.prod(step.shape) for step in self.steps if step.inputs or step.op == "input"), default=1)
+
+    @functools.cached_property
+    def work(self) -> int:
+        """Roughly the arithmetic in one evaluation."""
+        total = 0
+        for step in self.steps:
+            if step.op in ("matmul", "solve", "cholesky"):
+                total += math.prod(step.shape) * self.steps[step.inputs[0]].shape[1] // 4
+            elif step.inputs:
+                total += math.prod(step.shape)
+        return total
+
+    def abstract(self) -> list[Node]:
+        """The outputs again, with constant number k as the input named k."""
+        nodes: list[Node] = []
+        for op, attr, inputs, shape in self.steps:
+            if op == "literal":
+                nodes.append(literal(attr))
+            elif op == "constant":
+                nodes.append(placeholder(attr, shape))
+            else:
+                nodes.append(Node(op, tuple([nodes[slot] for slot in inputs]), attr, shape))
+        return [nodes[slot] for slot in self.outputs]
+
+    @functools.cached_property
+    def _program(self) -> tuple[list[Any], list[tuple[Any, ...]]]:
+        """The values known in advance, and each remaining step's function, inputs, and values that it frees."""
+        last_use = {slot: place for place, step in enumerate(self.steps) for slot in step.inputs}
+        known: list[Any] = [None] * len(self.steps)
+        calls = []
+        for place, (op, attr, inputs, _) in enumerate(self.steps):
+            if op in ("literal", "constant"):
+                known[place] = np.asarray(attr if op == "literal" else self.constants[attr])[..., None]
+            elif op != "input":
+                function = ELEMENTWISE.get(op) or functools.partial(STRUCTURAL[op], attr)
+                freed = [slot for slot in inputs if last_use[slot] == place and slot not in self.outputs]
+                calls.append((place, function, inputs, freed))
+        return known, calls
+
+    @functools.cached_property
+    def inputs(self) -> dict[Any, int]:
+        return {step.attr: place for place, step in enumerate(self.steps) if step.op == "input"}
+
+    def run(self, inputs: Mapping[Any, Array]) -> list[Array]:
+        """The outputs, for inputs whose last axis runs over draws."""
+        known, calls = self._program
+        values = known.copy()
+        for name, place in self.inputs.items():
+            values[place] = inputs[name]
+        with np.errstate(all="ignore"):
+            for place, function, sources, freed in calls:
+                values[place] = function(*[values[slot] for slot in sources])
+                for slot in freed:
+                    values[slot] = None
+        return [values[slot] for slot in self.outputs]
+
+    def over_draws(self, draws: Mapping[Any, Array], count: int, fixed: Mapping[Any, Array] | None = None) -> list[Array]:
+        """The outputs with the draws first, for inputs with the draws first. `fixed` inputs have no draws axis."""
+        results = [np.empty((count, *self.steps[slot].shape)) for slot in self.outputs]
+        chunk = max(1, _CHUNK_ELEMENTS // max(self.widest, 1))
+        # NumPy's inner loop runs over the draws, and is slow when they are only a few.
+        chunk = 1 if chunk < 8 else max(chunk, 64)
+        inputs = {name: value[..., None] for name, value in (fixed or {}).items()}
+        varying = [name for name in self.inputs if name not in inputs]
+        for start in range(0, count, chunk):
+            for name in varying:
+                block = draws[name][start : start + chunk]
+                inputs[name] = np.ascontiguousarray(block.transpose(*range(1, block.ndim), 0), dtype=float)
+            for result, value in zip(results, self.run(inputs), strict=True):
+                result[start : start + chunk] = value.transpose(-1, *range(value.ndim - 1))
+        return results
+
+
+def evaluate(outputs: Sequence[Node], draws: Mapping[Any, Array], count: int) -> list[Array]:
+    return Plan(outputs).over_draws(draws, count)

@@ -1,0 +1,37 @@
+"""Rewriting a graph with some of its nodes replaced."""
+
+from collections.abc import Mapping
+
+from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.node import Node, build, ordered
+
+
+def _rebuild(node: Node, inputs: tuple[Node, ...]) -> Node:
+    """The node on new inputs, through the constructors that simplify."""
+    match node.op:
+        case "reshape":
+            return arrays.reshape(inputs[0], node.shape)
+        case "concat":
+            return arrays.concat(inputs, node.attr)
+        case "slice":
+            return arrays.part(inputs[0], node.attr[1], node.attr[2], node.attr[0])
+        case "log":
+            return maths.log(inputs[0])
+    return build(node.op, inputs, node.attr, node.shape)
+
+
+class Substitution:
+    """Rewrites graphs with some nodes replaced. What the graphs share stays shared."""
+
+    def __init__(self, replacements: Mapping[Node, Node] | None = None) -> None:
+        self.done = dict(replacements or {})
+
+    def __call__(self, root: Node) -> Node:
+        done = self.done
+        if root not in done and not root.inputs:
+            return root
+        for node in ordered([root], lambda node: () if node in done else node.inputs):
+            if node.inputs and node not in done:
+                inputs = tuple([done.get(source, source) for source in node.inputs])
+                done[node] = node if inputs == node.inputs else _rebuild(node, inputs)
+        return done[root]

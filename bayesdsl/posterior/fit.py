@@ -1,0 +1,152 @@
+"""The result of fitting a model."""
+
+from __future__ import annotations
+
+import functools
+import html
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesdsl.arguments import check_answer_size
+from bayesdsl.compiler.program import Program
+from bayesdsl.errors import BayesError, BayesWarning, counted
+from bayesdsl.model import Model
+from bayesdsl.posterior.representations import Lattice, Posterior, Sample, unflatten
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+
+_TITLES = {"quap": "Quadratic approximation", "importance": "Importance sampling", "nuts": "NUTS", "grid": "Grid approximation"}
+_SHOWN_ELEMENTS = 60
+
+
+class Fit:
+    """A posterior, with the model and the data behind it.
+
+    `method` is "quap", "importance", "nuts" or "grid"; `reason` says why `fit` chose it; `warnings` are those
+    given while fitting.
+    """
+
+    def __init__(self, model: Model, program: Program, posterior: Posterior, method: str, reason: str = "") -> None:
+        self.model, self.program, self.posterior, self.method, self.reason = model, program, posterior, method, reason
+        self.warnings: list[BayesWarning] = []
+
+    @property
+    def coef(self) -> pd.Series:
+        """The posterior mean of each element, which for `quap` is the mode."""
+        import pandas as pd
+
+        return pd.Series(self.posterior.mean(self.program), self.program.parameter_elements(), name="mean", copy=True)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        import pandas as pd
+
+        names = self.program.parameter_elements()
+        if len(names) > 10_000:
+            raise BayesError(f"the covariance of {len(names):,} elements is too large", hint="use numpy.cov on the draws that you need")
+        return pd.DataFrame(self.posterior.covariance(self.program), names, names)
+
+    @functools.cached_property
+    def log_likelihood(self) -> float:
+        """Of all the observed lines, at `coef`."""
+        from bayesdsl.posterior.pointwise import total_log_likelihood
+
+        return float(total_log_likelihood(self.program, unflatten(self.posterior.mean(self.program)[None], self.program))[0])
+
+    @property
+    def data(self) -> dict[str, np.ndarray]:
+        """The columns that the model uses."""
+        return {name: column.plain().copy() for name, column in self.program.scope.table.items()}
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """For a grid: its points, and the weight of each."""
+        import pandas as pd
+
+        if not isinstance(self.posterior, Lattice):
+            raise _NoTable("only a grid has a table of points", hint="use extract_samples(fit).to_frame()")
+        names = self.program.parameter_elements()
+        table = pd.DataFrame(self.posterior.points(np.arange(self.posterior.weights.size)), columns=names)
+        table.insert(len(names), "weight" + "_" * ("weight" in names), self.posterior.weights.ravel())
+        return table
+
+    @property
+    def sampler(self) -> dict[str, Any]:
+        """How the sampling went: for NUTS its settings, divergences, tree depths and E-BFMI."""
+        from bayesdsl.posterior.chain_checks import sampler_summary
+
+        return sampler_summary(self.posterior) if isinstance(self.posterior, Sample) else {}
+
+    def draws(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        check_answer_size(count, sum(value.node.size for value in self.program.outputs.values()), "with n=")
+        return self.posterior.draw(self.program, count, rng)
+
+    def default_draws(self, otherwise: int) -> int:
+        """A sampled fit gives all its draws unless asked for another number."""
+        posterior = self.posterior
+        return int(posterior.settings.get("n", posterior.size)) if isinstance(posterior, Sample) else otherwise
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the fit to one file, which `load_fit` reads."""
+        from bayesdsl.posterior.storage import save_fit
+
+        save_fit(self, path)
+
+    def to_datatree(self, n: int | None = None, *, log_likelihood: bool = True, seed: Any = 0) -> xr.DataTree:
+        """The fit as ArviZ takes it. `n` is the number of draws for `quap` and `grid`."""
+        from bayesdsl.posterior.export import to_datatree
+
+        return to_datatree(self, n, log_likelihood, seed)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from bayesdsl.posterior.storage import from_bytes, to_bytes
+
+        return from_bytes, (to_bytes(self),)
+
+    def _notes(self) -> tuple[str, pd.DataFrame, list[str]]:
+        from bayesdsl.posterior.summaries import precis
+
+        heading, posterior = _TITLES[self.method], self.posterior
+        if isinstance(posterior, Sample):
+            each = counted(posterior.size // posterior.chains, "draw")
+            heading += f", {counted(posterior.chains, 'chain')} of {each}" if self.method == "nuts" else f", {each}"
+        elif isinstance(posterior, Lattice):
+            heading += f", {counted(posterior.weights.size, 'point')}"
+        sizes = {name: value.node.size for name, value in self.program.outputs.items()}
+        shown, room = [], _SHOWN_ELEMENTS
+        for name in sorted(sizes, key=sizes.__getitem__):
+            if (room := room - sizes[name]) >= 0 or sizes[name] == 1:
+                shown.append(name)
+        hidden = [name for name in sizes if name not in shown]
+        notes = [f"Not shown: {', '.join(hidden)}. See precis(fit, depth=3)."] * bool(hidden)
+        notes += [f"Warning: {warning.message}" for warning in self.warnings]
+        table = precis(self, depth=3, pars=[name for name in sizes if name in shown])
+        return f"{heading} ({self.reason})" if self.reason else heading, table, notes
+
+    def __repr__(self) -> str:
+        from bayesdsl.posterior.summaries import rounded
+
+        heading, table, notes = self._notes()
+        return "\n".join([heading, *([rounded(table).to_string()] if len(table) else []), *notes])
+
+    def _repr_html_(self) -> str:
+        from bayesdsl.posterior.summaries import rounded
+
+        heading, table, notes = self._notes()
+        lines = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
+        # These classes stop Jupyter from typesetting a label that has dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(heading)}</p>{rounded(table).to_html(escape=True)}{lines}</div>'
+
+
+class _NoTable(BayesError, AttributeError):
+    """An AttributeError too, so that hasattr and tab completion work."""
+
+
+def require_fit(fit: Any, function: str) -> Fit:
+    if not isinstance(fit, Fit):
+        raise BayesError(f"{function} needs a fit, not a {type(fit).__name__}", hint="make one with fit(model, data)")
+    return fit

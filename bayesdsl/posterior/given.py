@@ -1,0 +1,67 @@
+"""Parameter values that the user supplies: draws, or one chosen value for each name."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.compiler.program import Program
+from bayesdsl.compiler.values import Value, element_names
+from bayesdsl.errors import BayesError, listing, suggest
+from bayesdsl.posterior.draws import Draws
+
+
+def read_post(program: Program, post: Any) -> tuple[dict[str, np.ndarray], int | None]:
+    """Arrays with the draws first, and their number; None if every name has a single value."""
+    if not hasattr(post, "keys"):
+        raise BayesError(f"post must be draws or a dict of values, not a {type(post).__name__}")
+    given, arrays, used = {str(name): post[name] for name in post.keys()}, {}, set()  # noqa: SIM118
+    for name, value in program.parameters.items():
+        elements = element_names(name, value.axes) if name not in given or isinstance(given[name], Mapping) else []
+        if isinstance(given.get(name), Mapping):
+            given |= {f"{name}[{label}]": x for label, x in given.pop(name).items()}
+        if name in given:
+            _check_labels(post, name, value)
+            arrays[name] = _with_draws_first(name, given[name], value)
+        elif any(element in given for element in elements):
+            if absent := [element for element in elements if element not in given]:
+                raise BayesError(f"post has no values for {listing(absent)}")
+            columns = np.broadcast_arrays(*(np.atleast_1d(_numbers(element, given[element])) for element in elements))
+            arrays[name] = np.stack(columns, 1).reshape(-1, *value.node.shape)
+        used |= {name, *elements}
+    # Draws may hold derived names too; in a dict, an unknown name is a slip.
+    unknown = [name for name in given if name not in used and name.partition("[")[0] not in program.definitions]
+    if unknown and not isinstance(post, Draws) and not hasattr(post, "columns"):
+        hint = suggest(unknown[0], used, f"the parameters are {listing(program.parameters)}")
+        raise BayesError(f"post has '{unknown[0]}', which is not a parameter", hint=hint)
+    sizes = {len(x) for x in arrays.values()} - {1}
+    if len(sizes) > 1 or 0 in sizes:
+        raise BayesError("every name in post must have the same number of draws, or a single value")
+    return arrays, sizes.pop() if sizes else 1 if isinstance(post, Draws) else None
+
+
+def _check_labels(post: Any, name: str, value: Value) -> None:
+    theirs = post.axes[name] if isinstance(post, Draws) else ()
+    for own, other in zip(value.axes, theirs, strict=False):
+        if other.labels and list(map(str, other.names())) != list(map(str, own.names())):
+            raise BayesError(f"in post, '{name}' has the labels {listing(other.names())}, but here it has {listing(own.names())}")
+
+
+def _numbers(name: str, values: Any) -> np.ndarray:
+    try:
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError):
+        raise BayesError(f"in post, '{name}' must hold numbers") from None
+    if np.isnan(array).any():
+        raise BayesError(f"in post, '{name}' has missing values")
+    return array
+
+
+def _with_draws_first(name: str, values: Any, value: Value) -> np.ndarray:
+    array, shape = _numbers(name, values), value.node.shape
+    if array.shape in ((), shape):
+        return np.broadcast_to(array, (1, *shape))
+    if array.shape[1:] != shape:
+        problem = f"in post, '{name}' has the shape {array.shape}, but the parameter has {value.describe()}"
+        raise BayesError(problem, hint="give one value for it, or an array with the draws first")
+    return array

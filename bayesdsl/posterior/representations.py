@@ -1,0 +1,127 @@
+"""The three ways in which a fit holds its posterior. Each can give draws of the model's outputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.compiler.lower import Options, lower, unconstrain
+from bayesdsl.compiler.program import Program
+from bayesdsl.errors import FitError
+
+Array = np.ndarray
+Named = dict[str, Array]
+
+
+def flatten(draws: Named, names: Any) -> Array:
+    """Draws by elements."""
+    return np.hstack([draws[name].reshape(len(draws[name]), -1) for name in names])
+
+
+def unflatten(flat: Array, program: Program) -> Named:
+    """The parameters, from their elements in columns."""
+    ends = np.cumsum([value.node.size for value in program.parameters.values()])
+    parts = zip(program.parameters.items(), np.split(flat, ends[:-1], 1), strict=True)
+    return {name: part.reshape(len(flat), *value.node.shape) for (name, value), part in parts}
+
+
+@dataclass(eq=False)
+class Gaussian:
+    """The parameters' elements are `mode` + `factor` times standard normals."""
+
+    mode: Array
+    factor: Array
+
+    def mean(self, program: Program) -> Array:
+        return self.mode
+
+    def covariance(self, program: Program) -> Array:
+        return self.factor @ self.factor.T
+
+    def draw(self, program: Program, count: int, rng: np.random.Generator) -> Named:
+        """Draws outside a parameter's range are made again."""
+        lowered = lower(program, Options(jacobian=False, most_rows=0))
+        kept, found, tried = [], 0, 0
+        while found < count:
+            batch = min(int(1.1 * (count - found) * (tried + 1) / (found + 1)) + 10, max(1, 4_000_000 // len(self.mode)))
+            flat = self.mode + rng.standard_normal((batch, self.factor.shape[1])) @ self.factor.T
+            points = unconstrain(lowered, program.variable_draws(unflatten(flat, program)), batch)
+            inside = np.isfinite(points)
+            kept.append(points[inside.all(1)])
+            found, tried = found + len(kept[-1]), tried + batch
+            if tried > 20_000 and found < tried / 500:
+                name, variable = lowered.owner(int(inside.sum(0).argmin()))
+                problem = f"nearly all of the quadratic approximation lies outside the range of '{name}' or others"
+                raise FitError(problem, variable.span, "sample the model with fit( ) or ulam( )")
+        return lowered.constrain(np.vstack(kept)[:count])
+
+
+@dataclass(eq=False)
+class Sample:
+    """Equally weighted draws, one chain after another."""
+
+    draws: Named
+    chains: int
+    # NUTS's record of each iteration, as chains by iterations.
+    statistics: Named
+    settings: dict[str, float]
+    cache: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @property
+    def size(self) -> int:
+        return len(next(iter(self.draws.values())))
+
+    def by_chain(self, names: Any) -> Array:
+        """Chains by iterations by elements."""
+        flat = flatten(self.draws, names)
+        return flat.reshape(self.chains, -1, flat.shape[1])
+
+    def mean(self, program: Program) -> Array:
+        return np.concatenate([self.draws[name].mean(0).ravel() for name in program.parameters])
+
+    def covariance(self, program: Program) -> Array:
+        return np.atleast_2d(np.cov(flatten(self.draws, program.parameters), rowvar=False))
+
+    def draw(self, program: Program, count: int, rng: np.random.Generator) -> Named:
+        """Evenly spaced, with repeats only if more are asked for than there are.
+
+        They do not depend on the seed, so that draw k means the same in `link`, `sim` and `extract_samples`.
+        """
+        chosen = np.arange(count) * self.size // count if count <= self.size else np.arange(count) % self.size
+        return {name: values[chosen] for name, values in self.draws.items()}
+
+
+@dataclass(eq=False)
+class Lattice:
+    """Every combination of the values along each element's axis, with a weight."""
+
+    axes: list[Array]
+    weights: Array
+
+    def points(self, cells: Array) -> Array:
+        places = np.unravel_index(cells, self.weights.shape)
+        return np.stack([axis[place] for axis, place in zip(self.axes, places, strict=True)], 1)
+
+    def marginal(self, *elements: int) -> Array:
+        return np.asarray(self.weights.sum(tuple(set(range(self.weights.ndim)) - set(elements))))
+
+    def mean(self, program: Program) -> Array:
+        return np.array([axis @ self.marginal(k) for k, axis in enumerate(self.axes)])
+
+    def covariance(self, program: Program) -> Array:
+        gaps = [axis - mean for axis, mean in zip(self.axes, self.mean(program), strict=True)]
+        matrix = np.diag([np.square(gap) @ self.marginal(k) for k, gap in enumerate(gaps)])
+        for j, k in zip(*np.triu_indices(len(gaps), 1), strict=True):
+            matrix[j, k] = matrix[k, j] = gaps[j] @ self.marginal(j, k) @ gaps[k]
+        return matrix
+
+    def at(self, program: Program, cells: Array) -> Named:
+        return program.named_draws(program.variable_draws(unflatten(self.points(cells), program)), len(cells))
+
+    def draw(self, program: Program, count: int, rng: np.random.Generator) -> Named:
+        return self.at(program, rng.choice(self.weights.size, count, p=self.weights.ravel()))
+
+
+Posterior = Gaussian | Sample | Lattice

@@ -1,0 +1,243 @@
+"""Tables that summarise a fit, draws or data."""
+
+from __future__ import annotations
+
+import math
+import statistics
+import sys
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdsl.arguments import Seed, generator, probability, whole
+from bayesdsl.compiler.values import Axes, element_names
+from bayesdsl.data.columns import Table
+from bayesdsl.engines.convergence import statistic
+from bayesdsl.errors import BayesError, DataError, listing, suggest
+from bayesdsl.posterior.draws import Draws
+from bayesdsl.posterior.fit import Fit, require_fit
+from bayesdsl.posterior.predict import as_draws
+from bayesdsl.posterior.representations import Gaussian, Lattice, Sample
+
+# Enough draws of `quap`, for what has no formula, that the second decimal of a probability is right.
+_SIMULATED = 40_000
+_BARS, _PLAIN_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
+
+
+def to_draws(x: Any, count: int = _SIMULATED, seed: Seed = 0) -> Draws:
+    """Draws from a fit, an array, or the numeric columns of a table."""
+    if isinstance(x, Draws):
+        return x
+    if isinstance(x, Fit):
+        elements = sum(value.node.size for value in x.program.outputs.values())
+        size = x.posterior.size if isinstance(x.posterior, Sample) else min(count, max(1000, 20_000_000 // elements))
+        return as_draws(x.program, x.draws(size, generator(seed)))
+    return Draws(_numeric_columns(x))
+
+
+def _numeric_columns(x: Any) -> dict[str, np.ndarray]:
+    if isinstance(x, list | tuple | pd.Series) or (isinstance(x, np.ndarray) and not x.dtype.names):
+        x = {str(getattr(x, "name", None) or "x"): x}
+    table, columns = Table(x), {}
+    for name in table:
+        try:
+            if table[name].text is None and table[name].values.size:
+                columns[name] = np.atleast_1d(table[name].values)
+        except DataError:
+            continue
+    if not columns:
+        raise DataError("there are no numbers to summarise")
+    return columns
+
+
+def _selected(axes: Mapping[str, Axes], depth: int, pars: str | Iterable[str] | None) -> Iterator[tuple[str, Any]]:
+    """Each name to show, and which of its elements. A name in `pars` is shown whatever its depth."""
+    depth = whole(depth, "depth", 1, 3)
+    if pars is None:
+        yield from ((name, slice(None)) for name, own in axes.items() if len(own) < depth or depth == 3)
+        return
+    for wanted in map(str, pars if isinstance(pars, Iterable) and not isinstance(pars, str) else [pars]):
+        name = wanted if wanted in axes else wanted.partition("[")[0]
+        elements = element_names(name, axes[name]) if name in axes else list(axes)
+        if wanted not in axes and wanted not in elements:
+            raise BayesError(f"there is no '{wanted}' to summarise", hint=suggest(wanted, elements, f"there are {listing(elements, 12)}"))
+        yield name, slice(None) if wanted in axes else [elements.index(wanted)]
+
+
+def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str] | None = None) -> pd.DataFrame:
+    """The mean, sd and percentile interval of each element of a fit, of draws, or of a table's columns.
+
+    `depth` 1 shows scalars, 2 adds vectors, and 3 shows everything.
+    """
+    tail = (1 - probability(prob)) / 2
+    columns = ["mean", "sd", *(f"{round(100 * share, 8):g}%" for share in (tail, 1 - tail))]
+    if isinstance(x, Fit):
+        axes = {name: value.axes for name, value in x.program.outputs.items()}
+        columns += {"nuts": ["rhat", "ess_bulk", "ess_tail"], "importance": ["ess_bulk"]}.get(x.method, [])
+        summarise = _FitRows(x, tail)
+    else:
+        arrays = x if isinstance(x, Draws) else _numeric_columns(x)
+        axes = x.axes if isinstance(x, Draws) else {name: Draws({name: values}).axes[name] for name, values in arrays.items()}
+        columns.append("histogram")
+
+        def summarise(name: str, chosen: Any) -> list[Any]:  # type: ignore[misc]
+            values = arrays[name].reshape(len(arrays[name]), -1)[:, chosen]
+            return [[*_moments(kept := column[~np.isnan(column)], tail), _histogram(kept)] for column in values.T.astype(float)]
+
+    index, rows = [], []
+    for name, chosen in _selected(axes, depth, pars):
+        index += np.array(element_names(name, axes[name]), dtype=object)[chosen].tolist()
+        rows += list(summarise(name, chosen))
+    return pd.DataFrame(rows, index, columns)
+
+
+def _moments(values: np.ndarray, tail: float) -> list[Any]:
+    if not len(values):
+        return [math.nan] * 4
+    with np.errstate(all="ignore"):
+        spread = values.std(0, ddof=1) if len(values) > 1 else values[0] * math.nan
+        return [values.mean(0), spread, *np.quantile(values, [tail, 1 - tail], axis=0)]
+
+
+def weighted_quantiles(values: np.ndarray, weights: np.ndarray, shares: Iterable[float]) -> np.ndarray:
+    """The smallest values whose cumulative weights reach the shares."""
+    order = np.argsort(values)
+    places = np.searchsorted(weights[order].cumsum(), np.array(list(shares)) - 1e-12)
+    return np.asarray(values[order][np.minimum(places, len(values) - 1)])
+
+
+class _FitRows:
+    def __init__(self, fit: Fit, tail: float) -> None:
+        self.fit, self.tail, self._draws = fit, tail, None
+        sizes = [value.node.size for value in fit.program.parameters.values()]
+        self._places = dict(zip(fit.program.parameters, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True))
+
+    def __call__(self, name: str, chosen: Any) -> Any:
+        posterior, tail = self.fit.posterior, self.tail
+        if isinstance(posterior, Sample):
+            chains = posterior.by_chain([name])[..., chosen]
+            if self.fit.method == "nuts":
+                extra = [statistic(chains, kind) for kind in ("rhat", "bulk", "tail")]
+            else:
+                extra = [np.full(chains.shape[2], posterior.settings["ess"])]
+            return np.transpose([*_moments(chains.reshape(-1, chains.shape[2]), tail), *extra])
+        if name not in self._places:
+            self._draws = self._draws or to_draws(self.fit)
+            values = self._draws[name]
+            return np.transpose(_moments(values.reshape(len(values), -1)[:, chosen], tail))
+        places = self._places[name][chosen]
+        if isinstance(posterior, Gaussian):
+            mean, sd = posterior.mode[places], np.linalg.norm(posterior.factor[places], axis=1)
+            reach = statistics.NormalDist().inv_cdf(1 - tail) * sd
+            return np.transpose([mean, sd, mean - reach, mean + reach])
+        rows = []
+        for values, weights in ((posterior.axes[k], posterior.marginal(k)) for k in places):
+            mean = values @ weights
+            rows.append([mean, math.sqrt(np.square(values - mean) @ weights), *weighted_quantiles(values, weights, (tail, 1 - tail))])
+        return rows
+
+
+def _histogram(values: np.ndarray) -> str:
+    values = values[np.isfinite(values)]
+    if not len(values):
+        return ""
+    try:
+        bars = _BARS.encode(getattr(sys.stdout, "encoding", None) or "utf-8") and _BARS
+    except (UnicodeEncodeError, LookupError):
+        bars = _PLAIN_BARS
+    span = np.ptp(values)
+    if span < 12 and not np.any(values % 1):
+        counts = np.bincount((values - values.min()).astype(int))
+    else:
+        counts = np.bincount(np.minimum(12 * (values - values.min()) / (span or 1), 11).astype(int))
+    return "".join(bars[level] for level in np.ceil((len(bars) - 1) * counts / counts.max() - 0.25).astype(int))
+
+
+def rounded(table: pd.DataFrame) -> pd.DataFrame:
+    """A summary as text, with each row's decimals matched to its sd."""
+
+    def cell(value: Any, column: str, sd: float) -> str:
+        if isinstance(value, str) or math.isnan(value):
+            return value if isinstance(value, str) else ""
+        if column in ("rhat", "ess_bulk", "ess_tail"):
+            return f"{value:.2f}" if column == "rhat" else f"{value:.0f}"
+        decimals = max(2, 2 - math.floor(math.log10(sd))) if 1e-13 * abs(value) < sd < math.inf else 2
+        return f"{value:.{decimals}f}" if decimals <= 8 and abs(value) < 1e10 else f"{value:.4g}"
+
+    rows = [[cell(value, str(column), row["sd"]) for column, value in row.items()] for _, row in table.iterrows()]
+    return pd.DataFrame(rows, table.index, table.columns)
+
+
+def density_curve(values: np.ndarray, points: int = 512) -> tuple[np.ndarray, np.ndarray]:
+    """A Gaussian kernel density of draws, reflected at their ends so that it stays inside a bounded range."""
+    low, first, third, high = np.quantile(values, [0.001, 0.25, 0.75, 0.999])
+    reach = 8 * (third - first) or np.inf
+    low, high = max(values.min(), min(low, first - reach), first - 3 * reach), min(values.max(), max(high, third + reach), third + 3 * reach)
+    counts, edges = np.histogram(values, points, (low, high))
+    step = edges[1] - edges[0]
+    width = 0.9 * (min(values.std(), (third - first) / 1.34) or values.std()) * len(values) ** -0.2 / step
+    radius = int(min(4 * width + 1, points))
+    kernel = np.exp(-0.5 * (np.arange(-radius, radius + 1) / max(width, 0.3)) ** 2)
+    smooth = np.convolve(np.pad(counts, radius, mode="symmetric"), kernel / kernel.sum(), "valid")
+    return edges[:-1] + step / 2, smooth / (len(values) * step)
+
+
+def _mode(values: np.ndarray) -> float:
+    distinct, counts = np.unique(values, return_counts=True)
+    if len(distinct) == 1 or (len(distinct) < len(values) / 10 and not np.any(distinct % 1)):
+        return float(distinct[counts.argmax()])
+    grid, density = density_curve(values)
+    return float(grid[density.argmax()])
+
+
+def point_estimates(x: Any) -> pd.DataFrame:
+    """The mean, median and mode of each element. A mode is that of the element's own marginal distribution."""
+    rows: dict[str, Any] = {}
+    posterior = x.posterior if isinstance(x, Fit) else None
+    for place, name in enumerate(x.program.parameter_elements() if isinstance(posterior, Gaussian | Lattice) else ()):
+        if isinstance(posterior, Lattice):
+            values, weights = posterior.axes[place], posterior.marginal(place)
+            rows[name] = values @ weights, weighted_quantiles(values, weights, [0.5])[0], values[weights.argmax()]
+        elif isinstance(posterior, Gaussian):
+            rows[name] = [posterior.mode[place]] * 3
+    if not rows or x.program.reported:
+        for name, column in to_draws(x).to_frame().items():
+            values = column.to_numpy(float)[np.isfinite(column.to_numpy(float))]
+            rows.setdefault(str(name), (values.mean(), np.median(values), _mode(values)) if len(values) else [math.nan] * 3)
+    return pd.DataFrame(list(rows.values()), list(rows), ["mean", "median", "mode"])
+
+
+def prob(x: Any, event: str, *, seed: Seed = 0) -> Any:
+    """The probability of an event such as "p > 0.5 & p < 0.8". An event about a vector gives one for each element."""
+
+    def happens(draws: Draws) -> np.ndarray:
+        values = draws.eval(event)
+        if not np.isin(values, (0, 1)).all():
+            undefined = np.isnan(values).any()
+            raise BayesError(f"'{event}' is {'undefined in some draws' if undefined else 'not true or false'}", hint="write a comparison, such as b > 0")
+        return values
+
+    if isinstance(x, Fit) and isinstance(lattice := x.posterior, Lattice):
+        weights = lattice.weights.ravel()
+        cells = np.flatnonzero(weights)
+        chunks = np.array_split(cells, -(-len(cells) // 50_000))
+        result = sum(np.tensordot(weights[chunk], happens(as_draws(x.program, lattice.at(x.program, chunk))), 1) for chunk in chunks)
+    else:
+        result = happens(to_draws(x, seed=seed)).mean(0)
+    return np.minimum(result, 1) if np.ndim(result) else min(float(result), 1.0)
+
+
+def named_fits(function: str, fits: tuple[Any, ...], named: Mapping[str, Any]) -> dict[str, Fit]:
+    if len(fits) == 1 and isinstance(fits[0], Mapping):
+        fits, named = (), {**fits[0], **named}
+    found = {f"fit{place}": fit for place, fit in enumerate(fits, 1)} | dict(named)
+    if not found:
+        raise BayesError(f"{function} needs fits", hint=f"write {function}(simple=m1, full=m2)")
+    return {name: require_fit(fit, function) for name, fit in found.items()}
+
+
+def coeftab(*fits: Any, **named: Fit) -> pd.DataFrame:
+    """The estimates of several fits side by side, with NaN where a fit lacks the parameter."""
+    return pd.concat({name: fit.coef for name, fit in named_fits("coeftab", fits, named).items()}, axis=1, sort=False)
