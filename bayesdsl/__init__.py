@@ -6,7 +6,14 @@ Names are imported when first used, so that `import bayesdsl` and a syntax error
 import importlib
 from typing import Any
 
+_UNIVARIATE = """
+    norm halfnorm lnorm unif triangle exp gamma gamma2 chisq invgamma beta beta2 student t cauchy halfcauchy logis
+    laplace weibull pareto binom bern pois geom nbinom gampois betabinom zipois zibinom ordlogit categorical
+"""
 _MODULES = {
+    "distributions.r_functions": " ".join(kind + name for name in _UNIVARIATE.split() for kind in "dpqr"),
+    "distributions.r_multivariate": "ddirichlet dlkjcorr dmvnorm2 rdirichlet rlkjcorr rmvnorm2",
+    "distributions.rescaling": "inv_logit logit normalize standardize",
     "errors": "BayesError BayesWarning DataError FitError ModelError ParseError",
     "model": "Model load",
     "data.files": "read_data",
@@ -16,7 +23,8 @@ _MODULES = {
     "fitting.gridded": "grid",
     "fitting.quadratic": "quap",
     "fitting.sampled": "ulam",
-    "fitting.refitting": "Calibration calibrate kfold",
+    "fitting.calibration": "Calibration calibrate",
+    "fitting.cross_validation": "kfold",
     "posterior.fit": "Fit",
     "posterior.draws": "Draws",
     "posterior.predict": "extract_prior extract_samples link sim",

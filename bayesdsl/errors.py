@@ -6,7 +6,9 @@ import difflib
 import os
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -105,8 +107,24 @@ class BayesWarning(_Report, UserWarning):
     """The root of every warning that bayesdsl gives."""
 
 
+_held: ContextVar[list[BayesWarning] | None] = ContextVar("held_warnings", default=None)
+
+
+@contextmanager
+def holding_warnings() -> Iterator[list[BayesWarning]]:
+    """Collects our warnings in place of giving them. Unlike `warnings.catch_warnings`, it affects only this thread."""
+    token = _held.set(held := [])
+    try:
+        yield held
+    finally:
+        _held.reset(token)
+
+
 def warn(warning: BayesWarning) -> None:
-    """Give the warning at the user's own call."""
+    """Gives the warning at the user's own call."""
+    if (held := _held.get()) is not None:
+        held.append(warning)
+        return
     package, frame = os.path.dirname(__file__) + os.sep, sys._getframe()
     while frame.f_back and frame.f_code.co_filename.startswith(package):
         frame = frame.f_back

@@ -189,8 +189,9 @@ class GroupScope(ModelScope):
         column_value(name, column).check()
         found: dict[str, object] = {}
         for table in reversed(self.tables()):
-            if self.index in table and name.text in table:
-                found |= self._by_label(name, table[self.index], table[name.text])
+            index = table.get(self.index, fitted[self.index])
+            if name.text in table and table[name.text].values.shape in ((), index.values.shape):
+                found |= self._by_label(name, index, table[name.text])
         labels = [_label_key(label) for label in self.axis.names()]
         if absent := [label for label in labels if label not in found]:
             raise ModelError(f"'{name.text}' is not known where '{self.index}' is '{absent[0]}'", name.span, "add it to the data")

@@ -220,6 +220,11 @@ def call(scope: Scope, node: Call) -> Value:
     if name in DISTRIBUTIONS or name == "custom":
         hint = f"put it alone after '~', or write {name}_lpdf(y | ...) for its log density"
         raise ModelError(f"'{name}' is a distribution, not a function", node.function.span, hint)
+    raise unknown_function(node)
+
+
+def unknown_function(node: Call) -> ModelError:
+    name = node.function.text
     known = [*FUNCTIONS, *(f"{name}{suffix}" for name in DISTRIBUTIONS for suffix in ("", "_lpdf", "_lpmf"))]
     hint = suggest(name, known, f"to multiply, write {name}*( ); to index, write {name}[ ]")
-    raise ModelError(f"there is no function named '{name}'", node.function.span, hint)
+    return ModelError(f"there is no function named '{name}'", node.function.span, hint)

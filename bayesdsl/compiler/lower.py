@@ -167,10 +167,10 @@ def unconstrain(lowered: Lowered, draws: Mapping[str, np.ndarray], count: int) -
     return Plan([arrays.concat(parts)]).over_draws(draws, count)[0]
 
 
-def natural_log_density(program: Program, priors: bool = True, likelihood: bool = True) -> Node:
+def natural_log_density(program: Program, weights: Mapping[int, np.ndarray] | None = None) -> Node:
     """The log density of the variables themselves, with no Jacobian. It is minus infinity outside their ranges."""
     total = Total(64 if switches.enabled("merge_rows") else math.inf)
-    for variable in program.variables if priors else ():
+    for variable in program.variables:
         total.add(variable.distribution.log_density(variable.node), variable.batch_shape)
         node, size = variable.node, variable.node.shape[-1] if variable.axes else 0
         if variable.after:
@@ -178,7 +178,6 @@ def natural_log_density(program: Program, priors: bool = True, likelihood: bool 
         if variable.structure == "ordered" and size > 1:
             rising = arrays.part(node, 0, size - 1) < arrays.part(node, 1, size)
             total.add(maths.where(rising, 0, -math.inf), rising.shape)
-    for term in program.terms:
-        if likelihood if term.outcome else priors:
-            total.add(term.density(), term.shape)
+    for place, term in enumerate(program.terms):
+        total.add(term.density(), term.shape, (weights or {}).get(place))
     return total.node()

@@ -35,6 +35,14 @@ class Simulated:
     value: Value
     # Its expectation given the parameters, where that has a formula; otherwise the simulated value.
     expected: Node
+    # The rows that its lines cover, if they have conditions.
+    rows: np.ndarray | None = None
+
+    @property
+    def average(self) -> Node:
+        """The expectation, averaged over rows."""
+        node = self.expected if self.rows is None else arrays.take(self.expected, self.rows)
+        return arrays.sum_over(node, 0) / node.shape[0] if node.shape else node
 
 
 Undo = Callable[[Node], Node]
@@ -126,7 +134,7 @@ def simulate_outcome(scope: Prediction, name: str, lines: Sequence[Line]) -> Sim
         arrays.take(arrays.concat([*nodes, gap], 0), source)
         for nodes in zip(*((piece.value.node, piece.expected) for piece, _ in pieces), strict=True)
     )
-    return Simulated(Value(value, axes, lines[0].span), expected)
+    return Simulated(Value(value, axes, lines[0].span), expected, covered)
 
 
 def _simulate_line(scope: Prediction, name: str, line: Line) -> tuple[Simulated, np.ndarray | None]:

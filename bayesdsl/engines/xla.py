@@ -76,4 +76,4 @@ def prepare(build: Callable[[bool], Callable[..., Any]], arguments: Sequence[Any
     return tuned
 
 
-_OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False}
+_OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_experimental_ynn_fusion_type": ""}

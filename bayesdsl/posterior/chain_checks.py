@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesdsl.engines.convergence import energy_fraction, rough_efficiency, statistic
-from bayesdsl.errors import BayesWarning, Span, counted, listing
+from bayesdsl.errors import BayesWarning, counted, listing
 from bayesdsl.posterior.representations import Sample
 
 if TYPE_CHECKING:
@@ -62,10 +62,6 @@ def sampler_summary(sample: Sample) -> dict[str, Any]:
     return summary
 
 
-def span_of(fit: Fit, element: str) -> Span:
-    return fit.program.parameters[element if element in fit.program.parameters else element.partition("[")[0]].span
-
-
 def _most_related(fit: Fit, sample: Sample, signal: np.ndarray) -> list[str]:
     """The elements whose ranks go most closely with a statistic of each draw."""
     draws = sample.by_chain(fit.program.parameters).reshape(sample.size, -1)
@@ -84,7 +80,7 @@ def chain_warnings(fit: Fit) -> list[BayesWarning]:
     statistics, found = sample.statistics, []
 
     def add(problem: str, names: list[str], hint: str) -> None:
-        found.append(BayesWarning(problem.replace("{}", listing(names)), span_of(fit, names[0]), hint))
+        found.append(BayesWarning(problem.replace("{}", listing(names)), fit.span_of(names[0]), hint))
 
     if divergences := int(statistics["diverging"].sum()):
         delta = sample.settings["adapt_delta"]

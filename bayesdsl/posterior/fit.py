@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesdsl.arguments import check_answer_size
 from bayesdsl.compiler.program import Program
-from bayesdsl.errors import BayesError, BayesWarning, counted
+from bayesdsl.errors import BayesError, BayesWarning, Span, counted
 from bayesdsl.model import Model
 from bayesdsl.posterior.representations import Lattice, Posterior, Sample, unflatten
 
@@ -81,6 +81,11 @@ class Fit:
 
         return sampler_summary(self.posterior) if isinstance(self.posterior, Sample) else {}
 
+    def span_of(self, element: str) -> Span:
+        """Where in the model an element's parameter has its prior."""
+        outputs = self.program.outputs
+        return outputs[element if element in outputs else element.partition("[")[0]].span
+
     def draws(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         check_answer_size(count, sum(value.node.size for value in self.program.outputs.values()), "with n=")
         return self.posterior.draw(self.program, count, rng)
@@ -107,15 +112,21 @@ class Fit:
 
         return from_bytes, (to_bytes(self),)
 
-    def _notes(self) -> tuple[str, pd.DataFrame, list[str]]:
-        from bayesdsl.posterior.summaries import precis
-
+    @property
+    def heading(self) -> str:
+        """The method, its size, and why it was chosen."""
         heading, posterior = _TITLES[self.method], self.posterior
         if isinstance(posterior, Sample):
             each = counted(posterior.size // posterior.chains, "draw")
             heading += f", {counted(posterior.chains, 'chain')} of {each}" if self.method == "nuts" else f", {each}"
         elif isinstance(posterior, Lattice):
             heading += f", {counted(posterior.weights.size, 'point')}"
+        return f"{heading} ({self.reason})" if self.reason else heading
+
+    def _summary(self) -> tuple[pd.DataFrame, list[str]]:
+        """The table to show, as text, and notes on it."""
+        from bayesdsl.posterior.summaries import precis, rounded
+
         sizes = {name: value.node.size for name, value in self.program.outputs.items()}
         shown, room = [], _SHOWN_ELEMENTS
         for name in sorted(sizes, key=sizes.__getitem__):
@@ -124,22 +135,17 @@ class Fit:
         hidden = [name for name in sizes if name not in shown]
         notes = [f"Not shown: {', '.join(hidden)}. See precis(fit, depth=3)."] * bool(hidden)
         notes += [f"Warning: {warning.message}" for warning in self.warnings]
-        table = precis(self, depth=3, pars=[name for name in sizes if name in shown])
-        return f"{heading} ({self.reason})" if self.reason else heading, table, notes
+        return rounded(precis(self, pars=[name for name in sizes if name in shown])), notes
 
     def __repr__(self) -> str:
-        from bayesdsl.posterior.summaries import rounded
-
-        heading, table, notes = self._notes()
-        return "\n".join([heading, *([rounded(table).to_string()] if len(table) else []), *notes])
+        table, notes = self._summary()
+        return "\n".join([self.heading, *([table.to_string()] if len(table) else []), *notes])
 
     def _repr_html_(self) -> str:
-        from bayesdsl.posterior.summaries import rounded
-
-        heading, table, notes = self._notes()
-        lines = "".join(f"<p>{html.escape(note)}</p>" for note in notes)
+        table, notes = self._summary()
+        heading, *notes = (f"<p>{html.escape(text)}</p>" for text in (self.heading, *notes))
         # These classes stop Jupyter from typesetting a label that has dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(heading)}</p>{rounded(table).to_html(escape=True)}{lines}</div>'
+        return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table.to_html(escape=True)}{"".join(notes)}</div>'
 
 
 class _NoTable(BayesError, AttributeError):

@@ -11,10 +11,10 @@ from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.posterior.draws import Draws
 
 
-def read_post(program: Program, post: Any) -> tuple[dict[str, np.ndarray], int | None]:
+def read_post(program: Program, post: Any, what: str = "post") -> tuple[dict[str, np.ndarray], int | None]:
     """Arrays with the draws first, and their number; None if every name has a single value."""
     if not hasattr(post, "keys"):
-        raise BayesError(f"post must be draws or a dict of values, not a {type(post).__name__}")
+        raise BayesError(f"{what} must be draws or a dict of values, not a {type(post).__name__}")
     given, arrays, used = {str(name): post[name] for name in post.keys()}, {}, set()  # noqa: SIM118
     for name, value in program.parameters.items():
         elements = element_names(name, value.axes) if name not in given or isinstance(given[name], Mapping) else []
@@ -25,7 +25,7 @@ def read_post(program: Program, post: Any) -> tuple[dict[str, np.ndarray], int |
             arrays[name] = _with_draws_first(name, given[name], value)
         elif any(element in given for element in elements):
             if absent := [element for element in elements if element not in given]:
-                raise BayesError(f"post has no values for {listing(absent)}")
+                raise BayesError(f"{what} has no values for {listing(absent)}")
             columns = np.broadcast_arrays(*(np.atleast_1d(_numbers(element, given[element])) for element in elements))
             arrays[name] = np.stack(columns, 1).reshape(-1, *value.node.shape)
         used |= {name, *elements}
@@ -33,10 +33,10 @@ def read_post(program: Program, post: Any) -> tuple[dict[str, np.ndarray], int |
     unknown = [name for name in given if name not in used and name.partition("[")[0] not in program.definitions]
     if unknown and not isinstance(post, Draws) and not hasattr(post, "columns"):
         hint = suggest(unknown[0], used, f"the parameters are {listing(program.parameters)}")
-        raise BayesError(f"post has '{unknown[0]}', which is not a parameter", hint=hint)
+        raise BayesError(f"{what} has '{unknown[0]}', which is not a parameter", hint=hint)
     sizes = {len(x) for x in arrays.values()} - {1}
     if len(sizes) > 1 or 0 in sizes:
-        raise BayesError("every name in post must have the same number of draws, or a single value")
+        raise BayesError(f"every name in {what} must have the same number of draws, or a single value")
     return arrays, sizes.pop() if sizes else 1 if isinstance(post, Draws) else None
 
 
@@ -44,16 +44,16 @@ def _check_labels(post: Any, name: str, value: Value) -> None:
     theirs = post.axes[name] if isinstance(post, Draws) else ()
     for own, other in zip(value.axes, theirs, strict=False):
         if other.labels and list(map(str, other.names())) != list(map(str, own.names())):
-            raise BayesError(f"in post, '{name}' has the labels {listing(other.names())}, but here it has {listing(own.names())}")
+            raise BayesError(f"the given '{name}' has the labels {listing(other.names())}, but here it has {listing(own.names())}")
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:
     try:
         array = np.asarray(values, dtype=float)
     except (TypeError, ValueError):
-        raise BayesError(f"in post, '{name}' must hold numbers") from None
+        raise BayesError(f"the given '{name}' must hold numbers") from None
     if np.isnan(array).any():
-        raise BayesError(f"in post, '{name}' has missing values")
+        raise BayesError(f"the given '{name}' has missing values")
     return array
 
 
@@ -62,6 +62,6 @@ def _with_draws_first(name: str, values: Any, value: Value) -> np.ndarray:
     if array.shape in ((), shape):
         return np.broadcast_to(array, (1, *shape))
     if array.shape[1:] != shape:
-        problem = f"in post, '{name}' has the shape {array.shape}, but the parameter has {value.describe()}"
+        problem = f"the given '{name}' has the shape {array.shape}, but the parameter has {value.describe()}"
         raise BayesError(problem, hint="give one value for it, or an array with the draws first")
     return array

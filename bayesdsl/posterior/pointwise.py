@@ -66,12 +66,16 @@ class Observations:
             if not term.shape:
                 yield self.rows, evaluate([term.pointwise()], draws, count)[0][:, None]
                 continue
-            own = np.flatnonzero(_scored_rows(term))
+            own = np.flatnonzero(np.isin(np.arange(term.length) if term.rows is None else term.rows, self.rows))
             step = max(1, _BLOCK_ELEMENTS // (count * math.prod(term.shape[1:])))
             for start in range(0, len(own), step):
                 part = select_term_rows(term, own[start : start + step])
                 assert part.rows is not None
                 yield part.rows, evaluate([part.pointwise()], draws, count)[0].reshape(count, len(part.rows), -1).sum(2)
+
+    def among(self, rows: Array) -> Observations:
+        kept = np.isin(self.rows, rows)
+        return Observations(self.name, self.terms, self.rows[kept], self.values[kept])
 
     def matrix(self, draws: Mapping[str, Array], count: int) -> Array:
         result = np.empty((count, len(self.rows)))

@@ -72,7 +72,7 @@ def _whole_numbers(variables: Iterable[Any], arrays: dict[str, np.ndarray]) -> d
     return {name: _as_counts(values) if name in discrete else values for name, values in arrays.items()}
 
 
-class _Job:
+class Job:
     """What `link` and `sim` share: the scope for the rows asked for, and the parameter draws to use."""
 
     def __init__(
@@ -142,7 +142,7 @@ def link(
     vars: str | Iterable[str] | None = None, new_groups: str = "error", seed: Seed = None, constraints: Any = None,
 ) -> Draws:  # fmt: skip
     """Draws of the model's definitions, such as `mu`, for the fitted rows or for new ones."""
-    job = _Job(fit, data, post, n, seed, new_groups, constraints)
+    job = Job(fit, data, post, n, seed, new_groups, constraints)
     program, outline = job.program, job.program.scope.outline
 
     def find(name: str) -> Value:
@@ -177,7 +177,7 @@ def sim(
     An outcome that is in `data` is held fixed for those that depend on it; one left out is simulated first.
     With a model in place of a fit, `post` holds the parameter values to simulate from.
     """
-    job = _Job(fit, data, post, n, seed, new_groups, constraints)
+    job = Job(fit, data, post, n, seed, new_groups, constraints)
     scope, outline = job.scope, job.program.scope.outline
     drawn = [name for name in outline.parameters if job.post is not None and job.fit is None and name not in job.post]
 

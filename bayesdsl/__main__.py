@@ -1,0 +1,5 @@
+import sys
+
+from bayesdsl.cli import main
+
+sys.exit(main())

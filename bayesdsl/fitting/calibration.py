@@ -1,0 +1,130 @@
+"""calibrate: simulation-based calibration (Talts, Betancourt, Simpson, Vehtari and Gelman 2018)."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdsl import switches
+from bayesdsl.arguments import Seed, generator, whole
+from bayesdsl.compiler.prediction import Prediction, Request
+from bayesdsl.compiler.program import Program
+from bayesdsl.compiler.simulate import Simulation
+from bayesdsl.compiler.values import element_names
+from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing, warn
+from bayesdsl.fitting.automatic import fit
+from bayesdsl.fitting.prepare import read_problem
+from bayesdsl.fitting.refitting import Recipe, run_all
+from bayesdsl.model import ModelLike
+from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.predict import prior_draws
+from bayesdsl.posterior.representations import flatten
+
+_DRAWS = 99
+_BINS = 10
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Calibration:
+    """Where each true value fell among its posterior's draws. If the fitter is right, the ranks are uniform."""
+
+    # Simulations by elements: how many of the draws lay below the true value.
+    ranks: pd.DataFrame
+    draws: int
+    # The simulations in which the fitter gave no answer, and in which it warned.
+    failed: int
+    warned: int
+
+    @property
+    def coverage(self) -> pd.DataFrame:
+        """How often the central 50% and 90% intervals held the truth, and a chi-squared test of uniform ranks."""
+        from scipy.special import chdtrc
+
+        shares = (self.ranks + 0.5) / (self.draws + 1)
+        counts = np.array([np.bincount((_BINS * shares[name]).astype(int), minlength=_BINS) for name in shares])
+        even = len(shares) / _BINS
+        table = pd.DataFrame({f"{width:.0%}": ((shares - 0.5).abs() < width / 2).mean() for width in (0.5, 0.9)})
+        return table.assign(p_uniform=chdtrc(_BINS - 1, (np.square(counts - even) / even).sum(1)))
+
+    def plot(self) -> Any:
+        from bayesdsl.plots.calibration import plot_calibration
+
+        return plot_calibration(self)
+
+    def __repr__(self) -> str:
+        table = self.coverage
+        off = table.index[table["p_uniform"] < 0.01 / len(table)]
+        verdict = f"The ranks of {listing(off)} are not uniform." if len(off) else "The ranks look uniform."
+        heading = f"Calibration on {len(self.ranks):,} simulations ({self.failed:,} more failed; {self.warned:,} warned)"
+        return f"{heading}\n{table.round(3)}\n{verdict}"
+
+
+def calibrate(
+    model: ModelLike, data: Any = None, fitter: Callable[..., Fit] = fit, n: int = 200, executor: Executor | None = None,
+    *, seed: Seed = None, constraints: Any = None,
+) -> Calibration:  # fmt: skip
+    """Draws parameters from the prior and outcomes from them, refits `n` times, and ranks the true values.
+
+    `data` gives the predictors and the number of rows; the values of any outcome in it are not used.
+    """
+    if not callable(fitter):
+        raise BayesError(f"fitter must be a function such as fit, quap or ulam, not {fitter!r}")
+    problem, rng = read_problem(model, data, constraints=constraints, fitting=False), generator(seed)
+    recipe = Recipe.of(problem)
+    results = run_all(_rank_once, [(recipe, fitter, int(rng.integers(2**63))) for _ in range(whole(n, "n"))], executor)
+    ranks, errors = [r[0] for r in results if isinstance(r, tuple)], [r for r in results if isinstance(r, FitError)]
+    if not ranks:
+        raise errors[0]
+    if errors:
+        warn(BayesWarning(f"{len(errors):,} of the {len(results):,} fits failed and are left out, which may bias the ranks; in the first, {errors[0].problem}", errors[0].span))
+    names = [element for name in _ranked(problem.program) for element in element_names(name, problem.program.parameters[name].axes)]
+    # An element that never varies, such as the diagonal of a correlation matrix, has no rank.
+    table = pd.DataFrame(ranks, columns=names).dropna(axis=1).astype(int)
+    return Calibration(table, _DRAWS, len(errors), sum(r[1] for r in results if isinstance(r, tuple)))
+
+
+def _absent_outcomes(program: Program) -> list[str]:
+    """With no outcome in the data, they are the names that nothing else uses."""
+    outline = program.scope.outline
+    return [] if program.likelihood else [name for name in outline.parameters if name not in outline.used]
+
+
+def _ranked(program: Program) -> list[str]:
+    return [name for name in program.parameters if name not in (*_absent_outcomes(program), *program.scope.imputed)]
+
+
+def _fake_outcomes(program: Program, truth: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
+    outcomes = list(Prediction(program, Request(program.parameters)).outcomes)
+    if hidden := [name for name in outcomes if name not in program.scope.table]:
+        raise BayesError(f"'{hidden[0]}' is computed from the data, so fake data cannot be made for it", hint="make it a column")
+    scope = Prediction.settled(program, Request(program.parameters, redrawn=outcomes))
+    values = Simulation([scope.simulated(name).value.node for name in outcomes], scope.variables).run(truth, 1, rng)
+    return {name: x[0] for name, x in zip(outcomes, values, strict=True)} | {name: truth[name][0] for name in _absent_outcomes(program)}
+
+
+def _rank_once(recipe: Recipe, fitter: Callable[..., Fit], seed: int) -> tuple[np.ndarray, bool] | FitError:
+    program, rng = recipe.problem().program, np.random.default_rng(seed)
+    options: dict[str, Any] = {"seed": rng} if "seed" in inspect.signature(fitter).parameters else {}
+    if recipe.settings.constraints:
+        options["constraints"] = recipe.settings.constraints
+    # Fake data may lack the top category, so a start keeps the number of cutpoints.
+    if start := {v.key: np.linspace(-1, 1, v.node.size) for v in program.variables if v.structure == "ordered" and v.node.ndim == 1 and all(end is None for end in v.distribution.range())}:
+        options["start"] = start
+    # How rows merge depends on the outcomes, and would call for new compilations.
+    with holding_warnings() as held, switches.disabled("merge_rows"):
+        truth = prior_draws(program, 1, rng)
+        try:
+            result = fitter(recipe.model, recipe.columns | _fake_outcomes(program, truth, rng), **options)
+            draws = flatten(result.draws(_DRAWS, rng), _ranked(program))
+        except FitError as error:
+            return error
+    true = flatten(truth, _ranked(program))
+    # Ties, as on a grid, are broken at random.
+    ranks = (draws < true).sum(0) + rng.integers((draws == true).sum(0) + 1)
+    return np.where(np.ptp(np.vstack([draws, true]), 0) > 1e-14 * np.abs(true[0]), ranks, np.nan), bool(held)

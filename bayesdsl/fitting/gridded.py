@@ -1,0 +1,168 @@
+"""grid: the posterior at every point of a grid."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesdsl import limits, switches
+from bayesdsl.arguments import one_of, whole
+from bayesdsl.compiler.lower import natural_log_density
+from bayesdsl.compiler.program import Program
+from bayesdsl.compiler.simulate import Simulation
+from bayesdsl.engines.lattice import LogDensity, Side, fit_box, marginal, weigh
+from bayesdsl.engines.modes import covariance_factor
+from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, warn
+from bayesdsl.fitting.exploration import explore
+from bayesdsl.fitting.prepare import Problem, fitting_problem
+from bayesdsl.graph.plan import Plan
+from bayesdsl.model import ModelLike
+from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.representations import Lattice, flatten, unflatten
+
+_DEFAULT_POINTS = {1: 1000, 2: 200, 3: 60, 4: 30}
+_MOST_WORK = 1e11
+# The density at the edge of the user's bounds, as a share of the largest, that is refused and that is warned of.
+_REFUSED_EDGE, _WARNED_EDGE = 0.05, 0.01
+_INSTEAD = "use fit( ) instead"
+
+
+def grid(
+    model: ModelLike, data: Any = None, points: int | Mapping[str, int] | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None, *, start: Any = None, constraints: Any = None,
+) -> Fit:  # fmt: skip
+    """The posterior on a grid, with `points` along each parameter. `bounds` sets a parameter's ends by hand.
+
+    A discrete parameter takes every whole number in its range.
+    """
+    return grid_problem(fitting_problem(model, data, start, constraints, impute=False), points, bounds)
+
+
+def grid_problem(problem: Problem, points: Any = None, bounds: Any = None) -> Fit:
+    program = problem.program
+    size = sum(value.node.size for value in program.parameters.values())
+    if size > max(_DEFAULT_POINTS):
+        raise FitError(f"a grid over {size:,} parameters would need too many points; it can take {max(_DEFAULT_POINTS)}", hint=_INSTEAD)
+    for variable in program.variables:
+        if variable.structure not in (None, "ordered"):
+            raise FitError(f"'{variable.key}' is a {variable.structure}, which cannot be laid on a grid", variable.span, _INSTEAD)
+    names = program.parameter_elements()
+    given = _by_element(program, points, "points") if isinstance(points, Mapping) else dict.fromkeys(names, points)
+    counts = [_DEFAULT_POINTS[size] if given.get(name) is None else whole(given[name], "points", 2) for name in names]
+    plan = Plan([natural_log_density(program, problem.weights)])
+    sides = _ranges(program)
+    _check_size([2 if side.whole else count for side, count in zip(sides, counts, strict=True)], plan)
+
+    def log_density(rows: np.ndarray) -> np.ndarray:
+        return plan.over_draws(program.variable_draws(unflatten(rows, program)), len(rows))[0]
+
+    sides = fit_box(log_density, _first_box(problem, sides, _by_element(program, bounds, "bounds"), log_density))
+    counts = [int(side.high - side.low) + 1 if side.whole else count for side, count in zip(sides, counts, strict=True)]
+    _check_size(counts, plan)
+    axes = [side.axis(count) for side, count in zip(sides, counts, strict=True)]
+    weights = weigh(log_density, sides, axes)
+    if weights is None:
+        hint = "check that the priors allow the data, or set bounds= by hand"
+        raise FitError("the posterior is 0 at every point of the grid, or infinite at one", hint=hint)
+    fit = Fit(problem.model, program, Lattice(axes, weights), "grid")
+    for place, (name, side) in enumerate(zip(names, sides, strict=True)):
+        fit.warnings += _check_side(fit, name, side, marginal(weights, place))
+    for warning in fit.warnings:
+        warn(warning)
+    return fit
+
+
+def _by_element(program: Program, given: Any, what: str) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise BayesError(f"{what} must be a dict by parameter, such as {{'mu': (150, 160)}}")
+    elements = program.parameter_elements()
+    names = [one_of(name, f"a name in {what}", list(dict.fromkeys([*program.parameters, *elements]))) for name in given or ()]
+    return {element: given[name] for name in names for element in elements if name in (element, element.partition("[")[0])}
+
+
+def _check_size(counts: list[int], plan: Plan) -> None:
+    total = math.prod(counts)
+    if total > (most := int(min(limits.GRID_POINTS, _MOST_WORK / plan.work))):
+        problem = f"the grid would have {total:,} points, and for this model and data the limit is {most:,}"
+        raise FitError(problem, hint=f"ask for points={int(most ** (1 / len(counts)))} or fewer, which is along each parameter, or {_INSTEAD}")
+
+
+def _ranges(program: Program) -> list[Side]:
+    """Each element's range, as far as it is fixed."""
+    facts = {}
+    for variable in program.variables:
+        distribution, shape = variable.distribution, variable.node.shape
+        ends = zip(distribution.range(), (-math.inf, math.inf), strict=True)
+        floors, ceilings = (np.broadcast_to(end.value if end is not None and end.known else far, shape).ravel() for end, far in ends)
+        support = distribution.support
+        for name, floor, ceiling in zip(variable.elements(), floors, ceilings, strict=True):
+            floor, ceiling = (np.ceil(floor), np.floor(ceiling)) if support.whole else (floor, ceiling)
+            facts[name] = Side(float(floor), float(ceiling), float(floor), float(ceiling), support.whole, not support.closed)
+    return [facts[name] for name in program.parameter_elements()]
+
+
+def _first_box(problem: Problem, sides: list[Side], bounds: Mapping[str, Any], log_density: LogDensity) -> list[Side]:
+    names = problem.program.parameter_elements()
+    needed = any(name not in bounds and math.isinf(side.high - side.low) for name, side in zip(names, sides, strict=True))
+    points = _likely_points(problem, log_density) if needed or len(names) > max(1, len(bounds)) else None
+    box = []
+    for place, (name, side) in enumerate(zip(names, sides, strict=True)):
+        if name in bounds:
+            side = _given_side(name, side, bounds[name])
+        elif points is not None:
+            low, high = points[:, place].min(), points[:, place].max()
+            margin = 0.1 * (high - low) or 1
+            side = side.moved(low - margin, high + margin)
+        elif math.isinf(side.high - side.low):
+            raise FitError(f"no range was found for '{name}'", hint=f"give one, as in bounds={{'{name}': (0, 10)}}")
+        box.append(side)
+    return box
+
+
+def _given_side(name: str, side: Side, ends: Any) -> Side:
+    try:
+        low, high = map(float, ends)
+    except (TypeError, ValueError):
+        low = high = math.nan
+    if not (math.isfinite(high - low) and max(low, side.floor) < min(high, side.ceiling)):
+        raise BayesError(f"the bounds of '{name}' must be two numbers, the lower first, within its range; not {ends!r}")
+    return replace(side.moved(low, high), fixed=True)
+
+
+def _likely_points(problem: Problem, log_density: LogDensity) -> np.ndarray | None:
+    """Points round the modes, or failing that the prior's draws that fit the data best."""
+    program, rng = problem.program, np.random.default_rng(0)
+    with contextlib.suppress(BayesError), switches.disabled("reparameterise"):
+        found = explore(problem)
+        scores = 1.5 * rng.standard_normal((200, found.lowered.size))
+        near = [peak.point + scores @ covariance_factor(peak.curvature).T for peak in found.peaks]
+        if near:
+            return flatten(found.lowered.constrain(np.vstack(near)), program.parameters)
+    with contextlib.suppress(BayesError), holding_warnings():
+        nodes = [value.node for value in program.parameters.values()]
+        draws = np.hstack([x.reshape(len(x), -1) for x in Simulation(nodes, program.variables).run({}, 5000, rng)])
+        values = np.nan_to_num(log_density(draws), nan=-np.inf, neginf=-np.inf)
+        best = np.argsort(-values)[:250]
+        return draws[best[np.isfinite(values[best])]] if np.isfinite(values).any() else None
+    return None
+
+
+def _check_side(fit: Fit, name: str, side: Side, masses: np.ndarray) -> list[BayesWarning]:
+    span = fit.span_of(name)
+    shares = side.edge_shares(masses)
+    problem = f"the posterior of '{name}' has mass at the edge of the grid, at {(side.low, side.high)[shares[1] > shares[0]]:g}"
+    hint = "widen its bounds, or leave them out" if side.fixed else f"its tails may be too heavy, or improper; {_INSTEAD}"
+    if max(shares) > (_REFUSED_EDGE if side.fixed else 1e-4):
+        raise FitError(problem, span, hint)
+    coarse = not side.whole and len(masses) >= 30 and masses.max() > 0.45
+    if coarse:
+        problem = f"the grid is too coarse for '{name}': one of its {len(masses):,} values has {masses.max():.0%} of the mass"
+        hint = f"give more points or narrower bounds, or {_INSTEAD}"
+    if coarse and not side.fixed:
+        raise FitError(problem, span, hint)
+    return [BayesWarning(problem, span, hint)] if coarse or max(shares) > _WARNED_EDGE else []

@@ -1,0 +1,160 @@
+"""diagnose: what to distrust in a fit, and what to do about it."""
+
+from __future__ import annotations
+
+import contextlib
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.arguments import Seed, generator
+from bayesdsl.compiler.program import Program, Variable
+from bayesdsl.compiler.summation import Total
+from bayesdsl.compiler.values import element_names
+from bayesdsl.errors import BayesError, holding_warnings, listing
+from bayesdsl.fitting.automatic import fit_problem
+from bayesdsl.fitting.prepare import Problem
+from bayesdsl.graph.node import ordered
+from bayesdsl.graph.plan import evaluate
+from bayesdsl.posterior.criteria import influential_rows, psis_table
+from bayesdsl.posterior.fit import Fit, require_fit
+from bayesdsl.posterior.pointwise import observations, total_log_likelihood
+from bayesdsl.posterior.predict import prior_draws
+from bayesdsl.posterior.representations import Named, flatten
+from bayesdsl.posterior.summaries import precis
+
+_DRAWS = 4000
+# quap is poor if it misplaces the mean or an end of the 89% interval by this many sds.
+_POOR_APPROXIMATION = 0.3
+# The data barely inform a parameter whose posterior keeps this share of its prior's spread.
+_UNINFORMED = 0.9
+# Twice the threshold of Kallioinen, Paananen, Bürkner and Vehtari (2023), which flags priors that move nothing visibly.
+_SENSITIVE = 0.1
+_MOST_ELEMENTS = 200
+
+
+@dataclass(frozen=True)
+class Finding:
+    # "chains", "approximation", "influence", "uninformed" or "sensitivity".
+    kind: str
+    problem: str
+    advice: str
+    names: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return " ".join(f"{part[0].upper()}{part[1:]}." for part in (self.problem, self.advice) if part)
+
+
+class Diagnosis(list[Finding]):
+    """The findings, most serious first. It is empty if nothing was found."""
+
+    def __repr__(self) -> str:
+        lines = (textwrap.fill(str(x), 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False) for x in self)
+        return "\n".join(lines) or "No problems found."
+
+    __str__ = __repr__
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(repr(self))
+
+
+def diagnose(fit: Fit, *, seed: Seed = 0) -> Diagnosis:
+    """Checks the chains or the approximation, influential rows, and what the priors decide."""
+    rng, program = generator(seed), require_fit(fit, "diagnose").program
+    kind = "chains" if fit.method == "nuts" else "approximation"
+    findings = Diagnosis(Finding(kind, warning.problem, warning.hint or "") for warning in fit.warnings)
+    reference = fit
+    with holding_warnings():
+        if fit.method == "quap":
+            reference = fit_problem(Problem(fit.model, program), rng, _DRAWS)
+            findings += _approximation(fit, reference)
+        draws = reference.draws(min(_DRAWS, reference.default_draws(_DRAWS)), rng)
+        if program.likelihood and len(next(iter(draws.values()))) >= 100:
+            findings += _influence(reference, draws)
+            uninformed = list(_uninformed(program, draws, rng))
+            findings += uninformed
+            findings += _sensitivity(program, draws, [name for finding in uninformed for name in finding.names])
+    return findings
+
+
+def _approximation(fit: Fit, reference: Fit) -> Iterator[Finding]:
+    ours, theirs = (precis(each, depth=3, pars=list(fit.program.parameters)).iloc[:, :4] for each in (fit, reference))
+    errors = (ours - theirs).abs().max(axis=1) / theirs["sd"].where(ours["sd"] > 1e-12 * ours["mean"].abs())
+    poor = tuple(errors[errors > _POOR_APPROXIMATION].sort_values(ascending=False).index)
+    if poor:
+        ends = [" to ".join(f"{x:.4g}" for x in table.loc[poor[0]].iloc[2:]) for table in (ours, theirs)]
+        problem = f"the quadratic approximation is poor for {listing(poor)}: it gives '{poor[0]}' the 89% interval {ends[0]}, where sampling gives {ends[1]}"
+        yield Finding("approximation", problem, "use fit( ) in place of quap( )", poor)
+    elif reference.warnings:
+        problem = f"the quadratic approximation could not be confirmed, because in sampling {reference.warnings[0].problem}"
+        yield Finding("approximation", problem, "run fit( ), and follow its warnings")
+
+
+def _influence(fit: Fit, draws: Named) -> Iterator[Finding]:
+    for name, own in observations(fit.program).items():
+        # With a single observation, leaving it out leaves only the prior.
+        if len(own.rows) > 1 and (found := influential_rows(psis_table(fit, [own], draws))):
+            advice = "check those rows for errors, or use a likelihood with heavier tails, such as dstudent or dgampois; if each has a parameter of its own this is expected, and kfold should replace psis"
+            yield Finding("influence", f"a few rows of '{name}' are influential: {found}", advice, (name,))
+
+
+def _top_level(program: Program) -> list[Variable]:
+    """The variables with fixed priors, but for the standard scores of a non-centred model, which should stay vague."""
+    scaled = set()
+    for node in ordered(node for term in program.terms for node in term.nodes()):
+        for source in node.inputs if node.op in ("mul", "matmul") and not any(x.known for x in node.inputs) else ():
+            while source.op in ("take", "reshape", "slice"):
+                source = source.inputs[0]
+            scaled.add(source)
+    fixed = (v for v in program.variables if v.distribution.family.draw and all(x.known for x in v.distribution.nodes()))
+    return [v for v in fixed if not (v.node in scaled and v.node.size > 4 and v.distribution.family.location_scale)]
+
+
+def _elements(program: Program, names: Sequence[str]) -> list[str]:
+    return [element for name in names for element in element_names(name, program.parameters[name].axes)]
+
+
+def _uninformed(program: Program, draws: Named, rng: np.random.Generator) -> Iterator[Finding]:
+    names = list(dict.fromkeys(name for variable in _top_level(program) for name in variable.names))
+    with contextlib.suppress(BayesError):
+        both = (prior_draws(program, _DRAWS, rng), draws) if names else ()
+        prior, posterior = (np.quantile(flatten(each, names), [0.1, 0.5, 0.9], axis=0) for each in both) if both else np.zeros((2, 3, 0))
+        width = prior[2] - prior[0]
+        same = (posterior[2] - posterior[0] > _UNINFORMED * width) & (np.abs(posterior[1] - prior[1]) < 0.2 * width) & (width > 1e-12)
+        if found := tuple(element for element, alike in zip(_elements(program, names), same, strict=True) if alike):
+            problem = f"the data barely inform {listing(found)}: the posterior is nearly the prior"
+            yield Finding("uninformed", problem, "do not read the estimate as a finding; check that the prior is what you believe, or simplify the model", found)
+
+
+def _sensitivity(program: Program, draws: Named, known: Sequence[str]) -> Iterator[Finding]:
+    """By power-scaling: how far each marginal moves when the prior, or the likelihood, counts a little more or less."""
+    from arviz_stats.base import array_stats
+
+    variables, total = _top_level(program), Total()
+    for variable in variables:
+        total.add(variable.distribution.log_density(variable.node), variable.batch_shape)
+    count = len(next(iter(draws.values())))
+    log_prior = evaluate([total.node()], program.variable_draws(draws), count)[0]
+    names = sorted({name for variable in variables for name in variable.names}, key=lambda name: (draws[name].size, name))
+    if not names or not np.ptp(log_prior) > 1e-9:
+        return
+    columns = dict(list(zip(_elements(program, names), flatten(draws, names).T, strict=True))[:_MOST_ELEMENTS])
+
+    def moved(component: np.ndarray, elements: Sequence[str]) -> list[str]:
+        # Powers this near 1 give weights too even to need smoothing.
+        powers = (0.99, 1.01)
+        weights = [(w := np.exp((power - 1) * (component - component.mean())))[None] / w.sum() for power in powers]
+        with np.errstate(all="ignore"):
+            return [name for name in elements if array_stats.power_scale_sense(columns[name][None], *weights, *powers) > _SENSITIVE]
+
+    by_prior = moved(log_prior, [name for name, values in columns.items() if name not in known and np.ptp(values) > 1e-12 * abs(values[0])])
+    conflicted = tuple(moved(total_log_likelihood(program, draws), by_prior)) if by_prior else ()
+    if conflicted:
+        problem = f"the estimates of {listing(conflicted)} are sensitive to the priors, which pull against the data"
+        yield Finding("sensitivity", problem, "check the priors with extract_prior, and refit with wider ones to see what changes", conflicted)
+    if dominated := tuple(name for name in by_prior if name not in conflicted):
+        problem = f"the estimates of {listing(dominated)} are sensitive to the priors, and hardly to the data"
+        yield Finding("sensitivity", problem, "make sure that the priors say what you believe, and report them", dominated)

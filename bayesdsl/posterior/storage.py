@@ -1,0 +1,163 @@
+"""A fit as one file: a zip of JSON and plain NumPy arrays, with no pickle. docs/saving.md gives the format."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+import secrets
+import zipfile
+import zlib
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from bayesdsl import limits
+from bayesdsl.compiler.elaborate import Settings, elaborate
+from bayesdsl.compiler.program import Program
+from bayesdsl.data.columns import Column, Table
+from bayesdsl.errors import BayesError, BayesWarning, DataError, Span, holding_warnings
+from bayesdsl.model import Model
+from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.representations import Gaussian, Lattice, Posterior, Sample
+
+FORMAT, VERSION = "bayesdsl fit", 1
+_MANIFEST = "fit.json"
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, IndexError, AttributeError, RuntimeError, MemoryError)
+
+
+def _labels(program: Program) -> dict[str, list[list[Any] | None]]:
+    return {name: [axis.labels and list(axis.labels) for axis in value.axes] for name, value in program.outputs.items()}
+
+
+def _write(fit: Fit, file: IO[bytes]) -> None:
+    scope, posterior = fit.program.scope, fit.posterior
+    with zipfile.ZipFile(file, "w") as archive:
+
+        def put(array: np.ndarray) -> str:
+            name = f"arrays/{len(archive.namelist())}.npy"
+            with archive.open(name, "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(array, "<f8"), allow_pickle=False)
+            return name
+
+        def put_all(arrays: Any) -> dict[str, str]:
+            return {name: put(array) for name, array in arrays.items()}
+
+        held: dict[str, Any]
+        if isinstance(posterior, Gaussian):
+            held = {"mode": put(posterior.mode), "factor": put(posterior.factor)}
+        elif isinstance(posterior, Lattice):
+            held = {"axes": [put(axis) for axis in posterior.axes], "weights": put(posterior.weights)}
+        else:
+            held = {"draws": put_all(posterior.draws), "chains": posterior.chains, "statistics": put_all(posterior.statistics), "settings": posterior.settings}
+        manifest = {
+            "format": FORMAT, "version": VERSION, "model": fit.model.text, "method": fit.method, "reason": fit.reason,
+            "data": {
+                name: {"values": put(column.values), "text": column.text, "order": column.order, "boolean": column.boolean}
+                for name, column in scope.table.items()
+            },
+            "start": put_all(scope.settings.start), "constraints": scope.settings.constraints, "impute": scope.settings.impute,
+            "labels": _labels(fit.program), "summaries": put_all(scope.summaries()), "posterior": held,
+            "warnings": [[w.problem, w.span and [w.span.start, w.span.end], w.hint] for w in fit.warnings],
+        }  # fmt: skip
+        archive.writestr(_MANIFEST, json.dumps(manifest, indent=1))
+
+
+def save_fit(fit: Fit, path: str | os.PathLike[str]) -> None:
+    """The file appears whole or not at all, so a failure leaves an earlier one as it was."""
+    if not isinstance(path, str | os.PathLike):
+        raise BayesError(f"a fit is saved to the path of a file, not to a {type(path).__name__}")
+    target = Path(path).expanduser().resolve()
+    draft = target.parent / f".{secrets.token_hex(8)}.tmp"
+    try:
+        try:
+            with open(draft, "xb") as file:
+                if target.is_file():
+                    draft.chmod(target.stat().st_mode)
+                _write(fit, file)
+                file.flush()
+                os.fsync(file.fileno())
+            os.replace(draft, target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise DataError(f"cannot save the fit to '{path}': {error.strerror or error}") from None
+
+
+def load_fit(path: str | os.PathLike[str]) -> Fit:
+    """Reads a fit that `Fit.save` wrote. Nothing in the file is ever run."""
+    if not isinstance(path, str | os.PathLike):
+        raise BayesError(f"load_fit needs the path of a file, not a {type(path).__name__}")
+    try:
+        with open(Path(path).expanduser(), "rb") as file:
+            return _read(file, f"'{path}'")
+    except OSError as error:
+        raise DataError(f"cannot read '{path}': {error.strerror or error}") from None
+
+
+def to_bytes(fit: Fit) -> bytes:
+    _write(fit, buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def from_bytes(content: bytes) -> Fit:
+    return _read(io.BytesIO(content), "this")
+
+
+def _read(file: IO[bytes], shown: str) -> Fit:
+    foreign = DataError(f"{shown} is not a saved bayesdsl fit", hint="load_fit reads what Fit.save writes")
+    if file.read(2) != b"PK":
+        raise foreign
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > 3 * limits.ANSWER_BYTES:
+                raise DataError(f"{shown} holds more than any saved fit can")
+            manifest = json.loads(archive.read(_MANIFEST)) if _MANIFEST in archive.namelist() else None
+            if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+                raise foreign
+            if manifest["version"] > VERSION:
+                problem = f"{shown} was saved by a newer bayesdsl, in version {manifest['version']} of the format"
+                raise DataError(problem, hint=f"this one reads up to version {VERSION}; upgrade it")
+            return _rebuild(manifest, archive)
+    except _DAMAGE:
+        raise DataError(f"{shown} is damaged or truncated", hint="copy it again, or refit the model") from None
+
+
+def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Fit:
+    def get(name: str) -> np.ndarray:
+        # Reading the member whole is what checks its CRC.
+        return np.asarray(np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False), float)
+
+    def get_all(names: dict[str, str]) -> dict[str, np.ndarray]:
+        return {name: get(member) for name, member in names.items()}
+
+    columns = {
+        name: Column(get(c["values"]), *(None if c[key] is None else tuple(c[key]) for key in ("text", "order")), c["boolean"])  # type: ignore[call-arg, arg-type]
+        for name, c in manifest["data"].items()
+    }
+    model, held = Model(manifest["model"]), manifest["posterior"]
+    constraints = {name: (ends[0], ends[1]) for name, ends in manifest["constraints"].items()}
+    settings = Settings(get_all(manifest["start"]), constraints, manifest["impute"])
+    with holding_warnings():
+        program = elaborate(model.statements, Table(columns), settings, False, get_all(manifest["summaries"]))
+    size, posterior = len(program.parameter_elements()), _posterior(manifest["method"], held, get, get_all)
+    if isinstance(posterior, Sample):
+        fits = all(posterior.draws[name].shape == (posterior.size, *value.node.shape) for name, value in program.outputs.items())
+    else:
+        fits = len(posterior.mean(program)) == len(posterior.covariance(program)) == size
+    if not fits or _labels(program) != manifest["labels"]:
+        raise ValueError("the draws do not match the model")
+    fit, source = Fit(model, program, posterior, manifest["method"], manifest["reason"]), model.statements[0].span.source
+    fit.warnings = [BayesWarning(problem, span and Span(source, *span), hint) for problem, span, hint in manifest["warnings"]]
+    return fit
+
+
+def _posterior(method: str, held: dict[str, Any], get: Any, get_all: Any) -> Posterior:
+    if method == "quap":
+        return Gaussian(get(held["mode"]), get(held["factor"]))
+    if method == "grid":
+        return Lattice([get(axis) for axis in held["axes"]], get(held["weights"]))
+    if method not in ("nuts", "importance"):
+        raise ValueError("unknown method")
+    return Sample(get_all(held["draws"]), held["chains"], get_all(held["statistics"]), held["settings"])
