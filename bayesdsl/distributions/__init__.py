@@ -1,1 +1,1 @@
-"""The table of distributions, and the transforms for their supports."""
+"""The table of distributions, the transforms for their supports, and R's d, p, q and r functions."""

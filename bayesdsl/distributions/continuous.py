@@ -66,8 +66,10 @@ def _triangle(x: Node, a: Node, b: Node, c: Node) -> Node:
 
 def _triangle_tail(x: Node, upper: bool, a: Node, b: Node, c: Node) -> Node:
     rising = where(c < b, x < c, 1)
-    corner = square(where(rising, x - a, b - x)) / ((b - a) * where(rising, c - a, b - c))
-    return log(where(1 - rising if upper else rising, corner, 1 - corner))
+    to_end, side, other_side = where(rising, x - a, b - x), where(rising, c - a, b - c), where(rising, b - c, c - a)
+    # The area beyond the corner is summed, not subtracted from 1, since it is tiny when the mode is at an end.
+    rest = side * other_side + where(rising, c - x, x - c) * (side + to_end)
+    return log(where(1 - rising if upper else rising, square(to_end), rest) / ((b - a) * side))
 
 
 def _gamma_tail(x: Node, upper: bool, shape: Node, rate: Node) -> Node:

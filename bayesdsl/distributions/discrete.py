@@ -1,5 +1,6 @@
 """The discrete families."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,8 @@ from bayesdsl.distributions.family import (
     SIMPLEX,
     Family,
 )  # fmt: skip
-from bayesdsl.graph.arrays import add_axis, part, sum_over, take
+from bayesdsl.errors import ModelError
+from bayesdsl.graph.arrays import add_axis, part, pick, sum_over, take
 from bayesdsl.graph.maths import (
     complement,
     equal,
@@ -30,6 +32,7 @@ from bayesdsl.graph.maths import (
     log_odds_of,
     logaddexp,
     logistic,
+    logsumexp,
     maximum,
     minimum,
     softplus,
@@ -40,6 +43,7 @@ from bayesdsl.graph.maths import (
 from bayesdsl.graph.node import Node, apply, constant, literal
 
 _LARGEST_RATE = 1e18
+_MOST_MASSES = 10_000_000
 
 
 def _binomial(x: Node, size: Node, prob: Node) -> Node:
@@ -79,6 +83,18 @@ def _gamma_poisson_tail(x: Node, upper: bool, mu: Node, scale: Node) -> Node:
 
 def _beta_binomial(x: Node, size: Node, a: Node, b: Node) -> Node:
     return log_choose(size, x) + log_beta(x + a, size - x + b) - log_beta(a, b)
+
+
+def _beta_binomial_tail(x: Node, upper: bool, size: Node, a: Node, b: Node) -> Node:
+    """It has no closed form, so the masses are summed along a new axis as long as the largest size."""
+    if not size.known:
+        raise ModelError("the tail of a 'dbetabinom' needs a size that is data")
+    largest = int(np.max(size.value, initial=0, where=np.isfinite(size.value)))
+    if (largest + 1) * math.prod(np.broadcast_shapes(x.shape, size.shape, a.shape, b.shape)) > _MOST_MASSES:
+        raise ModelError(f"the tail of a 'dbetabinom' is too long a sum with sizes up to {largest:,}")
+    counts, (x, size, a, b) = constant(np.arange(largest + 1)), map(add_axis, (x, size, a, b))
+    included = (counts > x) * (counts <= size) if upper else counts <= x
+    return pick(logsumexp(where(included, _beta_binomial(minimum(counts, size), size, a, b), -math.inf)), 0)
 
 
 def _ordered_logit(x: Node, phi: Node, cutpoints: Node) -> Node:
@@ -188,6 +204,7 @@ GAMMA_POISSON = Family(
 BETA_BINOMIAL = Family(
     "dbetabinom", {"size": COUNT, "shape1": POSITIVE, "shape2": POSITIVE}, COUNT,
     log_density=_beta_binomial,
+    log_tail=_beta_binomial_tail,
     draw=lambda rng, shape, size, a, b: rng.binomial(size.astype(np.int64), rng.beta(a, b, shape)),
     mean=lambda size, a, b: size * a / (a + b),
     bounds=lambda size, a, b: (0, size),

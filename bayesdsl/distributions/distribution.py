@@ -74,7 +74,7 @@ class Distribution:
         """Minus infinity for invalid arguments and, unless x is known to be `inside` it, outside the range."""
         tests = self.validity()
         if not inside:
-            tests += _within(x, self.support, *self.range())
+            tests += _within(x, self.support, *self.range()) + _structure_tests(x, self.support)
         if self.support is CATEGORY and not inside:
             # A category out of range must not be used as an index, even though its result is discarded.
             for test in _within(x, self.support, *self.natural_range()):

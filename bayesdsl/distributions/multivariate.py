@@ -25,7 +25,7 @@ from bayesdsl.graph.arrays import (
     sum_over,
     transpose,
 )  # fmt: skip
-from bayesdsl.graph.maths import lgamma, log, log_beta, sqrt, square, value_range
+from bayesdsl.graph.maths import lgamma, log, log_beta, sqrt, square, value_range, xlogy
 from bayesdsl.graph.node import Node, constant, literal
 
 
@@ -65,7 +65,7 @@ def _draw_multi_normal(
 
 def _dirichlet(x: Node, alpha: Node) -> Node:
     alpha = broadcast(alpha, (*alpha.shape[:-1], x.shape[-1]))
-    return lgamma(sum_over(alpha, -1)) - sum_over(lgamma(alpha), -1) + sum_over((alpha - 1) * log(x), -1)
+    return lgamma(sum_over(alpha, -1)) - sum_over(lgamma(alpha), -1) + sum_over(xlogy(alpha - 1, x), -1)
 
 
 def _draw_dirichlet(rng: np.random.Generator, shape: tuple[int, ...], alpha: np.ndarray) -> np.ndarray:

@@ -32,30 +32,36 @@ def _redraw(
 ) -> Array:
     assert family.draw
     ranks = [domain.rank for domain in family.parameters.values()]
-    full = [np.broadcast_to(x, values.shape + x.shape[x.ndim - rank :]) for x, rank in zip(arguments, ranks, strict=True)]
+    full = [
+        np.broadcast_to(x, values.shape + x.shape[x.ndim - rank :]) for x, rank in zip(arguments, ranks, strict=True)
+    ]
     pending = np.nonzero((values < low) | (values > high))
-    for _ in range(_REJECTION_ROUNDS if family.scipy else 250 * _REJECTION_ROUNDS):
+    for _ in range(_REJECTION_ROUNDS):
         if not len(pending[0]):
             return values
         values[pending] = fresh = family.draw(rng, pending[0].shape, *(x[pending] for x in full))
         missed = (fresh < low[pending]) | (fresh > high[pending])
         pending = tuple(axis[missed] for axis in pending)
-    values[pending] = np.nan
-    if family.scipy and len(pending[0]):
+    if len(pending[0]):
         values[pending] = _invert(family, rng, [x[pending] for x in full], low[pending], high[pending])
     return values
 
 
 def _invert(family: Family, rng: np.random.Generator, arguments: Sequence[Array], low: Array, high: Array) -> Array:
     """By the quantile function, for a cut that keeps too little for rejection. It works in the smaller tail."""
-    from scipy import stats
+    # Imported late, since few draws need it and scipy.stats is slow to load.
+    from bayesdsl.distributions.laws import FamilyLaw
 
-    assert family.scipy
-    frozen = family.scipy(stats, *arguments)
-    edge = np.ceil(low) - 1 if family.support.whole else low
-    share = rng.random(low.shape)
-    from_left = frozen.ppf(frozen.cdf(edge) + share * (frozen.cdf(high) - frozen.cdf(edge)))
-    from_right = frozen.isf(frozen.sf(high) + share * (frozen.sf(edge) - frozen.sf(high)))
-    values = np.where(frozen.cdf(edge) < 0.5, from_left, from_right)
-    # So far out that the tail's probability rounds to 0, all the mass lies at the nearer bound.
-    return np.where(low <= high, np.clip(np.where(np.isfinite(values), values, frozen.median()), low, high), np.nan)
+    law = FamilyLaw(family, arguments)
+    if law.whole:
+        low, high = np.ceil(low), np.floor(high)
+    edge = low - 1 if law.whole else low
+    share, values = rng.random(low.shape), np.full(low.shape, np.nan)
+    on_right = law.tail(edge, upper=False, log=False) > 0.5
+    for upper, rows in ((False, ~on_right), (True, on_right)):
+        if rows.any():
+            side = law.rows(rows)
+            start, stop = (side.tail(end[rows], upper, log=True) for end in (edge, high))
+            log_p = np.logaddexp(start + np.log(share[rows]), stop + np.log1p(-share[rows]))
+            values[rows] = np.where(log_p > -np.inf, side.quantile(np.minimum(log_p, 0), upper, log=True), np.nan)
+    return np.where(low <= high, np.clip(values, low, high), np.nan)

@@ -32,6 +32,10 @@ def _own(family: Family, **defaults: float) -> Form:
     return Form(family, family.parameters, defaults={name.rstrip("_"): value for name, value in defaults.items()})
 
 
+def _beta_shapes(prob: Node, theta: Node) -> tuple[Node, ...]:
+    return prob * theta, complement(prob) * theta
+
+
 def _with_covariance(mu: Node, matrix: Node) -> tuple[Node, ...]:
     return mu, *m.split_covariance(matrix)
 
@@ -54,7 +58,7 @@ _MULTI_NORMAL = [
 _ENTRIES: dict[str, list[Form]] = {
     "dflat": [_own(c.FLAT)],
     "dnorm normal": [_own(c.NORMAL, mean=0, sd=1)],
-    "dhalfnorm half_normal": [replace(_own(c.NORMAL), half=True)],
+    "dhalfnorm half_normal": [replace(_own(c.NORMAL, mean=0, sd=1), half=True)],
     "dlnorm lognormal log_normal": [_own(c.LOGNORMAL, meanlog=0, sdlog=1)],
     "dunif uniform": [_own(c.UNIFORM, min=0, max=1)],
     "dtriangle": [_own(c.TRIANGLE, a=0, b=1)],
@@ -64,11 +68,11 @@ _ENTRIES: dict[str, list[Form]] = {
     "dchisq chi_square": [Form(c.GAMMA, {"df": POSITIVE}, lambda df: (df / 2, _HALF))],
     "dinvgamma inv_gamma": [_own(c.INVERSE_GAMMA, scale=1)],
     "dbeta beta": [_own(c.BETA)],
-    "dbeta2": [Form(c.BETA, {"prob": OPEN_UNIT, "theta": POSITIVE}, lambda p, theta: (p * theta, complement(p) * theta))],
+    "dbeta2": [Form(c.BETA, {"prob": OPEN_UNIT, "theta": POSITIVE}, _beta_shapes)],
     "dstudent student_t": [_own(c.STUDENT, nu=2, mu=0, sigma=1)],
     "dt": [Form(c.STUDENT, {"df": POSITIVE}, lambda df: (df, _ZERO, _ONE))],
     "dcauchy cauchy": [_own(c.CAUCHY, location=0, scale=1)],
-    "dhalfcauchy half_cauchy": [replace(_own(c.CAUCHY), half=True)],
+    "dhalfcauchy half_cauchy": [replace(_own(c.CAUCHY, location=0, scale=1), half=True)],
     "dlogis logistic": [_own(c.LOGISTIC, location=0, scale=1)],
     "dlaplace double_exponential": [_own(c.LAPLACE, location=0, lambda_=1)],
     "dweibull weibull": [_own(c.WEIBULL, scale=1)],
@@ -81,14 +85,14 @@ _ENTRIES: dict[str, list[Form]] = {
     "poisson_log": [Form(d.POISSON, {"alpha": REAL}, lambda x: (exp(x),))],
     "dgeom": [_own(d.GEOMETRIC)],
     "dnbinom": [
-        Form(d.GAMMA_POISSON, {"size": POSITIVE, "prob": PROBABILITY}, lambda size, p: (size * complement(p) / p, size)),
+        Form(d.GAMMA_POISSON, {"size": POSITIVE, "prob": PROBABILITY}, lambda n, p: (n * complement(p) / p, n)),
         Form(d.GAMMA_POISSON, {"size": POSITIVE, "mu": NONNEGATIVE}, lambda size, mu: (mu, size)),
     ],
     "dgampois neg_binomial_2": [_own(d.GAMMA_POISSON)],
     "dbetabinom": [
         Form(
             d.BETA_BINOMIAL, {"size": COUNT, "prob": OPEN_UNIT, "theta": POSITIVE},
-            lambda size, p, theta: (size, p * theta, complement(p) * theta),
+            lambda size, p, theta: (size, *_beta_shapes(p, theta)),
         ),
         _own(d.BETA_BINOMIAL),
     ],
