@@ -34,6 +34,14 @@ _MODULES = {
     "posterior.criteria": "compare psis waic",
     "posterior.diagnosis": "Diagnosis diagnose",
     "posterior.storage": "load_fit",
+    "plots.densities": "dens",
+    "plots.distributions": "plot_dist",
+    "plots.joint": "pairs",
+    "plots.forest": "plot_compare plot_precis",
+    "plots.regression": "plot_fit",
+    "plots.predictive": "postcheck",
+    "plots.chains": "traceplot trankplot",
+    "plots.calibration": "plot_calibration",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 

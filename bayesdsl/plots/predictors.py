@@ -1,0 +1,146 @@
+"""The rows for which a regression is drawn: one predictor varies, one makes groups, and the others are held."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.data.columns import Column, as_column
+from bayesdsl.errors import BayesError, listing, suggest
+from bayesdsl.plots import style
+from bayesdsl.plots.outcomes import Outcome
+from bayesdsl.syntax.tree import Expression, Index, Name, Operation, children
+
+Array = np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """Values of one column to predict at, with a name for each, and the nearest to each fitted row (NaN if missing)."""
+
+    values: Array
+    names: list[str]
+    of_rows: Array
+
+
+def _row_by_row(outcome: Outcome) -> list[Expression]:
+    """The parts of the outcome's distribution, but not what lies behind u in u[g], whose rows are the groups."""
+    definitions = dict(outcome.scope.outline.definitions)
+    nodes = [part for line in outcome.lines for part in line.right_side()]
+    for node in nodes:
+        if isinstance(node, Name) and node.text in definitions:
+            nodes.append(definitions.pop(node.text).statement.right)
+        looked_up = isinstance(node, Index) and node.indexes[0] and not outcome.scope.is_row_index(node.indexes[0])
+        nodes.extend(children(node)[1:] if looked_up else children(node))
+    return nodes
+
+
+class Predictors:
+    def __init__(self, outcome: Outcome) -> None:
+        self.outcome, self.outline, self.table = outcome, outcome.scope.outline, outcome.fit.program.scope.table
+        rows = outcome.observed.shape[:1]
+        nodes = _row_by_row(outcome)
+        used = [node.text for node in nodes if isinstance(node, Name) and node.text in outcome.uses]
+        used = [name for name in used if self.outline.is_column(name) and name != outcome.name]
+        self.columns = {name: self.table[name] for name in used if rows and self.table[name].values.shape[:1] == rows}
+        # A value between two labels means nothing as an index, or on one side of ==.
+        exact: list[Expression] = []
+        for node in nodes:
+            if isinstance(node, Index):
+                exact += filter(None, node.indexes)
+            elif isinstance(node, Operation) and {"==", "!="} & set(node.operators):
+                exact += [operand for operand in node.operands if isinstance(operand, Name)]
+        self._labels = set(self.outline.reach(*exact))
+        sizes = [line.arguments["size"] for line in outcome.lines if "size" in line.arguments]
+        self._sizes = set(self.outline.reach(*sizes))
+
+    def require(self, name: Any, argument: str, matrix_allowed: bool = False) -> Column:
+        choices = [other for other, column in self.columns.items() if matrix_allowed or column.values.ndim == 1]
+        if isinstance(name, str) and name in choices:
+            return self.columns[name]
+        if isinstance(name, str) and name in self.columns:
+            hint = "name a single column; for a spline, write bs( ) of that column in the model"
+            raise BayesError(f"{argument} cannot be '{name}', which is a matrix", hint=hint)
+        have = f"its predictors are {listing(choices, 12)}" if choices else "it has none that is a single column"
+        if isinstance(name, str) and name in self.outline.data_definitions:
+            behind = [
+                other
+                for other in self.outline.reach(self.outline.definitions[name].statement.right)
+                if other in choices
+            ]
+            have = f"use {listing(behind)}, from which the model computes it" if behind else have
+        problem = f"{argument} cannot be {name!r}, which is not a column that predicts '{self.outcome.name}'"
+        raise BayesError(problem, hint=suggest(str(name), choices, have))
+
+    def is_label(self, name: str) -> bool:
+        return name in self._labels or self.columns[name].text is not None
+
+    def distinct(self, name: str) -> Array:
+        column = self.columns[name]
+        present = np.unique(column.values[~column.missing])
+        return present if column.order is None else np.array([value for value in column.order if value in present])
+
+    def show(self, name: str, value: float) -> str:
+        column = self.columns[name]
+        if column.text is not None:
+            return column.text[int(value)]
+        if column.boolean and value in (0, 1):
+            return str(bool(value))
+        return f"{value:.0f}" if value % 1 == 0 and abs(value) < 1e16 else style.number(value)
+
+    def levels(self, name: str, values: Array) -> Levels:
+        column, order = self.columns[name], np.argsort(values)
+        nearest = order[np.searchsorted((values[order][1:] + values[order][:-1]) / 2, np.nan_to_num(column.values))]
+        return Levels(values, [self.show(name, value) for value in values], np.where(column.missing, np.nan, nearest))
+
+    def held(self, free: set[str], at: Any) -> tuple[dict[str, Array], list[str]]:
+        """One value for each of the other predictors, and the same in words."""
+        if at is not None and not isinstance(at, Mapping):
+            raise BayesError(f"at must be a dict of values to hold, such as {{'age': 30}}, not {at!r}")
+        chosen = {name: self._read_value(name, value, free) for name, value in (at or {}).items()}
+        values, words = {}, []
+        for name, column in self.columns.items():
+            if name in free:
+                continue
+            if name in chosen:
+                value, why = chosen[name], ""
+            elif self.is_label(name) and column.values.ndim == 1:
+                labels, counts = np.unique(column.values[~column.missing], return_counts=True)
+                value, why = labels[counts.argmax()], " (most common)" if np.ptp(counts) else " (first)"
+            elif name in self._sizes:
+                value, why = np.nanquantile(column.values, 0.5, axis=0, method="higher"), " (median)"
+            else:
+                value, why = np.nanmean(column.values, axis=0), " (mean)"
+                # The mean of a standardised column is 0 but for rounding.
+                value = np.where(np.abs(value) < 1e-9 * np.nanstd(column.values, axis=0), 0.0, value)
+            values[name] = np.asarray(value)
+            matrix = f"{name} as given" if name in chosen else f"{name} at its column means"
+            words.append(matrix if np.ndim(value) else f"{name} = {self.show(name, float(value))}{why}")
+        return values, words
+
+    def _read_value(self, name: str, value: Any, free: set[str]) -> Array:
+        column, given = self.require(name, "a name in at", matrix_allowed=True), as_column(name, value)
+        if name in free:
+            raise BayesError(f"'{name}' varies in this plot, so at cannot hold it")
+        if column.text is not None:
+            if not isinstance(value, str) or value not in column.text:
+                hint = suggest(str(value), column.text, f"its labels are {listing(column.text)}")
+                raise BayesError(f"'{name}' has no label {value!r}", hint=hint)
+            return np.array(float(column.text.index(value)))
+        if (
+            given.text is not None
+            or given.values.shape != column.values.shape[1:]
+            or not np.isfinite(given.values).all()
+        ):
+            raise BayesError(f"at must give '{name}' the number that one row would have, not {value!r}")
+        return given.values
+
+    def rows(self, values: Mapping[str, Array], count: int) -> dict[str, Column]:
+        """New data with `count` rows, in which single values are repeated."""
+        return {
+            name: replace(column, values=np.broadcast_to(values[name], (count, *column.values.shape[1:])).astype(float))
+            for name, column in self.columns.items()
+        }
