@@ -128,7 +128,7 @@ def lower(program: Program, options: Options) -> Lowered:
             rows = np.sort(np.random.default_rng(0).choice(term.shape[0], int(options.most_rows), replace=False))
             weights = (np.ones(len(rows)) if weights is None else weights[rows]) * term.shape[0] / len(rows)
             term = select_term_rows(term, rows)
-        total.add(term.density(rewrite), term.shape, weights)
+        total.add(term.density(rewrite), term.shape, weights, merge=True)
     lowered.log_density = total.node()
     return lowered
 
@@ -179,5 +179,5 @@ def natural_log_density(program: Program, weights: Mapping[int, np.ndarray] | No
             rising = arrays.part(node, 0, size - 1) < arrays.part(node, 1, size)
             total.add(maths.where(rising, 0, -math.inf), rising.shape)
     for place, term in enumerate(program.terms):
-        total.add(term.density(), term.shape, (weights or {}).get(place))
+        total.add(term.density(), term.shape, (weights or {}).get(place), merge=True)
     return total.node()

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdsl.compiler.program import Variable
+from bayesdsl.compiler.program import Program, Variable
 from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.node import Node, constant, literal
+from bayesdsl.graph.node import Node, constant, literal, ordered
 
 # Correlated effects up to this many per group are taken one after another, each given those before it.
 _MOST_IN_SEQUENCE = 8
@@ -42,6 +42,18 @@ def is_hierarchical(variable: Variable) -> bool:
         return False
     location, scale = (distribution.arguments[place] for place in places)
     return not scale.known or (not location.known and variable.node.size > 1)
+
+
+def standard_scores(program: Program) -> list[Variable]:
+    """The vectors with fixed priors that the model multiplies by parameters: effects made non-centred by hand."""
+    scaled = set()
+    for node in ordered(node for term in program.terms for node in term.nodes()):
+        for source in node.inputs if node.op in ("mul", "matmul") and not any(x.known for x in node.inputs) else ():
+            while source.op in ("take", "reshape", "slice"):
+                source = source.inputs[0]
+            scaled.add(source)
+    vectors = (v for v in program.variables if v.node in scaled and v.node.size > 4 and v.distribution.family.location_scale)
+    return [variable for variable in vectors if all(x.known for x in variable.distribution.nodes())]
 
 
 def _score(free: Node, mu: Node, sigma: Node, precision: Node, shift: Node) -> tuple[Node, Node]:

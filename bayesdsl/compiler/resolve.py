@@ -230,15 +230,15 @@ def _place_line(outline: Outline, line: Line) -> None:
             raise ModelError(problem, line.statement.left.span, "rename the parameter or the column")
         outline.lines.append(replace(line, indexes=()))
         return
-    closest = nearest(free[0].text, outline.data)
     if len(free) < len(line.targets) or not all(isinstance(target, Name) for target in line.targets):
+        closest = nearest(free[0].text, outline.data)
         if closest or len(line.targets) > 1:
             raise ModelError(f"the data has no column '{free[0].text}'", free[0].span, closest and f"did you mean '{closest}'?")
         problem = f"'{free[0].text}' is not in the data, and a parameter cannot be transformed on the left of '~'"
         raise ModelError(problem, line.span, f"for a normal prior on its log, write {free[0].text} ~ dlnorm(0, 1)")
     if line.statement.condition:
         problem = f"the data has no column '{free[0].text}', and a prior cannot have a condition"
-        raise ModelError(problem, free[0].span, closest and f"did you mean '{closest}'?")
+        raise ModelError(problem, free[0].span, suggest(free[0].text, outline.data))
     for name in free:
         priors = outline.parameters.setdefault(name.text, [])
         for earlier in priors:

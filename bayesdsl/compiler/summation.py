@@ -54,13 +54,13 @@ class Total:
         self._known: Node = constant(0)
         self._terms: list[Node] = []
 
-    def add(self, density: Node, shape: Shape, weights: np.ndarray | None = None) -> None:
-        """Adds the density, broadcast to `shape`. `weights` has one number for each row."""
+    def add(self, density: Node, shape: Shape, weights: np.ndarray | None = None, merge: bool = False) -> None:
+        """Adds the density, broadcast to `shape`. `weights` has one number for each row; `merge` is for rows of data."""
         summands = _summands(density)
         if weights is not None:
             scale = constant(weights.reshape(-1, *[1] * (len(shape) - 1)) if shape else weights.sum())
             summands = [(coefficient * scale, node) for coefficient, node in summands]
-        if len(shape) == 1 and shape[0] >= self.merge_from:
+        if merge and len(shape) == 1 and shape[0] >= self.merge_from:
             by_row = [(coefficient, node) for coefficient, node in summands if node.shape == shape and not node.known]
             if by_row and (merged := _merge_rows(by_row, shape[0])):
                 summands = [(coefficient, node) for coefficient, node in summands if node.shape != shape or node.known]

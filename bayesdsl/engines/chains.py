@@ -16,7 +16,6 @@ import numpy as np
 from bayesdsl.engines import nuts, xla
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.metric import Metric
-from bayesdsl.graph import jax_ops
 
 # A call into compiled code does about this much arithmetic, so that progress shows and Ctrl-C is heard.
 _SLICE_WORK = 1e8
@@ -30,15 +29,11 @@ def _block(size: int) -> int:
 
 def start_compiling(density: Density) -> Future[Any]:
     """The compiled sampler. It compiles on another thread, while the caller searches for the mode."""
-    structure, size = density.structure, density.size
-    plan = structure.gradient
+    structure, size, plan = density.structure, density.size, density.structure.gradient
 
-    def build(fused: bool) -> Callable[..., Any]:
-        def run(packed: Any, *arguments: Any) -> Any:
-            inputs = xla.unpack(packed, structure.shapes)
-            return nuts.run_draws(lambda x: jax_ops.trace(plan, inputs | {"x": x}, fused), *arguments)
-
-        return run
+    def run(evaluate: Callable[..., Any], packed: Any, *arguments: Any) -> Any:
+        constants = xla.unpack(packed, structure.shapes)
+        return nuts.run_draws(lambda x: evaluate(constants | {"x": x}), *arguments)
 
     def make() -> Future[Any]:
         block = _block(size)
@@ -46,8 +41,7 @@ def start_compiling(density: Density) -> Future[Any]:
             density.packed, Metric.of(np.ones(size)).arguments(), np.zeros(2 * size + 1), np.zeros(len(nuts.Tuning._fields)),
             np.zeros((block, size)), np.zeros(block, np.uint64), np.zeros(4, np.int32),
         )  # fmt: skip
-        effort = 1 if plan.work < 3e4 else 2 if plan.work < 1e6 else 3
-        finish = xla.prepare(build, example, effort, jax_ops.can_fuse(plan))
+        finish = xla.prepare(plan, run, example, plan.work + 60 * size)
         with_thread = ThreadPoolExecutor(1)
         future = with_thread.submit(contextvars.copy_context().run, finish)
         with_thread.shutdown(wait=False)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import threading
 from collections import OrderedDict
@@ -104,8 +105,7 @@ class Density:
         if self.work * len(points) < _WORTH_COMPILING:
             return _cleaned(self.structure.value.over_draws({"x": points}, len(points), self._fixed)[0])
         batch = int(np.clip(_BATCH_ELEMENTS // self.structure.value.widest, 1, 64))
-        padded = np.pad(points, ((0, -len(points) % batch), (0, 0)), mode="edge").reshape(-1, batch, self.size)
-        run = self._executable(self.structure.value, "x", padded[0])
+        padded, run = _in_blocks(points, batch), self._executable(self.structure.value, batch)
         pool = ThreadPoolExecutor(cores())
         try:
             return _cleaned(np.concatenate(list(pool.map(run, padded)))[: len(points), 0])
@@ -133,44 +133,57 @@ class Density:
         return np.eye(self.size)
 
     def _compiled_curvatures(self, points: Array, directions: Array) -> tuple[Array, Array, Array]:
-        plan, each, size = self.structure.curvature, len(directions), self.size
-        calls = -(-each // max(1, 4 * _BATCH_ELEMENTS // plan.widest))
-        if each % calls:
-            directions = np.pad(directions, ((0, -each % calls), (0, 0)))
-        blocks = directions.reshape(calls, -1, size)
-        run = self._executable(plan, "v", blocks[0], points[0])
-        flat = np.array([[run(block, point) for block in blocks] for point in points]).reshape(len(points), -1, 2 * size + 1)
+        plan, count, each, size = self.structure.curvature, len(points), len(directions), self.size
+        # A call costs more than the arithmetic of a small model, so it then takes several points.
+        together = 4 if plan.work * each < 1e5 else 1
+        per_call = -(-each // -(-each // max(1, 4 * _BATCH_ELEMENTS // plan.widest)))
+        point_blocks, direction_blocks = _in_blocks(points, together), _in_blocks(directions, per_call)
+        run = self._executable(plan, together, per_call)
+        rows = [np.concatenate([run(x, v) for v in direction_blocks], 1) for x in point_blocks]
+        flat = np.concatenate(rows)[:count]
         return _cleaned(flat[:, 0, 0]), flat[:, 0, 1 : size + 1], flat[:, :each, size + 1 :]
 
-    def _executable(self, plan: Plan, batched: str, example: Array, *point: Array) -> Callable[..., Array]:
-        """A compiled plan that maps over one input, and gives a row of all its outputs for each."""
+    def _executable(self, plan: Plan, *counts: int) -> Callable[..., Array]:
+        """The compiled plan for so many points and, if it takes them, directions. Its outputs come end to end."""
         from bayesdsl.engines import xla
 
         def make() -> Any:
-            import jax
+            work = plan.work * math.prod(counts)
+            examples = (self.packed, *(np.zeros((count, self.size)) for count in counts))
+            return xla.prepare(plan, functools.partial(_mapped, self.structure.shapes), examples, work)()
 
-            from bayesdsl.graph import jax_ops
-
-            def build(fused: bool) -> Callable[..., Any]:
-                def run(packed: Any, batch: Any, *x: Any) -> Any:
-                    inputs = xla.unpack(packed, shapes) | dict(zip("x", x, strict=False))
-
-                    def one(row: Any) -> Any:
-                        outputs = jax_ops.trace(plan, inputs | {batched: row}, fused)
-                        return jax.lax.concatenate([jax.lax.reshape(y, (y.size,)) for y in outputs], 0)
-
-                    return jax.vmap(one)(batch)
-
-                return run
-
-            work, shapes = plan.work * len(example), self.structure.shapes
-            effort = 0 if work < 2e5 else 1 if work < 3e6 else 3
-            return xla.prepare(build, (self.packed, example, *point), effort, effort < 2 and jax_ops.can_fuse(plan))()
-
-        executable, packed = self.structure.compiled((batched, example.shape), make), self.packed
+        executable, packed = self.structure.compiled(counts, make), self.packed
 
         def call(*arguments: Array) -> Array:
             with xla.precise():
                 return np.asarray(executable(packed, *arguments))
 
         return call
+
+
+def _in_blocks(rows: Array, length: int) -> Array:
+    """With the last row repeated to fill the last block."""
+    if len(rows) % length:
+        rows = rows[np.minimum(np.arange(len(rows) + -len(rows) % length), len(rows) - 1)]
+    return rows.reshape(-1, length, rows.shape[1])
+
+
+def _mapped(shapes: list[tuple[int, ...]], evaluate: Callable[..., Any], packed: Any, points: Any, *directions: Any) -> Any:
+    import jax
+
+    from bayesdsl.engines import xla
+
+    constants = xla.unpack(packed, shapes)
+
+    def at(x: Any, *v: Any) -> Any:
+        outputs = evaluate(constants | dict(zip("xv", (x, *v), strict=False)))
+        return jax.lax.concatenate([jax.lax.reshape(y, (y.size,)) for y in outputs], 0)
+
+    if not directions:
+        return jax.vmap(at)(points)
+    if len(points) == 1:
+        return jax.vmap(at, (None, 0))(points[0], *directions)[None]
+    # For a small model a plain loop, which repeats some arithmetic, is the quickest to compile.
+    shape = (len(points), *directions[0].shape)
+    pairs = [jax.lax.broadcast_in_dim(x, shape, (axis, 2)).reshape(-1, shape[2]) for axis, x in enumerate((points, *directions))]
+    return jax.lax.map(lambda pair: at(*pair), pairs).reshape(*shape[:2], -1)

@@ -13,7 +13,9 @@ LARGEST_K = 0.5
 LEAST_ESS = 1000
 LEAST_SHARE = 0.4
 _LEAST_DISTINCT = 0.95
-_PILOT = 1000
+_PILOT = 1500
+# Below this much arithmetic per point, the pilot is not worth keeping if a better proposal can be had.
+_CHEAP = 1e5
 _LEAST_PROPOSALS = 5000
 
 
@@ -34,16 +36,32 @@ class _Proposal:
     centre: Array
     factor: Array
 
-    def draw(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
-        """Points, and their log densities up to a constant."""
-        size = len(self.centre)
-        shares, dfs, scales = np.array([0.88, 0.12]), np.array([20.0 + 2 * size, 2.0]), np.array([1.03, 1.5])
+    def _mixture(self) -> tuple[Array, Array, Array]:
+        """The shares, degrees of freedom and scales of the two parts."""
+        return np.array([0.85, 0.15]), np.array([10.0 + len(self.centre), 2.0]), np.array([1.03, 1.3])
+
+    def scores(self, rng: np.random.Generator, count: int) -> Array:
+        shares, dfs, scales = self._mixture()
         part = (rng.random(count) < shares[1]).astype(int)
-        scores = rng.standard_normal((count, size)) * (scales[part] * np.sqrt(dfs[part] / rng.chisquare(dfs[part])))[:, None]
+        radii = scales[part] * np.sqrt(dfs[part] / rng.chisquare(dfs[part]))
+        return np.asarray(rng.standard_normal((count, len(self.centre))) * radii[:, None])
+
+    def weigh(self, density: Density, scores: Array) -> tuple[Array, Array]:
+        """The points with these standard scores, and their log importance ratios up to a constant."""
+        (shares, dfs, scales), size = self._mixture(), len(self.centre)
         normalisers = [math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df) for df in dfs]
         tails = (dfs + size) / 2 * np.log1p(np.square(scores).sum(1, keepdims=True) / (dfs * scales**2))
         parts = np.log(shares) + normalisers - size * np.log(scales) - tails
-        return self.centre + scores @ self.factor.T, np.logaddexp(parts[:, 0], parts[:, 1])
+        points = self.centre + scores @ self.factor.T
+        return points, density.values(points) - np.logaddexp(parts[:, 0], parts[:, 1])
+
+
+def _has_heavier_tails(density: Density, proposal: _Proposal, largest_seen: float) -> bool:
+    """Pareto k judges only where the proposals went, so this looks far beyond them, along each axis."""
+    coordinates = np.linalg.inv(proposal.factor).T
+    directions = np.vstack([np.eye(density.size), coordinates / np.linalg.norm(coordinates, axis=1, keepdims=True)])
+    scores = np.vstack([reach * directions for reach in (-1000, -100, -20, 20, 100, 1000)])
+    return bool(proposal.weigh(density, scores)[1].max() > largest_seen + 0.5)
 
 
 def smoothed(log_ratios: Array) -> tuple[Array, float]:
@@ -81,22 +99,26 @@ def _improved(proposal: _Proposal, points: Array, weights: Array) -> _Proposal:
 
 
 def importance_sample(density: Density, mode: Array, factor: Array, count: int, rng: np.random.Generator) -> Outcome:
-    def propose(proposal: _Proposal, number: int) -> tuple[Array, Array]:
-        points, log_proposal = proposal.draw(rng, number)
-        return points, density.values(points) - log_proposal
-
     proposal = _Proposal(mode, factor)
-    points, log_ratios = propose(proposal, _PILOT)
+    pilot = points, log_ratios = proposal.weigh(density, proposal.scores(rng, _PILOT))
     if not np.isfinite(log_ratios.max()) or (share := _share(_normalised(log_ratios))) < LEAST_SHARE / 2:
         return Outcome(None, "a pilot run showed that the posterior is far from Gaussian")
-    if share < 0.8:
-        proposal = _improved(proposal, points, _normalised(log_ratios))
-        points, log_ratios = points[:0], log_ratios[:0]
-    # Small models can afford enough proposals for the checks to see the far tails.
-    least = int(np.clip(3e7 / density.work, _LEAST_PROPOSALS, 4 * _LEAST_PROPOSALS))
-    wanted = max(least, int(1.3 * count))
+    nothing = points[:0], log_ratios[:0]
+    if share < 0.8 or density.work < _CHEAP:
+        proposal, pilot = _improved(proposal, points, _normalised(log_ratios)), nothing
+    outcome = _attempt(density, proposal, *pilot, count, rng)
+    if outcome.points is None and LARGEST_K <= outcome.pareto_k < 0.75:
+        # A near miss usually means a skewed tail, which a wider proposal covers.
+        outcome = _attempt(density, _Proposal(proposal.centre, 1.2 * proposal.factor), *nothing, count, rng)
+    return outcome
+
+
+def _attempt(density: Density, proposal: _Proposal, points: Array, log_ratios: Array, count: int, rng: np.random.Generator) -> Outcome:
+    """Adds proposals to those given until few of `count` draws would repeat, or a check fails."""
+    # Small models can afford enough proposals for the checks to see further into the tails.
+    wanted = max(int(np.clip(6e7 / density.work, _LEAST_PROPOSALS, 4 * _LEAST_PROPOSALS)), int(1.3 * count))
     while True:
-        more = propose(proposal, wanted - len(points))
+        more = proposal.weigh(density, proposal.scores(rng, wanted - len(points)))
         points, log_ratios = np.vstack([points, more[0]]), np.concatenate([log_ratios, more[1]])
         if not np.isfinite(log_ratios.max()):
             return Outcome(None, "the posterior density is unbounded")
@@ -105,12 +127,14 @@ def importance_sample(density: Density, mode: Array, factor: Array, count: int, 
         if not k < LARGEST_K:
             return Outcome(None, f"importance sampling gave a Pareto k of {k:.2f}, above {LARGEST_K}", pareto_k=k)
         if share < LEAST_SHARE:
-            return Outcome(None, f"only {share:.0%} of the importance proposals were effective", pareto_k=k)
+            return Outcome(None, f"only {share:.0%} of the importance proposals were effective")
         if np.minimum(count * weights, 1).sum() >= _LEAST_DISTINCT * count and share * len(points) >= LEAST_ESS:
             break
         wanted = int(1.3 * wanted)
+    if _has_heavier_tails(density, proposal, log_ratios.max()):
+        return Outcome(None, "the posterior's tails are too heavy for importance sampling")
     chosen = np.minimum(np.searchsorted(weights.cumsum(), (rng.random() + np.arange(count)) / count), len(points) - 1)
-    reason = f"the posterior is close to Gaussian: Pareto k is {k:.2f}, and {share:.0%} of {len(points):,} proposals were effective"
+    reason = f"close to Gaussian: Pareto k is {k:.2f}, and {share:.0%} of {len(points):,} proposals were effective"
     return Outcome(points[rng.permutation(chosen)], reason, _effective_draws(points, chosen), k)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,8 @@ from bayesdsl.engines.density import Array, Density
 # The longest step on a log or logit scale: a longer one can land where the transform is flat.
 LONGEST_BOUNDED_STEP = 3.0
 _SMALLEST_CURVATURE = 1e-15
+# From this size a Cholesky factor, where there is one, is much quicker than eigenvectors.
+_FACTORISED_FROM = 60
 
 
 @dataclass(frozen=True)
@@ -36,9 +39,20 @@ def equilibrated(curvature: Array) -> tuple[Array, Array, Array]:
     return scales, values, vectors
 
 
-def _directions(slopes: Array, curvatures: Array) -> Array:
+def _directions(slopes: Array, curvatures: Array, uncoupled: Array | float) -> Array:
     """Newton steps. Where the surface curves upwards, the step still goes uphill."""
+    if slopes.shape[1] > _FACTORISED_FROM:
+        from scipy import linalg
+
+        if len(slopes) > 1:
+            return np.vstack([_directions(slope[None], x[None], uncoupled) for slope, x in zip(slopes, curvatures, strict=True)])
+        for matrix in (curvatures[0], curvatures[0] * uncoupled):
+            with contextlib.suppress(np.linalg.LinAlgError):
+                return np.asarray(linalg.cho_solve(linalg.cho_factor(matrix), slopes[0]))[None]
     scales, values, vectors = equilibrated(curvatures)
+    # Far from the mode it is mostly the coupling of scales to locations that bends the surface the wrong way.
+    if (bent := values[:, 0] < 0.0).any():
+        scales, values, vectors = equilibrated(np.where(bent[:, None, None], curvatures * uncoupled, curvatures))
     along = ((scales * slopes)[:, None] @ vectors)[:, 0] / np.maximum(np.abs(values), _SMALLEST_CURVATURE)
     return np.asarray(scales * (vectors @ along[..., None])[..., 0])
 
@@ -59,6 +73,7 @@ def newton(
     near = np.zeros(len(points), int)
     live = np.flatnonzero(usable)
     moving = np.ones(density.size) if held is None else 1.0 - held
+    uncoupled = np.maximum(np.outer(~bounded, ~bounded), np.eye(density.size))
     with np.errstate(all="ignore"):
         for iteration in range(iterations):
             if not len(live):
@@ -66,13 +81,20 @@ def newton(
             slope, curvature = slopes[live], -hessians[live]
             if held is not None:
                 slope, curvature = slope * moving, curvature * np.outer(moving, moving) + np.diag(1 - moving)
-            steps = _directions(slope, curvature)
+            steps = _directions(slope, curvature, uncoupled if iteration < 10 else 1.0)
             gains = (steps * slope).sum(1)
             # Rounding can hold the gain just above the tolerance for ever.
             near[live] += gains < 1e-6
             converged[live] = done = (gains < tolerance) | (near[live] > 15)
             length = np.minimum(lengths[live], LONGEST_BOUNDED_STEP / np.abs(steps * bounded).max(1))
             done |= ~(length * gains > 1e-3 * min(tolerance, 1e-10))
+            if held is None and converged.any():
+                # A search whose next step lands on a mode that is already known has nothing more to tell.
+                best = np.where(converged, values, -np.inf).argmax()
+                gaps = points[live] + steps - points[best]
+                repeats = ~done & (gains < 4) & (np.abs((gaps @ hessians[best] * gaps).sum(1)) < 0.25) & (values[live] <= values[best])
+                usable[live[repeats]] = False
+                done |= repeats
             if iteration > 30 and converged.any():
                 done |= values[live] + 100 * length * gains < values[converged].max() - 20
             if done.any():
@@ -92,6 +114,6 @@ def newton(
             points[moved], values[moved], slopes[moved], hessians[moved] = (x[better] for x in (trial, value, slope, hessian))
             lengths[live] = np.minimum(1, length * np.where(better, 4, shortened(length * gains, np.where(gained < 0, gained, np.nan))))
     return [
-        Run(points[k], float(values[k]), slopes[k], -0.5 * (hessians[k] + hessians[k].T), bool(converged[k]))
+        Run(points[k], float(values[k]), slopes[k], -0.5 * hessians[k] - 0.5 * hessians[k].T, bool(converged[k]))
         for k in np.flatnonzero(usable)
     ]

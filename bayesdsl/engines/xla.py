@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -11,8 +13,19 @@ import numpy as np
 from jax import lax
 
 from bayesdsl import switches
+from bayesdsl.graph import jax_ops
+from bayesdsl.graph.plan import Plan
 
 Traced = Any
+_SMALL = 1000
+_MEDIUM_WORK, _LARGE_WORK = 4e5, 3e6
+# The older code emitter compiles sooner. Calls out to a library, and trees of partial sums, cannot be part of one
+# kernel or only slow it.
+_OPTIONS: dict[str, Any] = {
+    "xla_cpu_use_fusion_emitters": False,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+}
 
 
 @contextlib.contextmanager
@@ -23,18 +36,21 @@ def precise() -> Iterator[None]:
 
 
 def pack(constants: Sequence[np.ndarray]) -> list[Any]:
-    """A plan's constants on the device. The scalars share one array, since each argument costs time at every call."""
-    scalars = np.array([value for value in constants if not value.shape] + [0.0])
+    """A plan's constants as arguments. The small ones share one array, since each argument costs time at every call."""
+    small = np.concatenate([*(value.ravel() for value in constants if value.size <= _SMALL), [0.0]])
+    large = [value for value in constants if value.size > _SMALL]
     with precise():
-        return list(jax.device_put([scalars, *(value for value in constants if value.shape)]))
+        return [small, *(jax.device_put(large) if large else ())]
 
 
 def unpack(packed: Sequence[Traced], shapes: Sequence[tuple[int, ...]]) -> dict[Any, Traced]:
-    arrays, places = iter(packed[1:]), iter(range(len(shapes)))
-    return {
-        name: next(arrays) if shape else lax.index_in_dim(packed[0], next(places), keepdims=False)
-        for name, shape in enumerate(shapes)
-    }
+    large, offset, constants = iter(packed[1:]), 0, {}
+    for name, shape in enumerate(shapes):
+        if (size := math.prod(shape)) > _SMALL:
+            constants[name] = next(large)
+        else:
+            constants[name] = lax.reshape(lax.slice(packed[0], (offset,), (offset := offset + size,)), shape)
+    return constants
 
 
 def _as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -46,34 +62,35 @@ def _as_one_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
-def prepare(build: Callable[[bool], Callable[..., Any]], arguments: Sequence[Any], effort: int, fuse: bool) -> Callable[[], Any]:
+def prepare(plan: Plan, function: Callable[..., Any], arguments: Sequence[Any], work: float) -> Callable[[], Any]:
     """Traces now, and returns a function that compiles; that part releases the GIL, so it can run on another thread.
 
-    `build(fused)` gives the function. `effort` is LLVM's level, or 3 for XLA's defaults. The options used here are
-    not a stable interface, so a JAX that rejects them compiles the plain way.
+    `function` takes a function that evaluates the plan, then the arguments. `work` is the arithmetic in one step.
+    The options used for small work are not a stable interface, so a JAX that rejects them compiles the plain way.
     """
+
+    def lowered(fused: bool) -> Any:
+        body = functools.partial(function, functools.partial(jax_ops.trace, plan, fused=fused))
+        with precise():
+            return jax.jit(_as_one_kernel(body) if fused else body).lower(*arguments)
 
     def plainly() -> Any:
         with precise():
-            return jax.jit(build(False)).lower(*arguments).compile()
+            return lowered(False).compile()
 
-    if effort >= 3 or jax.default_backend() != "cpu" or not switches.enabled("compiler_options"):
+    if work > _LARGE_WORK or jax.default_backend() != "cpu" or not switches.enabled("compiler_options"):
         return plainly
     try:
-        with precise():
-            lowered = jax.jit(_as_one_kernel(build(True)) if fuse else build(False)).lower(*arguments)
+        traced = lowered(jax_ops.can_fuse(plan))
     except (ImportError, TypeError, ValueError):
         return plainly
 
     def tuned() -> Any:
         try:
             with precise():
-                return lowered.compile({**_OPTIONS, "xla_backend_optimization_level": effort})
+                return traced.compile({**_OPTIONS, "xla_backend_optimization_level": 1 if work < _MEDIUM_WORK else 2})
         except (RuntimeError, ValueError) as e:
             print("XLAFAIL", str(e)[:300])
             return plainly()
 
     return tuned
-
-
-_OPTIONS: dict[str, Any] = {"xla_cpu_use_fusion_emitters": False, "xla_cpu_experimental_ynn_fusion_type": ""}

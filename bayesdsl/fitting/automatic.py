@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, generator, whole
+from bayesdsl.compiler.reparameterise import standard_scores
 from bayesdsl.engines.importance import Outcome, importance_sample
 from bayesdsl.engines.modes import covariance_factor
 from bayesdsl.errors import warn
@@ -61,6 +62,8 @@ def _hopeless(problem: Problem) -> str | None:
     """Why importance sampling is not worth trying, if the model's structure shows it."""
     if effects := hierarchical_variables(problem):
         return f"the model is multilevel: the prior of '{effects[0].key}' depends on other parameters"
+    if scores := standard_scores(problem.program):
+        return f"the model is multilevel: '{scores[0].key}' is scaled by other parameters"
     if (size := sum(variable.node.size for variable in problem.program.variables)) > _MOST_FOR_IMPORTANCE:
         return f"{size:,} parameters are too many for importance sampling"
     return None

@@ -48,7 +48,7 @@ def explore(problem: Problem, on_density: Callable[[Density], object] = lambda _
     evidence = {v.key: Evidence(np.zeros(v.node.shape), np.zeros(v.node.shape)) for v in effects}
     lowered, density = lowered_density(problem, Options(evidence=evidence))
     on_density(density)
-    exact = lowered.size <= 12 or (lowered.size <= 100 and (not effects or lowered.size * density.work < 1e5))
+    exact = lowered.size <= 12 or (lowered.size <= 100 and lowered.size * density.work < 3e4)
     search = search_from_prior(lowered, density, 1e-4, exact)
     if effects:
         lowered, search = _choose_forms(problem, lowered, search)

@@ -155,7 +155,7 @@ def _likely_points(problem: Problem, log_density: LogDensity) -> np.ndarray | No
 def _check_side(fit: Fit, name: str, side: Side, masses: np.ndarray) -> list[BayesWarning]:
     span = fit.span_of(name)
     shares = side.edge_shares(masses)
-    problem = f"the posterior of '{name}' has mass at the edge of the grid, at {(side.low, side.high)[shares[1] > shares[0]]:g}"
+    problem = f"the posterior of '{name}' has mass at the edge of the grid, at {side.high if shares[1] > shares[0] else side.low:g}"
     hint = "widen its bounds, or leave them out" if side.fixed else f"its tails may be too heavy, or improper; {_INSTEAD}"
     if max(shares) > (_REFUSED_EDGE if side.fixed else 1e-4):
         raise FitError(problem, span, hint)

@@ -37,7 +37,7 @@ def quap_problem(problem: Problem) -> Fit:
         raise FitError(f"the model has {size:,} parameters, and quap's limit is {limits.QUAP_PARAMETERS:,}", hint=_SAMPLE_INSTEAD)
     # A mode is the same point on any scale, so it is sought on the unconstrained one, without the Jacobian.
     lowered, density = lowered_density(problem, Options(jacobian=False, merge_from=2000), compile_hessian=True)
-    search = search_from_prior(lowered, density, 1e-11, exact=True)
+    search = search_from_prior(lowered, density, 1e-10, exact=True)
     runs = find_modes(problem, lowered, search, 4)
     best = _best_run(lowered, search, runs)
     if not _is_interior(best, search):

@@ -10,6 +10,7 @@ import numpy as np
 from jax import lax
 from jax.scipy import special
 
+from bayesdsl.graph import gamma
 from bayesdsl.graph.node import Shape
 from bayesdsl.graph.plan import Plan
 
@@ -41,14 +42,15 @@ def _softplus(x: Traced) -> Traced:
 _ELEMENTWISE: dict[str, Callable[..., Traced]] = {
     **{name: getattr(lax, name) for name in (
         "add", "sub", "mul", "div", "neg", "pow", "square", "exp", "log", "log1p", "expm1", "sqrt", "abs", "sign",
-        "floor", "sin", "cos", "tan", "tanh", "atan2", "max", "min", "logistic", "lgamma", "digamma",
+        "floor", "sin", "cos", "tan", "tanh", "atan2", "max", "min", "logistic",
     )},
     "lt": lambda a, b: _as_float(lax.lt(a, b)),
     "le": lambda a, b: _as_float(lax.le(a, b)),
     "eq": lambda a, b: _as_float(lax.eq(a, b)),
     "where": lambda test, yes, no: choose(lax.ne(test, 0.0), yes, no),
     "softplus": _softplus,
-    "trigamma": lambda x: lax.polygamma(1.0, x),
+    "lgamma": lambda x: gamma.lgamma(x, lax.log), "digamma": lambda x: gamma.digamma(x, lax.log),
+    "trigamma": gamma.trigamma,
     "ndtr": special.ndtr, "log_ndtr": lambda x: special.log_ndtr(x, series_order=8), "ndtri": special.ndtri,
     "gammainc": special.gammainc, "gammaincc": special.gammaincc, "betainc": special.betainc,
 }  # fmt: skip

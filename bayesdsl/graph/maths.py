@@ -115,6 +115,11 @@ def log_beta(a: Node, b: Node) -> Node:
     return lgamma(a) + lgamma(b) - lgamma(a + b)
 
 
+def log_rising(a: Node, k: Node) -> Node:
+    """lgamma(a + k) - lgamma(a), which for a large a would cancel to noise if it were computed that way."""
+    return where(a < 1e6, lgamma(a + k) - lgamma(a), (a + k - 0.5) * log1p(k / a) + k * (log(a) - 1))
+
+
 def log_choose(n: Node, k: Node) -> Node:
     return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from bayesdsl.graph import gamma
+
 Array = np.ndarray
 
 
@@ -37,7 +39,7 @@ ELEMENTWISE: dict[str, Callable[..., Array]] = {
     "logistic": lambda x: 1 / (1 + np.exp(-x)),
     "softplus": lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
     "lgamma": _special("gammaln"), "digamma": _special("digamma"),
-    "trigamma": lambda x: _special("zeta")(2, x),
+    "trigamma": gamma.trigamma,
     "ndtr": _special("ndtr"), "log_ndtr": _special("log_ndtr"), "ndtri": _special("ndtri"),
     "gammainc": _special("gammainc"), "gammaincc": _special("gammaincc"), "betainc": _special("betainc"),
 }  # fmt: skip

@@ -12,12 +12,12 @@ import numpy as np
 
 from bayesdsl.arguments import Seed, generator
 from bayesdsl.compiler.program import Program, Variable
+from bayesdsl.compiler.reparameterise import standard_scores
 from bayesdsl.compiler.summation import Total
 from bayesdsl.compiler.values import element_names
 from bayesdsl.errors import BayesError, holding_warnings, listing
 from bayesdsl.fitting.automatic import fit_problem
 from bayesdsl.fitting.prepare import Problem
-from bayesdsl.graph.node import ordered
 from bayesdsl.graph.plan import evaluate
 from bayesdsl.posterior.criteria import influential_rows, psis_table
 from bayesdsl.posterior.fit import Fit, require_fit
@@ -28,7 +28,7 @@ from bayesdsl.posterior.summaries import precis
 
 _DRAWS = 4000
 # quap is poor if it misplaces the mean or an end of the 89% interval by this many sds.
-_POOR_APPROXIMATION = 0.3
+_POOR_APPROXIMATION = 0.5
 # The data barely inform a parameter whose posterior keeps this share of its prior's spread.
 _UNINFORMED = 0.9
 # Twice the threshold of Kallioinen, Paananen, Bürkner and Vehtari (2023), which flags priors that move nothing visibly.
@@ -103,14 +103,9 @@ def _influence(fit: Fit, draws: Named) -> Iterator[Finding]:
 
 def _top_level(program: Program) -> list[Variable]:
     """The variables with fixed priors, but for the standard scores of a non-centred model, which should stay vague."""
-    scaled = set()
-    for node in ordered(node for term in program.terms for node in term.nodes()):
-        for source in node.inputs if node.op in ("mul", "matmul") and not any(x.known for x in node.inputs) else ():
-            while source.op in ("take", "reshape", "slice"):
-                source = source.inputs[0]
-            scaled.add(source)
+    scores = standard_scores(program)
     fixed = (v for v in program.variables if v.distribution.family.draw and all(x.known for x in v.distribution.nodes()))
-    return [v for v in fixed if not (v.node in scaled and v.node.size > 4 and v.distribution.family.location_scale)]
+    return [variable for variable in fixed if variable not in scores]
 
 
 def _elements(program: Program, names: Sequence[str]) -> list[str]:

@@ -28,7 +28,7 @@ def total_log_likelihood(program: Program, draws: Mapping[str, Array]) -> Array:
     total = Total(merge_from=2000)
     for term in program.likelihood:
         scored = term.scored if term.scored is not None and term.scored.shape == term.shape[:1] else None
-        total.add(term.density(), term.shape, None if scored is None else scored.astype(float))
+        total.add(term.density(), term.shape, None if scored is None else scored.astype(float), merge=True)
     return evaluate([total.node()], program.variable_draws(draws), len(next(iter(draws.values()))))[0]
 
 
