@@ -73,6 +73,7 @@ class Elaboration(PriorScope):
         self._summaries, self._data = summaries, DataScope(self, table)
         self._tied: dict[str, str] = {}
         self.source_sizes: dict[str, int] = {}
+        self.indexed_sources: set[str] = set()
         self.index_uses: dict[str, list[Index]] = {}
         for node in outline.nodes:
             if isinstance(node, Index) and isinstance(node.base, Name):
@@ -195,6 +196,10 @@ class Elaboration(PriorScope):
         if first.source and second.source:
             self.source_sizes[first.source] = self.source_sizes[second.source] = first.size
             self._tied[self.group_of(first.source)] = self.group_of(second.source)
+
+    def note_indexed(self, axis: Axis) -> None:
+        if axis.source:
+            self.indexed_sources.add(axis.source)
 
     def resize(self, axis: Axis) -> Axis:
         if axis.source:

@@ -75,6 +75,7 @@ def _selector(scope: Scope, expression: Expression, axis: Axis, owner: str) -> V
     if not index.node.known and not scope.is_countable(index.node):
         hint = "an index must come from the data; sum a discrete unknown out with custom( )"
         raise ModelError(f"'{index.span.text}' is used as an index, but depends on a parameter", index.span, hint)
+    scope.note_indexed(axis)
     chosen = positions(scope, index, axis, owner)
     return chosen if chosen.axes else chosen.check()
 

@@ -93,10 +93,10 @@ class Prediction(PriorScope):
 
     @functools.cached_property
     def _fixed_groups(self) -> set[str]:
-        """The tied axes that belong to a parameter and to no outcome, such as those of a distance matrix."""
+        """The tied axes that belong to a parameter or are indexed, and are no outcome's: a distance matrix has them."""
         home = self.home
         own = {home.group_of(a.source) for value in self.program.parameters.values() for a in value.axes if a.source}
-        return own - set(map(home.group_of, home.outcome_columns))
+        return (own | set(map(home.group_of, home.indexed_sources))) - set(map(home.group_of, home.outcome_columns))
 
     def _fitted_rows(self, source: str | None) -> int | None:
         """The fitted number of rows, if axes from this source follow the rows of the data."""

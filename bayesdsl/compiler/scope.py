@@ -57,6 +57,11 @@ class Scope(ABC):
         if self.outer:
             self.outer.tie(first, second)
 
+    def note_indexed(self, axis: Axis) -> None:
+        """Notes that the axis is picked from by label, so that it does not follow the rows of new data."""
+        if self.outer:
+            self.outer.note_indexed(axis)
+
     def suggest_axes(self, expression: Expression, axes: Axes, firm: bool = True) -> None:
         """Offers a size to a parameter that has none of its own."""
         if self.outer:

@@ -16,6 +16,7 @@ from bayesdsl.graph.maths import (
     log1p,
     log_beta,
     log_logistic,
+    log_rising,
     softplus,
     square,
     where,
@@ -40,7 +41,7 @@ def _normal(x: Node, mean: Node, sd: Node) -> Node:
 
 
 def _student(x: Node, nu: Node, mu: Node, sigma: Node) -> Node:
-    normaliser = lgamma((nu + 1) / 2) - lgamma(nu / 2) - 0.5 * log(math.pi * nu) - log(sigma)
+    normaliser = log_rising(nu / 2, literal(0.5)) - 0.5 * log(math.pi * nu) - log(sigma)
     return normaliser - (nu + 1) / 2 * log1p(square((x - mu) / sigma) / nu)
 
 

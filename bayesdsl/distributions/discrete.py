@@ -26,10 +26,10 @@ from bayesdsl.graph.maths import (
     log1m,
     log1mexp,
     log1p,
-    log_beta,
     log_choose,
     log_logistic,
     log_odds_of,
+    log_rising,
     logaddexp,
     logistic,
     logsumexp,
@@ -72,7 +72,7 @@ def _draw_poisson(rng: np.random.Generator, shape: tuple[int, ...], rate: np.nda
 
 
 def _gamma_poisson(x: Node, mu: Node, scale: Node) -> Node:
-    ways = lgamma(x + scale) - lgamma(scale) - lgamma(x + 1)
+    ways = log_rising(scale, x) - lgamma(x + 1)
     return ways + xlogy(x, mu) - x * log(scale) - (x + scale) * log1p(mu / scale)
 
 
@@ -82,7 +82,7 @@ def _gamma_poisson_tail(x: Node, upper: bool, mu: Node, scale: Node) -> Node:
 
 
 def _beta_binomial(x: Node, size: Node, a: Node, b: Node) -> Node:
-    return log_choose(size, x) + log_beta(x + a, size - x + b) - log_beta(a, b)
+    return log_choose(size, x) + log_rising(a, x) + log_rising(b, size - x) - log_rising(a + b, size)
 
 
 def _beta_binomial_tail(x: Node, upper: bool, size: Node, a: Node, b: Node) -> Node:

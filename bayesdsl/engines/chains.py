@@ -82,9 +82,10 @@ class Window:
     gradients: Array | None
     statistics: dict[str, Array]
 
-    def joined(self, later: Window) -> Window:
-        statistics = {name: np.hstack([values, later.statistics[name]]) for name, values in self.statistics.items()}
-        return Window(np.hstack([self.positions, later.positions]), None, statistics)
+    def joined(self, *later: Window) -> Window:
+        parts = (self, *later)
+        statistics = {name: np.hstack([part.statistics[name] for part in parts]) for name in self.statistics}
+        return Window(np.hstack([part.positions for part in parts]), None, statistics)
 
     def thinned(self, every: int) -> Window:
         """A draw is marked for trouble in any of the iterations that it stands for."""

@@ -56,12 +56,12 @@ class _Proposal:
         return points, density.values(points) - np.logaddexp(parts[:, 0], parts[:, 1])
 
 
-def _has_heavier_tails(density: Density, proposal: _Proposal, largest_seen: float) -> bool:
+def _has_heavier_tails(density: Density, proposal: _Proposal, log_ratios: Array) -> bool:
     """Pareto k judges only where the proposals went, so this looks far beyond them, along each axis."""
     coordinates = np.linalg.inv(proposal.factor).T
     directions = np.vstack([np.eye(density.size), coordinates / np.linalg.norm(coordinates, axis=1, keepdims=True)])
     scores = np.vstack([reach * directions for reach in (-1000, -100, -20, 20, 100, 1000)])
-    return bool(proposal.weigh(density, scores)[1].max() > largest_seen + 0.5)
+    return bool(proposal.weigh(density, scores)[1].max() > np.sort(log_ratios)[-len(log_ratios) // 200] + 2)
 
 
 def smoothed(log_ratios: Array) -> tuple[Array, float]:
@@ -131,7 +131,7 @@ def _attempt(density: Density, proposal: _Proposal, points: Array, log_ratios: A
         if np.minimum(count * weights, 1).sum() >= _LEAST_DISTINCT * count and share * len(points) >= LEAST_ESS:
             break
         wanted = int(1.3 * wanted)
-    if _has_heavier_tails(density, proposal, log_ratios.max()):
+    if _has_heavier_tails(density, proposal, log_ratios):
         return Outcome(None, "the posterior's tails are too heavy for importance sampling")
     chosen = np.minimum(np.searchsorted(weights.cumsum(), (rng.random() + np.arange(count)) / count), len(points) - 1)
     reason = f"close to Gaussian: Pareto k is {k:.2f}, and {share:.0%} of {len(points):,} proposals were effective"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,18 +10,14 @@ from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.reparameterise import standard_scores
 from bayesdsl.engines.importance import Outcome, importance_sample
 from bayesdsl.engines.modes import covariance_factor
-from bayesdsl.errors import warn
 from bayesdsl.fitting.exploration import Exploration, explore, hierarchical_variables
 from bayesdsl.fitting.prepare import Problem, fitting_problem
-from bayesdsl.fitting.sampled import Schedule, check_draws_fit_in_memory, make_sampler, sampled_fit
+from bayesdsl.fitting.sampled import Schedule, check_draws_fit_in_memory, sample, start_compiling
 from bayesdsl.model import ModelLike
-from bayesdsl.posterior.chain_checks import mixing
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Sample
 
 _MOST_FOR_IMPORTANCE = 100
-# The budget for rescuing a run of NUTS: these acceptance rates in turn, and this many times the draws.
-_CAUTIOUS_DELTAS = (0.95, 0.99)
 _MOST_THINNING = 4
 _CHAINS = 4
 
@@ -40,22 +35,21 @@ def fit(
 
 def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000) -> Fit:
     check_draws_fit_in_memory(problem, count)
-    if reason := _hopeless(problem):
-        from bayesdsl.engines.chains import start_compiling
-
-        found = explore(problem, start_compiling)
-    else:
-        found = explore(problem)
+    reason = _hopeless(problem)
+    found = explore(problem, start_compiling) if reason else explore(problem)
+    if reason is None:
         outcome = _try_importance(found, count, rng)
         if outcome.points is not None:
             settings = {"ess": outcome.ess, "pareto_k": outcome.pareto_k}
-            sample = Sample(found.lowered.constrain(outcome.points), 1, {}, settings)
-            return Fit(problem.model, problem.program, sample, "importance", outcome.reason)
+            draws = Sample(found.lowered.constrain(outcome.points), 1, {}, settings)
+            return Fit(problem.model, problem.program, draws, "importance", outcome.reason)
         reason = outcome.reason
-    result = _sample(problem, found, count, rng, reason)
-    for warning in result.warnings:
-        warn(warning)
-    return result
+    # The checks need chains of some length, however few draws were asked for.
+    result = sample(problem, found, rng, Schedule(_CHAINS, max(-(-count // _CHAINS), 250), most_thinning=_MOST_THINNING))
+    result.reason = "; ".join(filter(None, (reason, result.reason)))
+    assert isinstance(result.posterior, Sample)
+    result.posterior.settings["n"] = count
+    return result.announced()
 
 
 def _hopeless(problem: Problem) -> str | None:
@@ -74,32 +68,3 @@ def _try_importance(found: Exploration, count: int, rng: np.random.Generator) ->
         return Outcome(None, "the posterior has several modes" if found.peaks else "the posterior has no clear mode")
     peak = found.peaks[0]
     return importance_sample(found.density, peak.point, covariance_factor(peak.curvature), count, rng)
-
-
-def _sample(problem: Problem, found: Exploration, count: int, rng: np.random.Generator, reason: str) -> Fit:
-    # The checks need chains of some length, however few draws were asked for.
-    each = max(-(-count // _CHAINS), 250)
-    schedule = Schedule(_CHAINS, each)
-    with make_sampler(found, rng, schedule) as sampler:
-        sampler.expect(each)
-        sampler.warm_up(None, schedule.adapt_delta, bool(found.peaks))
-        window = sampler.run(each)
-        for delta in _CAUTIOUS_DELTAS:
-            if not window.statistics["diverging"].any():
-                break
-            schedule = replace(schedule, adapt_delta=delta)
-            sampler.expect(each + 150)
-            sampler.tune_step(150, delta)
-            window = sampler.run(each)
-        result, thinning = sampled_fit(problem, found, window, schedule, sampler.warmup), 1
-        while thinning < _MOST_THINNING and mixing(result).can_improve_with_more_draws():
-            thinning *= 2
-            sampler.expect(each * thinning // 2)
-            window = window.joined(sampler.run(each * thinning // 2).thinned(thinning // 2)).thinned(2)
-            result = sampled_fit(problem, found, window, schedule, sampler.warmup)
-    steps = [f"adapt_delta was raised to {schedule.adapt_delta} after divergences"] * (schedule.adapt_delta in _CAUTIOUS_DELTAS)
-    steps += [f"the chains ran {thinning} times as long, and were thinned"] * (thinning > 1)
-    result.reason = "; ".join([reason, *steps])
-    assert isinstance(result.posterior, Sample)
-    result.posterior.settings["n"] = count
-    return result

@@ -17,7 +17,7 @@ from bayesdsl.compiler.program import Program
 from bayesdsl.compiler.simulate import Simulation
 from bayesdsl.engines.lattice import LogDensity, Side, fit_box, marginal, weigh
 from bayesdsl.engines.modes import covariance_factor
-from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, warn
+from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings
 from bayesdsl.fitting.exploration import explore
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.graph.plan import Plan
@@ -72,9 +72,7 @@ def grid_problem(problem: Problem, points: Any = None, bounds: Any = None) -> Fi
     fit = Fit(problem.model, program, Lattice(axes, weights), "grid")
     for place, (name, side) in enumerate(zip(names, sides, strict=True)):
         fit.warnings += _check_side(fit, name, side, marginal(weights, place))
-    for warning in fit.warnings:
-        warn(warning)
-    return fit
+    return fit.announced()
 
 
 def _by_element(program: Program, given: Any, what: str) -> dict[str, Any]:

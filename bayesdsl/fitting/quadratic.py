@@ -11,7 +11,7 @@ from bayesdsl.compiler.lower import Lowered, Options
 from bayesdsl.compiler.reparameterise import is_hierarchical
 from bayesdsl.engines.modes import Search, covariance_factor, distinct, is_peak, substantial
 from bayesdsl.engines.newton import Run, equilibrated
-from bayesdsl.errors import BayesWarning, FitError, listing, warn
+from bayesdsl.errors import BayesWarning, FitError, listing
 from bayesdsl.fitting.prepare import Problem, find_modes, fitting_problem, lowered_density, search_from_prior
 from bayesdsl.graph import arrays
 from bayesdsl.graph.gradient import gradient
@@ -51,8 +51,7 @@ def quap_problem(problem: Problem) -> Fit:
         name, variable = lowered.owner(int(np.argmax(np.abs(others[0].point - best.point) * np.diag(best.curvature) ** 0.5)))
         problem_text = f"the posterior has more than one mode, with different values of '{name}', and quap describes only the highest"
         fit.warnings.append(BayesWarning(problem_text, variable.span, "constrain it to one mode, or " + _SAMPLE_INSTEAD))
-        warn(fit.warnings[0])
-    return fit
+    return fit.announced()
 
 
 def _at_bound(run: Run, search: Search) -> np.ndarray:

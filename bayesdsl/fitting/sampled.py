@@ -8,21 +8,23 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, check_answer_size, generator, probability, whole
-from bayesdsl.engines import density as densities
+from bayesdsl.engines.density import Density, cores
 from bayesdsl.engines.lbfgs import diagonal_curvature
 from bayesdsl.engines.metric import Metric
-from bayesdsl.errors import BayesError, BayesWarning, warn
+from bayesdsl.errors import BayesError, BayesWarning
 from bayesdsl.fitting.exploration import Exploration, explore
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.model import ModelLike
-from bayesdsl.posterior.chain_checks import chain_warnings
+from bayesdsl.posterior.chain_checks import chain_warnings, mixing
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Sample
 
 if TYPE_CHECKING:
     from bayesdsl.engines.chains import Sampler, Window
 
-ADAPT_DELTA = 0.85
+# The target acceptance rates that are tried in turn while draws diverge, unless the user sets one.
+RISING_DELTAS = (0.85, 0.95, 0.99)
+_RETUNING = 100
 
 
 @dataclass(frozen=True)
@@ -30,18 +32,21 @@ class Schedule:
     chains: int = 4
     draws: int = 1000
     warmup: int | None = None
-    adapt_delta: float = ADAPT_DELTA
+    deltas: tuple[float, ...] = RISING_DELTAS
     max_treedepth: int = 10
     cores: int | None = None
+    # Chains that mix slowly may run up to this many times as long, and be thinned.
+    most_thinning: int = 1
 
 
 def ulam(
     model: ModelLike, data: Any = None, *, chains: int = 4, draws: int | None = None, warmup: int | None = None,
-    adapt_delta: float = ADAPT_DELTA, max_treedepth: int = 10, cores: int | None = None, seed: Seed = None,
+    adapt_delta: float | None = None, max_treedepth: int = 10, cores: int | None = None, seed: Seed = None,
     start: Any = None, constraints: Any = None, iter: int | None = None, log_lik: bool = True,
 ) -> Fit:  # fmt: skip
     """Samples the posterior with NUTS, making `draws` (by default 1,000) in each chain.
 
+    Left alone, warm-up lasts until the metric settles, and `adapt_delta` rises from 0.85 if draws diverge.
     `iter` counts warm-up too, half of it unless `warmup` is given. `log_lik` changes nothing: the pointwise
     likelihood is always available.
     """
@@ -52,12 +57,22 @@ def ulam(
         warmup = whole(iter, "iter", 2) // 2 if warmup is None else warmup
         draws = whole(iter, "iter", warmup + 1) - warmup
     schedule = Schedule(
-        whole(chains, "chains", 1, 1000), 1000 if draws is None else whole(draws, "draws"), warmup,
-        probability(adapt_delta, "adapt_delta"), whole(max_treedepth, "max_treedepth", 1, 15),
-        None if cores is None else whole(cores, "cores"),
-    )  # fmt: skip
-    rng = generator(seed)
-    return ulam_problem(fitting_problem(model, data, start, constraints, prior_allowed=True), rng, schedule)
+        chains=whole(chains, "chains", 1, 1000),
+        draws=1000 if draws is None else whole(draws, "draws"),
+        warmup=warmup,
+        deltas=RISING_DELTAS if adapt_delta is None else (probability(adapt_delta, "adapt_delta"),),
+        max_treedepth=whole(max_treedepth, "max_treedepth", 1, 15),
+        cores=None if cores is None else whole(cores, "cores"),
+    )
+    rng, problem = generator(seed), fitting_problem(model, data, start, constraints, prior_allowed=True)
+    check_draws_fit_in_memory(problem, schedule.chains * max(schedule.draws, warmup or 0))
+    return sample(problem, explore(problem, start_compiling), rng, schedule).announced()
+
+
+def start_compiling(density: Density) -> None:
+    from bayesdsl.engines import chains
+
+    chains.start_compiling(density)
 
 
 def check_draws_fit_in_memory(problem: Problem, draws: int) -> None:
@@ -65,22 +80,45 @@ def check_draws_fit_in_memory(problem: Problem, draws: int) -> None:
     check_answer_size(draws, elements, "or drop transpars> and gq> from large definitions; link( ) gives those later")
 
 
-def ulam_problem(problem: Problem, rng: np.random.Generator, schedule: Schedule) -> Fit:
-    from bayesdsl.engines.chains import start_compiling
-
-    check_draws_fit_in_memory(problem, schedule.chains * schedule.draws)
-    found = explore(problem, start_compiling)
-    with make_sampler(found, rng, schedule) as sampler:
-        sampler.expect(schedule.draws)
-        sampler.warm_up(schedule.warmup, schedule.adapt_delta, bool(found.peaks))
-        window = sampler.run(schedule.draws)
-    fit = sampled_fit(problem, found, window, schedule, sampler.warmup)
-    for warning in fit.warnings:
-        warn(warning)
+def sample(problem: Problem, found: Exploration, rng: np.random.Generator, schedule: Schedule) -> Fit:
+    draws, thinning = schedule.draws, 1
+    with _sampler(found, rng, schedule) as sampler:
+        sampler.expect(draws)
+        sampler.warm_up(schedule.warmup, schedule.deltas[0], bool(found.peaks))
+        window, delta = _draw_until_smooth(sampler, schedule)
+        settings = {"warmup": sampler.warmup, "adapt_delta": delta, "max_treedepth": schedule.max_treedepth}
+        fit = _as_fit(problem, found, window, settings)
+        while thinning < schedule.most_thinning and mixing(fit).can_improve_with_more_draws():
+            sampler.expect(draws * thinning)
+            later = sampler.run(draws * thinning)
+            window, thinning = window.joined(later.thinned(thinning)).thinned(2), 2 * thinning
+            fit = _as_fit(problem, found, window, settings)
+    steps = [f"adapt_delta was raised to {delta} after divergences"] * (delta != schedule.deltas[0])
+    fit.reason = "; ".join(steps + [f"the chains ran {thinning} times as long, and were thinned"] * (thinning > 1))
+    fit.warnings += [*_unmixed_modes(found, window.positions), *chain_warnings(fit)]
     return fit
 
 
-def make_sampler(found: Exploration, rng: np.random.Generator, schedule: Schedule) -> Sampler:
+def _draw_until_smooth(sampler: Sampler, schedule: Schedule) -> tuple[Window, float]:
+    """Starts again with shorter steps as soon as a quarter of the draws has a divergence."""
+    for delta in schedule.deltas:
+        if delta != schedule.deltas[0]:
+            sampler.expect(_RETUNING)
+            sampler.tune_step(_RETUNING, delta)
+        parts: list[Window] = []
+        for quarter in range(4):
+            parts.append(sampler.run((schedule.draws + quarter) // 4))
+            if delta != schedule.deltas[-1] and parts[-1].statistics["diverging"].any():
+                discarded = sum(part.positions.shape[1] for part in parts)
+                sampler.warmup += discarded
+                sampler.expect(discarded)
+                break
+        else:
+            break
+    return parts[0].joined(*parts[1:]), delta
+
+
+def _sampler(found: Exploration, rng: np.random.Generator, schedule: Schedule) -> Sampler:
     from bayesdsl.engines.chains import Sampler
 
     starts, density = found.search.starts, found.density
@@ -90,41 +128,43 @@ def make_sampler(found: Exploration, rng: np.random.Generator, schedule: Schedul
     else:
         centre = starts.centre if np.isfinite(density.values(starts.centre[None])[0]) else found.best.point
         scales = diagonal_curvature(density, centre[None], starts.colours)[0] ** -0.5
-        metrics, centres = [Metric.of(np.where(starts.bounded, np.minimum(scales, 1), np.minimum(scales, 1e6)))], [centre]
+        metrics, centres = [Metric.of(np.minimum(scales, np.where(starts.bounded, 1, 1e6)))], [centre]
     points = [_scatter(found, centres[k % len(centres)], metrics[k % len(centres)], rng) for k in range(schedule.chains)]
-    return Sampler(density, np.array(points), metrics[0], rng, schedule.max_treedepth, schedule.cores or densities.cores())
+    return Sampler(density, np.array(points), metrics[0], rng, schedule.max_treedepth, schedule.cores or cores())
 
 
 def _scatter(found: Exploration, centre: np.ndarray, metric: Metric, rng: np.random.Generator) -> np.ndarray:
     """A point twice as far out as a draw would be, or as far as the density stays reasonable."""
     offset = 2 * metric.colour(rng.standard_normal(len(centre)))
-    points = centre + np.array([1, 0.5, 0.25, 0.05, 1e-3, 0])[:, None] * np.where(found.search.starts.bounded, np.clip(offset, -2, 2), offset)
+    offset = np.where(found.search.starts.bounded, np.clip(offset, -2, 2), offset)
+    points = centre + np.array([1, 0.5, 0.25, 0.05, 1e-3, 0])[:, None] * offset
     values, slopes = found.density.gradients(points)
     reasonable = np.isfinite(slopes.sum(1)) & (values > values[-1] - 10 * len(centre) - 20)
     return np.asarray(points[reasonable.argmax() if reasonable.any() else -1])
 
 
-def sampled_fit(problem: Problem, found: Exploration, window: Window, schedule: Schedule, warmup: int) -> Fit:
-    positions, statistics = window.positions, dict(window.statistics)
-    statistics["tree_depth"] = np.ceil(np.log2(statistics["n_steps"] + 1))
-    draws = found.lowered.constrain(positions.reshape(-1, found.lowered.size))
-    settings = {"warmup": warmup, "adapt_delta": schedule.adapt_delta, "max_treedepth": schedule.max_treedepth}
-    fit = Fit(problem.model, problem.program, Sample(draws, schedule.chains, statistics, settings), "nuts")
-    fit.warnings += chain_warnings(fit)
-    if len(found.peaks) > 1 and (warning := _unmixed_modes(found, positions)):
-        fit.warnings.insert(0, warning)
-    return fit
+def _as_fit(problem: Problem, found: Exploration, window: Window, settings: dict[str, float]) -> Fit:
+    statistics = window.statistics | {"tree_depth": np.ceil(np.log2(window.statistics["n_steps"] + 1))}
+    draws = found.lowered.constrain(window.positions.reshape(-1, found.lowered.size))
+    return Fit(problem.model, problem.program, Sample(draws, len(window.positions), statistics, settings), "nuts")
 
 
-def _unmixed_modes(found: Exploration, positions: np.ndarray) -> BayesWarning | None:
+def _unmixed_modes(found: Exploration, positions: np.ndarray) -> list[BayesWarning]:
     """R-hat cannot see a mode that no chain started in, nor tell why chains differ."""
-    distances = [np.square(Metric.from_curvature(peak.curvature).whiten(positions - peak.point)).sum(-1) for peak in found.peaks]
-    nearest = np.argmin(distances, 0)
+    if len(found.peaks) < 2:
+        return []
+    metrics = [Metric.from_curvature(peak.curvature) for peak in found.peaks]
+    pairs = zip(metrics, found.peaks, strict=True)
+    nearest = np.argmin([np.square(metric.whiten(positions - peak.point)).sum(-1) for metric, peak in pairs], 0)
+    # A minor mode is seldom visited, so it is enough that no chain stays in one and that some come and go.
     crossings = np.count_nonzero(np.diff(nearest), axis=1)
-    if crossings.min() >= 5:
-        return None
-    first, second = found.peaks[:2]
-    gap = np.abs(first.point - second.point) / Metric.from_curvature(first.curvature).scales
+    commonest = np.bincount(nearest.ravel()).argmax()
+    if crossings.sum() >= 2 * len(nearest) and all(np.any(chain == commonest) for chain in nearest):
+        return []
+    gap = np.abs(found.peaks[0].point - found.peaks[1].point) / metrics[0].scales
     name, variable = found.lowered.owner(int(gap.argmax()))
-    problem = f"the posterior has {len(found.peaks)} separate modes, with different values of '{name}', and the chains do not move between them, so their shares of the draws are arbitrary"
-    return BayesWarning(problem, variable.span, "choose one mode with a prior or with constraints=")
+    problem = (
+        f"the posterior has {len(found.peaks)} separate modes, with different values of '{name}', and the chains "
+        "do not move between them, so their shares of the draws are arbitrary"
+    )
+    return [BayesWarning(problem, variable.span, "choose one mode with a prior or with constraints=")]

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesdsl.arguments import check_answer_size
 from bayesdsl.compiler.program import Program
-from bayesdsl.errors import BayesError, BayesWarning, Span, counted
+from bayesdsl.errors import BayesError, BayesWarning, Span, counted, warn
 from bayesdsl.model import Model
 from bayesdsl.posterior.representations import Lattice, Posterior, Sample, unflatten
 
@@ -80,6 +80,12 @@ class Fit:
         from bayesdsl.posterior.chain_checks import sampler_summary
 
         return sampler_summary(self.posterior) if isinstance(self.posterior, Sample) else {}
+
+    def announced(self) -> Fit:
+        """This fit, once its warnings have been given."""
+        for warning in self.warnings:
+            warn(warning)
+        return self
 
     def span_of(self, element: str) -> Span:
         """Where in the model an element's parameter has its prior."""

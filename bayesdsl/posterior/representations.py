@@ -117,6 +117,13 @@ class Lattice:
             matrix[j, k] = matrix[k, j] = gaps[j] @ self.marginal(j, k) @ gaps[k]
         return matrix
 
+    def heights(self, program: Program, element: int) -> Array:
+        """An element's marginal density, up to a constant. The end points of a continuous one have half a cell."""
+        name, heights = program.parameter_elements()[element], self.marginal(element).copy()
+        if not any(v.distribution.support.whole and name in v.elements() for v in program.variables):
+            heights[[0, -1]] *= 2
+        return heights
+
     def at(self, program: Program, cells: Array) -> Named:
         return program.named_draws(program.variable_draws(unflatten(self.points(cells), program)), len(cells))
 

@@ -199,7 +199,7 @@ def point_estimates(x: Any) -> pd.DataFrame:
     for place, name in enumerate(x.program.parameter_elements() if isinstance(posterior, Gaussian | Lattice) else ()):
         if isinstance(posterior, Lattice):
             values, weights = posterior.axes[place], posterior.marginal(place)
-            rows[name] = values @ weights, weighted_quantiles(values, weights, [0.5])[0], values[weights.argmax()]
+            rows[name] = values @ weights, weighted_quantiles(values, weights, [0.5])[0], values[posterior.heights(x.program, place).argmax()]
         elif isinstance(posterior, Gaussian):
             rows[name] = [posterior.mode[place]] * 3
     if not rows or x.program.reported:
