@@ -23,7 +23,12 @@ def generator(seed: Seed) -> np.random.Generator:
 
 def whole(value: Any, name: str, least: int = 1, most: float = np.inf) -> int:
     """R users write n=1e4, so a float that is whole will do."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not least <= float(value) <= most or float(value) % 1 != 0:
+    if (
+        isinstance(value, bool)
+        or not isinstance(value, numbers.Real)
+        or not least <= float(value) <= most
+        or float(value) % 1 != 0
+    ):
         span = f"{least:,} or more" if most == np.inf else f"from {least:,} to {most:,}"
         raise BayesError(f"{name} must be a whole number, {span}, not {value!r}")
     return int(float(value))
@@ -39,7 +44,9 @@ def probability(value: Any, name: str = "prob") -> float:
 
 def one_of(value: Any, name: str, choices: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in choices:
-        raise BayesError(f"{name} cannot be {value!r}", hint=suggest(str(value), choices, f"the choices are {listing(choices)}"))
+        raise BayesError(
+            f"{name} cannot be {value!r}", hint=suggest(str(value), choices, f"the choices are {listing(choices)}")
+        )
     return value
 
 
@@ -52,4 +59,7 @@ def check_answer_size(draws: int, elements: int, advice: str) -> None:
     if (size := 8 * draws * elements) > limits.ANSWER_BYTES:
         problem = f"{draws:,} draws of {elements:,} values would take {size / 1024**3:,.1f} GB"
         fitting = limits.ANSWER_BYTES // (8 * elements)
-        raise BayesError(f"{problem}, and the limit is {limits.ANSWER_BYTES / 1024**3:g} GB", hint=f"ask for {fitting:,} draws at most, {advice}")
+        raise BayesError(
+            f"{problem}, and the limit is {limits.ANSWER_BYTES / 1024**3:g} GB",
+            hint=f"ask for {fitting:,} draws at most, {advice}",
+        )

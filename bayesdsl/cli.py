@@ -21,7 +21,9 @@ _METHODS = {"auto": "fit", "quap": "quap", "nuts": "ulam", "grid": "grid"}
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="bayesdsl", description="Bayesian models in the notation of Statistical Rethinking.")
+    parser = argparse.ArgumentParser(
+        prog="bayesdsl", description="Bayesian models in the notation of Statistical Rethinking."
+    )
     parser.add_argument("--version", action="version", version=f"bayesdsl {bd.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     fit = commands.add_parser("fit", help="fit a model and print its summary")
@@ -31,10 +33,14 @@ def _parser() -> argparse.ArgumentParser:
         command.set_defaults(run=run)
     for command in (fit, check):
         command.add_argument("model", metavar="MODEL", help="a .model file")
-        command.add_argument("data", metavar="DATA", nargs=None if command is fit else "?", help="a CSV, Excel, Parquet or JSON file")
+        command.add_argument(
+            "data", metavar="DATA", nargs=None if command is fit else "?", help="a CSV, Excel, Parquet or JSON file"
+        )
     predict.add_argument("fit", metavar="FIT", help="a file written by fit --save")
     predict.add_argument("data", metavar="NEWDATA", help="the predictors for the new rows")
-    fit.add_argument("--method", choices=_METHODS, default="auto", help="auto picks the quickest that passes its checks")
+    fit.add_argument(
+        "--method", choices=_METHODS, default="auto", help="auto picks the quickest that passes its checks"
+    )
     for command in (fit, check, predict):
         command.add_argument("--where", metavar="CONDITION", help='use only some rows, as in "age >= 18"')
     for command in (fit, predict):
@@ -43,7 +49,9 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--format", choices=("table", "csv", "json"), default="table")
     fit.add_argument("--save", metavar="FILE", help="save the fit, for predict or load_fit")
     fit.add_argument("--plot", metavar="FILE", help="draw the estimates to a PNG, PDF or SVG file")
-    predict.add_argument("--new-groups", choices=("error", "sample"), default="error", help="what to do with unseen labels")
+    predict.add_argument(
+        "--new-groups", choices=("error", "sample"), default="error", help="what to do with unseen labels"
+    )
     return parser
 
 
@@ -83,7 +91,9 @@ def _check_outputs(options: argparse.Namespace) -> None:
     for path in filter(None, (options.save, options.plot)):
         target = Path(path).expanduser().resolve()
         if target in taken:
-            raise DataError(f"writing to '{path}' would overwrite another file of this command", hint="choose another name")
+            raise DataError(
+                f"writing to '{path}' would overwrite another file of this command", hint="choose another name"
+            )
         if not target.parent.is_dir() or target.is_dir():
             raise DataError(f"cannot write to '{path}'", hint="give a file's name, in a folder that exists")
         taken.add(target)
@@ -146,7 +156,9 @@ def _predict(options: argparse.Namespace) -> None:
         if tables[0].empty:
             raise
         print(f"note: the outcome is left out, since {error.problem}", file=sys.stderr)
-    _print(pd.concat(table for table in tables if len(table)).drop(columns="histogram").rename_axis("name"), options.format)
+    _print(
+        pd.concat(table for table in tables if len(table)).drop(columns="histogram").rename_axis("name"), options.format
+    )
 
 
 def _print(table: pd.DataFrame, style: str) -> None:
@@ -159,4 +171,9 @@ def _print(table: pd.DataFrame, style: str) -> None:
         print(json.dumps(finite.to_dict("index"), indent=1, ensure_ascii=False))
     else:
         # A spreadsheet would run a name that starts like a formula.
-        print(table.rename(index=lambda name: "'" * name.startswith(tuple("=+-@\t\r")) + name).to_csv(lineterminator="\n"), end="")
+        print(
+            table.rename(index=lambda name: "'" * name.startswith(tuple("=+-@\t\r")) + name).to_csv(
+                lineterminator="\n"
+            ),
+            end="",
+        )

@@ -113,7 +113,8 @@ _held: ContextVar[list[BayesWarning] | None] = ContextVar("held_warnings", defau
 @contextmanager
 def holding_warnings() -> Iterator[list[BayesWarning]]:
     """Collects our warnings in place of giving them. Unlike `warnings.catch_warnings`, it affects only this thread."""
-    token = _held.set(held := [])
+    held: list[BayesWarning] = []
+    token = _held.set(held)
     try:
         yield held
     finally:

@@ -11,7 +11,7 @@ from typing import Any
 from bayesdsl.compiler.calls import bind, bind_form, distribution_function
 from bayesdsl.compiler.functions import FUNCTIONS
 from bayesdsl.compiler.resolve import Outline
-from bayesdsl.distributions.family import POSITIVE, PROBABILITY, Domain
+from bayesdsl.distributions.family import POSITIVE, PROBABILITY, Domain, Form
 from bayesdsl.errors import ModelError, suggest
 from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Text
 
@@ -56,10 +56,13 @@ def _arguments_with_domains(outline: Outline) -> Iterator[tuple[Expression, Doma
         if name in _FUNCTION_DOMAINS:
             arguments = bind(node, FUNCTIONS[name].parameters or ())
             yield from ((arguments[parameter], domain) for parameter, domain in _FUNCTION_DOMAINS[name].items())
-        elif (found := distribution_function(name)) and not any(node.keywords):
-            if any(len(form.parameters) == len(node.arguments) - 1 for form in found[1]):
-                form, arguments = bind_form(node, found[1], ["x"])
-                yield from ((arguments[parameter], domain) for parameter, domain in form.parameters.items())
+        elif (found := distribution_function(name)) and _has_every_argument(node, found[1]):
+            form, arguments = bind_form(node, found[1], ["x"])
+            yield from ((arguments[parameter], domain) for parameter, domain in form.parameters.items())
+
+
+def _has_every_argument(call: Call, forms: list[Form]) -> bool:
+    return not any(call.keywords) and any(len(form.parameters) == len(call.arguments) - 1 for form in forms)
 
 
 def infer_uses(outline: Outline, constraints: Mapping[str, Limits]) -> dict[str, Uses]:
@@ -107,12 +110,14 @@ def read_constraints(constraints: Any) -> dict[str, Limits]:
 
 
 def _read_limits(name: str, given: Any) -> Limits:
-    error = ModelError(f"the constraint on '{name}', {given!r}, cannot be read", hint="write 'lower=0,upper=1' or (0, 1)")
+    error = ModelError(
+        f"the constraint on '{name}', {given!r}, cannot be read", hint="write 'lower=0,upper=1' or (0, 1)"
+    )
     if isinstance(given, str):
         parts = [re.fullmatch(r"\s*(lower|upper)\s*=(.+)", part) for part in given.strip("<> ").split(",")]
         if not all(parts):
             raise error
-        ends = dict(part.groups() for part in parts if part)
+        ends = {part[1]: part[2] for part in parts if part}
         given = ends.get("lower"), ends.get("upper")
     try:
         lower, upper = (None if end is None or math.isinf(float(end)) else float(end) for end in given)

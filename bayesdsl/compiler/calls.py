@@ -31,7 +31,9 @@ def bind(call: Call, parameters: Sequence[str], required: int | None = None) -> 
         raise ModelError(problem, positional[len(free)].span, usage)
     bound.update(zip(free, positional, strict=False))
     if absent := [parameter for parameter in parameters[:required] if parameter not in bound]:
-        raise ModelError(f"'{function}' needs its argument{'s' * (len(absent) > 1)} {listing(absent)}", call.span, usage)
+        raise ModelError(
+            f"'{function}' needs its argument{'s' * (len(absent) > 1)} {listing(absent)}", call.span, usage
+        )
     return {parameter: bound[parameter] for parameter in parameters if parameter in bound}
 
 

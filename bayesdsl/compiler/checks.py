@@ -39,7 +39,9 @@ def check_terms(program: Program) -> None:
         span, name = term.line.span, term.line.span.text
         if all(node.known for node in term.nodes()):
             what = "a column of the data" if program.scope.outline.is_column(name) else "computed from the data"
-            hint = f"if '{name}' is meant to be a parameter, rename it or the column; if an outcome, use a parameter here"
+            hint = (
+                f"if '{name}' is meant to be a parameter, rename it or the column; if an outcome, use a parameter here"
+            )
             raise ModelError(f"'{name}' is {what}, and its line has no parameter in it", span, hint)
         for target in term.outcome.split(",") if term.outcome else [name] if term.distribution else []:
             for earlier in covered.setdefault(target, []):
@@ -59,20 +61,31 @@ def check_for_fitting(program: Program, prior_allowed: bool = False) -> None:
     """The checks that apply when the aim is a posterior. `prior_allowed` is for an engine that can sample a prior."""
     outline = program.scope.outline
     unused, columns = _unused_parameters(outline), _unused_columns(outline)
-    has_likelihood = any(map(outline.is_column, outline.reach(*(t for term in program.terms for t in term.line.targets))))
-    has_likelihood |= any(term.distribution is None and any(map(outline.is_column, outline.reach(term.line.call))) for term in program.terms)
+    has_likelihood = any(
+        map(outline.is_column, outline.reach(*(t for term in program.terms for t in term.line.targets)))
+    )
+    has_likelihood |= any(
+        term.distribution is None and any(map(outline.is_column, outline.reach(term.line.call)))
+        for term in program.terms
+    )
     for name in unused:
         by_row = any(axis.rows for axis in program.parameters[name.text].axes)
         if by_row or not (has_likelihood or prior_allowed):
             closest = nearest(name.text, columns, 0.5)
             hint = f"did you mean '{closest}'?" if closest else f"its columns are {listing(outline.data)}"
-            raise ModelError(f"the data has no column '{name.text}'", name.span, hint if outline.data else "pass the data")
+            raise ModelError(
+                f"the data has no column '{name.text}'", name.span, hint if outline.data else "pass the data"
+            )
     if not program.variables:
         raise ModelError("the model has no parameters", hint="add a prior, such as mu ~ dnorm(0, 1)")
     if has_likelihood:
         _warn_of_unused_priors(program)
     elif prior_allowed:
-        warn(BayesWarning("the model has no likelihood, so these are draws from its prior", hint="no line describes data"))
+        warn(
+            BayesWarning(
+                "the model has no likelihood, so these are draws from its prior", hint="no line describes data"
+            )
+        )
     else:
         raise ModelError("the model has no likelihood", hint="put a column of the data on the left of a '~'")
 

@@ -50,7 +50,13 @@ class ModelScope(Scope):
             raise value
         labelled = value.bare is None and any(axis.column for axis in value.axes)
         return Value(
-            value.node, value.axes, name.span, value.looped, value.column, value.faults, name if labelled else value.bare
+            value.node,
+            value.axes,
+            name.span,
+            value.looped,
+            value.column,
+            value.faults,
+            name if labelled else value.bare,
         )
 
     def build_in_order(self) -> None:
@@ -114,9 +120,9 @@ class ModelScope(Scope):
 
     def within(self, indexes: Sequence[Expression], axes: Axes) -> ModelScope:
         """The scope for the right side of a line whose left side has these indexes."""
-        if len(indexes) == 1 and isinstance(indexes[0], Name) and axes[0].column:
-            if self.outline.is_column(indexes[0].text):
-                return GroupScope(self, indexes[0].text, axes[0])
+        index = indexes[0] if len(indexes) == 1 else None
+        if isinstance(index, Name) and axes[0].column and self.outline.is_column(index.text):
+            return GroupScope(self, index.text, axes[0])
         return self
 
 
@@ -134,7 +140,7 @@ def labelled_axis(columns: Sequence[Value]) -> Axis:
     labels: list[Label] = list(dict.fromkeys(label for labels in own for label in labels))
     if len({isinstance(label, str) for label in labels}) > 1:
         labels = list(dict.fromkeys(map(str, labels)))
-    if all(list(labels) == sorted(labels) for labels in own):  # type: ignore[type-var]
+    if all(list(labels) == sorted(labels) for labels in own):
         labels.sort()
     if not labels:
         columns[0].check()
@@ -194,7 +200,9 @@ class GroupScope(ModelScope):
                 found |= self._by_label(name, index, table[name.text])
         labels = [_label_key(label) for label in self.axis.names()]
         if absent := [label for label in labels if label not in found]:
-            raise ModelError(f"'{name.text}' is not known where '{self.index}' is '{absent[0]}'", name.span, "add it to the data")
+            raise ModelError(
+                f"'{name.text}' is not known where '{self.index}' is '{absent[0]}'", name.span, "add it to the data"
+            )
         value = column_value(name, as_column(name.text, [found[label] for label in labels]))
         return replace(value, axes=(self.axis,))
 
@@ -204,7 +212,9 @@ class GroupScope(ModelScope):
         for label, value in dict.fromkeys(zip(labels, values, strict=True)):
             if found.setdefault(key := _label_key(label), value) != value:
                 problem = f"'{name.text}' has more than one value where '{self.index}' is '{key}'"
-                raise ModelError(problem, name.span, f"this line may use only what is constant within each '{self.index}'")
+                raise ModelError(
+                    problem, name.span, f"this line may use only what is constant within each '{self.index}'"
+                )
         return found
 
 

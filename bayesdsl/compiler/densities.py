@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -45,9 +46,9 @@ def event_axis(scope: Scope, form: Form, arguments: Mapping[str, Expression]) ->
     """The length of one observation of a multivariate distribution, if its arguments tell."""
     ranked = sorted(form.parameters, key=lambda name: -form.parameters[name].rank)
     for name in ranked:
-        if form.parameters[name].rank and not scope.is_unsized(arguments[name]):
-            if axes := scope.number(arguments[name]).axes:
-                return axes[-1]
+        sized = form.parameters[name].rank and not scope.is_unsized(arguments[name])
+        if sized and (axes := scope.number(arguments[name]).axes):
+            return axes[-1]
     return None
 
 
@@ -64,9 +65,13 @@ def _suggest_sizes(scope: Scope, form: Form, arguments: Mapping[str, Expression]
 
 
 def apply_distribution(
-    scope: Scope, call: Call, form: Form, arguments: Mapping[str, Expression], value: Value,
+    scope: Scope,
+    call: Call,
+    form: Form,
+    arguments: Mapping[str, Expression],
+    value: Value,
     truncation: Truncation | None = None,
-) -> Applied:  # fmt: skip
+) -> Applied:
     rank, function = form.family.support.rank, call.function.text
     if len(value.axes) < rank or (rank == 2 and value.axes[0].size != value.axes[1].size):
         kind = ("vector[3]", "vector") if rank == 1 else (f"{form.family.support.structure}[2]", "square matrix")
@@ -86,7 +91,10 @@ def apply_distribution(
         elif rank == 2 and argument.axes:
             raise ModelError(f"'{name}' of '{function}' must be a single value", argument.span)
         lined_up.append(_batch_part(argument, domain, rank, function, name))
-    cuts = [None if end is None else scope.number(end) for end in ((truncation.lower, truncation.upper) if truncation else (None,) * 2)]
+    cuts = [
+        None if end is None else scope.number(end)
+        for end in ((truncation.lower, truncation.upper) if truncation else (None,) * 2)
+    ]
     cuts = [None if cut and cut.node.known and np.all(np.isinf(cut.node.value)) else cut for cut in cuts]
     lined_up += [cut for cut in cuts if cut]
     parts += [cut for cut in cuts if cut]
@@ -99,7 +107,7 @@ def apply_distribution(
             written[place - 1] = nodes[place]
     bounds = iter(nodes[1 + len(written) :])
     distribution = Distribution(form, tuple(written)).cut(0 if form.half else None, None)
-    distribution = distribution.cut(*(cut and next(bounds) for cut in cuts))
+    distribution = distribution.cut(*(None if cut is None else next(bounds) for cut in cuts))
     parts.append(_with_relation_faults(value, distribution, call, truncation))
     wider = next((part for part in lined_up if len(part.axes) > len(value.axes)), None)
     if wider is None and len(axes) > len(value.axes):
@@ -113,18 +121,22 @@ def _batch_part(argument: Value, domain: Domain, rank: int, function: str, name:
         return replace(argument, looped=True) if rank == 1 and len(argument.axes) == 2 else argument
     if not argument.axes:
         hint = f"write c( ) round its values, or declare its size, as in vector[3]:{argument.span.text}"
-        raise ModelError(f"'{name}' of '{function}' must be a vector, but '{argument.span.text}' is not", argument.span, hint)
+        raise ModelError(
+            f"'{name}' of '{function}' must be a vector, but '{argument.span.text}' is not", argument.span, hint
+        )
     axes = argument.axes[: -domain.rank]
     return Value(placeholder("", shape_of(axes)), axes, argument.span, bare=argument.bare)
 
 
 def outside(values: np.ndarray, domain: Domain) -> np.ndarray:
     """Which elements, or whole vectors and matrices, are not in the domain."""
-    bad = ~domain.admits(values)
+    bad: Any = ~domain.admits(values)
     if domain.rank == 1 and values.ndim:
         bad = bad.any(-1)
         if domain.structure:
-            broken = np.abs(values.sum(-1) - 1) > 1e-6 if domain.structure == "simplex" else (np.diff(values) <= 0).any(-1)
+            broken = (
+                np.abs(values.sum(-1) - 1) > 1e-6 if domain.structure == "simplex" else (np.diff(values) <= 0).any(-1)
+            )
             bad |= broken
     if domain.rank == 2:
         full = values if domain.structure in ("cov_matrix", "corr_matrix") else values @ values.T
@@ -160,11 +172,8 @@ def _with_relation_faults(value: Value, distribution: Distribution, call: Call, 
     if relation and (holds := relation[0](*distribution.arguments)).known:
         problem = f"for '{name}', in '{call.span.text}', {relation[1]}"
         faults.append(Fault(by_row(holds.value == 0), lambda _: ModelError(problem, call.span, "are they swapped?")))
-    lower, upper = distribution.range() if distribution.is_cut else (None, None)
-    if lower is not None and upper is not None and lower.known and upper.known:
-        empty = lower.value > upper.value if distribution.support.whole else lower.value >= upper.value
-        error = ModelError(f"the truncation leaves '{name}' no values", (cut or call).span, "write T[lower, upper]")
-        faults.append(Fault(by_row(np.asarray(empty)), lambda _: error))
+    error = ModelError(f"the truncation leaves '{name}' no values", (cut or call).span, "write T[lower, upper]")
+    faults.append(Fault(by_row(distribution.leaves_nothing()), lambda _: error))
     return replace(value, faults=tuple(fault for fault in faults if fault.bad.any()))
 
 
@@ -210,7 +219,11 @@ def as_function(scope: Scope, call: Call, kind: str, forms: Sequence[Form]) -> V
     if kind == "p" and tail_flags:
         place = tail_flags[0]
         upper = not scope.whole_number(call.arguments[place], "lower.tail", least=0)
-        call = Call(call.function, *(x[:place] + x[place + 1 :] for x in (call.arguments, call.keywords)), call.span)
+        call = replace(
+            call,
+            arguments=call.arguments[:place] + call.arguments[place + 1 :],
+            keywords=call.keywords[:place] + call.keywords[place + 1 :],
+        )
     form = forms[0]
     # R's defaults apply to a p function, as in pnorm(z). A d function that is short of arguments was meant for `~`.
     if kind == "p" and len(call.arguments) <= len(form.parameters) and len(forms) == 1:

@@ -4,17 +4,21 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from bayesdsl.compiler.bounds import infer_uses
+from bayesdsl.compiler.bounds import Uses, infer_uses
 from bayesdsl.compiler.calls import is_distribution
 from bayesdsl.compiler.functions import is_function, unknown_function
 from bayesdsl.compiler.program import Program, Variable
-from bayesdsl.compiler.resolve import resolve
+from bayesdsl.compiler.resolve import Line, filling, resolve
 from bayesdsl.compiler.values import Axes
+from bayesdsl.distributions.continuous import UNIFORM
 from bayesdsl.distributions.family import REAL
 from bayesdsl.errors import counted, listing
 from bayesdsl.graph.node import Node
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.tree import Call, Index, Name, Statement
+
+# A name, its role, its size and its range.
+Row = tuple[str, str, str, str]
 
 
 def _size(axes: Axes) -> str:
@@ -39,13 +43,16 @@ def _range(variable: Variable) -> str:
     return span if kind is None else f"{kind} in {span}" if kind in ("ordered", "whole numbers") else kind
 
 
-def describe(program: Program) -> Iterator[tuple[str, str, str, str]]:
-    """Each name, its role, its size and its range."""
+def describe(program: Program) -> Iterator[Row]:
     scope = program.scope
     for name, column in scope.table.items():
         shape, present = column.values.shape, column.values[~column.missing]
         size = " x ".join([counted(shape[0], "row"), *map(str, shape[1:])]) if shape else "1"
-        span = counted(len(column.labels()), "label") if column.text or not present.size else f"{present.min():g} to {present.max():g}"
+        span = (
+            counted(len(column.labels()), "label")
+            if column.text or not present.size
+            else f"{present.min():g} to {present.max():g}"
+        )
         missing = f", {column.missing.sum():,} missing" if column.missing.any() else ""
         yield name, "outcome" if name in scope.outcome_columns else "data", size, span + missing
     for name, value in program.definitions.items():
@@ -56,17 +63,9 @@ def describe(program: Program) -> Iterator[tuple[str, str, str, str]]:
             yield name if whole else variable.key, "parameter", _size(value.axes if whole else ()), _range(variable)
 
 
-def describe_without_data(statements: Sequence[Statement]) -> Iterator[tuple[str, str, str, str]]:
-    """What can be told from the text alone. A name that the model never introduces is taken for data."""
-    everything = [name.text for s in statements for name in tree.names(s.left, s.right, s.condition, *(s.declaration.sizes if s.declaration else ()), *((s.truncation.lower, s.truncation.upper) if s.truncation else ()))]
-    introduced, observed = set(), set()
-    for statement in statements:
-        base = statement.left.base if isinstance(statement.left, Index) else statement.left
-        transformed = not isinstance(base, Name) and not (isinstance(base, Call) and base.function.text == "c")
-        on_data = is_distribution(statement.right) and (statement.condition or transformed or statement.operator == "~" and base in tree.names(statement.right) and base is statement.left)
-        (observed if on_data else introduced).update(name.text for name in tree.names(base))
-        introduced |= {call.arguments[-1].span.text for call in tree.walk(statement.right) if isinstance(call, Call) and call.function.text == "merge_missing" and call.arguments}
-    data = [name for name in dict.fromkeys(everything) if name in observed or name not in (*introduced, "i", "pi")]
+def describe_without_data(statements: Sequence[Statement]) -> Iterator[Row]:
+    """What can be told from the text alone."""
+    data, observed = _likely_data(statements)
     outline = resolve(statements, data)
     for call in (node for node in outline.nodes if isinstance(node, Call)):
         if not is_function(call.function.text) and not is_distribution(call):
@@ -75,15 +74,44 @@ def describe_without_data(statements: Sequence[Statement]) -> Iterator[tuple[str
     yield from ((name, "outcome" if name in observed else "data", "", "") for name in data)
     yield from ((name, "definition", "", "") for name in outline.definitions)
     for name, lines in outline.parameters.items():
-        support = lines[0].form.family.support if lines and lines[0].form else REAL
-        lower, upper = support.lower, support.upper
-        if lines and lines[0].form and lines[0].form.family.name == "dunif":
-            lower, upper = (end.span.text for end in lines[0].arguments.values())  # type: ignore[assignment]
-        elif lines and lines[0].form and lines[0].form.half:
-            lower = 0
-        for _, (low, high) in uses[name].limits:
-            lower, upper = low if lower is None else lower, high if upper is None else upper
-        span = uses[name].structure or support.structure or f"({'-Inf' if lower is None else lower}, {'Inf' if upper is None else upper})"
-        written = lines[0].statement if lines else None
-        size = written.declaration.span.text if written and written.declaration else f"by {lines[0].indexes[0].span.text}" if lines and lines[0].indexes and not lines[0].is_element() else ""
-        yield name, "parameter" if name in outline.used else "outcome", size, span if name in outline.used else ""
+        line = lines[0] if lines else None
+        if name in outline.used:
+            yield name, "parameter", _written_size(line), _written_range(line, uses[name])
+        else:
+            yield name, "outcome", "", ""
+
+
+def _likely_data(statements: Sequence[Statement]) -> tuple[list[str], set[str]]:
+    """The names that the model never introduces, and those whose line can only be a likelihood."""
+    introduced, observed = {"i", "pi"}, set[str]()
+    for statement in statements:
+        base = statement.left.base if isinstance(statement.left, Index) else statement.left
+        plain = isinstance(base, Name) or (isinstance(base, Call) and base.function.text == "c")
+        on_data = statement.condition or not plain or statement.left in tree.names(statement.right)
+        (observed if on_data and is_distribution(statement.right) else introduced).update(
+            name.text for name in tree.names(base)
+        )
+        introduced.update(name.text for name in map(filling, tree.walk(statement.right)) if name)
+    every = dict.fromkeys(name.text for statement in statements for name in tree.names(*statement.parts()))
+    return [name for name in every if name in observed or name not in introduced], observed
+
+
+def _written_size(line: Line | None) -> str:
+    if line is None or line.is_element():
+        return ""
+    declaration = line.statement.declaration
+    parts = [declaration.span.text] if declaration else []
+    return " ".join(parts + [f"by {index.span.text}" for index in line.indexes])
+
+
+def _written_range(line: Line | None, uses: Uses) -> str:
+    support = line.form.family.support if line and line.form else REAL
+    ends: list[object] = [support.lower, support.upper]
+    if line and line.form and line.form.family is UNIFORM:
+        ends = [end.span.text for end in line.arguments.values()]
+    elif line and (cut := line.statement.truncation):
+        ends = [own if end is None else end.span.text for own, end in zip(ends, (cut.lower, cut.upper), strict=True)]
+    for limits in [(0, None)] * bool(line and line.form and line.form.half) + [limits for _, limits in uses.limits]:
+        ends = [limit if end is None else end for end, limit in zip(ends, limits, strict=True)]
+    lower, upper = (far if end is None else end for end, far in zip(ends, ("-Inf", "Inf"), strict=True))
+    return uses.structure or support.structure or f"({lower}, {upper})"

@@ -36,9 +36,12 @@ class Settings:
 
 
 def elaborate(
-    statements: Sequence[Statement], table: Table, settings: Settings, fitting: bool = True,
+    statements: Sequence[Statement],
+    table: Table,
+    settings: Settings,
+    fitting: bool = True,
     summaries: Mapping[str, np.ndarray] | None = None,
-) -> Program:  # fmt: skip
+) -> Program:
     """Without `fitting`, an outcome that is not in the data is simply one more variable."""
     outline = resolve(statements, table, settings.start)
     if fitting:
@@ -63,9 +66,14 @@ class Elaboration(PriorScope):
     """The scope of the model on the data that it is fitted to."""
 
     def __init__(
-        self, outline: Outline, uses: Mapping[str, Uses], table: Table, settings: Settings,
-        suggestions: dict[str, tuple[Axes, bool]], summaries: dict[str, np.ndarray],
-    ) -> None:  # fmt: skip
+        self,
+        outline: Outline,
+        uses: Mapping[str, Uses],
+        table: Table,
+        settings: Settings,
+        suggestions: dict[str, tuple[Axes, bool]],
+        summaries: dict[str, np.ndarray],
+    ) -> None:
         super().__init__(outline, uses)
         self.table, self.settings, self.start = table, settings, settings.start
         self.suggestions, self.outdated = suggestions, False
@@ -131,7 +139,9 @@ class Elaboration(PriorScope):
             hint = f"keep either the line for '{name.text}' or your own '{key}'"
             raise ModelError(f"'{name.text}' is imputed as '{key}', but that name is taken", line.span, hint)
         node, axes = placeholder(key, (count,)), (Axis(count),)
-        self.variables.append(Variable(node, axes, FLAT_PRIOR.cut(*self._imputed_range(line, value)), line.span, (key,)))
+        self.variables.append(
+            Variable(node, axes, FLAT_PRIOR.cut(*self._imputed_range(line, value)), line.span, (key,))
+        )
         self.imputed[key] = Value(node, axes, line.span)
         return fill_missing(value, node)
 
@@ -165,7 +175,11 @@ class Elaboration(PriorScope):
         return self._summaries
 
     def may_be_missing(self, column: str) -> bool:
-        merged = (node.arguments[0] for node in self.outline.nodes if isinstance(node, Call) and node.function.text == "merge_missing")
+        merged = (
+            node.arguments[0]
+            for node in self.outline.nodes
+            if isinstance(node, Call) and node.function.text == "merge_missing"
+        )
         return column in self.outcome_columns or any(name.text == column for name in tree.names(*merged))
 
     def is_row_index(self, expression: Expression | None) -> bool:
@@ -179,7 +193,11 @@ class Elaboration(PriorScope):
             return True
         for name, lines in outline.parameters.items() if "i" in outline.data else ():
             declared = lines and lines[0].statement.declaration
-            written = (*declared.sizes, *lines[0].indexes) if declared else [i for use in self.index_uses.get(name, ()) for i in use.indexes]
+            written = (
+                (*declared.sizes, *lines[0].indexes)
+                if declared
+                else [i for use in self.index_uses.get(name, ()) for i in use.indexes]
+            )
             if any(isinstance(index, Name) and index.text == "i" for index in written):
                 return True
         return False

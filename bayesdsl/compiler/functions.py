@@ -19,6 +19,8 @@ from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, apply, constant
 from bayesdsl.syntax.tree import Call, Expression
 
+_PAIRWISE: dict[str, Callable[..., Node]] = {"sum": Node.__add__, "min": maths.minimum, "max": maths.maximum}
+
 
 @dataclass(frozen=True)
 class Function:
@@ -49,10 +51,10 @@ def _reduction(name: str) -> Function:
         if len(arguments) == 1:
             return summaries.reduce(scope, name, arguments[0], span)
         values = [scope.number(argument) for argument in arguments]
-        if name not in ("sum", "min", "max") or any(value.axes for value in values):
+        if name not in _PAIRWISE or any(value.axes for value in values):
             hint = f"to compare row by row, write p{name}( )" if name in ("min", "max") else "join values with c( )"
             raise ModelError(f"'{name}' summarises one vector, but is given {len(values)} arguments", span, hint)
-        return _folded({"sum": Node.__add__, "min": maths.minimum, "max": maths.maximum}[name])(scope, values, span)
+        return _folded(_PAIRWISE[name])(scope, values, span)
 
     return Function(compile, None)
 
@@ -102,7 +104,11 @@ def fill_missing(data: Value, filling: Node) -> Value:
     values = data.node.value
     missing = np.isnan(values)
     flat = arrays.concat([constant(np.nan_to_num(values).ravel()), filling])
-    source = np.where(missing, values.size + missing.cumsum().reshape(missing.shape) - 1, np.arange(values.size).reshape(missing.shape))
+    source = np.where(
+        missing,
+        values.size + missing.cumsum().reshape(missing.shape) - 1,
+        np.arange(values.size).reshape(missing.shape),
+    )
     faults = tuple(fault for fault in data.faults if not fault.missing_from)
     return Value(arrays.take(flat, source), data.axes, data.span, faults=faults)
 
@@ -119,13 +125,17 @@ def _merge_missing(scope: Scope, span: Span, x: Expression, filling: Expression)
     scope.suggest_axes(filling, (Axis(count),))
     values = scope.number(filling)
     if values.node.shape != (count,):
-        problem = f"'{x.span.text}' has {counted(count, 'missing value')}, but '{values.span.text}' has {values.describe()}"
+        problem = (
+            f"'{x.span.text}' has {counted(count, 'missing value')}, but '{values.span.text}' has {values.describe()}"
+        )
         raise ModelError(problem, values.span)
     return replace(fill_missing(data, values.node), span=span) if data.node.known else data
 
 
 def _covariance(squared: bool) -> Function:
-    return Function(lambda scope, span, *x: matrices.distance_covariance(scope, span, squared, *x), ("D", "a", "r", "d"))
+    return Function(
+        lambda scope, span, *x: matrices.distance_covariance(scope, span, squared, *x), ("D", "a", "r", "d")
+    )
 
 
 def _of_square(function: Callable[[Node], Node]) -> Function:

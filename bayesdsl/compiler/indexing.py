@@ -105,7 +105,7 @@ def index(scope: Scope, node: Index) -> Value:
         if scope.is_row_index(expression) or (inside_rows and place == 0):
             selectors.append(_current_row(base, axis, span))
         else:
-            selectors.append(expression and _selector(scope, expression, axis, base.span.text))
+            selectors.append(None if expression is None else _selector(scope, expression, axis, base.span.text))
     keeps_rows = by_row or inside_rows or written[0] is None
     result = _select(scope, base if keeps_rows or base.node.known else base.check(), selectors, keeps_rows, span)
     if base.is_text:

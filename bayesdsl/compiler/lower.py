@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.compiler.program import Program, Variable
+from bayesdsl.compiler.program import Program, Rewrite, Variable
 from bayesdsl.compiler.reparameterise import Evidence, reparameterised
 from bayesdsl.compiler.summation import Total
 from bayesdsl.compiler.terms import select_term_rows
@@ -74,9 +74,9 @@ class Lowered:
         return variable.elements()[coordinate - place.start] if plain else variable.key, variable
 
 
-def variable_range(variable: Variable, distribution: Distribution, floor: Node | None) -> Range:
+def variable_range(variable: Variable, distribution: Distribution, rewrite: Rewrite = lambda node: node) -> Range:
     lower, upper = distribution.range() if variable.structure in (None, "ordered") else (None, None)
-    return tighter(maths.maximum, lower, floor), upper
+    return tighter(maths.maximum, lower, rewrite(variable.after.node) if variable.after else None), upper
 
 
 def _blocks(variables: Sequence[Variable]) -> list[list[Variable]]:
@@ -92,7 +92,12 @@ def _blocks(variables: Sequence[Variable]) -> list[list[Variable]]:
 
 def _stacked(block: Sequence[Variable]) -> Distribution:
     columns = zip(*(variable.distribution.nodes() for variable in block), strict=True)
-    stacked = iter([nodes[0] if all(x.is_literal(nodes[0].attr) for x in nodes) else constant([x.value for x in nodes]) for nodes in columns])
+    stacked = iter(
+        [
+            nodes[0] if all(x.is_literal(nodes[0].attr) for x in nodes) else constant([x.value for x in nodes])
+            for nodes in columns
+        ]
+    )
     first = block[0].distribution
     written = tuple(next(stacked) for _ in first.written)
     lower, upper = (None if bound is None else next(stacked) for bound in (first.lower, first.upper))
@@ -120,7 +125,9 @@ def lower(program: Program, options: Options) -> Lowered:
         value = _lower_block(lowered, block, free, rewrite, total)
         width = free.size // len(block)
         for place, variable in enumerate(block):
-            rewrite.done[variable.node] = lowered.values[variable] = arrays.pick(value, place) if len(block) > 1 else value
+            rewrite.done[variable.node] = lowered.values[variable] = (
+                arrays.pick(value, place) if len(block) > 1 else value
+            )
             lowered.places[variable] = slice(offset, offset := offset + width)
     for place, term in enumerate(program.terms if options.most_rows else ()):
         weights = options.weights.get(place)
@@ -145,7 +152,7 @@ def _lower_block(lowered: Lowered, block: Sequence[Variable], free: Node, rewrit
         for test in distribution.validity():
             total.add(maths.where(test, 0, -math.inf), test.shape)
         return maths.exp(value) if distribution.family is LOGNORMAL else value
-    bounds = variable_range(variable, distribution, variable.after and rewrite(variable.after.node))
+    bounds = variable_range(variable, distribution, rewrite)
     value, log_jacobian = transforms.constrain(free, variable.structure, variable.node.shape, *bounds)
     total.add(distribution.log_density(value, inside=True), free.shape if len(block) > 1 else variable.batch_shape)
     if options.jacobian:
@@ -161,7 +168,7 @@ def unconstrain(lowered: Lowered, draws: Mapping[str, np.ndarray], count: int) -
     """Points in rows, from draws of the variables. Those outside the range are not finite."""
     parts = []
     for variable in lowered.places:
-        bounds = variable_range(variable, variable.distribution, variable.after and variable.after.node)
+        bounds = variable_range(variable, variable.distribution)
         free = transforms.unconstrain(variable.node, variable.structure, *bounds)
         parts.append(arrays.reshape(free, (free.size,)))
     return Plan([arrays.concat(parts)]).over_draws(draws, count)[0]

@@ -17,7 +17,8 @@ from bayesdsl.syntax.tree import Expression, Operation
 def with_rank(value: Value, rank: int) -> Value:
     if len(value.axes) != rank:
         wanted = ("a single value", "a vector", "a matrix")[rank]
-        hint = f"if it is a parameter, declare its size, as in {('', 'vector[2]:', 'matrix[2, 2]:')[rank]}{value.span.text}"
+        declaration = ("real", "vector[2]", "matrix[2, 2]")[rank]
+        hint = f"if it is a parameter, declare its size, as in {declaration}:{value.span.text}"
         raise ModelError(f"'{value.span.text}' has {value.describe()}, where {wanted} is needed", value.span, hint)
     return value
 

@@ -25,8 +25,11 @@ if TYPE_CHECKING:
     from bayesdsl.compiler.prediction import Prediction
 
 _INVERSES: dict[str, Callable[[Node], Node]] = INVERSE_LINKS | {
-    "sqrt": maths.square, "log1p": maths.expm1, "log10": lambda x: apply("pow", 10, x), "log2": lambda x: apply("pow", 2, x),
-}  # fmt: skip
+    "sqrt": maths.square,
+    "log1p": maths.expm1,
+    "log10": lambda x: apply("pow", 10, x),
+    "log2": lambda x: apply("pow", 2, x),
+}
 _RESCALINGS = {"standardize": ("mean", "sd"), "scale": ("mean", "sd"), "center": ("mean",), "normalize": ("min", "max")}
 
 
@@ -99,7 +102,9 @@ def _refuse_self_reference(scope: Prediction, name: str, line: Line, parts: Sequ
     own = {name, *(columns if len(columns) == 1 else ())}
     if use := next((use for text, use in live_names(outline, parts).items() if text in own), None):
         problem = f"'{name}' cannot be simulated, because its own line uses it"
-        raise ModelError(problem, use.span, "give what the line needs as a column of its own, such as the number of trials")
+        raise ModelError(
+            problem, use.span, "give what the line needs as a column of its own, such as the number of trials"
+        )
 
 
 def live_names(outline: Outline, expressions: Sequence[Expression]) -> dict[str, Name]:
@@ -120,7 +125,9 @@ def simulate_outcome(scope: Prediction, name: str, lines: Sequence[Line]) -> Sim
     for line in lines:
         if line.form is None or line.form.family.draw is None:
             hint = "a log density does not say how to draw from it; name the other outcomes with vars="
-            raise ModelError(f"'{name}' has a {line.call.function.text} line, which cannot be simulated", line.call.span, hint)
+            raise ModelError(
+                f"'{name}' has a {line.call.function.text} line, which cannot be simulated", line.call.span, hint
+            )
     pieces = [_simulate_line(scope, name, line) for line in lines]
     if pieces[0][1] is None:
         return pieces[0][0]
@@ -138,10 +145,22 @@ def simulate_outcome(scope: Prediction, name: str, lines: Sequence[Line]) -> Sim
 
 
 def _simulate_line(scope: Prediction, name: str, line: Line) -> tuple[Simulated, np.ndarray | None]:
-    place, undo = next((place, undo) for place, (own, undo) in enumerate(invert(scope, t) for t in line.targets) if own == name)
+    place, undo = next(
+        (place, undo) for place, (own, undo) in enumerate(invert(scope, t) for t in line.targets) if own == name
+    )
     means = next(iter(line.arguments.values()))
-    separate = len(line.targets) > 1 and line.form is not None and line.form.family is MULTI_NORMAL and not line.statement.condition
-    if separate and isinstance(means, Call) and means.function.text == "c" and len(means.arguments) == len(line.targets):
+    separate = (
+        len(line.targets) > 1
+        and line.form is not None
+        and line.form.family is MULTI_NORMAL
+        and not line.statement.condition
+    )
+    if (
+        separate
+        and isinstance(means, Call)
+        and means.function.text == "c"
+        and len(means.arguments) == len(line.targets)
+    ):
         # The residuals are drawn together and each mean added in turn, so one outcome may predict another.
         keyword = next(iter(line.arguments))
         residuals = replace(line, arguments=line.arguments | {keyword: Number(0.0, means.span)})
@@ -155,7 +174,10 @@ def _simulate_line(scope: Prediction, name: str, line: Line) -> tuple[Simulated,
         _refuse_self_reference(scope, name, line, line.right_side())
         value, expected, rows = _variable(scope, line, line)
         if len(line.targets) > 1:
-            value, expected = Value(arrays.pick(value.node, place), value.axes[:-1], value.span), arrays.pick(expected, place)
+            value, expected = (
+                Value(arrays.pick(value.node, place), value.axes[:-1], value.span),
+                arrays.pick(expected, place),
+            )
     if undo:
         expected = undo(value.node)
         value = replace(value, node=expected)

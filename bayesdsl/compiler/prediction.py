@@ -143,7 +143,11 @@ class Prediction(PriorScope):
             return self.simulated(text).value
         if self.new_rows and fitted_rows:
             closest = nearest(text, [other for other in self.data if other not in self.home.table])
-            error = AbsentColumn(f"the new data has no column '{text}'", name.span, f"is it '{closest}'?" if closest else "add it, as a column or a single value")
+            error = AbsentColumn(
+                f"the new data has no column '{text}'",
+                name.span,
+                f"is it '{closest}'?" if closest else "add it, as a column or a single value",
+            )
             error.other_table = bool(self._supplied) and fitted_rows not in self._supplied
             raise error
         value = self.home.fitted().lookup(name)
@@ -187,7 +191,9 @@ class Prediction(PriorScope):
         for axis, size in enumerate(shape):
             if size > node.shape[axis]:
                 fresh = arrays.part(drawn.node, node.shape[axis], size, axis)
-                node = arrays.concat([node, arrays.part(fresh, 0, node.shape[1], 1) if axis == 0 and len(shape) == 2 else fresh], axis)
+                node = arrays.concat(
+                    [node, arrays.part(fresh, 0, node.shape[1], 1) if axis == 0 and len(shape) == 2 else fresh], axis
+                )
         return replace(drawn, node=node)
 
     def key_for(self, name: str) -> str:
@@ -232,7 +238,9 @@ class Prediction(PriorScope):
         return self.home.is_row_index(expression)
 
     def is_row_like(self, axis: Axis) -> bool:
-        return not axis.column and (self._fitted_rows(axis.source) is not None or (axis.rows and axis.source not in self.home.table))
+        return not axis.column and (
+            self._fitted_rows(axis.source) is not None or (axis.rows and axis.source not in self.home.table)
+        )
 
     def is_countable(self, node: Node) -> bool:
         given = [replace(v, node=placeholder(v.names[0], ())) for v in self.program.variables]

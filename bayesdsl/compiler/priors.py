@@ -76,7 +76,9 @@ class PriorScope(ModelScope):
         implied = line.form.family.support.structure if line and line.form else None
         used = self.uses[name.text].structure
         if declared == "int" and not (line and line.form and line.form.family.support.whole):
-            raise ModelError(f"'{name.text}' is declared int, but its prior is continuous", name.span, "declare it real")
+            raise ModelError(
+                f"'{name.text}' is declared int, but its prior is continuous", name.span, "declare it real"
+            )
         own = implied or (declared if declared in _STRUCTURES else None)
         if declared in _STRUCTURES and own != declared:
             problem = f"'{name.text}' is declared {declared}, but its prior describes a {own}"
@@ -88,13 +90,22 @@ class PriorScope(ModelScope):
         return own or (used if axes else None)
 
     def _variable(
-        self, key: str, names: tuple[str, ...], line: Line | None, axes: Axes, span: Span, limits: Sequence[Limits],
-        structure: str | None = None, position: int | None = None,
-    ) -> Variable:  # fmt: skip
+        self,
+        key: str,
+        names: tuple[str, ...],
+        line: Line | None,
+        axes: Axes,
+        span: Span,
+        limits: Sequence[Limits],
+        structure: str | None = None,
+        position: int | None = None,
+    ) -> Variable:
         node = placeholder(self.key_for(key), shape_of(axes))
         distribution = self._prior(line, Value(node, axes, span)) if line and line.form else FLAT_PRIOR
         for lower, upper in limits:
-            distribution = distribution.cut(*(None if end is None else constant(end) if end else 0 for end in (lower, upper)))
+            distribution = distribution.cut(
+                *(None if end is None else constant(end) if end else 0 for end in (lower, upper))
+            )
         variable = Variable(node, axes, distribution, span, names, position, structure)
         _check_range(variable)
         self.variables.append(variable)
@@ -145,7 +156,11 @@ class PriorScope(ModelScope):
         try:
             for position, element in enumerate(elements):
                 line, limits = priors[position], [limits for place, limits in bounded if place in (None, position)]
-                span = line.statement.left.span if line.is_element() and line.statement.left.span.text[0] != "c" else line.span
+                span = (
+                    line.statement.left.span
+                    if line.is_element() and line.statement.left.span.text[0] != "c"
+                    else line.span
+                )
                 built[position] = self._variable(element, (name.text,), line, (), span, limits, position=position)
                 if structure and position:
                     self._follow(built[position], built[position - 1])
@@ -180,13 +195,14 @@ def _unordered(variable: Variable) -> ModelError:
 def _check_range(variable: Variable) -> None:
     distribution, name = variable.distribution, variable.span.text
     lower, upper = distribution.range()
-    if distribution.is_cut and lower is not None and upper is not None and lower.known and upper.known:
-        if np.any(lower.value > upper.value if distribution.support.whole else lower.value >= upper.value):
-            problem = f"no value of '{name}' is allowed by both its prior and its use or constraint"
-            raise ModelError(problem, variable.span, "a scale must be positive, and a probability between 0 and 1")
+    if distribution.leaves_nothing().any():
+        problem = f"no value of '{name}' is allowed by both its prior and its use or constraint"
+        raise ModelError(problem, variable.span, "a scale must be positive, and a probability between 0 and 1")
     fixed = all(node.known for node in distribution.nodes())
     unnormalised = distribution.family.log_tail is None and distribution.family is not FLAT
-    if distribution.is_cut and (len(variable.names) > 1 or variable.structure not in (None, "ordered") or (unnormalised and not fixed)):
+    if distribution.is_cut and (
+        len(variable.names) > 1 or variable.structure not in (None, "ordered") or (unnormalised and not fixed)
+    ):
         problem = f"'{name}' is bounded by its use or a constraint, and its prior cannot be cut off there"
         raise ModelError(problem, variable.span, "leave it unbounded, and use exp( ) or inv_logit( ) of it")
     if variable.structure == "ordered":

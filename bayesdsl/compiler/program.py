@@ -123,7 +123,9 @@ class Program:
 
     def named_draws(self, draws: Mapping[str, np.ndarray], count: int) -> dict[str, np.ndarray]:
         """Draws of the outputs, from those of the variables."""
-        return dict(zip(self.outputs, evaluate([value.node for value in self.outputs.values()], draws, count), strict=True))
+        return dict(
+            zip(self.outputs, evaluate([value.node for value in self.outputs.values()], draws, count), strict=True)
+        )
 
     def parameter_elements(self) -> list[str]:
         return [element for name, value in self.parameters.items() for element in element_names(name, value.axes)]

@@ -52,7 +52,9 @@ def standard_scores(program: Program) -> list[Variable]:
             while source.op in ("take", "reshape", "slice"):
                 source = source.inputs[0]
             scaled.add(source)
-    vectors = (v for v in program.variables if v.node in scaled and v.node.size > 4 and v.distribution.family.location_scale)
+    vectors = (
+        v for v in program.variables if v.node in scaled and v.node.size > 4 and v.distribution.family.location_scale
+    )
     return [variable for variable in vectors if all(x.known for x in variable.distribution.nodes())]
 
 
@@ -80,7 +82,9 @@ def reparameterised(free: Node, distribution: Distribution, evidence: Evidence) 
     return mu + sigma * score, [family.log_density(score, *arguments), log_slope]
 
 
-def _in_sequence(free: Node, mu: Node, lower: Node, sigma: Node, precision: Node, shift: Node) -> tuple[Node, list[Node]]:
+def _in_sequence(
+    free: Node, mu: Node, lower: Node, sigma: Node, precision: Node, shift: Node
+) -> tuple[Node, list[Node]]:
     size = free.shape[1]
     if size > _MOST_IN_SEQUENCE:
         return mu + sigma * arrays.matmul(free, arrays.transpose(lower)), [NORMAL.log_density(free, _ZERO, _ONE)]
@@ -88,7 +92,8 @@ def _in_sequence(free: Node, mu: Node, lower: Node, sigma: Node, precision: Node
     def column(x: Node, k: int) -> Node:
         return arrays.pick(x, k) if x.shape[-1:] == (size,) else arrays.reshape(x, x.shape[:-1])
 
-    effects, scores, terms = [], [], []
+    scores: list[Node] = []
+    effects, terms = [], []
     for k in range(size):
         row = arrays.pick(lower, k, 0)
         weights = [column(sigma, k) * arrays.pick(row, j) for j in range(k + 1)]

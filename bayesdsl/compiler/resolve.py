@@ -90,15 +90,16 @@ class Outline:
     @functools.cached_property
     def mentioned(self) -> list[str]:
         """Every name in the model."""
-        lefts = (part for s in self.statements for part in (s.left, *(s.declaration.sizes if s.declaration else ())))
-        return list(dict.fromkeys([*(name.text for name in tree.names(*lefts)), *sorted(self.used)]))
+        return list(dict.fromkeys(name.text for s in self.statements for name in tree.names(*s.parts())))
 
     def mention(self, name: str) -> Name:
         """Where a definition or a parameter is introduced."""
         if name in self.definitions:
             return self.definitions[name].name
         lines = self.parameters[name]
-        return next(node for node in (lines[0].targets if lines else self.nodes) if isinstance(node, Name) and node.text == name)
+        return next(
+            node for node in (lines[0].targets if lines else self.nodes) if isinstance(node, Name) and node.text == name
+        )
 
     def reach(self, *expressions: Expression) -> dict[str, Name]:
         """The names that the expressions use, directly or through definitions."""
@@ -123,10 +124,9 @@ def resolve(statements: Sequence[Statement], data: Collection[str], started: Col
     for line in lines:
         _place_line(outline, line)
     for node in outline.nodes:
-        filling = _filling(node)
-        name = filling or (node if isinstance(node, Name) and node.text in started else None)
-        if name and name.text not in outline.definitions and name.text not in data:
-            outline.parameters.setdefault(name.text, [])
+        implied = filling(node) or (node if isinstance(node, Name) and node.text in started else None)
+        if implied and implied.text not in outline.definitions and implied.text not in data:
+            outline.parameters.setdefault(implied.text, [])
     _check_names(outline)
     outline.order = _dependency_order(outline)
     for name in outline.order:
@@ -135,11 +135,11 @@ def resolve(statements: Sequence[Statement], data: Collection[str], started: Col
     return outline
 
 
-def _filling(node: Expression) -> Name | None:
+def filling(node: Expression) -> Name | None:
     """The parameter that a call to merge_missing introduces."""
     if isinstance(node, Call) and node.function.text == "merge_missing":
-        filling = bind(node, FUNCTIONS["merge_missing"].parameters or ())["x_impute"]
-        return filling if isinstance(filling, Name) else None
+        second = bind(node, FUNCTIONS["merge_missing"].parameters or ())["x_impute"]
+        return second if isinstance(second, Name) else None
     return None
 
 
@@ -149,7 +149,7 @@ def _split_indexes(left: Expression) -> tuple[Expression, tuple[Expression, ...]
     return left.base, tuple(index for index in left.indexes if index is not None)
 
 
-def _is_row(indexes: Sequence[Expression]) -> bool:
+def _is_row(indexes: Sequence[Expression | None]) -> bool:
     return len(indexes) == 1 and isinstance(indexes[0], Name) and indexes[0].text == "i"
 
 
@@ -169,12 +169,16 @@ def _add_definition(outline: Outline, statement: Statement) -> None:
         link, left = left.function.text, left.arguments[0]
     name, indexes = _split_indexes(left)
     if not isinstance(name, Name):
-        raise ModelError(f"'{left.span.text}' cannot be defined", left.span, "the left side is one name, or a link of one")
+        raise ModelError(
+            f"'{left.span.text}' cannot be defined", left.span, "the left side is one name, or a link of one"
+        )
     if any(isinstance(index, Number | Text) for index in indexes):
         hint = f"define all of it at once, as in {name.text} <- c(0, b1, b2)"
         raise ModelError(f"one element of '{name.text}' cannot be defined alone", left.span, hint)
     if extra := statement.condition or statement.truncation:
-        raise ModelError("only a line with a distribution can have a condition or a truncation", extra.span, "use ifelse( )")
+        raise ModelError(
+            "only a line with a distribution can have a condition or a truncation", extra.span, "use ifelse( )"
+        )
     if earlier := outline.definitions.get(name.text):
         problem = f"'{name.text}' is defined twice, here and on line {earlier.name.span.line}"
         raise ModelError(problem, name.span, "remove or rename one")
@@ -185,9 +189,16 @@ def _check_tilde_definition(outline: Outline, statement: Statement) -> None:
     """`~` with no distribution defines a name, unless that is more likely a slip."""
     right, left = statement.right, statement.left
     if isinstance(right, Call) and not is_function(name := right.function.text):
-        hint = suggest(name, [*DISTRIBUTIONS, "custom"]) or suggest(name, FUNCTIONS, "the language reference lists them")
+        hint = suggest(name, [*DISTRIBUTIONS, "custom"]) or suggest(
+            name, FUNCTIONS, "the language reference lists them"
+        )
         raise ModelError(f"there is no distribution named '{name}'", right.function.span, hint)
-    if isinstance(right, Name) and right.text in DISTRIBUTIONS and right.text[0] == "d" and right.text not in outline.data:
+    if (
+        isinstance(right, Name)
+        and right.text in DISTRIBUTIONS
+        and right.text[0] == "d"
+        and right.text not in outline.data
+    ):
         usage = ", ".join(DISTRIBUTIONS[right.text][0].parameters)
         raise ModelError(f"'{right.text}' needs its arguments", right.span, f"write {right.text}({usage})")
     if isinstance(right, Number):
@@ -233,7 +244,9 @@ def _place_line(outline: Outline, line: Line) -> None:
     if len(free) < len(line.targets) or not all(isinstance(target, Name) for target in line.targets):
         closest = nearest(free[0].text, outline.data)
         if closest or len(line.targets) > 1:
-            raise ModelError(f"the data has no column '{free[0].text}'", free[0].span, closest and f"did you mean '{closest}'?")
+            raise ModelError(
+                f"the data has no column '{free[0].text}'", free[0].span, closest and f"did you mean '{closest}'?"
+            )
         problem = f"'{free[0].text}' is not in the data, and a parameter cannot be transformed on the left of '~'"
         raise ModelError(problem, line.span, f"for a normal prior on its log, write {free[0].text} ~ dlnorm(0, 1)")
     if line.statement.condition:
@@ -261,9 +274,7 @@ def _uses(outline: Outline, name: str) -> list[Name]:
 def _check_names(outline: Outline) -> None:
     known = {*outline.definitions, *outline.parameters, *outline.data}
     for statement in outline.statements:
-        cut, declaration = statement.truncation, statement.declaration
-        roots = [statement.left, statement.right, statement.condition, *(declaration.sizes if declaration else ())]
-        nodes = list(tree.walk(*roots, *((cut.lower, cut.upper) if cut else ())))
+        nodes = list(tree.walk(*statement.parts()))
         rows = {id(index) for node in nodes if isinstance(node, Index) for index in node.indexes if _is_row([index])}
         for name in nodes:
             if isinstance(name, Name) and name.text not in known and name.text != "pi" and id(name) not in rows:
@@ -272,7 +283,12 @@ def _check_names(outline: Outline) -> None:
 
 def _unknown_name(outline: Outline, name: Name, known: set[str]) -> ModelError:
     text = name.text
-    hint = {"T": "write TRUE", "F": "write FALSE", "NA": "drop or model missing values instead", "e": "write exp(1)"}.get(text)
+    hint = {
+        "T": "write TRUE",
+        "F": "write FALSE",
+        "NA": "drop or model missing values instead",
+        "e": "write exp(1)",
+    }.get(text)
     outcomes = {name for line in outline.lines for name in line.target_names()}
     # A name that nothing else uses is the likeliest to be the one that was meant.
     closest = nearest(text, known - outline.used - outcomes, 0.65) or nearest(text, known, 0.8)
@@ -280,7 +296,9 @@ def _unknown_name(outline: Outline, name: Name, known: set[str]) -> ModelError:
         return ModelError(f"the data has no column '{text}'", name.span, f"did you mean '{closest}'?")
     if closest:
         hint = f"did you mean '{closest}'?"
-    columns = f", or add it to the data, which has {listing(outline.data)}" if outline.data else ", or add it to the data"
+    columns = (
+        f", or add it to the data, which has {listing(outline.data)}" if outline.data else ", or add it to the data"
+    )
     hint = hint or f"give it a prior, such as {text} ~ dnorm(0, 1){columns}"
     return ModelError(f"'{text}' has no prior and no definition, and is not in the data", name.span, hint)
 

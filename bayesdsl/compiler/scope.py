@@ -40,7 +40,10 @@ class Scope(ABC):
         from bayesdsl.data.files import explain_text
 
         name, labels = value.span.text, value.column.text
-        hint = explain_text(np.ravel(value.column.plain()).tolist()) or f"to give each label its own value, use it as an index, as in a[{name}]"
+        hint = (
+            explain_text(np.ravel(value.column.plain()).tolist())
+            or f"to give each label its own value, use it as an index, as in a[{name}]"
+        )
         example = f", such as '{labels[0]}'," if value.axes and labels else ""
         raise ModelError(f"'{name}' is text{example} but is used as a number", value.span, hint)
 

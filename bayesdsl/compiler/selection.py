@@ -36,10 +36,14 @@ def rows_where(data: Any, condition: str) -> Any:
     if np.isnan(kept).any():
         value.check()
     if kept.ndim != 1 or not np.isin(kept, (0, 1)).all():
-        raise DataError("the condition must be true or false in each row", expression.span, "compare a column, as in age >= 18")
+        raise DataError(
+            "the condition must be true or false in each row", expression.span, "compare a column, as in age >= 18"
+        )
     if not kept.any():
         raise DataError("no row meets the condition", expression.span)
     if not isinstance(data, dict):
         return data[kept == 1]
     rows = np.flatnonzero(kept)
-    return {name: [x[k] for k in rows] if isinstance(x, list) and len(x) == len(kept) else x for name, x in data.items()}
+    return {
+        name: [x[k] for k in rows] if isinstance(x, list) and len(x) == len(kept) else x for name, x in data.items()
+    }

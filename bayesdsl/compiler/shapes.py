@@ -46,7 +46,9 @@ def _gather(scope: Elaboration, evidence: list[_Evidence], indexes: Sequence[Exp
             if value.axes and value.axes[0].rows and not is_range:
                 found.columns.append(value)
             elif sizing and not value.axes:
-                found.fixed = scope.sized_axis(index.operands[1] if isinstance(index, Operation) and is_range else index)
+                found.fixed = scope.sized_axis(
+                    index.operands[1] if isinstance(index, Operation) and is_range else index
+                )
             else:
                 found.literals.extend(value.as_column().labels())
 
@@ -103,7 +105,7 @@ def parameter_axes(scope: Elaboration, name: Name) -> Axes:
     check_rank(len(evidence), name.span)
     found = [position.firm() for position in evidence]
     suggested, firm = scope.suggestions.get(name.text, ((), False))
-    started = tuple(map(Axis, np.shape(scope.start.get(name.text))))
+    started = tuple(map(Axis, np.shape(scope.start.get(name.text, 0))))
     for offer in (suggested if firm else (), started):
         found = _fill(found, offer)
     if line and line.form and not line.is_element():
@@ -114,7 +116,9 @@ def parameter_axes(scope: Elaboration, name: Name) -> Axes:
         structure = line.form.family.support.structure
         raise unknown_size(name, f"{structure or 'vector'}[2]")
     evidence += [_Evidence()] * (len(found) - len(evidence))
-    return _checked(tuple(axis or _from_literals(scope, e, name) for axis, e in zip(found, evidence, strict=True)), name.span)
+    return _checked(
+        tuple(axis or _from_literals(scope, e, name) for axis, e in zip(found, evidence, strict=True)), name.span
+    )
 
 
 def _fill(found: list[Axis | None], offer: Axes) -> list[Axis | None]:

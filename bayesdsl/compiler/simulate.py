@@ -28,7 +28,10 @@ class _Source:
         self.distribution, self.shape = distribution, shape
         tests = [] if distribution.support.rank else distribution.validity()
         valid = functools.reduce(Node.__mul__, tests, literal(1))
-        bounds = [literal(end) if bound is None else bound for bound, end in ((distribution.lower, -math.inf), (distribution.upper, math.inf))]
+        bounds = [
+            literal(end) if bound is None else bound
+            for bound, end in ((distribution.lower, -math.inf), (distribution.upper, math.inf))
+        ]
         self.nodes = [valid, *bounds, *distribution.arguments]
         self.plan = Plan(self.nodes)
 
@@ -49,7 +52,9 @@ class _Source:
         chosen = np.broadcast_to(valid == 1, shape)
         subsets = [np.broadcast_to(x, shape + x.shape[len(shape) :])[chosen] for x in (*arguments, *bounds)]
         values = np.full(shape, np.nan)
-        values[chosen] = sampling.draw(family, rng, (int(chosen.sum()),), subsets[: len(arguments)], *subsets[len(arguments) :])
+        values[chosen] = sampling.draw(
+            family, rng, (int(chosen.sum()),), subsets[: len(arguments)], *subsets[len(arguments) :]
+        )
         return values
 
 
@@ -94,7 +99,9 @@ class Simulation:
         for node in needed:
             if node in self._by_node and self._placements and not seen.issuperset(self._parents(node)):
                 variable = self._by_node[node]
-                raise ModelError(f"'{variable.key}' cannot be simulated: its distribution depends on itself", variable.span)
+                raise ModelError(
+                    f"'{variable.key}' cannot be simulated: its distribution depends on itself", variable.span
+                )
             seen.add(node)
 
     def _place(self, variable: Variable) -> tuple[Term, Array]:
@@ -124,7 +131,8 @@ class Simulation:
         failed: dict[Variable, int] = {}
         for start in range(0, count, chunk):
             draws = {name: given[name][start : start + chunk] for name in self.given}
-            size, shared = min(chunk, count - start), {}
+            size = min(chunk, count - start)
+            shared: dict[Term, Array] = {}
             for variable in self.order:
                 if variable.key not in draws:
                     self._draw(variable, draws, size, rng, shared)
@@ -134,11 +142,21 @@ class Simulation:
                 result[start : start + chunk] = values
         for variable, lost in list(failed.items())[:1]:
             share = lost / (count * variable.node.size)
-            problem = f"{share:.2%} of the simulated values of '{variable.span.text}' are NaN: an argument of its distribution was out of range"
+            problem = (
+                f"{share:.2%} of the simulated values of '{variable.span.text}' are NaN: an argument of its "
+                "distribution was out of range"
+            )
             warn(BayesWarning(problem, variable.span, "a link, as in log(sigma) <- ..., keeps an argument in range"))
         return results
 
-    def _draw(self, variable: Variable, draws: dict[str, Array], count: int, rng: np.random.Generator, shared: dict[Term, Array]) -> None:
+    def _draw(
+        self,
+        variable: Variable,
+        draws: dict[str, Array],
+        count: int,
+        rng: np.random.Generator,
+        shared: dict[Term, Array],
+    ) -> None:
         if variable in self._placements:
             term, cells = self._placements[variable]
             assert term.distribution
@@ -152,17 +170,25 @@ class Simulation:
             draws[variable.key] = sources[0].draw(draws, count, rng)
             return
         values = _draw_in_order(variable, sources, draws, count, rng)
-        draws.update({member.key: values[:, place] for place, member in enumerate(chain)} if len(chain) > 1 else {variable.key: values})
+        draws.update(
+            {member.key: values[:, place] for place, member in enumerate(chain)}
+            if len(chain) > 1
+            else {variable.key: values}
+        )
 
 
-def _draw_in_order(variable: Variable, sources: list[_Source], draws: Mapping[str, Array], count: int, rng: np.random.Generator) -> Array:
+def _draw_in_order(
+    variable: Variable, sources: list[_Source], draws: Mapping[str, Array], count: int, rng: np.random.Generator
+) -> Array:
     def attempt() -> Array:
         parts = [source.draw(draws, count, rng) for source in sources]
         return np.stack(parts, -1) if len(parts) > 1 else parts[0]
 
     first = sources[0].distribution
     # Sorting is exact for priors that are all alike. Others are drawn until they come out in order.
-    if all(same_distribution(first, source.distribution) for source in sources) and not any(x.shape for x in first.nodes()):
+    if all(same_distribution(first, source.distribution) for source in sources) and not any(
+        x.shape for x in first.nodes()
+    ):
         return np.sort(attempt(), -1)
     values = attempt()
     for _ in range(_ORDERING_ROUNDS):

@@ -110,7 +110,9 @@ def spline_basis(scope: Scope, span: Span, x: Expression, df: Expression, degree
     check_size((value.node.size, columns), span)
     fitted = scope.fitted().number(x)
     quantiles = np.linspace(0, 1, columns - order + 2)
-    knots = _frozen(scope, f"knots({show(x)}, {len(quantiles)})", lambda: np.quantile(_observed(scope, fitted), quantiles))
+    knots = _frozen(
+        scope, f"knots({show(x)}, {len(quantiles)})", lambda: np.quantile(_observed(scope, fitted), quantiles)
+    )
     if not np.all(np.diff(knots) > 0):
         problem = f"'{x.span.text}' has too few different values for {columns} basis functions"
         raise ModelError(problem, df.span, "ask for fewer")

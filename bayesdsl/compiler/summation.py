@@ -55,7 +55,7 @@ class Total:
         self._terms: list[Node] = []
 
     def add(self, density: Node, shape: Shape, weights: np.ndarray | None = None, merge: bool = False) -> None:
-        """Adds the density, broadcast to `shape`. `weights` has one number for each row; `merge` is for rows of data."""
+        """Adds the density, broadcast to `shape`, with a weight for each row. Only rows of data are worth merging."""
         summands = _summands(density)
         if weights is not None:
             scale = constant(weights.reshape(-1, *[1] * (len(shape) - 1)) if shape else weights.sum())
@@ -78,10 +78,11 @@ class Total:
 
 def _residual_parts(node: Node) -> tuple[Node, Node, Node] | None:
     """y, mu and sigma, if the node is ((y - mu)/sigma)^2 for data y."""
-    if node.op == "square" and (ratio := node.inputs[0]).op == "div" and (gap := ratio.inputs[0]).op == "sub":
-        if gap.inputs[0].known and gap.inputs[0].shape == node.shape:
-            return gap.inputs[0], gap.inputs[1], ratio.inputs[1]
-    return None
+    ratio = node.inputs[0] if node.op == "square" else node
+    if ratio is node or ratio.op != "div" or ratio.inputs[0].op != "sub":
+        return None
+    (y, mu), sigma = ratio.inputs[0].inputs, ratio.inputs[1]
+    return (y, mu, sigma) if y.known and y.shape == node.shape else None
 
 
 def _cells(columns: Sequence[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:
@@ -102,7 +103,9 @@ def _merge_rows(summands: list[Summand], rows: int) -> list[Summand] | None:
     spread; any other is one of the columns that must be equal, which gives plain weights.
     """
     residuals = [_residual_parts(node) for _, node in summands]
-    kept = [part for (_, node), parts in zip(summands, residuals, strict=True) for part in (parts[1:] if parts else [node])]
+    kept = [
+        part for (_, node), parts in zip(summands, residuals, strict=True) for part in (parts[1:] if parts else [node])
+    ]
     by_row = [node for node in kept if node.shape == (rows,)]
     sources = row_sources(by_row)
     if not all(source.known for source in sources):

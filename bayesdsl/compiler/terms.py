@@ -61,7 +61,9 @@ def rows_where(scope: ModelScope, line: Line, batch: Axes) -> np.ndarray | None:
         hint = "to mix over an unknown, write custom(log_mix(...))"
         raise ModelError(f"the condition '{condition.span.text}' must depend on known data only", condition.span, hint)
     if not batch:
-        raise ModelError(f"this line treats '{line.span.text}' as one observation, so it cannot have a condition", condition.span)
+        raise ModelError(
+            f"this line treats '{line.span.text}' as one observation, so it cannot have a condition", condition.span
+        )
     if value.axes and (len(value.axes) > 1 or join_axes(scope, batch[0], value.axes[0]) is None):
         raise mismatch(Value(value.node, batch, line.span), value, condition.span)
     return np.broadcast_to(value.node.value != 0, batch[0].size)
@@ -100,7 +102,12 @@ def build_term(scope: ModelScope, line: Line) -> Term:
         distribution, parts, batch = applied.distribution, applied.parts, applied.batch
         if outcome:
             faults = support_faults(applied, observed, line.call.function.text)
-            kept = (fault if imputed is None else replace(fault, bad=fault.bad & ~imputed if fault.bad.shape else fault.bad & ~imputed.any()) for fault in faults)
+            kept = (
+                fault
+                if imputed is None
+                else replace(fault, bad=fault.bad & ~imputed if fault.bad.shape else fault.bad & ~imputed.any())
+                for fault in faults
+            )
             parts.append(replace(value, faults=tuple(kept)))
     needed = rows_where(scope, line, batch)
     for part in parts:

@@ -74,7 +74,7 @@ class Fault:
 
 
 def by_row(bad: np.ndarray) -> np.ndarray:
-    return bad.any(1) if bad.ndim == 2 else np.asarray(bad)
+    return np.asarray(bad.any(1) if bad.ndim == 2 else bad)
 
 
 @dataclass(frozen=True, eq=False)

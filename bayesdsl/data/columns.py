@@ -130,7 +130,7 @@ def as_column(name: str, raw: Any) -> Column:
 
 def _as_array(name: str, raw: Any) -> tuple[np.ndarray, list[Any] | None]:
     """The values, and the categories if the column has its own order."""
-    categories = getattr(getattr(raw, "dtype", None), "categories", None)
+    categories: Any = getattr(getattr(raw, "dtype", None), "categories", None)
     categories = categories.to_list() if hasattr(categories, "to_list") else None
     if isinstance(raw, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(raw), np.array(None), raw.data), None
@@ -143,7 +143,9 @@ def _as_array(name: str, raw: Any) -> tuple[np.ndarray, list[Any] | None]:
     if array.dtype == object and array.ndim == 1 and len(array) and isinstance(array[0], list | tuple | np.ndarray):
         return _as_array(name, list(array))
     # NumPy would turn the NaN in ["a", nan] into the text "nan".
-    return (np.array(raw, dtype=object) if array.dtype.kind == "U" and isinstance(raw, list | tuple) else array), categories
+    return (
+        np.array(raw, dtype=object) if array.dtype.kind == "U" and isinstance(raw, list | tuple) else array
+    ), categories
 
 
 def _is_missing(item: Any) -> bool:
@@ -160,7 +162,10 @@ def _from_objects(name: str, array: np.ndarray, categories: list[Any] | None) ->
         present = [item for item in dict.fromkeys(items) if not _is_missing(item)]
     except TypeError:
         raise DataError(f"'{name}' holds things that are neither numbers nor text") from None
-    if all(isinstance(x, numbers.Real | np.bool_ | Decimal) and not (isinstance(x, int) and abs(x) > _LARGEST_EXACT) for x in present):
+    if all(
+        isinstance(x, numbers.Real | np.bool_ | Decimal) and not (isinstance(x, int) and abs(x) > _LARGEST_EXACT)
+        for x in present
+    ):
         text, codes = None, {item: float(item) for item in present}
     else:
         text = tuple(map(str, categories)) if categories is not None else tuple(sorted(set(map(str, present))))

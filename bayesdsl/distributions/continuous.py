@@ -20,7 +20,7 @@ from bayesdsl.graph.maths import (
     softplus,
     square,
     where,
-)  # fmt: skip
+)
 from bayesdsl.graph.node import Node, apply, literal
 
 _LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)

@@ -15,7 +15,7 @@ from bayesdsl.distributions.family import (
     REAL,
     SIMPLEX,
     Family,
-)  # fmt: skip
+)
 from bayesdsl.errors import ModelError
 from bayesdsl.graph.arrays import add_axis, part, pick, sum_over, take
 from bayesdsl.graph.maths import (
@@ -39,7 +39,7 @@ from bayesdsl.graph.maths import (
     where,
     xlog1m,
     xlogy,
-)  # fmt: skip
+)
 from bayesdsl.graph.node import Node, apply, constant, literal
 
 _LARGEST_RATE = 1e18

@@ -59,6 +59,13 @@ class Distribution:
         lower, upper = self.natural_range()
         return tighter(maximum, lower, self.lower), tighter(minimum, upper, self.upper)
 
+    def leaves_nothing(self) -> np.ndarray:
+        """Where the cut is known to keep no value at all."""
+        lower, upper = self.range() if self.is_cut else (None, None)
+        if lower is None or upper is None or not (lower.known and upper.known):
+            return np.array(False)
+        return np.asarray(np.ceil(lower.value) > upper.value if self.support.whole else lower.value >= upper.value)
+
     def cut(self, lower: Operand | None, upper: Operand | None) -> Distribution:
         """This distribution, narrowed. A bound that cuts nothing off is left out."""
         if lower is None and upper is None:

@@ -13,7 +13,7 @@ from bayesdsl.distributions.family import (
     SIMPLEX,
     VECTOR,
     Family,
-)  # fmt: skip
+)
 from bayesdsl.graph.arrays import (
     FROM_FACTOR,
     add_axis,
@@ -24,7 +24,7 @@ from bayesdsl.graph.arrays import (
     solve,
     sum_over,
     transpose,
-)  # fmt: skip
+)
 from bayesdsl.graph.maths import lgamma, log, log_beta, sqrt, square, value_range, xlogy
 from bayesdsl.graph.node import Node, constant, literal
 

@@ -11,9 +11,13 @@ _REJECTION_ROUNDS = 40
 
 
 def draw(
-    family: Family, rng: np.random.Generator, shape: tuple[int, ...], arguments: Sequence[Array],
-    lower: Array | None = None, upper: Array | None = None,
-) -> Array:  # fmt: skip
+    family: Family,
+    rng: np.random.Generator,
+    shape: tuple[int, ...],
+    arguments: Sequence[Array],
+    lower: Array | None = None,
+    upper: Array | None = None,
+) -> Array:
     """Draws of the given shape, within the bounds. Those that cannot be made are NaN."""
     assert family.draw
     with np.errstate(all="ignore"):

@@ -20,7 +20,7 @@ from bayesdsl.distributions.family import (
     VECTOR,
     Family,
     Form,
-)  # fmt: skip
+)
 from bayesdsl.graph.maths import complement, exp, logistic, softmax
 from bayesdsl.graph.node import Node, literal
 

@@ -16,7 +16,7 @@ from bayesdsl.graph.arrays import (
     reshape,
     sum_over,
     take,
-)  # fmt: skip
+)
 from bayesdsl.graph.maths import exp, log, logistic, logsumexp, softplus, sqrt, square
 from bayesdsl.graph.node import Node, Shape, apply, constant, literal
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import contextvars
 import math
 import sys
@@ -16,6 +17,7 @@ import numpy as np
 from bayesdsl.engines import nuts, xla
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.metric import Metric
+from bayesdsl.graph import jax_ops
 
 # A call into compiled code does about this much arithmetic, so that progress shows and Ctrl-C is heard.
 _SLICE_WORK = 1e8
@@ -38,9 +40,14 @@ def start_compiling(density: Density) -> Future[Any]:
     def make() -> Future[Any]:
         block = _block(size)
         example = (
-            density.packed, Metric.of(np.ones(size)).arguments(), np.zeros(2 * size + 1), np.zeros(len(nuts.Tuning._fields)),
-            np.zeros((block, size)), np.zeros(block, np.uint64), np.zeros(4, np.int32),
-        )  # fmt: skip
+            density.packed,
+            Metric.of(np.ones(size)).arguments(),
+            np.zeros(2 * size + 1),
+            np.zeros(len(nuts.Tuning._fields)),
+            np.zeros((block, size)),
+            np.zeros(block, np.uint64),
+            np.zeros(4, np.int32),
+        )
         finish = xla.prepare(plan, run, example, plan.work + 60 * size)
         with_thread = ThreadPoolExecutor(1)
         future = with_thread.submit(contextvars.copy_context().run, finish)
@@ -109,26 +116,36 @@ class Sampler:
         self.warmup = 0
         self._kernel = start_compiling(density)
         self._stop = threading.Event()
+        self._exits = contextlib.ExitStack()
         self._bar: Any = None
         self._pool: ThreadPoolExecutor | None = None
 
     def __enter__(self) -> Sampler:
         self._pool = ThreadPoolExecutor(min(self.cores, len(self.chains)))
+        self._exits.callback(self._pool.shutdown, wait=False, cancel_futures=True)
+        self._exits.callback(self._stop.set)
+        # Whatever the number of threads, so that the rounding, and with it the draws, stay the same.
+        if not jax_ops.can_fuse(self.density.structure.gradient):
+            self._exits.enter_context(xla.serial_linear_algebra)
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop.set()
-        if self._pool:
-            self._pool.shutdown(wait=False, cancel_futures=True)
-        if self._bar is not None:
-            self._bar.close()
+        self._exits.close()
 
     def expect(self, iterations: int) -> None:
         """Adds to the progress bar's total. The bar appears only if the run lasts."""
         if self._bar is None and _is_watched():
             from tqdm import tqdm
 
-            self._bar = tqdm(total=0, desc="sampling", unit=" draws", delay=0.7, leave=False, file=sys.stdout if "ipykernel" in sys.modules else sys.stderr)
+            self._bar = tqdm(
+                total=0,
+                desc="sampling",
+                unit=" draws",
+                delay=0.7,
+                leave=False,
+                file=sys.stdout if "ipykernel" in sys.modules else sys.stderr,
+            )
+            self._exits.callback(self._bar.close)
         if self._bar is not None:
             self._bar.total += iterations * len(self.chains)
 
@@ -138,13 +155,20 @@ class Sampler:
         if total is None:
             total = int((250 if from_mode else 600) * max(1, math.sqrt(4 / len(self.chains))))
         self.expect(total)
-        lengths = [int(total * share) for share in ((0.1, 0.2, 0.45) if from_mode else (0.03, 0.04, 0.06, 0.12, 0.2, 0.4))]
+        lengths = [
+            int(total * share) for share in ((0.1, 0.2, 0.45) if from_mode else (0.03, 0.04, 0.06, 0.12, 0.2, 0.4))
+        ]
         last, depth = total - sum(lengths), min(self.max_treedepth, 7)
         for place, length in enumerate(lengths):
             window = self.run(length, target, depth if place < len(lengths) - 2 else self.max_treedepth)
             misfit = self._refit(window, skip=length // 3 if place < len(lengths) - 1 else 0)
             spent = sum(lengths) + last
-            if iterations is None and place == len(lengths) - 1 and misfit > 1.6 and spent + length * 1.5 < _MOST_WARMUP:
+            if (
+                iterations is None
+                and place == len(lengths) - 1
+                and misfit > 1.6
+                and spent + length * 1.5 < _MOST_WARMUP
+            ):
                 lengths.append(int(length * 1.5))
                 self.expect(lengths[-1])
         self.tune_step(last, target)
@@ -181,7 +205,9 @@ class Sampler:
 
         def advance(number: int) -> None:
             done = 0
-            for rows in self._slices(kernel, metric, self.chains[number], iterations, target, depth or self.max_treedepth):
+            for rows in self._slices(
+                kernel, metric, self.chains[number], iterations, target, depth or self.max_treedepth
+            ):
                 span = slice(done, done := done + len(rows))
                 positions[number, span], statistics[number, span] = rows[:, :size], rows[:, 2 * size :]
                 if gradients is not None:
@@ -191,9 +217,13 @@ class Sampler:
 
         for future in [self._pool.submit(advance, number) for number in range(count if iterations else 0)]:
             _wait(future)
-        return Window(positions, gradients, dict(zip(("lp", *nuts.STATISTICS), np.moveaxis(statistics, -1, 0), strict=True)))
+        return Window(
+            positions, gradients, dict(zip(("lp", *nuts.STATISTICS), np.moveaxis(statistics, -1, 0), strict=True))
+        )
 
-    def _slices(self, kernel: Any, metric: Sequence[Array], chain: Chain, iterations: int, target: float | None, depth: int) -> Any:
+    def _slices(
+        self, kernel: Any, metric: Sequence[Array], chain: Chain, iterations: int, target: float | None, depth: int
+    ) -> Any:
         size, block = self.density.size, _block(self.density.size)
         point = np.concatenate([chain.position, self.metric.whiten_gradient(chain.gradient), [chain.log_density]])
         tuning = np.array(nuts.Tuning(chain.log_step, target or 0, 0 if target is None else 8.0, 0, 0, chain.log_step))
@@ -201,13 +231,18 @@ class Sampler:
         momenta, seeds = np.zeros((block, size)), np.zeros(block, np.uint64)
         for start in range(0, iterations, block):
             first, last = 0, min(block, iterations - start)
-            momenta[:last], seeds[:last] = chain.rng.standard_normal((last, size)), chain.rng.integers(2**64, size=last, dtype=np.uint64)
+            momenta[:last], seeds[:last] = (
+                chain.rng.standard_normal((last, size)),
+                chain.rng.integers(2**64, size=last, dtype=np.uint64),
+            )
             while first < last:
                 if self._stop.is_set():
                     return
                 limits = np.array([first, last, budget, 2**depth], np.int32)
                 with xla.precise():
-                    reached, tuning, rows = map(np.asarray, kernel(self.density.packed, metric, point, tuning, momenta, seeds, limits))
+                    reached, tuning, rows = map(
+                        np.asarray, kernel(self.density.packed, metric, point, tuning, momenta, seeds, limits)
+                    )
                 yield rows[first:reached]
                 first, point = int(reached), rows[reached - 1, : 2 * size + 1]
         chain.position, chain.log_density = point[:size], point[-1]

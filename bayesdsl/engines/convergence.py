@@ -14,7 +14,9 @@ def statistic(draws: Array, kind: str) -> Array:
     from arviz_stats.base import array_stats
 
     result = np.full(draws.shape[2], np.nan)
-    varies = np.isfinite(draws).all((0, 1)) & (np.ptp(np.nan_to_num(draws), (0, 1)) > 1e-13 * np.abs(np.nan_to_num(draws[0, 0])))
+    varies = np.isfinite(draws).all((0, 1)) & (
+        np.ptp(np.nan_to_num(draws), (0, 1)) > 1e-13 * np.abs(np.nan_to_num(draws[0, 0]))
+    )
     if draws.shape[1] < 8 or not varies.any():
         return result
     chosen = np.moveaxis(draws[..., varies], -1, 0)
@@ -45,7 +47,9 @@ def rough_efficiency(draws: Array) -> Array:
         block = np.ascontiguousarray(np.moveaxis(draws[:, : length * _BATCHES, start : start + 256], -1, 0))
         block = block.reshape(len(block), chains * _BATCHES, length)
         ranked = np.sort(block.reshape(len(block), -1))
-        low, quarter, middle, three_quarters, high = (ranked[:, int(p * ranked.shape[1]), None, None] for p in (0.05, 0.25, 0.5, 0.75, 0.95))
+        low, quarter, middle, three_quarters, high = (
+            ranked[:, int(p * ranked.shape[1]), None, None] for p in (0.05, 0.25, 0.5, 0.75, 0.95)
+        )
         events = (block < low, block < middle, block > high, (block < quarter) | (block > three_quarters))
         shares = np.array([event.mean(-1) for event in events])
         overall = shares.mean(-1)

@@ -168,7 +168,9 @@ def _in_blocks(rows: Array, length: int) -> Array:
     return rows.reshape(-1, length, rows.shape[1])
 
 
-def _mapped(shapes: list[tuple[int, ...]], evaluate: Callable[..., Any], packed: Any, points: Any, *directions: Any) -> Any:
+def _mapped(
+    shapes: list[tuple[int, ...]], evaluate: Callable[..., Any], packed: Any, points: Any, *directions: Any
+) -> Any:
     import jax
 
     from bayesdsl.engines import xla
@@ -185,5 +187,8 @@ def _mapped(shapes: list[tuple[int, ...]], evaluate: Callable[..., Any], packed:
         return jax.vmap(at, (None, 0))(points[0], *directions)[None]
     # For a small model a plain loop, which repeats some arithmetic, is the quickest to compile.
     shape = (len(points), *directions[0].shape)
-    pairs = [jax.lax.broadcast_in_dim(x, shape, (axis, 2)).reshape(-1, shape[2]) for axis, x in enumerate((points, *directions))]
+    pairs = [
+        jax.lax.broadcast_in_dim(x, shape, (axis, 2)).reshape(-1, shape[2])
+        for axis, x in enumerate((points, *directions))
+    ]
     return jax.lax.map(lambda pair: at(*pair), pairs).reshape(*shape[:2], -1)

@@ -113,7 +113,9 @@ def importance_sample(density: Density, mode: Array, factor: Array, count: int, 
     return outcome
 
 
-def _attempt(density: Density, proposal: _Proposal, points: Array, log_ratios: Array, count: int, rng: np.random.Generator) -> Outcome:
+def _attempt(
+    density: Density, proposal: _Proposal, points: Array, log_ratios: Array, count: int, rng: np.random.Generator
+) -> Outcome:
     """Adds proposals to those given until few of `count` draws would repeat, or a check fails."""
     # Small models can afford enough proposals for the checks to see further into the tails.
     wanted = max(int(np.clip(6e7 / density.work, _LEAST_PROPOSALS, 4 * _LEAST_PROPOSALS)), int(1.3 * count))

@@ -38,7 +38,11 @@ class Side:
 
     def moved(self, low: float, high: float) -> Side:
         low, high = max(low, self.floor), min(high, self.ceiling)
-        return replace(self, low=math.floor(low), high=math.ceil(high)) if self.whole else replace(self, low=low, high=high)
+        return (
+            replace(self, low=math.floor(low), high=math.ceil(high))
+            if self.whole
+            else replace(self, low=low, high=high)
+        )
 
     def edge_shares(self, marginal: Array) -> tuple[float, float]:
         """The density at each end as a share of the largest, or 0 where the range itself ends."""
@@ -81,14 +85,18 @@ def fit_box(log_density: LogDensity, sides: Sequence[Side]) -> list[Side]:
         weights = weigh(log_density, sides, axes)
         if weights is None:
             break
-        adjusted = [side if side.fixed else _adjusted(side, axes[k], marginal(weights, k)) for k, side in enumerate(sides)]
+        adjusted = [
+            side if side.fixed else _adjusted(side, axes[k], marginal(weights, k)) for k, side in enumerate(sides)
+        ]
         if adjusted == sides:
             break
         sides = adjusted
     # A bounded range is kept whole, as in the book, unless most of it would be wasted.
     share = 0.25 if len(sides) == 1 else 0.6
     return [
-        side.moved(side.floor, side.ceiling) if not side.fixed and side.high - side.low >= share * (side.ceiling - side.floor) else side
+        side.moved(side.floor, side.ceiling)
+        if not side.fixed and side.high - side.low >= share * (side.ceiling - side.floor)
+        else side
         for side in sides
     ]
 

@@ -30,7 +30,9 @@ def _directions(slopes: Array, history: list[tuple[Array, Array, Array]], diagon
     return direction
 
 
-def lbfgs(density: Density, starts: Array, bounded: Array, colours: Array, tolerance: float, iterations: int = 300) -> list[Run]:
+def lbfgs(
+    density: Density, starts: Array, bounded: Array, colours: Array, tolerance: float, iterations: int = 300
+) -> list[Run]:
     values, slopes = density.gradients(starts)
     usable = np.isfinite(values + slopes.sum(1))
     if not usable.any():
@@ -57,8 +59,13 @@ def lbfgs(density: Density, starts: Array, bounded: Array, colours: Array, toler
             change = np.where(better[:, None], slopes - slope, 0)
             bend = np.vecdot(steps, change)
             if better.any():
-                history = [*history[1 - _MEMORY :], (np.nan_to_num(steps), change, np.where(bend > 1e-14, 1 / bend, 0)[:, None])]
-            lengths = np.minimum(1, length * np.where(better, 4, shortened(length * gains, np.where(finite, value - values, np.nan))))
+                history = [
+                    *history[1 - _MEMORY :],
+                    (np.nan_to_num(steps), change, np.where(bend > 1e-14, 1 / bend, 0)[:, None]),
+                ]
+            lengths = np.minimum(
+                1, length * np.where(better, 4, shortened(length * gains, np.where(finite, value - values, np.nan)))
+            )
             points[better], values[better], slopes[better] = (points + steps)[better], value[better], slope[better]
     diagonal = diagonal_curvature(density, points, colours)
     return [Run(points[k], float(values[k]), slopes[k], diagonal[k], bool(calm[k] > 2)) for k in range(len(points))]

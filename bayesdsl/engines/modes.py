@@ -62,7 +62,10 @@ def distinct(runs: list[Run]) -> list[Run]:
     kept: list[Run] = []
     for run in sorted(runs, key=lambda run: -run.value - 1e-6 * run.converged):
         gaps = ((other, run.point - other.point) for other in kept if other.converged)
-        if not any(abs(gap @ (other.curvature @ gap if other.curvature.ndim == 2 else other.curvature * gap)) < 1 for other, gap in gaps):
+        if not any(
+            abs(gap @ (other.curvature @ gap if other.curvature.ndim == 2 else other.curvature * gap)) < 1
+            for other, gap in gaps
+        ):
             kept.append(run)
     return kept
 
@@ -90,7 +93,7 @@ class Search:
         return self.climb(np.array([run.point for run in rough])) if rough else []
 
     def modes(self, count: int, hop: bool) -> list[Run]:
-        """Where `count` searches end, best first. With `hop`, more start from the best with a few coordinates redrawn."""
+        """Where `count` searches end, best first. With `hop`, more start from the best, partly redrawn."""
         points = self.first_points(count)
         runs = distinct(self.climb(points)) if len(points) else []
         rng = np.random.default_rng(0)
@@ -99,7 +102,9 @@ class Search:
             redrawn = rng.integers(self.density.size, size=(len(scattered), 1)) == np.arange(self.density.size)
             redrawn |= rng.random(scattered.shape) < 0.5 / self.density.size
             mirrored = np.where(self.starts.bounded, scattered, 2 * self.starts.centre - best.point)
-            candidates = np.where(redrawn, np.where(rng.random((len(scattered), 1)) < 0.1, mirrored, scattered), best.point)
+            candidates = np.where(
+                redrawn, np.where(rng.random((len(scattered), 1)) < 0.1, mirrored, scattered), best.point
+            )
             values = self.density.values(candidates)
             # Only a candidate with a dip between it and the best can lie in another basin.
             apart = self.density.values((candidates + best.point) / 2) < np.minimum(values, best.value)
@@ -114,7 +119,9 @@ class Search:
         centre, scattered, bounded = self.starts.centre, self.starts.scattered, self.starts.bounded
         offsets = scattered - centre
         wide = np.resize(_REACHES[:3], count)[:, None, None]
-        spread = offsets[:count, None] * np.where(bounded, np.minimum(_REACHES[:, None], 1), np.minimum(_REACHES[:, None], wide))
+        spread = offsets[:count, None] * np.where(
+            bounded, np.minimum(_REACHES[:, None], 1), np.minimum(_REACHES[:, None], wide)
+        )
         reaches = np.resize([1, 1, 0.3, 1, 3e-2, 1, 1e-3, 1e-6], len(offsets))[:, None]
         candidates = np.vstack([centre, 0 * centre, centre + reaches * offsets, *(centre + spread)])
         candidates[1:] = np.where(bounded, np.clip(candidates[1:], centre - 6, centre + 6), candidates[1:])

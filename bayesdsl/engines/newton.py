@@ -45,7 +45,9 @@ def _directions(slopes: Array, curvatures: Array, uncoupled: Array | float) -> A
         from scipy import linalg
 
         if len(slopes) > 1:
-            return np.vstack([_directions(slope[None], x[None], uncoupled) for slope, x in zip(slopes, curvatures, strict=True)])
+            return np.vstack(
+                [_directions(slope[None], x[None], uncoupled) for slope, x in zip(slopes, curvatures, strict=True)]
+            )
         for matrix in (curvatures[0], curvatures[0] * uncoupled):
             with contextlib.suppress(np.linalg.LinAlgError):
                 return np.asarray(linalg.cho_solve(linalg.cho_factor(matrix), slopes[0]))[None]
@@ -92,7 +94,12 @@ def newton(
                 # A search whose next step lands on a mode that is already known has nothing more to tell.
                 best = np.where(converged, values, -np.inf).argmax()
                 gaps = points[live] + steps - points[best]
-                repeats = ~done & (gains < 4) & (np.abs((gaps @ hessians[best] * gaps).sum(1)) < 0.25) & (values[live] <= values[best])
+                repeats = (
+                    ~done
+                    & (gains < 4)
+                    & (np.abs((gaps @ hessians[best] * gaps).sum(1)) < 0.25)
+                    & (values[live] <= values[best])
+                )
                 usable[live[repeats]] = False
                 done |= repeats
             if iteration > 30 and converged.any():
@@ -111,8 +118,12 @@ def newton(
                 lengths[live] = np.minimum(1, 8 * length)
                 continue
             moved = live[better]
-            points[moved], values[moved], slopes[moved], hessians[moved] = (x[better] for x in (trial, value, slope, hessian))
-            lengths[live] = np.minimum(1, length * np.where(better, 4, shortened(length * gains, np.where(gained < 0, gained, np.nan))))
+            points[moved], values[moved], slopes[moved], hessians[moved] = (
+                x[better] for x in (trial, value, slope, hessian)
+            )
+            lengths[live] = np.minimum(
+                1, length * np.where(better, 4, shortened(length * gains, np.where(gained < 0, gained, np.nan)))
+            )
     return [
         Run(points[k], float(values[k]), slopes[k], -0.5 * hessians[k] - 0.5 * hessians[k].T, bool(converged[k]))
         for k in np.flatnonzero(usable)

@@ -111,8 +111,14 @@ def _merge(subtrees: Traced, leaves: Traced, momentum: Traced) -> tuple[Traced, 
         old_first, old_last, old_total = (lax.slice(stored, (k * size,), ((k + 1) * size,)) for k in range(3))
         whole = lax.add(old_total, total)
         # Across the whole, and across each half with one point of the other.
-        spans = ((whole, old_first, momentum), (lax.add(old_total, first), old_first, first), (lax.add(total, old_last), old_last, momentum))
-        products = lax.reshape(lax.concatenate([lax.mul(span, end) for span, *ends in spans for end in ends], 0), (6, size))
+        spans = (
+            (whole, old_first, momentum),
+            (lax.add(old_total, first), old_first, first),
+            (lax.add(total, old_last), old_last, momentum),
+        )
+        products = lax.reshape(
+            lax.concatenate([lax.mul(span, end) for span, *ends in spans for end in ends], 0), (6, size)
+        )
         turned = lax.le(lax.reduce_min(lax.reduce_sum(products, (1,)), (0,)), 0.0)
         return lax.add(level, _ONE), lax.shift_right_logical(above, _ONE), turned, old_first, whole
 
@@ -120,9 +126,14 @@ def _merge(subtrees: Traced, leaves: Traced, momentum: Traced) -> tuple[Traced, 
 
 
 def _transition(
-    evaluate: Callable[[Traced], Any], colour: Callable[[Traced], Traced], point: Traced, momentum: Traced,
-    seed: Traced, step: Traced, most_leaves: Traced,
-) -> _Tree:  # fmt: skip
+    evaluate: Callable[[Traced], Any],
+    colour: Callable[[Traced], Traced],
+    point: Traced,
+    momentum: Traced,
+    seed: Traced,
+    step: Traced,
+    most_leaves: Traced,
+) -> _Tree:
     size = momentum.size
     start_energy = lax.sub(lax.mul(0.5, _dot(momentum, momentum)), lax.index_in_dim(point, 2 * size, keepdims=False))
 
@@ -167,11 +178,17 @@ def _transition(
     # The first step always goes forwards: the momentum is as likely as its reverse.
     chosen = _joined(point, start_energy)
     subtrees = lax.broadcast(_joined(momentum, momentum, momentum), (DEEPEST + 1,))
-    seedling = _Tree(point, momentum, point, step, subtrees, _ONE, chosen, chosen, 0.0, -np.inf, 0.0, seed, np.False_, np.False_)
-    return lax.while_loop(lambda tree: lax.bitwise_and(lax.bitwise_not(tree.stopped), lax.lt(tree.leaves, most_leaves)), grow, seedling)
+    seedling = _Tree(
+        point, momentum, point, step, subtrees, _ONE, chosen, chosen, 0.0, -np.inf, 0.0, seed, np.False_, np.False_
+    )
+    return lax.while_loop(
+        lambda tree: lax.bitwise_and(lax.bitwise_not(tree.stopped), lax.lt(tree.leaves, most_leaves)), grow, seedling
+    )
 
 
-def _metric_products(metric: Any, product: Callable[[Traced, Traced], Traced]) -> tuple[Callable[[Traced], Traced], ...]:
+def _metric_products(
+    metric: Any, product: Callable[[Traced, Traced], Traced]
+) -> tuple[Callable[[Traced], Traced], ...]:
     """v -> A v and g -> t(A) g, for a dense A or for A = diag(s) (I + U diag(k) t(U))."""
     if len(metric) == 2:
         return (lambda v: product(metric[0], v)), (lambda g: product(metric[1], g))
@@ -184,9 +201,14 @@ def _metric_products(metric: Any, product: Callable[[Traced, Traced], Traced]) -
 
 
 def run_draws(
-    value_and_gradient: Callable[[Traced], Any], metric: Any, point: Traced, tuning: Traced, momenta: Traced,
-    seeds: Traced, limits: Traced,
-) -> tuple[Traced, Traced, Traced]:  # fmt: skip
+    value_and_gradient: Callable[[Traced], Any],
+    metric: Any,
+    point: Traced,
+    tuning: Traced,
+    momenta: Traced,
+    seeds: Traced,
+    limits: Traced,
+) -> tuple[Traced, Traced, Traced]:
     """Makes draws until `limits` (first, last, most leapfrog steps, most points in a tree) says to stop.
 
     Returns the number of the next draw, the tuning state, and a row for each draw.
@@ -206,17 +228,25 @@ def run_draws(
         tree = _transition(evaluate, colour, point, _row(momenta, number), _row(seeds, number), step, most_leaves)
         taken = lax.sub(tree.leaves, _ONE)
         acceptance = lax.div(tree.accepted, _float(taken))
-        row = _joined(tree.chosen, acceptance, _float(taken), _float(tree.diverged), _float(lax.bitwise_not(tree.stopped)), step)
+        row = _joined(
+            tree.chosen, acceptance, _float(taken), _float(tree.diverged), _float(lax.bitwise_not(tree.stopped)), step
+        )
         count = lax.add(count, 1.0)
         shortfall = lax.add(shortfall, lax.div(lax.sub(lax.sub(target, acceptance), shortfall), lax.add(count, 10.0)))
         average = lax.add(average, lax.mul(lax.pow(count, -0.75), lax.sub(log_step, average)))
         point = lax.slice(tree.chosen, (0,), (point.size,))
-        return lax.add(number, _ONE), lax.add(steps, taken), point, (count, shortfall, average), _with_row(rows, row, number)
+        return (
+            lax.add(number, _ONE),
+            lax.add(steps, taken),
+            point,
+            (count, shortfall, average),
+            _with_row(rows, row, number),
+        )
 
     rows = lax.full((len(momenta), point.size + len(STATISTICS)), 0.0)
-    number, _, _, learnt, rows = lax.while_loop(
+    number, _, _, adapted, rows = lax.while_loop(
         lambda state: lax.bitwise_and(lax.lt(state[0], last), lax.lt(state[1], budget)),
         draw,
         (first, np.int32(0), point, tuple(learnt), rows),
     )
-    return number, _joined(anchor, target, gain, *learnt), rows
+    return number, _joined(anchor, target, gain, *adapted), rows

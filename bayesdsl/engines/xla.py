@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -86,11 +87,43 @@ def prepare(plan: Plan, function: Callable[..., Any], arguments: Sequence[Any], 
         return plainly
 
     def tuned() -> Any:
-        try:
-            with precise():
-                return traced.compile({**_OPTIONS, "xla_backend_optimization_level": 1 if work < _MEDIUM_WORK else 2})
-        except (RuntimeError, ValueError) as e:
-            print("XLAFAIL", str(e)[:300])
-            return plainly()
+        options = {**_OPTIONS, "xla_backend_optimization_level": 1 if work < _MEDIUM_WORK else 2}
+        while True:
+            try:
+                with precise():
+                    return traced.compile(options)
+            except (RuntimeError, ValueError) as error:
+                unknown = [name for name in options if f"'{name}'" in str(error)]
+                if not unknown:
+                    print("XLAFAIL", str(error)[:300])
+                    return plainly()
+                del options[unknown[0]]
 
     return tuned
+
+
+class _SerialLinearAlgebra:
+    """While chains run on threads, BLAS must not start more of its own: they would fight for the cores.
+
+    The limit is process-wide, so it is set by the first user and lifted by the last.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limits = threading.Lock(), 0, contextlib.ExitStack()
+
+    def __enter__(self) -> None:
+        from threadpoolctl import threadpool_limits
+
+        with self._lock:
+            if not self._users:
+                self._limits.enter_context(threadpool_limits(1, "blas"))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._limits.close()
+
+
+serial_linear_algebra = _SerialLinearAlgebra()

@@ -45,7 +45,9 @@ def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000) -
             return Fit(problem.model, problem.program, draws, "importance", outcome.reason)
         reason = outcome.reason
     # The checks need chains of some length, however few draws were asked for.
-    result = sample(problem, found, rng, Schedule(_CHAINS, max(-(-count // _CHAINS), 250), most_thinning=_MOST_THINNING))
+    result = sample(
+        problem, found, rng, Schedule(_CHAINS, max(-(-count // _CHAINS), 250), most_thinning=_MOST_THINNING)
+    )
     result.reason = "; ".join(filter(None, (reason, result.reason)))
     assert isinstance(result.posterior, Sample)
     result.posterior.settings["n"] = count

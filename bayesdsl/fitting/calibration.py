@@ -61,14 +61,22 @@ class Calibration:
         table = self.coverage
         off = table.index[table["p_uniform"] < 0.01 / len(table)]
         verdict = f"The ranks of {listing(off)} are not uniform." if len(off) else "The ranks look uniform."
-        heading = f"Calibration on {len(self.ranks):,} simulations ({self.failed:,} more failed; {self.warned:,} warned)"
+        heading = (
+            f"Calibration on {len(self.ranks):,} simulations ({self.failed:,} more failed; {self.warned:,} warned)"
+        )
         return f"{heading}\n{table.round(3)}\n{verdict}"
 
 
 def calibrate(
-    model: ModelLike, data: Any = None, fitter: Callable[..., Fit] = fit, n: int = 200, executor: Executor | None = None,
-    *, seed: Seed = None, constraints: Any = None,
-) -> Calibration:  # fmt: skip
+    model: ModelLike,
+    data: Any = None,
+    fitter: Callable[..., Fit] = fit,
+    n: int = 200,
+    executor: Executor | None = None,
+    *,
+    seed: Seed = None,
+    constraints: Any = None,
+) -> Calibration:
     """Draws parameters from the prior and outcomes from them, refits `n` times, and ranks the true values.
 
     `data` gives the predictors and the number of rows; the values of any outcome in it are not used.
@@ -82,8 +90,20 @@ def calibrate(
     if not ranks:
         raise errors[0]
     if errors:
-        warn(BayesWarning(f"{len(errors):,} of the {len(results):,} fits failed and are left out, which may bias the ranks; in the first, {errors[0].problem}", errors[0].span))
-    names = [element for name in _ranked(problem.program) for element in element_names(name, problem.program.parameters[name].axes)]
+        warn(
+            BayesWarning(
+                (
+                    f"{len(errors):,} of the {len(results):,} fits failed and are left out, which may bias the "
+                    f"ranks; in the first, {errors[0].problem}"
+                ),
+                errors[0].span,
+            )
+        )
+    names = [
+        element
+        for name in _ranked(problem.program)
+        for element in element_names(name, problem.program.parameters[name].axes)
+    ]
     # An element that never varies, such as the diagonal of a correlation matrix, has no rank.
     table = pd.DataFrame(ranks, columns=names).dropna(axis=1).astype(int)
     return Calibration(table, _DRAWS, len(errors), sum(r[1] for r in results if isinstance(r, tuple)))
@@ -102,10 +122,14 @@ def _ranked(program: Program) -> list[str]:
 def _fake_outcomes(program: Program, truth: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
     outcomes = list(Prediction(program, Request(program.parameters)).outcomes)
     if hidden := [name for name in outcomes if name not in program.scope.table]:
-        raise BayesError(f"'{hidden[0]}' is computed from the data, so fake data cannot be made for it", hint="make it a column")
+        raise BayesError(
+            f"'{hidden[0]}' is computed from the data, so fake data cannot be made for it", hint="make it a column"
+        )
     scope = Prediction.settled(program, Request(program.parameters, redrawn=outcomes))
     values = Simulation([scope.simulated(name).value.node for name in outcomes], scope.variables).run(truth, 1, rng)
-    return {name: x[0] for name, x in zip(outcomes, values, strict=True)} | {name: truth[name][0] for name in _absent_outcomes(program)}
+    return {name: x[0] for name, x in zip(outcomes, values, strict=True)} | {
+        name: truth[name][0] for name in _absent_outcomes(program)
+    }
 
 
 def _rank_once(recipe: Recipe, fitter: Callable[..., Fit], seed: int) -> tuple[np.ndarray, bool] | FitError:
@@ -114,7 +138,11 @@ def _rank_once(recipe: Recipe, fitter: Callable[..., Fit], seed: int) -> tuple[n
     if recipe.settings.constraints:
         options["constraints"] = recipe.settings.constraints
     # Fake data may lack the top category, so a start keeps the number of cutpoints.
-    if start := {v.key: np.linspace(-1, 1, v.node.size) for v in program.variables if v.structure == "ordered" and v.node.ndim == 1 and all(end is None for end in v.distribution.range())}:
+    if start := {
+        v.key: np.linspace(-1, 1, v.node.size)
+        for v in program.variables
+        if v.structure == "ordered" and v.node.ndim == 1 and all(end is None for end in v.distribution.range())
+    }:
         options["start"] = start
     # How rows merge depends on the outcomes, and would call for new compilations.
     with holding_warnings() as held, switches.disabled("merge_rows"):

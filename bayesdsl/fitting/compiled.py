@@ -55,7 +55,9 @@ class CompiledModel:
     def log_density(self, values: Mapping[str, Any]) -> Any:
         """Log prior plus log likelihood at a dict of values, with no Jacobian. It is -inf outside their ranges."""
         variables, count = self._variables(values)
-        result = np.nan_to_num(self._natural.over_draws(variables, count or 1)[0], nan=-np.inf, posinf=np.inf, neginf=-np.inf)
+        result = np.nan_to_num(
+            self._natural.over_draws(variables, count or 1)[0], nan=-np.inf, posinf=np.inf, neginf=-np.inf
+        )
         return result if count else float(result[0])
 
     def value_and_grad(self, x: Any) -> tuple[Any, np.ndarray]:
@@ -73,7 +75,9 @@ class CompiledModel:
         variables, count = self._variables(values)
         points = unconstrain(self._unconstrained[0], variables, count or 1)
         if not (inside := np.isfinite(points).all(0)).all():
-            raise BayesError(f"the value of '{self._unconstrained[0].owner(int(inside.argmin()))[0]}' is outside its range")
+            raise BayesError(
+                f"the value of '{self._unconstrained[0].owner(int(inside.argmin()))[0]}' is outside its range"
+            )
         return points if count else points[0]
 
     def unconstrained_log_density(self, x: Any) -> Any:

@@ -23,9 +23,15 @@ from bayesdsl.posterior.pointwise import chosen_observations
 
 
 def kfold(
-    fit: Fit, k: int = 10, executor: Executor | None = None, *, outcome: Outcome = None, n: int = 4000,
-    pointwise: bool = False, seed: Seed = None,
-) -> Any:  # fmt: skip
+    fit: Fit,
+    k: int = 10,
+    executor: Executor | None = None,
+    *,
+    outcome: Outcome = None,
+    n: int = 4000,
+    pointwise: bool = False,
+    seed: Seed = None,
+) -> Any:
     """The deviance of each row under a fit that left it out, with `lppd`, `penalty` and `se`, as for `psis`.
 
     A fold is left out by giving its rows no weight. Labels and frozen summaries therefore stay those of all the
@@ -34,14 +40,24 @@ def kfold(
     chosen, rng = chosen_observations(require_fit(fit, "kfold").program, outcome), generator(seed)
     for term in (term for own in chosen for term in own.terms):
         if not term.shape:
-            raise BayesError(f"'{term.line.span.text}' is one observation, so it cannot be split into folds", term.line.span, "use psis")
+            raise BayesError(
+                f"'{term.line.span.text}' is one observation, so it cannot be split into folds",
+                term.line.span,
+                "use psis",
+            )
     rows, count = np.unique(np.concatenate([own.rows for own in chosen])), whole(n, "n")
     folds = np.array_split(rng.permutation(rows), whole(k, "k", 2, max(2, len(rows))))
     recipe, names = Recipe.of(Problem(fit.model, fit.program)), [own.name for own in chosen]
     jobs = [(recipe, fit.method, names, fold, count, int(rng.integers(2**63))) for fold in folds]
     results = run_all(_score_fold, jobs, executor)
     if troubled := [warnings[0] for _, warnings in results if warnings]:
-        warn(BayesWarning(f"in {len(troubled)} of the {len(folds)} folds, {troubled[0].problem}", troubled[0].span, troubled[0].hint))
+        warn(
+            BayesWarning(
+                f"in {len(troubled)} of the {len(folds)} folds, {troubled[0].problem}",
+                troubled[0].span,
+                troubled[0].hint,
+            )
+        )
     table = by_row(fit, chosen, fit.draws(count, rng), _lppd)
     left_out = pd.concat(scores for scores, _ in results)["lppd"].reindex(table.index)
     table = pd.DataFrame({"kfold": -2 * left_out, "lppd": table["lppd"], "penalty": table["lppd"] - left_out})
@@ -60,9 +76,17 @@ def _score_fold(
         if term.outcome in names:
             held_out = np.isin(np.arange(term.length) if term.rows is None else term.rows, fold)
             # An imputed cell needs its line whichever fold it is in.
-            weights[place] = 1.0 - (held_out if term.scored is None else held_out & term.scored.reshape(len(held_out), -1).all(1))
+            weights[place] = 1.0 - (
+                held_out if term.scored is None else held_out & term.scored.reshape(len(held_out), -1).all(1)
+            )
     problem = replace(problem, weights=weights)
     with holding_warnings() as held:
-        refit = quap_problem(problem) if method == "quap" else grid_problem(problem) if method == "grid" else fit_problem(problem, rng, count)
+        refit = (
+            quap_problem(problem)
+            if method == "quap"
+            else grid_problem(problem)
+            if method == "grid"
+            else fit_problem(problem, rng, count)
+        )
     chosen = [own.among(fold) for own in chosen_observations(problem.program, names)]
     return by_row(refit, chosen, refit.draws(count, rng), _lppd), held

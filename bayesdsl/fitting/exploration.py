@@ -78,7 +78,9 @@ def _choose_forms(problem: Problem, lowered: Lowered, search: Search) -> tuple[L
         lowered, density = lowered_density(problem, replace(lowered.options, evidence=evidence))
         point = np.where(scores, 0, point)
         search = replace(search, density=density, starts=replace(search.starts, centre=point))
-        changes = (np.abs(e.precision - earlier[key].precision).sum() - 0.3 * e.precision.sum() for key, e in evidence.items())
+        changes = (
+            np.abs(e.precision - earlier[key].precision).sum() - 0.3 * e.precision.sum() for key, e in evidence.items()
+        )
         if not remaining or (remaining < 5 and all(change <= 0 for change in changes)):
             break
         runs = replace(search, tolerance=0.05).climb(point[None])
@@ -95,17 +97,24 @@ def _measure(lowered: Lowered, point: np.ndarray) -> dict[str, Evidence]:
     effects = list(nudged.effects)
     nudges = [present.get(v.key + "+", placeholder(v.key + "+", v.node.shape)) for v in effects]
     slopes = gradient(nudged.log_density, nudges)
-    along = sum((sum_over(slope * placeholder(v.key + "*", v.node.shape)) for v, slope in zip(effects, slopes, strict=True)), literal(0))
+    along = sum(
+        (sum_over(slope * placeholder(v.key + "*", v.node.shape)) for v, slope in zip(effects, slopes, strict=True)),
+        literal(0),
+    )
     plan = Plan([*nudged.effects.values(), *slopes, *gradient(along, nudges)])
     fixed = {"x": point} | {node.attr: np.zeros(node.shape) for node in nudges}
     rng, evidence = np.random.default_rng(0), {}
     for place, variable in enumerate(effects):
         shape = variable.node.shape
         # Random signs average away the coupling between elements; the columns of a matrix are probed in turn.
-        columns = np.eye(shape[1])[:, None, None] if len(shape) == 2 and shape[1] <= 8 else np.ones((1, 1, *[1] * len(shape)))
+        columns = (
+            np.eye(shape[1])[:, None, None] if len(shape) == 2 and shape[1] <= 8 else np.ones((1, 1, *[1] * len(shape)))
+        )
         probes = (columns * rng.choice([-1.0, 1.0], (_PROBES, *shape))).reshape(-1, *shape)
         others = {v.key + "*": np.zeros(v.node.shape) for v in effects if v is not variable}
-        value, slope, products = plan.over_draws({variable.key + "*": probes}, len(probes), fixed | others)[place :: len(effects)]
+        value, slope, products = plan.over_draws({variable.key + "*": probes}, len(probes), fixed | others)[
+            place :: len(effects)
+        ]
         with np.errstate(all="ignore"):
             precision = np.maximum(-(products * probes).sum(0) / _PROBES, 0)
             # Where the likelihood is nearly flat, its Gaussian summary would put the peak absurdly far away.

@@ -33,9 +33,14 @@ _INSTEAD = "use fit( ) instead"
 
 
 def grid(
-    model: ModelLike, data: Any = None, points: int | Mapping[str, int] | None = None,
-    bounds: Mapping[str, tuple[float, float]] | None = None, *, start: Any = None, constraints: Any = None,
-) -> Fit:  # fmt: skip
+    model: ModelLike,
+    data: Any = None,
+    points: int | Mapping[str, int] | None = None,
+    bounds: Mapping[str, tuple[float, float]] | None = None,
+    *,
+    start: Any = None,
+    constraints: Any = None,
+) -> Fit:
     """The posterior on a grid, with `points` along each parameter. `bounds` sets a parameter's ends by hand.
 
     A discrete parameter takes every whole number in its range.
@@ -47,10 +52,15 @@ def grid_problem(problem: Problem, points: Any = None, bounds: Any = None) -> Fi
     program = problem.program
     size = sum(value.node.size for value in program.parameters.values())
     if size > max(_DEFAULT_POINTS):
-        raise FitError(f"a grid over {size:,} parameters would need too many points; it can take {max(_DEFAULT_POINTS)}", hint=_INSTEAD)
+        raise FitError(
+            f"a grid over {size:,} parameters would need too many points; it can take {max(_DEFAULT_POINTS)}",
+            hint=_INSTEAD,
+        )
     for variable in program.variables:
         if variable.structure not in (None, "ordered"):
-            raise FitError(f"'{variable.key}' is a {variable.structure}, which cannot be laid on a grid", variable.span, _INSTEAD)
+            raise FitError(
+                f"'{variable.key}' is a {variable.structure}, which cannot be laid on a grid", variable.span, _INSTEAD
+            )
     names = program.parameter_elements()
     given = _by_element(program, points, "points") if isinstance(points, Mapping) else dict.fromkeys(names, points)
     counts = [_DEFAULT_POINTS[size] if given.get(name) is None else whole(given[name], "points", 2) for name in names]
@@ -76,18 +86,27 @@ def grid_problem(problem: Problem, points: Any = None, bounds: Any = None) -> Fi
 
 
 def _by_element(program: Program, given: Any, what: str) -> dict[str, Any]:
-    if given is not None and not isinstance(given, Mapping):
+    given = {} if given is None else given
+    if not isinstance(given, Mapping):
         raise BayesError(f"{what} must be a dict by parameter, such as {{'mu': (150, 160)}}")
     elements = program.parameter_elements()
-    names = [one_of(name, f"a name in {what}", list(dict.fromkeys([*program.parameters, *elements]))) for name in given or ()]
-    return {element: given[name] for name in names for element in elements if name in (element, element.partition("[")[0])}
+    names = [one_of(name, f"a name in {what}", list(dict.fromkeys([*program.parameters, *elements]))) for name in given]
+    return {
+        element: given[name] for name in names for element in elements if name in (element, element.partition("[")[0])
+    }
 
 
 def _check_size(counts: list[int], plan: Plan) -> None:
     total = math.prod(counts)
     if total > (most := int(min(limits.GRID_POINTS, _MOST_WORK / plan.work))):
         problem = f"the grid would have {total:,} points, and for this model and data the limit is {most:,}"
-        raise FitError(problem, hint=f"ask for points={int(most ** (1 / len(counts)))} or fewer, which is along each parameter, or {_INSTEAD}")
+        raise FitError(
+            problem,
+            hint=(
+                f"ask for points={int(most ** (1 / len(counts)))} or fewer, which is along each parameter, or "
+                f"{_INSTEAD}"
+            ),
+        )
 
 
 def _ranges(program: Program) -> list[Side]:
@@ -96,17 +115,23 @@ def _ranges(program: Program) -> list[Side]:
     for variable in program.variables:
         distribution, shape = variable.distribution, variable.node.shape
         ends = zip(distribution.range(), (-math.inf, math.inf), strict=True)
-        floors, ceilings = (np.broadcast_to(end.value if end is not None and end.known else far, shape).ravel() for end, far in ends)
+        floors, ceilings = (
+            np.broadcast_to(end.value if end is not None and end.known else far, shape).ravel() for end, far in ends
+        )
         support = distribution.support
         for name, floor, ceiling in zip(variable.elements(), floors, ceilings, strict=True):
             floor, ceiling = (np.ceil(floor), np.floor(ceiling)) if support.whole else (floor, ceiling)
-            facts[name] = Side(float(floor), float(ceiling), float(floor), float(ceiling), support.whole, not support.closed)
+            facts[name] = Side(
+                float(floor), float(ceiling), float(floor), float(ceiling), support.whole, not support.closed
+            )
     return [facts[name] for name in program.parameter_elements()]
 
 
 def _first_box(problem: Problem, sides: list[Side], bounds: Mapping[str, Any], log_density: LogDensity) -> list[Side]:
     names = problem.program.parameter_elements()
-    needed = any(name not in bounds and math.isinf(side.high - side.low) for name, side in zip(names, sides, strict=True))
+    needed = any(
+        name not in bounds and math.isinf(side.high - side.low) for name, side in zip(names, sides, strict=True)
+    )
     points = _likely_points(problem, log_density) if needed or len(names) > max(1, len(bounds)) else None
     box = []
     for place, (name, side) in enumerate(zip(names, sides, strict=True)):
@@ -153,13 +178,20 @@ def _likely_points(problem: Problem, log_density: LogDensity) -> np.ndarray | No
 def _check_side(fit: Fit, name: str, side: Side, masses: np.ndarray) -> list[BayesWarning]:
     span = fit.span_of(name)
     shares = side.edge_shares(masses)
-    problem = f"the posterior of '{name}' has mass at the edge of the grid, at {side.high if shares[1] > shares[0] else side.low:g}"
-    hint = "widen its bounds, or leave them out" if side.fixed else f"its tails may be too heavy, or improper; {_INSTEAD}"
+    problem = (
+        f"the posterior of '{name}' has mass at the edge of the grid, at "
+        f"{side.high if shares[1] > shares[0] else side.low:g}"
+    )
+    hint = (
+        "widen its bounds, or leave them out" if side.fixed else f"its tails may be too heavy, or improper; {_INSTEAD}"
+    )
     if max(shares) > (_REFUSED_EDGE if side.fixed else 1e-4):
         raise FitError(problem, span, hint)
     coarse = not side.whole and len(masses) >= 30 and masses.max() > 0.45
     if coarse:
-        problem = f"the grid is too coarse for '{name}': one of its {len(masses):,} values has {masses.max():.0%} of the mass"
+        problem = (
+            f"the grid is too coarse for '{name}': one of its {len(masses):,} values has {masses.max():.0%} of the mass"
+        )
         hint = f"give more points or narrower bounds, or {_INSTEAD}"
     if coarse and not side.fixed:
         raise FitError(problem, span, hint)

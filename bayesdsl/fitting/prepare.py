@@ -76,8 +76,16 @@ def find_modes(problem: Problem, lowered: Lowered, search: Search, count: int) -
     """Where about `count` searches end, best first; a model that is not linear gets more."""
     program, linear = problem.program, is_linear(problem.program)
     rough = search
-    if search.density.work > 40 * _SEARCH_ROWS and lowered.size < 100 and any(term.length > 2 * _SEARCH_ROWS for term in program.terms):
-        rough = replace(search, density=lowered_density(problem, replace(lowered.options, most_rows=_SEARCH_ROWS))[1], tolerance=1e-3)
+    if (
+        search.density.work > 40 * _SEARCH_ROWS
+        and lowered.size < 100
+        and any(term.length > 2 * _SEARCH_ROWS for term in program.terms)
+    ):
+        rough = replace(
+            search,
+            density=lowered_density(problem, replace(lowered.options, most_rows=_SEARCH_ROWS))[1],
+            tolerance=1e-3,
+        )
     cost = rough.density.work * (lowered.size if search.exact else 10)
     count = int(np.clip(2e8 / cost, 2, count) if linear else np.clip(4e5 / cost, count, 24))
     runs = rough.modes(count, hop=not linear)

@@ -34,7 +34,9 @@ def quap(model: ModelLike, data: Any = None, *, start: Any = None, constraints: 
 def quap_problem(problem: Problem) -> Fit:
     size = sum(variable.node.size for variable in problem.program.variables)
     if size > limits.QUAP_PARAMETERS:
-        raise FitError(f"the model has {size:,} parameters, and quap's limit is {limits.QUAP_PARAMETERS:,}", hint=_SAMPLE_INSTEAD)
+        raise FitError(
+            f"the model has {size:,} parameters, and quap's limit is {limits.QUAP_PARAMETERS:,}", hint=_SAMPLE_INSTEAD
+        )
     # A mode is the same point on any scale, so it is sought on the unconstrained one, without the Jacobian.
     lowered, density = lowered_density(problem, Options(jacobian=False, merge_from=2000), compile_hessian=True)
     search = search_from_prior(lowered, density, 1e-10, exact=True)
@@ -45,12 +47,21 @@ def quap_problem(problem: Problem) -> Fit:
         best = _best_run(lowered, search, runs)
     if not _is_interior(best, search):
         raise _explain(lowered, search, best)
-    others = [run for run in substantial([run for run in runs if run is best or _is_interior(run, search)]) if run is not best]
+    others = [
+        run for run in substantial([run for run in runs if run is best or _is_interior(run, search)]) if run is not best
+    ]
     fit = Fit(problem.model, problem.program, _gaussian(lowered, best), "quap")
     if others:
-        name, variable = lowered.owner(int(np.argmax(np.abs(others[0].point - best.point) * np.diag(best.curvature) ** 0.5)))
-        problem_text = f"the posterior has more than one mode, with different values of '{name}', and quap describes only the highest"
-        fit.warnings.append(BayesWarning(problem_text, variable.span, "constrain it to one mode, or " + _SAMPLE_INSTEAD))
+        name, variable = lowered.owner(
+            int(np.argmax(np.abs(others[0].point - best.point) * np.diag(best.curvature) ** 0.5))
+        )
+        problem_text = (
+            f"the posterior has more than one mode, with different values of '{name}', and quap describes only the "
+            "highest"
+        )
+        fit.warnings.append(
+            BayesWarning(problem_text, variable.span, "constrain it to one mode, or " + _SAMPLE_INSTEAD)
+        )
     return fit.announced()
 
 
@@ -66,7 +77,9 @@ def _best_run(lowered: Lowered, search: Search, runs: list[Run]) -> Run:
     """The highest, but for a multilevel model, whose density always has a spike of no mass where a scale is 0."""
     peak = runs[0] if len(runs) == 1 else next((run for run in runs if _is_interior(run, search)), runs[0])
     floored = search.starts.floored
-    return next(run for run in runs if run is peak or run.converged or not np.any(run.point[floored] < peak.point[floored] - 3))
+    return next(
+        run for run in runs if run is peak or run.converged or not np.any(run.point[floored] < peak.point[floored] - 3)
+    )
 
 
 def _explain(lowered: Lowered, search: Search, run: Run) -> FitError:
@@ -77,7 +90,11 @@ def _explain(lowered: Lowered, search: Search, run: Run) -> FitError:
         name, variable = lowered.owner(int(pressing.argmax()))
         multilevel = any(map(is_hierarchical, lowered.program.variables))
         problem = f"the posterior has no mode: its density grows without limit as '{name}' collapses to its lower bound"
-        cause = "that is usual for the scale of varying effects" if multilevel else "the model may fit the data exactly, or the prior peak there"
+        cause = (
+            "that is usual for the scale of varying effects"
+            if multilevel
+            else "the model may fit the data exactly, or the prior peak there"
+        )
         return FitError(problem, variable.span, f"{cause}; {_SAMPLE_INSTEAD}")
     pinned = np.flatnonzero(starts.bounded & (np.abs(run.point - starts.centre) > 20))
     if len(bound := _at_bound(run, search) if run.converged else pinned):
@@ -96,8 +113,13 @@ def _explain(lowered: Lowered, search: Search, run: Run) -> FitError:
     names = listing(dict.fromkeys(name for name, _ in owners))
     if flat or run.converged:
         problem = f"the Hessian is not positive definite: the data and priors do not pin down {names}"
-        return FitError(problem, owners[0][1].span, "use a more informative prior, centre the predictors, or drop a redundant term")
-    hint = f"the posterior may have a corner or a cliff there, as dlaplace, abs and dunif can make; give start=, or {_SAMPLE_INSTEAD}"
+        return FitError(
+            problem, owners[0][1].span, "use a more informative prior, centre the predictors, or drop a redundant term"
+        )
+    hint = (
+        "the posterior may have a corner or a cliff there, as dlaplace, abs and dunif can make; give start=, or "
+        f"{_SAMPLE_INSTEAD}"
+    )
     return FitError(f"the search for the mode did not converge in {names}", owners[0][1].span, hint)
 
 

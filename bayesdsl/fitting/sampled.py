@@ -40,10 +40,21 @@ class Schedule:
 
 
 def ulam(
-    model: ModelLike, data: Any = None, *, chains: int = 4, draws: int | None = None, warmup: int | None = None,
-    adapt_delta: float | None = None, max_treedepth: int = 10, cores: int | None = None, seed: Seed = None,
-    start: Any = None, constraints: Any = None, iter: int | None = None, log_lik: bool = True,
-) -> Fit:  # fmt: skip
+    model: ModelLike,
+    data: Any = None,
+    *,
+    chains: int = 4,
+    draws: int | None = None,
+    warmup: int | None = None,
+    adapt_delta: float | None = None,
+    max_treedepth: int = 10,
+    cores: int | None = None,
+    seed: Seed = None,
+    start: Any = None,
+    constraints: Any = None,
+    iter: int | None = None,
+    log_lik: bool = True,
+) -> Fit:
     """Samples the posterior with NUTS, making `draws` (by default 1,000) in each chain.
 
     Left alone, warm-up lasts until the metric settles, and `adapt_delta` rises from 0.85 if draws diverge.
@@ -129,7 +140,9 @@ def _sampler(found: Exploration, rng: np.random.Generator, schedule: Schedule) -
         centre = starts.centre if np.isfinite(density.values(starts.centre[None])[0]) else found.best.point
         scales = diagonal_curvature(density, centre[None], starts.colours)[0] ** -0.5
         metrics, centres = [Metric.of(np.minimum(scales, np.where(starts.bounded, 1, 1e6)))], [centre]
-    points = [_scatter(found, centres[k % len(centres)], metrics[k % len(centres)], rng) for k in range(schedule.chains)]
+    points = [
+        _scatter(found, centres[k % len(centres)], metrics[k % len(centres)], rng) for k in range(schedule.chains)
+    ]
     return Sampler(density, np.array(points), metrics[0], rng, schedule.max_treedepth, schedule.cores or cores())
 
 

@@ -24,7 +24,7 @@ def starting_points(lowered: Lowered, rng: np.random.Generator, count: int) -> S
     for variable in program.variables:
         place, shape = lowered.places[variable], variable.node.shape
         distribution = variable.distribution.rewritten(at_centre)
-        bounds = variable_range(variable, distribution, variable.after and at_centre(variable.after.node))
+        bounds = variable_range(variable, distribution, at_centre)
         bounded[place] = variable.structure is not None or any(bound is not None for bound in bounds)
         floored[place] = bounds[0] is not None and not variable.structure and not variable.after
         value, free = _centre(program, variable, distribution, bounds)
@@ -37,8 +37,14 @@ def starting_points(lowered: Lowered, rng: np.random.Generator, count: int) -> S
         if distribution.family.draw and not variable.structure and not distribution.support.rank:
             with np.errstate(all="ignore"):
                 valid = not distribution.validity()
-                draws = distribution.family.draw(rng, (count, *shape), *(x.value for x in distribution.arguments)) if valid else np.nan
-            free = transforms.unconstrain(constant(np.broadcast_to(draws, (count, *shape))), None, *bounds).value.reshape(count, -1)
+                draws = (
+                    distribution.family.draw(rng, (count, *shape), *(x.value for x in distribution.arguments))
+                    if valid
+                    else np.nan
+                )
+            free = transforms.unconstrain(
+                constant(np.broadcast_to(draws, (count, *shape))), None, *bounds
+            ).value.reshape(count, -1)
             scattered[:, place] = np.where(np.isfinite(free), free, scattered[:, place])
     return Starts(centre, scattered, bounded, floored, _colours(lowered))
 

@@ -91,7 +91,9 @@ def _scatter_by_loop(size: int, x: Traced, index: Traced) -> Traced:
         at = lax.dynamic_index_in_dim(positions, row, keepdims=False, allow_negative_indices=False)
         old = lax.dynamic_slice_in_dim(sums, at, 1, allow_negative_indices=False)
         new = lax.add(old, lax.dynamic_slice_in_dim(rows, row, 1, allow_negative_indices=False))
-        return lax.add(row, np.int32(1)), lax.dynamic_update_slice_in_dim(sums, new, at, 0, allow_negative_indices=False)
+        return lax.add(row, np.int32(1)), lax.dynamic_update_slice_in_dim(
+            sums, new, at, 0, allow_negative_indices=False
+        )
 
     start = (np.int32(0), lax.full((size, *tail), 0.0))
     return lax.while_loop(lambda state: lax.lt(state[0], np.int32(index.size)), add_row, start)[1]
@@ -141,9 +143,7 @@ _STRUCTURAL: dict[str, Callable[..., Traced]] = {
 
 def can_fuse(plan: Plan) -> bool:
     """Whether the plan is free of calls out to LAPACK, and so can be compiled as part of one kernel."""
-    calls_out = (
-        step.op == "cholesky" or (step.op == "solve" and step.shape[0] > _SMALL_SOLVE) for step in plan.steps
-    )
+    calls_out = (step.op == "cholesky" or (step.op == "solve" and step.shape[0] > _SMALL_SOLVE) for step in plan.steps)
     return jax.default_backend() == "cpu" and not any(calls_out)
 
 

@@ -101,7 +101,9 @@ class Plan:
                     values[slot] = None
         return [values[slot] for slot in self.outputs]
 
-    def over_draws(self, draws: Mapping[Any, Array], count: int, fixed: Mapping[Any, Array] | None = None) -> list[Array]:
+    def over_draws(
+        self, draws: Mapping[Any, Array], count: int, fixed: Mapping[Any, Array] | None = None
+    ) -> list[Array]:
         """The outputs with the draws first, for inputs with the draws first. `fixed` inputs have no draws axis."""
         results = [np.empty((count, *self.steps[slot].shape)) for slot in self.outputs]
         chunk = max(1, _CHUNK_ELEMENTS // max(self.widest, 1))

@@ -150,9 +150,15 @@ def _groups(predictors: Predictors, by: str | None, x: str, rows: int) -> tuple[
 
 
 def _predict(
-    outcome: Outcome, data: dict[str, Column], shape: tuple[int, int], lines: int | None, prior: bool,
-    prob: float, centre_only: bool, rng: np.random.Generator,
-) -> _Prediction:  # fmt: skip
+    outcome: Outcome,
+    data: dict[str, Column],
+    shape: tuple[int, int],
+    lines: int | None,
+    prior: bool,
+    prob: float,
+    centre_only: bool,
+    rng: np.random.Generator,
+) -> _Prediction:
     count, tails = shape[0] * shape[1], [(1 - prob) / 2, (1 + prob) / 2]
     size = lines or int(np.clip(_SIMULATED_VALUES // count, 200, _DRAWS))
     post = extract_prior(outcome.fit, n=size, seed=rng) if prior else extract_samples(outcome.fit, size, seed=rng)
@@ -186,9 +192,16 @@ def _quantiles(draws: Array, shares: list[float]) -> Array:
 
 
 def _draw_data(
-    ax: Axes, outcome: Outcome, across: Array, categories: Levels | None, groups: Levels, dodges: Array,
-    one_colour: bool, rng: np.random.Generator, notes: list[str],
-) -> list[style.Entry]:  # fmt: skip
+    ax: Axes,
+    outcome: Outcome,
+    across: Array,
+    categories: Levels | None,
+    groups: Levels,
+    dodges: Array,
+    one_colour: bool,
+    rng: np.random.Generator,
+    notes: list[str],
+) -> list[style.Entry]:
     across, up = categories.of_rows if categories else across, outcome.observed / outcome.trials()
     rows = np.flatnonzero(np.isfinite(across + up + groups.of_rows))
     if len(rows) < len(up):

@@ -43,8 +43,12 @@ def mixing(fit: Fit) -> Mixing:
         doubtful = np.argsort(efficiency)[:_MOST_EXAMINED]
         doubtful = doubtful[efficiency[doubtful] * sample.size < 2.5 * least]
         chains, names = chains[..., doubtful], fit.program.parameter_elements()
-        rhat, bulk, tail = (statistic(chains, kind) if len(doubtful) else np.empty(0) for kind in ("rhat", "bulk", "tail"))
-        sample.cache["mixing"] = Mixing([names[k] for k in doubtful], rhat, np.nan_to_num(np.minimum(bulk, tail)), least)
+        rhat, bulk, tail = (
+            statistic(chains, kind) if len(doubtful) else np.empty(0) for kind in ("rhat", "bulk", "tail")
+        )
+        sample.cache["mixing"] = Mixing(
+            [names[k] for k in doubtful], rhat, np.nan_to_num(np.minimum(bulk, tail)), least
+        )
     result: Mixing = sample.cache["mixing"]
     return result
 
@@ -85,20 +89,50 @@ def chain_warnings(fit: Fit) -> list[BayesWarning]:
     if divergences := int(statistics["diverging"].sum()):
         delta = sample.settings["adapt_delta"]
         hint = f"try adapt_delta={0.95 if delta < 0.95 else 0.99}, or " if delta < 0.99 else "try "
-        problem = f"{divergences:,} of {counted(sample.size, 'draw')} diverged, most often at unusual values of {{}}, so the estimates may be biased"
-        add(problem, _most_related(fit, sample, statistics["diverging"]), hint + "tighter priors, and a link for any argument that can leave its range")
+        problem = (
+            f"{divergences:,} of {counted(sample.size, 'draw')} diverged, most often at unusual values of {{}}, so "
+            "the estimates may be biased"
+        )
+        add(
+            problem,
+            _most_related(fit, sample, statistics["diverging"]),
+            hint + "tighter priors, and a link for any argument that can leave its range",
+        )
     mixed = mixing(fit)
     if len(apart := np.flatnonzero(mixed.rhat > LARGEST_RHAT)):
         worst = np.nanmax(mixed.rhat)
-        hint = "draw more" if worst < 1.1 else "do not use these draws; look at traceplot(fit) for separate modes or parameters that only their sum identifies"
-        add(f"the chains disagree about {{}}: R-hat is up to {worst:.3f}, and should be below {LARGEST_RHAT}", [mixed.names[k] for k in apart], hint)
+        hint = (
+            "draw more"
+            if worst < 1.1
+            else (
+                "do not use these draws; look at traceplot(fit) for separate modes or parameters that only their "
+                "sum identifies"
+            )
+        )
+        add(
+            f"the chains disagree about {{}}: R-hat is up to {worst:.3f}, and should be below {LARGEST_RHAT}",
+            [mixed.names[k] for k in apart],
+            hint,
+        )
     if len(few := np.flatnonzero(mixed.ess < mixed.least_ess)):
-        problem = f"there are too few effective draws of {{}}: {mixed.ess.min():.0f}, where {mixed.least_ess:.0f} are needed"
+        problem = (
+            f"there are too few effective draws of {{}}: {mixed.ess.min():.0f}, where {mixed.least_ess:.0f} are needed"
+        )
         add(problem, [mixed.names[k] for k in few], "draw more, or use tighter priors")
     if (hits := statistics["reached_max_treedepth"].mean()) > 0.05:
         hint = f"try max_treedepth={min(15, int(sample.settings['max_treedepth']) + 2)}, or tighter priors"
-        add(f"{hits:.0%} of the trajectories hit the depth limit, which slows the exploring of {{}}", mixed.names[:3] or _most_related(fit, sample, statistics["energy"]), hint)
-    if sample.size // sample.chains >= 50 and (fraction := energy_fraction(statistics["energy"]).min()) < _LEAST_ENERGY_FRACTION:
-        problem = f"a chain's E-BFMI is {fraction:.2f}, below {_LEAST_ENERGY_FRACTION}, so it may have missed the tails of {{}}"
+        add(
+            f"{hits:.0%} of the trajectories hit the depth limit, which slows the exploring of {{}}",
+            mixed.names[:3] or _most_related(fit, sample, statistics["energy"]),
+            hint,
+        )
+    if (
+        sample.size // sample.chains >= 50
+        and (fraction := energy_fraction(statistics["energy"]).min()) < _LEAST_ENERGY_FRACTION
+    ):
+        problem = (
+            f"a chain's E-BFMI is {fraction:.2f}, below {_LEAST_ENERGY_FRACTION}, so it may have missed the tails of "
+            f"{{}}"
+        )
         add(problem, _most_related(fit, sample, statistics["energy"]), "use a prior with lighter tails")
     return found

@@ -21,9 +21,15 @@ from bayesdsl.posterior.predict import DEFAULT_DRAWS, Job
 
 
 def expected(
-    fit: Fit, data: Any = None, post: Any = None, n: int | None = None, *, vars: str | Iterable[str] | None = None,
-    new_groups: str = "error", seed: Seed = None,
-) -> Draws:  # fmt: skip
+    fit: Fit,
+    data: Any = None,
+    post: Any = None,
+    n: int | None = None,
+    *,
+    vars: str | Iterable[str] | None = None,
+    new_groups: str = "error",
+    seed: Seed = None,
+) -> Draws:
     """Like `sim`, but each outcome's expectation. Where that has no formula, it is a simulated value."""
     job = Job(fit, data, post, n, seed, new_groups, None)
     outcomes = list(job.scope.outcomes)
@@ -51,19 +57,28 @@ def _downstream(scope: Prediction, changed: set[str]) -> set[str]:
 
 def _read_setting(fit: Fit, setting: Any) -> Table:
     if not isinstance(setting, Mapping):
-        raise BayesError("each side of a contrast is a dict of values to set", hint="write contrast(fit, {'male': 1}, {'male': 0})")
+        raise BayesError(
+            "each side of a contrast is a dict of values to set", hint="write contrast(fit, {'male': 1}, {'male': 0})"
+        )
     fitted, table = fit.program.scope.table, Table(setting)
     for name in table:
         shape, own = table[name].values.shape, fitted[one_of(name, "a column to set", list(fitted))].values.shape
         if shape not in ((), own, own[1:]):
-            raise BayesError(f"'{name}' is set to {counted(shape[0], 'value')}", hint="give one value, or one for each fitted row")
+            raise BayesError(
+                f"'{name}' is set to {counted(shape[0], 'value')}", hint="give one value, or one for each fitted row"
+            )
     return table
 
 
 def contrast(
-    fit: Fit, first: Mapping[str, Any], second: Mapping[str, Any], n: int | None = None, *,
-    vars: str | Iterable[str] | None = None, seed: Seed = None,
-) -> Draws:  # fmt: skip
+    fit: Fit,
+    first: Mapping[str, Any],
+    second: Mapping[str, Any],
+    n: int | None = None,
+    *,
+    vars: str | Iterable[str] | None = None,
+    seed: Seed = None,
+) -> Draws:
     """The difference in each expected outcome when all fitted rows are set the first way, then the second.
 
     It is averaged over rows, and is the total effect: what lies downstream is simulated again, unless it is set too.

@@ -48,7 +48,9 @@ def _psis_columns(block: Array, every_k: bool) -> dict[str, Array]:
     return {"psis": -2 * left_out, "lppd": lppd, "penalty": lppd - left_out, "k": k}
 
 
-def by_row(fit: Fit, chosen: Sequence[Observations], draws: Mapping[str, Array], score: Callable[[Array], dict[str, Array]]) -> pd.DataFrame:
+def by_row(
+    fit: Fit, chosen: Sequence[Observations], draws: Mapping[str, Array], score: Callable[[Array], dict[str, Array]]
+) -> pd.DataFrame:
     """A score for each observation, computed a block of rows at a time."""
     count, variables, tables = len(next(iter(draws.values()))), fit.program.variable_draws(draws), {}
     for outcome in chosen:
@@ -63,7 +65,9 @@ def by_row(fit: Fit, chosen: Sequence[Observations], draws: Mapping[str, Array],
     return pd.concat(tables, names=["outcome"]) if len(chosen) > 1 else tables[chosen[0].name]
 
 
-def _scores(fit: Fit, name: str, outcome: Outcome, n: int | None, seed: Seed, score: Callable[[Array], dict[str, Array]]) -> pd.DataFrame:
+def _scores(
+    fit: Fit, name: str, outcome: Outcome, n: int | None, seed: Seed, score: Callable[[Array], dict[str, Array]]
+) -> pd.DataFrame:
     chosen = chosen_observations(require_fit(fit, name).program, outcome)
     count = fit.default_draws(_DEFAULT_DRAWS) if n is None else whole(n, "n")
     if count < 50:
@@ -101,14 +105,19 @@ def influential_rows(table: pd.DataFrame) -> str | None:
         return None
     plural = "s" * (len(rows) > 1)
     from_one, from_zero = (listing((row + first for row in rows), 10, quote=False) for first in (1, 0))
-    return f"Pareto k is above {LARGEST_K} (up to {high.iloc[0]:.2f}) in row{plural} {from_one}, counting from 1 (index {from_zero} from 0)"
+    return (
+        f"Pareto k is above {LARGEST_K} (up to {high.iloc[0]:.2f}) in row{plural} {from_one}, counting from 1 (index "
+        f"{from_zero} from 0)"
+    )
 
 
 def psis(fit: Fit, outcome: Outcome = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None) -> Any:
     """Leave-one-out cross-validation by Pareto-smoothed importance sampling. The table by row adds Pareto `k`."""
     table = _scores(fit, "psis", outcome, n, seed, lambda block: _psis_columns(block, pointwise))
     if found := influential_rows(table):
-        warn(BayesWarning(f"{found}, so the score is unreliable", hint="look at those rows, try dstudent, or use kfold"))
+        warn(
+            BayesWarning(f"{found}, so the score is unreliable", hint="look at those rows, try dstudent, or use kfold")
+        )
     return table if pointwise else totals(table)
 
 
@@ -116,24 +125,41 @@ def _refuse_different_outcomes(fits: Mapping[str, Fit], outcome: Outcome) -> Non
     (first, own), *others = ((name, chosen_observations(fit.program, outcome)) for name, fit in fits.items())
     for name, theirs in others:
         for ours, other in zip(own, theirs, strict=False):
-            if len(own) == len(theirs) and np.array_equal(ours.rows, other.rows) and ours.values.shape == other.values.shape and np.allclose(ours.values, other.values, rtol=1e-12, atol=0):
+            if (
+                len(own) == len(theirs)
+                and np.array_equal(ours.rows, other.rows)
+                and ours.values.shape == other.values.shape
+                and np.allclose(ours.values, other.values, rtol=1e-12, atol=0)
+            ):
                 continue
             if ours.values.shape != other.values.shape or len(own) != len(theirs):
-                how, hint = f"they score {ours.values.size:,} and {other.values.size:,} values", "fit both to the same rows"
+                how, hint = (
+                    f"they score {ours.values.size:,} and {other.values.size:,} values",
+                    "fit both to the same rows",
+                )
             elif np.array_equal(np.sort(ours.values, 0), np.sort(other.values, 0)):
                 how, hint = "the same values are in different rows", "fit both to the same table, in the same order"
             else:
                 how = f"the values of '{ours.terms[0].line.span.text}' and '{other.terms[0].line.span.text}' differ"
                 hint = "model the outcome on one scale; in place of log(y) ~ dnorm, write y ~ dlnorm"
-            raise BayesError(f"'{first}' and '{name}' cannot be compared, because their outcomes differ: {how}", hint=hint)
+            raise BayesError(
+                f"'{first}' and '{name}' cannot be compared, because their outcomes differ: {how}", hint=hint
+            )
 
 
 def compare(
-    *fits: Any, func: Callable[..., Any] | str = psis, outcome: Outcome = None, n: int | None = None, seed: Seed = None, **named: Fit
+    *fits: Any,
+    func: Callable[..., Any] | str = psis,
+    outcome: Outcome = None,
+    n: int | None = None,
+    seed: Seed = None,
+    **named: Fit,
 ) -> pd.DataFrame:
     """The fits from best to worst, with each one's difference from the best, that difference's se, and its weight."""
     models, entropy = named_fits("compare", fits, named), int(generator(seed).integers(2**63))
-    score = func if callable(func) else {"psis": psis, "waic": waic}[one_of(str(func).lower(), "func", ("psis", "waic"))]
+    score = (
+        func if callable(func) else {"psis": psis, "waic": waic}[one_of(str(func).lower(), "func", ("psis", "waic"))]
+    )
     outcome = outcome if outcome is None or isinstance(outcome, str) else list(outcome)
     _refuse_different_outcomes(models, outcome)
     tables = {}
@@ -148,6 +174,8 @@ def compare(
     result = result.sort_values(kind)
     best = tables[result.index[0]]
     result["difference"] = result[kind] - result[kind].iloc[0]
-    result["difference_se"] = [standard_error(best, tables[name][kind].to_numpy() - best[kind].to_numpy()) for name in result.index]
+    result["difference_se"] = [
+        standard_error(best, tables[name][kind].to_numpy() - best[kind].to_numpy()) for name in result.index
+    ]
     result["weight"] = (weights := np.exp(-0.5 * result["difference"])) / weights.sum()
     return result[[kind, "se", "difference", "difference_se", "penalty", "weight"]]

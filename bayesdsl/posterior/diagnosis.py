@@ -52,7 +52,10 @@ class Diagnosis(list[Finding]):
     """The findings, most serious first. It is empty if nothing was found."""
 
     def __repr__(self) -> str:
-        lines = (textwrap.fill(str(x), 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False) for x in self)
+        lines = (
+            textwrap.fill(str(x), 100, initial_indent="- ", subsequent_indent="  ", break_on_hyphens=False)
+            for x in self
+        )
         return "\n".join(lines) or "No problems found."
 
     __str__ = __repr__
@@ -86,10 +89,15 @@ def _approximation(fit: Fit, reference: Fit) -> Iterator[Finding]:
     poor = tuple(errors[errors > _POOR_APPROXIMATION].sort_values(ascending=False).index)
     if poor:
         ends = [" to ".join(f"{x:.4g}" for x in table.loc[poor[0]].iloc[2:]) for table in (ours, theirs)]
-        problem = f"the quadratic approximation is poor for {listing(poor)}: it gives '{poor[0]}' the 89% interval {ends[0]}, where sampling gives {ends[1]}"
+        problem = (
+            f"the quadratic approximation is poor for {listing(poor)}: it gives '{poor[0]}' the 89% interval "
+            f"{ends[0]}, where sampling gives {ends[1]}"
+        )
         yield Finding("approximation", problem, "use fit( ) in place of quap( )", poor)
     elif reference.warnings:
-        problem = f"the quadratic approximation could not be confirmed, because in sampling {reference.warnings[0].problem}"
+        problem = (
+            f"the quadratic approximation could not be confirmed, because in sampling {reference.warnings[0].problem}"
+        )
         yield Finding("approximation", problem, "run fit( ), and follow its warnings")
 
 
@@ -97,14 +105,19 @@ def _influence(fit: Fit, draws: Named) -> Iterator[Finding]:
     for name, own in observations(fit.program).items():
         # With a single observation, leaving it out leaves only the prior.
         if len(own.rows) > 1 and (found := influential_rows(psis_table(fit, [own], draws))):
-            advice = "check those rows for errors, or use a likelihood with heavier tails, such as dstudent or dgampois; if each has a parameter of its own this is expected, and kfold should replace psis"
+            advice = (
+                "check those rows for errors, or use a likelihood with heavier tails, such as dstudent or dgampois; "
+                "if each has a parameter of its own this is expected, and kfold should replace psis"
+            )
             yield Finding("influence", f"a few rows of '{name}' are influential: {found}", advice, (name,))
 
 
 def _top_level(program: Program) -> list[Variable]:
     """The variables with fixed priors, but for the standard scores of a non-centred model, which should stay vague."""
     scores = standard_scores(program)
-    fixed = (v for v in program.variables if v.distribution.family.draw and all(x.known for x in v.distribution.nodes()))
+    fixed = (
+        v for v in program.variables if v.distribution.family.draw and all(x.known for x in v.distribution.nodes())
+    )
     return [variable for variable in fixed if variable not in scores]
 
 
@@ -116,12 +129,28 @@ def _uninformed(program: Program, draws: Named, rng: np.random.Generator) -> Ite
     names = list(dict.fromkeys(name for variable in _top_level(program) for name in variable.names))
     with contextlib.suppress(BayesError):
         both = (prior_draws(program, _DRAWS, rng), draws) if names else ()
-        prior, posterior = (np.quantile(flatten(each, names), [0.1, 0.5, 0.9], axis=0) for each in both) if both else np.zeros((2, 3, 0))
+        prior, posterior = (
+            (np.quantile(flatten(each, names), [0.1, 0.5, 0.9], axis=0) for each in both)
+            if both
+            else np.zeros((2, 3, 0))
+        )
         width = prior[2] - prior[0]
-        same = (posterior[2] - posterior[0] > _UNINFORMED * width) & (np.abs(posterior[1] - prior[1]) < 0.2 * width) & (width > 1e-12)
+        same = (
+            (posterior[2] - posterior[0] > _UNINFORMED * width)
+            & (np.abs(posterior[1] - prior[1]) < 0.2 * width)
+            & (width > 1e-12)
+        )
         if found := tuple(element for element, alike in zip(_elements(program, names), same, strict=True) if alike):
             problem = f"the data barely inform {listing(found)}: the posterior is nearly the prior"
-            yield Finding("uninformed", problem, "do not read the estimate as a finding; check that the prior is what you believe, or simplify the model", found)
+            yield Finding(
+                "uninformed",
+                problem,
+                (
+                    "do not read the estimate as a finding; check that the prior is what you believe, or simplify "
+                    "the model"
+                ),
+                found,
+            )
 
 
 def _sensitivity(program: Program, draws: Named, known: Sequence[str]) -> Iterator[Finding]:
@@ -133,7 +162,9 @@ def _sensitivity(program: Program, draws: Named, known: Sequence[str]) -> Iterat
         total.add(variable.distribution.log_density(variable.node), variable.batch_shape)
     count = len(next(iter(draws.values())))
     log_prior = evaluate([total.node()], program.variable_draws(draws), count)[0]
-    names = sorted({name for variable in variables for name in variable.names}, key=lambda name: (draws[name].size, name))
+    names = sorted(
+        {name for variable in variables for name in variable.names}, key=lambda name: (draws[name].size, name)
+    )
     if not names or not np.ptp(log_prior) > 1e-9:
         return
     columns = dict(list(zip(_elements(program, names), flatten(draws, names).T, strict=True))[:_MOST_ELEMENTS])
@@ -143,13 +174,27 @@ def _sensitivity(program: Program, draws: Named, known: Sequence[str]) -> Iterat
         powers = (0.99, 1.01)
         weights = [(w := np.exp((power - 1) * (component - component.mean())))[None] / w.sum() for power in powers]
         with np.errstate(all="ignore"):
-            return [name for name in elements if array_stats.power_scale_sense(columns[name][None], *weights, *powers) > _SENSITIVE]
+            return [
+                name
+                for name in elements
+                if array_stats.power_scale_sense(columns[name][None], weights[0], weights[1], *powers) > _SENSITIVE
+            ]
 
-    by_prior = moved(log_prior, [name for name, values in columns.items() if name not in known and np.ptp(values) > 1e-12 * abs(values[0])])
+    by_prior = moved(
+        log_prior,
+        [name for name, values in columns.items() if name not in known and np.ptp(values) > 1e-12 * abs(values[0])],
+    )
     conflicted = tuple(moved(total_log_likelihood(program, draws), by_prior)) if by_prior else ()
     if conflicted:
         problem = f"the estimates of {listing(conflicted)} are sensitive to the priors, which pull against the data"
-        yield Finding("sensitivity", problem, "check the priors with extract_prior, and refit with wider ones to see what changes", conflicted)
+        yield Finding(
+            "sensitivity",
+            problem,
+            "check the priors with extract_prior, and refit with wider ones to see what changes",
+            conflicted,
+        )
     if dominated := tuple(name for name in by_prior if name not in conflicted):
         problem = f"the estimates of {listing(dominated)} are sensitive to the priors, and hardly to the data"
-        yield Finding("sensitivity", problem, "make sure that the priors say what you believe, and report them", dominated)
+        yield Finding(
+            "sensitivity", problem, "make sure that the priors say what you believe, and report them", dominated
+        )

@@ -60,7 +60,9 @@ class Draws(Mapping[str, np.ndarray]):
         for spelling in (key, str(key).replace(", ", ",").replace('"', "").replace("'", "")):
             if spelling in choices:
                 return self._arrays[name].reshape(self.size, -1)[:, choices.index(spelling)]
-        raise UnknownName(f"these draws have no '{key}'", hint=suggest(str(key), choices, f"they have {listing(choices, 12)}"))
+        raise UnknownName(
+            f"these draws have no '{key}'", hint=suggest(str(key), choices, f"they have {listing(choices, 12)}")
+        )
 
     def __eq__(self, other: object) -> bool:
         same_names = isinstance(other, Mapping) and set(other) == set(self)
@@ -132,4 +134,6 @@ class _DrawsScope(Scope):
         names = [name.text for name in tree.names(expression)]
         if not names or self.outer is None:
             return not names
-        return all(name in self._known and name not in self.draws.axes for name in names) and self.outer.is_data(expression)
+        return all(name in self._known and name not in self.draws.axes for name in names) and self.outer.is_data(
+            expression
+        )

@@ -45,16 +45,27 @@ def to_datatree(fit: Fit, n: int | None, log_likelihood: bool, seed: Seed) -> xr
         return [*base, *dimensions], values.reshape(chains, -1, *values.shape[1:])
 
     labels: dict[str, Any] = {}
-    posterior = {_key(name): by_chain(draws[name], _dimensions(name, value.axes, labels, program.outputs)) for name, value in program.outputs.items()}
-    attributes = {"inference_library": "bayesdsl", "inference_library_version": bayesdsl.__version__, "method": fit.method}
+    posterior = {
+        _key(name): by_chain(draws[name], _dimensions(name, value.axes, labels, program.outputs))
+        for name, value in program.outputs.items()
+    }
+    attributes = {
+        "inference_library": "bayesdsl",
+        "inference_library_version": bayesdsl.__version__,
+        "method": fit.method,
+    }
     groups = {"posterior": xr.Dataset(posterior, base | labels, attributes)}
     if sample and sample.statistics:
-        statistics = {name: (list(base), x.astype(_STATISTIC_TYPES.get(name, float))) for name, x in sample.statistics.items()}
+        statistics: dict[str, Any] = {
+            name: (list(base), x.astype(_STATISTIC_TYPES.get(name, float))) for name, x in sample.statistics.items()
+        }
         groups["sample_stats"] = xr.Dataset(statistics, base)
     if observed := {_key(name): own for name, own in observations(program).items()}:
         rows = {f"{name}_row": own.rows for name, own in observed.items()}
         values = {
-            name: ([f"{name}_row"], own.values[:, 0]) if own.values.shape[1] == 1 else ([f"{name}_row", f"{name}_column"], own.values)
+            name: ([f"{name}_row"], own.values[:, 0])
+            if own.values.shape[1] == 1
+            else ([f"{name}_row", f"{name}_column"], own.values)
             for name, own in observed.items()
         }
         groups["observed_data"] = xr.Dataset(values, rows)
@@ -65,6 +76,11 @@ def to_datatree(fit: Fit, n: int | None, log_likelihood: bool, seed: Seed) -> xr
             groups["log_likelihood"] = xr.Dataset(matrices, base | rows)
     columns = {_key(name): column for name, column in program.scope.table.items() if _key(name) not in observed}
     if columns:
-        plain = {name: column.plain().astype(str) if column.text else column.values.copy() for name, column in columns.items()}
-        groups["constant_data"] = xr.Dataset({name: ([f"{name}_dim_{k}" for k in range(x.ndim)], x) for name, x in plain.items()})
+        plain = {
+            name: column.plain().astype(str) if column.text else column.values.copy()
+            for name, column in columns.items()
+        }
+        groups["constant_data"] = xr.Dataset(
+            {name: ([f"{name}_dim_{k}" for k in range(x.ndim)], x) for name, x in plain.items()}
+        )
     return xr.DataTree.from_dict(groups)

@@ -19,7 +19,12 @@ if TYPE_CHECKING:
     import pandas as pd
     import xarray as xr
 
-_TITLES = {"quap": "Quadratic approximation", "importance": "Importance sampling", "nuts": "NUTS", "grid": "Grid approximation"}
+_TITLES = {
+    "quap": "Quadratic approximation",
+    "importance": "Importance sampling",
+    "nuts": "NUTS",
+    "grid": "Grid approximation",
+}
 _SHOWN_ELEMENTS = 60
 
 
@@ -47,7 +52,10 @@ class Fit:
 
         names = self.program.parameter_elements()
         if len(names) > 10_000:
-            raise BayesError(f"the covariance of {len(names):,} elements is too large", hint="use numpy.cov on the draws that you need")
+            raise BayesError(
+                f"the covariance of {len(names):,} elements is too large",
+                hint="use numpy.cov on the draws that you need",
+            )
         return pd.DataFrame(self.posterior.covariance(self.program), names, names)
 
     @functools.cached_property
@@ -55,7 +63,9 @@ class Fit:
         """Of all the observed lines, at `coef`."""
         from bayesdsl.posterior.pointwise import total_log_likelihood
 
-        return float(total_log_likelihood(self.program, unflatten(self.posterior.mean(self.program)[None], self.program))[0])
+        return float(
+            total_log_likelihood(self.program, unflatten(self.posterior.mean(self.program)[None], self.program))[0]
+        )
 
     @property
     def data(self) -> dict[str, np.ndarray]:

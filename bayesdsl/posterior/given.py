@@ -44,7 +44,9 @@ def _check_labels(post: Any, name: str, value: Value) -> None:
     theirs = post.axes[name] if isinstance(post, Draws) else ()
     for own, other in zip(value.axes, theirs, strict=False):
         if other.labels and list(map(str, other.names())) != list(map(str, own.names())):
-            raise BayesError(f"the given '{name}' has the labels {listing(other.names())}, but here it has {listing(own.names())}")
+            raise BayesError(
+                f"the given '{name}' has the labels {listing(other.names())}, but here it has {listing(own.names())}"
+            )
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:

@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 def _array(x: Any) -> np.ndarray:
     if isinstance(x, Mapping):
         if len(x) != 1:
-            raise BayesError(f"these draws have several names, {listing(x)}", hint=f"choose one, as in draws['{next(iter(x), 'mu')}']")
+            raise BayesError(
+                f"these draws have several names, {listing(x)}",
+                hint=f"choose one, as in draws['{next(iter(x), 'mu')}']",
+            )
         x = next(iter(x.values()))
     try:
         array = np.asarray(x, dtype=float)

@@ -34,17 +34,26 @@ def total_log_likelihood(program: Program, draws: Mapping[str, Array]) -> Array:
 
 def is_whole_column(term: Term) -> bool:
     """Whether all the rows are one multivariate normal observation."""
-    return term.distribution is not None and term.distribution.family is MULTI_NORMAL and not term.shape and len(term.line.targets) == 1
+    return (
+        term.distribution is not None
+        and term.distribution.family is MULTI_NORMAL
+        and not term.shape
+        and len(term.line.targets) == 1
+    )
 
 
 def _given_other_rows(term: Term) -> Node:
-    """Each row's density given all the others, which is what leaving one row out needs (Sundararajan and Keerthi 2001)."""
+    """Each row's density given all the others, which is what leaving one row out needs."""
     assert term.distribution
     mu, lower, sigma = term.distribution.arguments
     inverse = arrays.solve(lower, constant(np.eye(lower.shape[0])))
     precision = arrays.sum_over(maths.square(inverse), 0)
     pull = arrays.matmul(arrays.transpose(inverse), arrays.matmul(inverse, (term.value - mu) / sigma))
-    return NORMAL.log_density(pull / maths.sqrt(precision), literal(0), literal(1)) + 0.5 * maths.log(precision) - maths.log(sigma)
+    return (
+        NORMAL.log_density(pull / maths.sqrt(precision), literal(0), literal(1))
+        + 0.5 * maths.log(precision)
+        - maths.log(sigma)
+    )
 
 
 @dataclass(frozen=True)
@@ -86,7 +95,7 @@ class Observations:
 
 def _scored_rows(term: Term) -> Array:
     length = term.value.size if is_whole_column(term) else term.shape[0] if term.shape else 1
-    return np.ones(length, bool) if term.scored is None else term.scored.reshape(length, -1).all(1)
+    return np.ones(length, bool) if term.scored is None else np.asarray(term.scored.reshape(length, -1).all(1))
 
 
 def observations(program: Program) -> dict[str, Observations]:
@@ -102,7 +111,9 @@ def observations(program: Program) -> dict[str, Observations]:
             observed = target_value(program.scope.fitted(), term.line).node.value
             length = term.value.size if is_whole_column(term) else term.length
             rows.append(own)
-            values.append((observed.reshape(length, -1) if observed.size >= length else np.full((length, 1), observed))[own])
+            values.append(
+                (observed.reshape(length, -1) if observed.size >= length else np.full((length, 1), observed))[own]
+            )
         order = np.argsort(every := np.concatenate(rows))
         found[name] = Observations(name, terms, every[order], np.vstack(values)[order])
     return found
@@ -114,8 +125,13 @@ def chosen_observations(program: Program, outcome: str | Iterable[str] | None) -
         raise BayesError("the model has no observed outcome to score")
     if outcome is None:
         if len(found) > 1:
-            raise BayesError(f"the model has several outcomes, {listing(found)}", hint=f"choose one or more with outcome='{next(iter(found))}'")
+            raise BayesError(
+                f"the model has several outcomes, {listing(found)}",
+                hint=f"choose one or more with outcome='{next(iter(found))}'",
+            )
         return list(found.values())
     # One of several outcomes that share a multivariate line stands for the whole line.
     aliases = {part: name for name in found for part in name.split(",")} | {name: name for name in found}
-    return [found[name] for name in dict.fromkeys(aliases[name] for name in name_list(outcome, "outcome", list(aliases)))]
+    return [
+        found[name] for name in dict.fromkeys(aliases[name] for name in name_list(outcome, "outcome", list(aliases)))
+    ]

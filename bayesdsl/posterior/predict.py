@@ -37,7 +37,12 @@ def extract_samples(fit: Fit, n: int | None = None, *, seed: Seed = None) -> Dra
 
 
 def extract_prior(
-    fit_or_model: Fit | ModelLike, data: Any = None, n: int = DEFAULT_DRAWS, *, seed: Seed = None, constraints: Any = None
+    fit_or_model: Fit | ModelLike,
+    data: Any = None,
+    n: int = DEFAULT_DRAWS,
+    *,
+    seed: Seed = None,
+    constraints: Any = None,
 ) -> Draws:
     """Draws from the prior. It needs no fit, and draws an outcome too if that is not in the data."""
     count, rng = whole(n, "n"), generator(seed)
@@ -56,11 +61,15 @@ def prior_draws(program: Program, count: int, rng: np.random.Generator) -> dict[
     for term in program.terms:
         sides = (*term.line.targets, *([term.line.call] if term.distribution is None else []))
         if not any(map(outline.is_column, outline.reach(*sides))):
-            problem = f"the line for '{term.line.span.text}' adds a density to the prior, which then cannot be simulated"
+            problem = (
+                f"the line for '{term.line.span.text}' adds a density to the prior, which then cannot be simulated"
+            )
             raise ModelError(problem, term.line.span, "ulam can sample a model without its likelihood")
     nodes = [value.node for value in program.outputs.values()]
     check_answer_size(count, sum(node.size for node in nodes), "with n=")
-    return dict(zip(program.outputs, Simulation(nodes, program.variables, program.terms).run({}, count, rng), strict=True))
+    return dict(
+        zip(program.outputs, Simulation(nodes, program.variables, program.terms).run({}, count, rng), strict=True)
+    )
 
 
 def _as_counts(values: np.ndarray) -> np.ndarray:
@@ -76,7 +85,14 @@ class Job:
     """What `link` and `sim` share: the scope for the rows asked for, and the parameter draws to use."""
 
     def __init__(
-        self, source: Fit | ModelLike, data: Any, post: Any, n: int | None, seed: Seed, new_groups: str, constraints: Any
+        self,
+        source: Fit | ModelLike,
+        data: Any,
+        post: Any,
+        n: int | None,
+        seed: Seed,
+        new_groups: str,
+        constraints: Any,
     ) -> None:
         self.rng, self.fit = generator(seed), source if isinstance(source, Fit) else None
         sample = one_of(new_groups, "new_groups", ("error", "sample")) == "sample"
@@ -87,8 +103,12 @@ class Job:
             raise BayesError("a model without a fit needs values for its parameters", hint=hint)
         else:
             self.program, table = read_problem(source, data, constraints=constraints, fitting=False).program, None
-        self.post, held = (None, None) if post is None else read_post(self.program, post)
-        self.count = whole(n, "n") if n is not None else held or (self.fit.default_draws(DEFAULT_DRAWS) if self.fit and not post else DEFAULT_DRAWS)
+        self.post: dict[str, np.ndarray] | None = None
+        held = None
+        if post is not None:
+            self.post, held = read_post(self.program, post)
+        default = self.fit.default_draws(DEFAULT_DRAWS) if self.fit and post is None else held or DEFAULT_DRAWS
+        self.count = default if n is None else whole(n, "n")
         given = self.program.parameters if self.post is None else self.post
         self.scope = Prediction.settled(self.program, Request(list(given), table, sample_new_groups=sample))
 
@@ -116,7 +136,10 @@ class Job:
             self._refuse_forgotten(simulation)
             size = max(map(len, self.post.values()), default=1)
             chosen = np.arange(self.count) * size // self.count if self.count <= size else np.arange(self.count) % size
-            given = {name: x[chosen] if len(x) > 1 else np.broadcast_to(x, (self.count, *x.shape[1:])) for name, x in self.post.items()}
+            given = {
+                name: x[chosen] if len(x) > 1 else np.broadcast_to(x, (self.count, *x.shape[1:]))
+                for name, x in self.post.items()
+            }
         arrays = dict(zip(values, simulation.run(given, self.count, self.rng), strict=True))
         for name, value in values.items():
             # On the fitted rows, a definition has no value where a conditional line let the data be missing.
@@ -131,16 +154,34 @@ class Job:
         for variable in simulation.order:
             own = variable.names[0] in self.program.parameters
             fixed = all(node.known for node in variable.distribution.nodes())
-            if own and (variable.distribution.family.draw is None or (fixed and (not variable.axes or self.fit) and variable.names[0] not in self.post)):
+            if own and (
+                variable.distribution.family.draw is None
+                or (fixed and (not variable.axes or self.fit) and variable.names[0] not in self.post)
+            ):
                 absent += variable.names
         if absent:
-            raise BayesError(f"post has no values for {listing(dict.fromkeys(absent))}", hint="give a value or draws for each")
+            raise BayesError(
+                f"post has no values for {listing(dict.fromkeys(absent))}", hint="give a value or draws for each"
+            )
+
+
+def _is_shown(value: Value) -> bool:
+    """A large square matrix, such as a covariance between rows, comes only when it is asked for."""
+    shape = value.node.shape
+    return not value.is_text and not (len(shape) == 2 and shape[0] == shape[1] > 20)
 
 
 def link(
-    fit: Fit | ModelLike, data: Any = None, post: Any = None, n: int | None = None, *,
-    vars: str | Iterable[str] | None = None, new_groups: str = "error", seed: Seed = None, constraints: Any = None,
-) -> Draws:  # fmt: skip
+    fit: Fit | ModelLike,
+    data: Any = None,
+    post: Any = None,
+    n: int | None = None,
+    *,
+    vars: str | Iterable[str] | None = None,
+    new_groups: str = "error",
+    seed: Seed = None,
+    constraints: Any = None,
+) -> Draws:
     """Draws of the model's definitions, such as `mu`, for the fitted rows or for new ones."""
     job = Job(fit, data, post, n, seed, new_groups, constraints)
     program, outline = job.program, job.program.scope.outline
@@ -150,11 +191,7 @@ def link(
 
     if vars is not None:
         return job.run(job.collect(name_list(vars, "vars", list(program.definitions)), find, insist=True))
-    # A matrix with a row and a column for each row of data, such as a covariance, comes only when asked for.
-    names = [
-        name for name, value in program.definitions.items()
-        if not value.is_text and name not in job.scope.outcomes and not (len(value.axes) == 2 and value.axes[0].size == value.axes[1].size > 20)
-    ]  # fmt: skip
+    names = [name for name, value in program.definitions.items() if _is_shown(value) and name not in job.scope.outcomes]
     lines = [*outline.lines, *(line for lines in outline.parameters.values() for line in lines)]
     needed = outline.reach(*(part for line in lines for part in line.right_side()))
     values = job.collect([name for name in names if name in needed], find, insist=False)
@@ -169,9 +206,16 @@ def link(
 
 
 def sim(
-    fit: Fit | ModelLike, data: Any = None, post: Any = None, n: int | None = None, *,
-    vars: str | Iterable[str] | None = None, new_groups: str = "error", seed: Seed = None, constraints: Any = None,
-) -> Draws:  # fmt: skip
+    fit: Fit | ModelLike,
+    data: Any = None,
+    post: Any = None,
+    n: int | None = None,
+    *,
+    vars: str | Iterable[str] | None = None,
+    new_groups: str = "error",
+    seed: Seed = None,
+    constraints: Any = None,
+) -> Draws:
     """Draws of simulated outcomes.
 
     An outcome that is in `data` is held fixed for those that depend on it; one left out is simulated first.
@@ -191,5 +235,11 @@ def sim(
         raise BayesError("the model has no outcome to simulate", hint="extract_samples gives draws of its parameters")
     draws = job.run(job.collect(names, find, insist=vars is not None))
     lines = scope.outcomes | {name: outline.parameters[name] for name in drawn}
-    counts = {name for name, own in lines.items() if own and all(line.form and line.form.family.support.whole for line in own)}
-    return Draws({name: _as_counts(x) if name in counts and not np.any(x % 1) else x for name, x in draws.items()}, draws.axes, scope)
+    counts = {
+        name for name, own in lines.items() if own and all(line.form and line.form.family.support.whole for line in own)
+    }
+    return Draws(
+        {name: _as_counts(x) if name in counts and not np.any(x % 1) else x for name, x in draws.items()},
+        draws.axes,
+        scope,
+    )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,7 +46,9 @@ class Gaussian:
         lowered = lower(program, Options(jacobian=False, most_rows=0))
         kept, found, tried = [], 0, 0
         while found < count:
-            batch = min(int(1.1 * (count - found) * (tried + 1) / (found + 1)) + 10, max(1, 4_000_000 // len(self.mode)))
+            batch = min(
+                int(1.1 * (count - found) * (tried + 1) / (found + 1)) + 10, max(1, 4_000_000 // len(self.mode))
+            )
             flat = self.mode + rng.standard_normal((batch, self.factor.shape[1])) @ self.factor.T
             points = unconstrain(lowered, program.variable_draws(unflatten(flat, program)), batch)
             inside = np.isfinite(points)
@@ -113,7 +116,7 @@ class Lattice:
     def covariance(self, program: Program) -> Array:
         gaps = [axis - mean for axis, mean in zip(self.axes, self.mean(program), strict=True)]
         matrix = np.diag([np.square(gap) @ self.marginal(k) for k, gap in enumerate(gaps)])
-        for j, k in zip(*np.triu_indices(len(gaps), 1), strict=True):
+        for j, k in itertools.combinations(range(len(gaps)), 2):
             matrix[j, k] = matrix[k, j] = gaps[j] @ self.marginal(j, k) @ gaps[k]
         return matrix
 

@@ -24,11 +24,25 @@ from bayesdsl.posterior.representations import Gaussian, Lattice, Posterior, Sam
 
 FORMAT, VERSION = "bayesdsl fit", 1
 _MANIFEST = "fit.json"
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, TypeError, IndexError, AttributeError, RuntimeError, MemoryError)
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    ValueError,
+    TypeError,
+    IndexError,
+    AttributeError,
+    RuntimeError,
+    MemoryError,
+)
 
 
 def _labels(program: Program) -> dict[str, list[list[Any] | None]]:
-    return {name: [axis.labels and list(axis.labels) for axis in value.axes] for name, value in program.outputs.items()}
+    return {
+        name: [list(axis.labels) if axis.labels else None for axis in value.axes]
+        for name, value in program.outputs.items()
+    }
 
 
 def _write(fit: Fit, file: IO[bytes]) -> None:
@@ -50,17 +64,35 @@ def _write(fit: Fit, file: IO[bytes]) -> None:
         elif isinstance(posterior, Lattice):
             held = {"axes": [put(axis) for axis in posterior.axes], "weights": put(posterior.weights)}
         else:
-            held = {"draws": put_all(posterior.draws), "chains": posterior.chains, "statistics": put_all(posterior.statistics), "settings": posterior.settings}
+            held = {
+                "draws": put_all(posterior.draws),
+                "chains": posterior.chains,
+                "statistics": put_all(posterior.statistics),
+                "settings": posterior.settings,
+            }
         manifest = {
-            "format": FORMAT, "version": VERSION, "model": fit.model.text, "method": fit.method, "reason": fit.reason,
+            "format": FORMAT,
+            "version": VERSION,
+            "model": fit.model.text,
+            "method": fit.method,
+            "reason": fit.reason,
             "data": {
-                name: {"values": put(column.values), "text": column.text, "order": column.order, "boolean": column.boolean}
+                name: {
+                    "values": put(column.values),
+                    "text": column.text,
+                    "order": column.order,
+                    "boolean": column.boolean,
+                }
                 for name, column in scope.table.items()
             },
-            "start": put_all(scope.settings.start), "constraints": scope.settings.constraints, "impute": scope.settings.impute,
-            "labels": _labels(fit.program), "summaries": put_all(scope.summaries()), "posterior": held,
+            "start": put_all(scope.settings.start),
+            "constraints": scope.settings.constraints,
+            "impute": scope.settings.impute,
+            "labels": _labels(fit.program),
+            "summaries": put_all(scope.summaries()),
+            "posterior": held,
             "warnings": [[w.problem, w.span and [w.span.start, w.span.end], w.hint] for w in fit.warnings],
-        }  # fmt: skip
+        }
         archive.writestr(_MANIFEST, json.dumps(manifest, indent=1))
 
 
@@ -132,10 +164,11 @@ def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Fit:
     def get_all(names: dict[str, str]) -> dict[str, np.ndarray]:
         return {name: get(member) for name, member in names.items()}
 
-    columns = {
-        name: Column(get(c["values"]), *(None if c[key] is None else tuple(c[key]) for key in ("text", "order")), c["boolean"])  # type: ignore[call-arg, arg-type]
-        for name, c in manifest["data"].items()
-    }
+    def column(saved: dict[str, Any]) -> Column:
+        text, order = (None if saved[key] is None else tuple(saved[key]) for key in ("text", "order"))
+        return Column(get(saved["values"]), text, order, saved["boolean"])
+
+    columns = {name: column(saved) for name, saved in manifest["data"].items()}
     model, held = Model(manifest["model"]), manifest["posterior"]
     constraints = {name: (ends[0], ends[1]) for name, ends in manifest["constraints"].items()}
     settings = Settings(get_all(manifest["start"]), constraints, manifest["impute"])
@@ -143,13 +176,21 @@ def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Fit:
         program = elaborate(model.statements, Table(columns), settings, False, get_all(manifest["summaries"]))
     size, posterior = len(program.parameter_elements()), _posterior(manifest["method"], held, get, get_all)
     if isinstance(posterior, Sample):
-        fits = all(posterior.draws[name].shape == (posterior.size, *value.node.shape) for name, value in program.outputs.items())
+        fits = all(
+            posterior.draws[name].shape == (posterior.size, *value.node.shape)
+            for name, value in program.outputs.items()
+        )
     else:
         fits = len(posterior.mean(program)) == len(posterior.covariance(program)) == size
     if not fits or _labels(program) != manifest["labels"]:
         raise ValueError("the draws do not match the model")
-    fit, source = Fit(model, program, posterior, manifest["method"], manifest["reason"]), model.statements[0].span.source
-    fit.warnings = [BayesWarning(problem, span and Span(source, *span), hint) for problem, span, hint in manifest["warnings"]]
+    fit, source = (
+        Fit(model, program, posterior, manifest["method"], manifest["reason"]),
+        model.statements[0].span.source,
+    )
+    fit.warnings = [
+        BayesWarning(problem, span and Span(source, *span), hint) for problem, span, hint in manifest["warnings"]
+    ]
     return fit
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import statistics
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,7 +62,10 @@ def _selected(axes: Mapping[str, Axes], depth: int, pars: str | Iterable[str] | 
         name = wanted if wanted in axes else wanted.partition("[")[0]
         elements = element_names(name, axes[name]) if name in axes else list(axes)
         if wanted not in axes and wanted not in elements:
-            raise BayesError(f"there is no '{wanted}' to summarise", hint=suggest(wanted, elements, f"there are {listing(elements, 12)}"))
+            raise BayesError(
+                f"there is no '{wanted}' to summarise",
+                hint=suggest(wanted, elements, f"there are {listing(elements, 12)}"),
+            )
         yield name, slice(None) if wanted in axes else [elements.index(wanted)]
 
 
@@ -79,12 +82,19 @@ def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str]
         summarise = _FitRows(x, tail)
     else:
         arrays = x if isinstance(x, Draws) else _numeric_columns(x)
-        axes = x.axes if isinstance(x, Draws) else {name: Draws({name: values}).axes[name] for name, values in arrays.items()}
+        axes = (
+            x.axes
+            if isinstance(x, Draws)
+            else {name: Draws({name: values}).axes[name] for name, values in arrays.items()}
+        )
         columns.append("histogram")
 
         def summarise(name: str, chosen: Any) -> list[Any]:  # type: ignore[misc]
             values = arrays[name].reshape(len(arrays[name]), -1)[:, chosen]
-            return [[*_moments(kept := column[~np.isnan(column)], tail), _histogram(kept)] for column in values.T.astype(float)]
+            return [
+                [*_moments(kept := column[~np.isnan(column)], tail), _histogram(kept)]
+                for column in values.T.astype(float)
+            ]
 
     index, rows = [], []
     for name, chosen in _selected(axes, depth, pars):
@@ -110,9 +120,12 @@ def weighted_quantiles(values: np.ndarray, weights: np.ndarray, shares: Iterable
 
 class _FitRows:
     def __init__(self, fit: Fit, tail: float) -> None:
-        self.fit, self.tail, self._draws = fit, tail, None
+        self.fit, self.tail = fit, tail
+        self._draws: Draws | None = None
         sizes = [value.node.size for value in fit.program.parameters.values()]
-        self._places = dict(zip(fit.program.parameters, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True))
+        self._places = dict(
+            zip(fit.program.parameters, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True)
+        )
 
     def __call__(self, name: str, chosen: Any) -> Any:
         posterior, tail = self.fit.posterior, self.tail
@@ -135,7 +148,13 @@ class _FitRows:
         rows = []
         for values, weights in ((posterior.axes[k], posterior.marginal(k)) for k in places):
             mean = values @ weights
-            rows.append([mean, math.sqrt(np.square(values - mean) @ weights), *weighted_quantiles(values, weights, (tail, 1 - tail))])
+            rows.append(
+                [
+                    mean,
+                    math.sqrt(np.square(values - mean) @ weights),
+                    *weighted_quantiles(values, weights, (tail, 1 - tail)),
+                ]
+            )
         return rows
 
 
@@ -174,7 +193,10 @@ def density_curve(values: np.ndarray, points: int = 512) -> tuple[np.ndarray, np
     """A Gaussian kernel density of draws, reflected at their ends so that it stays inside a bounded range."""
     low, first, third, high = np.quantile(values, [0.001, 0.25, 0.75, 0.999])
     reach = 8 * (third - first) or np.inf
-    low, high = max(values.min(), min(low, first - reach), first - 3 * reach), min(values.max(), max(high, third + reach), third + 3 * reach)
+    low, high = (
+        max(values.min(), min(low, first - reach), first - 3 * reach),
+        min(values.max(), max(high, third + reach), third + 3 * reach),
+    )
     counts, edges = np.histogram(values, points, (low, high))
     step = edges[1] - edges[0]
     width = 0.9 * (min(values.std(), (third - first) / 1.34) or values.std()) * len(values) ** -0.2 / step
@@ -199,13 +221,19 @@ def point_estimates(x: Any) -> pd.DataFrame:
     for place, name in enumerate(x.program.parameter_elements() if isinstance(posterior, Gaussian | Lattice) else ()):
         if isinstance(posterior, Lattice):
             values, weights = posterior.axes[place], posterior.marginal(place)
-            rows[name] = values @ weights, weighted_quantiles(values, weights, [0.5])[0], values[posterior.heights(x.program, place).argmax()]
+            rows[name] = (
+                values @ weights,
+                weighted_quantiles(values, weights, [0.5])[0],
+                values[posterior.heights(x.program, place).argmax()],
+            )
         elif isinstance(posterior, Gaussian):
             rows[name] = [posterior.mode[place]] * 3
     if not rows or x.program.reported:
         for name, column in to_draws(x).to_frame().items():
             values = column.to_numpy(float)[np.isfinite(column.to_numpy(float))]
-            rows.setdefault(str(name), (values.mean(), np.median(values), _mode(values)) if len(values) else [math.nan] * 3)
+            rows.setdefault(
+                str(name), (values.mean(), np.median(values), _mode(values)) if len(values) else [math.nan] * 3
+            )
     return pd.DataFrame(list(rows.values()), list(rows), ["mean", "median", "mode"])
 
 
@@ -216,22 +244,28 @@ def prob(x: Any, event: str, *, seed: Seed = 0) -> Any:
         values = draws.eval(event)
         if not np.isin(values, (0, 1)).all():
             undefined = np.isnan(values).any()
-            raise BayesError(f"'{event}' is {'undefined in some draws' if undefined else 'not true or false'}", hint="write a comparison, such as b > 0")
+            raise BayesError(
+                f"'{event}' is {'undefined in some draws' if undefined else 'not true or false'}",
+                hint="write a comparison, such as b > 0",
+            )
         return values
 
     if isinstance(x, Fit) and isinstance(lattice := x.posterior, Lattice):
         weights = lattice.weights.ravel()
         cells = np.flatnonzero(weights)
         chunks = np.array_split(cells, -(-len(cells) // 50_000))
-        result = sum(np.tensordot(weights[chunk], happens(as_draws(x.program, lattice.at(x.program, chunk))), 1) for chunk in chunks)
+        result = sum(
+            np.tensordot(weights[chunk], happens(as_draws(x.program, lattice.at(x.program, chunk))), 1)
+            for chunk in chunks
+        )
     else:
         result = happens(to_draws(x, seed=seed)).mean(0)
     return np.minimum(result, 1) if np.ndim(result) else min(float(result), 1.0)
 
 
-def named_fits(function: str, fits: tuple[Any, ...], named: Mapping[str, Any]) -> dict[str, Fit]:
+def named_fits(function: str, fits: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Fit]:
     if len(fits) == 1 and isinstance(fits[0], Mapping):
-        fits, named = (), {**fits[0], **named}
+        named, fits = {**fits[0], **named}, ()
     found = {f"fit{place}": fit for place, fit in enumerate(fits, 1)} | dict(named)
     if not found:
         raise BayesError(f"{function} needs fits", hint=f"write {function}(simple=m1, full=m2)")

@@ -5,7 +5,37 @@ import re
 from bayesdsl.syntax.printer import ATOM, SIGN, binding, show_number
 from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation, Statement, Text, Unary
 
-_GREEK = ["alpha", "beta", "gamma", "delta", "epsilon", "zeta", "eta", "theta", "kappa", "lambda", "mu", "nu", "xi", "pi", "rho", "sigma", "tau", "phi", "chi", "psi", "omega", "Gamma", "Delta", "Theta", "Lambda", "Sigma", "Phi", "Psi", "Omega"]
+_GREEK = [
+    "alpha",
+    "beta",
+    "gamma",
+    "delta",
+    "epsilon",
+    "zeta",
+    "eta",
+    "theta",
+    "kappa",
+    "lambda",
+    "mu",
+    "nu",
+    "xi",
+    "pi",
+    "rho",
+    "sigma",
+    "tau",
+    "phi",
+    "chi",
+    "psi",
+    "omega",
+    "Gamma",
+    "Delta",
+    "Theta",
+    "Lambda",
+    "Sigma",
+    "Phi",
+    "Psi",
+    "Omega",
+]
 _FAMILIES = {
     "dnorm": "Normal", "dlnorm": "LogNormal", "dunif": "Uniform", "dexp": "Exponential", "dgamma": "Gamma",
     "dbeta": "Beta", "dstudent": "Student", "dcauchy": "Cauchy", "dlogis": "Logistic", "dlaplace": "Laplace",

@@ -94,7 +94,9 @@ def _join_lines(tokens: list[Token]) -> list[Token]:
             opened.pop()
         elif opened and token.type in ("TILDE", "ASSIGN", "_END"):
             if token.type == "ASSIGN" and sum((t.type == "LPAR") - (t.type == "RPAR") for t in tokens) == 0:
-                raise ParseError("'<-' cannot stand inside brackets", span_of(token), "for 'less than minus', write < -")
+                raise ParseError(
+                    "'<-' cannot stand inside brackets", span_of(token), "for 'less than minus', write < -"
+                )
             raise _never_closed(opened[0])
         kept.append(token.update(type="_END") if token.type == "_COMMA" and not opened else token)
     if opened:

@@ -99,6 +99,12 @@ class Statement:
     condition: Expression | None = None
     truncation: Truncation | None = None
 
+    def parts(self) -> list[Expression]:
+        """Every expression in it."""
+        sizes = self.declaration.sizes if self.declaration else ()
+        cut = (self.truncation.lower, self.truncation.upper) if self.truncation else ()
+        return [part for part in (*sizes, self.left, self.condition, self.right, *cut) if part is not None]
+
 
 # The functions whose first `|` separates a value from its distribution's arguments.
 DENSITY_SUFFIXES = ("_lpdf", "_lpmf", "_lcdf", "_lccdf")
