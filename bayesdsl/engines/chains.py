@@ -22,6 +22,7 @@ from bayesdsl.graph import jax_ops
 # A call into compiled code does about this much arithmetic, so that progress shows and Ctrl-C is heard.
 _SLICE_WORK = 1e8
 _MOST_WARMUP = 1500
+_BAR_DELAY = 0.7
 
 
 def _block(size: int) -> int:
@@ -141,7 +142,7 @@ class Sampler:
                 total=0,
                 desc="sampling",
                 unit=" draws",
-                delay=0.7,
+                delay=_BAR_DELAY,
                 leave=False,
                 file=sys.stdout if "ipykernel" in sys.modules else sys.stderr,
             )
@@ -211,9 +212,11 @@ class Sampler:
                 span = slice(done, done := done + len(rows))
                 positions[number, span], statistics[number, span] = rows[:, :size], rows[:, 2 * size :]
                 if gradients is not None:
-                    gradients[number, span] = self.metric.colour_gradient(rows[:, size : 2 * size])
+                    gradients[number, span] = rows[:, size : 2 * size]
                 if self._bar is not None:
                     self._bar.update(len(rows))
+            if gradients is not None:
+                gradients[number] = self.metric.colour_gradient(gradients[number])
 
         for future in [self._pool.submit(advance, number) for number in range(count if iterations else 0)]:
             _wait(future)

@@ -69,8 +69,10 @@ def smoothed(log_ratios: Array) -> tuple[Array, float]:
     from arviz_stats.base import array_stats
 
     finite = np.maximum(log_ratios - log_ratios.max(), -700)
-    if np.ptp(np.sort(finite)[-len(finite) // 50 - 5 :]) < 1e-10:
-        # The largest ratios are all equal, so there is no tail to fit.
+    tail = np.sort(finite)[-min(len(finite) // 5, 3 * math.isqrt(len(finite))) :]
+    # Ratios that are all equal, or a few values repeated as on a grid, have no tail to fit.
+    repeated = len(np.unique(tail)) < 0.8 * len(tail) and np.exp(finite).sum() > 100
+    if repeated or np.ptp(tail) < 1e-10:
         log_weights, k = finite, 0.0
     else:
         with np.errstate(all="ignore"):

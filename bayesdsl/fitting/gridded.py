@@ -187,7 +187,7 @@ def _check_side(fit: Fit, name: str, side: Side, masses: np.ndarray) -> list[Bay
     )
     if max(shares) > (_REFUSED_EDGE if side.fixed else 1e-4):
         raise FitError(problem, span, hint)
-    coarse = not side.whole and len(masses) >= 30 and masses.max() > 0.45
+    coarse = not side.whole and len(masses) >= 30 and 1 / np.square(masses).sum() < 4
     if coarse:
         problem = (
             f"the grid is too coarse for '{name}': one of its {len(masses):,} values has {masses.max():.0%} of the mass"

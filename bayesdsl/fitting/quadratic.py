@@ -47,6 +47,7 @@ def quap_problem(problem: Problem) -> Fit:
         best = _best_run(lowered, search, runs)
     if not _is_interior(best, search):
         raise _explain(lowered, search, best)
+    _refuse_plateau(lowered, search, best)
     others = [
         run for run in substantial([run for run in runs if run is best or _is_interior(run, search)]) if run is not best
     ]
@@ -63,6 +64,19 @@ def quap_problem(problem: Problem) -> Fit:
             BayesWarning(problem_text, variable.span, "constrain it to one mode, or " + _SAMPLE_INSTEAD)
         )
     return fit.announced()
+
+
+def _refuse_plateau(lowered: Lowered, search: Search, run: Run) -> None:
+    """A search also stops where the density only levels off. Half an sd further on, a true peak has fallen."""
+    factor = covariance_factor(run.curvature)
+    scores = run.gradient @ factor
+    if not (length := np.linalg.norm(scores)) > 0:
+        return
+    step = factor @ scores * (0.5 / length)
+    if search.density.values(run.point[None] + step)[0] > run.value - 1e-7:
+        name, variable = lowered.owner(int(np.argmax(np.abs(step) * np.sqrt(np.diag(run.curvature)))))
+        problem = f"the posterior has no mode: it levels off as '{name}' grows, and the data set no limit on it"
+        raise FitError(problem, variable.span, "give it a proper prior, such as dnorm(0, 1)")
 
 
 def _at_bound(run: Run, search: Search) -> np.ndarray:

@@ -1,0 +1,85 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from cases import KNOWN_NOISE, LINE, known_noise_posterior, line_data
+
+import bayesdsl as bd
+from bayesdsl.cli import main
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch, people):
+    monkeypatch.chdir(tmp_path)
+    Path("line.model").write_text(KNOWN_NOISE)
+    Path("heights.model").write_text(LINE)
+    pd.DataFrame(line_data()).to_csv("line.csv", index=False)
+    pd.DataFrame(people).to_csv("people.csv", index=False)
+
+
+@pytest.mark.parametrize("method", ["auto", "quap", "nuts", "grid"])
+def test_fit(method, capsys):
+    assert (
+        main(["fit", "line.model", "line.csv", "--method", method, "--seed", "1", "--format", "json", "--prob", "0.9"])
+        == 0
+    )
+    rows = json.loads(capsys.readouterr().out)
+    np.testing.assert_allclose([rows[name]["mean"] for name in "ab"], known_noise_posterior(line_data())[0], atol=0.03)
+    assert "95%" in rows["a"]
+
+
+def test_where(capsys):
+    assert (
+        main(["fit", "line.model", "line.csv", "--method", "quap", "--where", "x > 1 & y != 0", "--format", "csv"]) == 0
+    )
+    kept = {name: values[line_data()["x"] > 1] for name, values in line_data().items()}
+    np.testing.assert_allclose(
+        pd.read_csv(io.StringIO(capsys.readouterr().out))["mean"], known_noise_posterior(kept)[0]
+    )
+
+
+def test_save_plot_and_predict(capsys):
+    assert main(["fit", "heights.model", "people.csv", "--seed", "1", "--save", "h.fit", "--plot", "h.png"]) == 0
+    assert capsys.readouterr().out.startswith("Importance sampling") and Path("h.png").read_bytes()[1:4] == b"PNG"
+    Path("new.csv").write_text("weight,sex\n50,male\n")
+    assert main(["predict", "h.fit", "new.csv", "--format", "json", "--seed", "1"]) == 0
+    rows, mu = json.loads(capsys.readouterr().out), bd.link(bd.load_fit("h.fit"), "new.csv")["mu"]
+    assert rows["mu[1]"]["mean"] == pytest.approx(mu.mean()) and rows["height[1]"]["sd"] > 3
+
+
+def test_check(capsys):
+    assert main(["check", "heights.model", "people.csv"]) == main(["check", "heights.model"]) == 0
+    lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert {
+        "a parameter 2 by sex (female and male) (-Inf, Inf)",
+        "sigma parameter 1 (0, 50)",
+        "mu definition 120 rows",
+    } < set(lines)
+    assert {"height outcome", "weight data", "a parameter by sex (-Inf, Inf)", "b parameter (0, Inf)"} < set(lines)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("fit heights.model line.csv", "heights.model, line 3: 'sex' has no prior"),
+        ("fit absent.model line.csv", "cannot read 'absent.model'"),
+        ("fit line.model line.csv --where z>1", "no column 'z'"),
+        ("fit line.model line.csv --where x>99", "no row meets"),
+        ("fit line.model line.csv --save line.csv", "would overwrite"),
+        ("fit line.model line.csv --plot nowhere/a.png", "cannot write"),
+        ("predict line.csv line.csv", "not a saved bayesdsl fit"),
+    ],
+)
+def test_a_mistake_prints_its_diagnostic(arguments, message, capsys):
+    assert main(arguments.split()) == 1
+    printed = capsys.readouterr()
+    assert message in printed.err and not printed.out
+
+
+def test_a_name_stays_text_in_csv(capsys):
+    Path("odd.model").write_text("y ~ dnorm(`=1+1`, 2); `=1+1` ~ dnorm(0, 10)")
+    assert main(["fit", "odd.model", "line.csv", "--format", "csv"]) == 0
+    assert capsys.readouterr().out.splitlines()[1].startswith("'=1+1,")
