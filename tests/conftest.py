@@ -1,8 +1,11 @@
+import matplotlib
 import numpy as np
 import pytest
 from cases import LINE
 
 import bayesdsl as bd
+
+matplotlib.use("agg")
 
 
 @pytest.fixture(scope="session")
