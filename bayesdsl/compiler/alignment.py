@@ -1,10 +1,10 @@
 """Lining values up. Scalars broadcast, and so does a vector across a loop over rows; nothing else does."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from bayesdsl.compiler.scope import Scope
-from bayesdsl.compiler.values import Axes, Axis, Value, check_size, derive, shape_of, usable
+from bayesdsl.compiler.values import Axes, Axis, Value, check_size, derive, operands, shape_of
 from bayesdsl.errors import ModelError, Span
 from bayesdsl.graph.arrays import add_axis
 from bayesdsl.graph.node import Node
@@ -39,10 +39,13 @@ def mismatch(first: Value, second: Value, span: Span) -> ModelError:
     return ModelError(problem, span, hint)
 
 
-def _runs_along(scope: Scope, value: Value, loop: Axis) -> bool:
+def _runs_along(scope: Scope, value: Value, loop: Axis, row_widths: Collection[int]) -> bool:
     if value.looped or not value.axes:
         return value.looped
     axis = value.axes[0]
+    # In X[i, ]*b, b goes with the columns even if X happens to have as many rows.
+    if len(value.axes) == 1 and axis.size in row_widths and not axis.rows and not axis.column:
+        return False
     if loop.column:
         return axis.column is not None and axis.labels == loop.labels
     return scope.is_row_like(axis) and (scope.is_row_like(loop) or axis.size == loop.size)
@@ -52,10 +55,11 @@ def align(scope: Scope, values: Sequence[Value], span: Span) -> tuple[list[Node]
     """Nodes that broadcast together, the axes of the result, and whether it is looped."""
     leader = next((value for value in values if value.looped), None)
     loop = leader.axes[0] if leader else None
+    row_widths = {value.axes[1].size for value in values if value.looped and len(value.axes) == 2}
     core: Axes = ()
     core_owner, along = values[0], []
     for value in values:
-        along.append(loop is not None and _runs_along(scope, value, loop))
+        along.append(loop is not None and _runs_along(scope, value, loop, row_widths))
         if leader and loop and along[-1] and not (loop := join_axes(scope, loop, value.axes[0])):
             raise mismatch(leader, value, span)
         axes = value.axes[1:] if along[-1] else value.axes
@@ -66,8 +70,7 @@ def align(scope: Scope, values: Sequence[Value], span: Span) -> tuple[list[Node]
             if len(axes) != len(core) or None in joined:
                 raise mismatch(core_owner, value, span)
             core = tuple(axis for axis in joined if axis)
-    known = all(value.node.known for value in values)
-    nodes = [value.node if known else usable(value) for value in values]
+    nodes = operands(values)
     if leader is None or loop is None:
         return nodes, core, False
     if len(core) > 1:

@@ -95,7 +95,10 @@ def apply_distribution(
         None if end is None else scope.number(end)
         for end in ((truncation.lower, truncation.upper) if truncation else (None,) * 2)
     ]
-    cuts = [None if cut and cut.node.known and np.all(np.isinf(cut.node.value)) else cut for cut in cuts]
+    cuts = [
+        None if cut and cut.node.known and np.all(cut.node.value == open_end) else cut
+        for cut, open_end in zip(cuts, (-np.inf, np.inf), strict=True)
+    ]
     lined_up += [cut for cut in cuts if cut]
     parts += [cut for cut in cuts if cut]
     if rank == 1 and len(value.axes) == 1 and value.axes[0].column:

@@ -16,6 +16,7 @@ from bayesdsl.distributions.multivariate import factor_of
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import ModelError, Span, counted, suggest
 from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.branching import branch
 from bayesdsl.graph.node import Node, apply, constant
 from bayesdsl.syntax.tree import Call, Expression
 
@@ -71,7 +72,7 @@ def _ifelse(scope: Scope, span: Span, *arguments: Expression) -> Value:
         for place, taken in enumerate((test.node.value != 0, test.node.value == 0)):
             faults = (replace(f, bad=f.bad & taken) if taken.ndim <= f.bad.ndim else f for f in branches[place].faults)
             branches[place] = replace(branches[place], faults=tuple(faults))
-    return derive(maths.where(*nodes), axes, span, [test, *branches], looped)
+    return derive(branch(*nodes), axes, span, [test, *branches], looped)
 
 
 def _along_vector(function: Callable[[Node], Node]) -> Callable[[Scope, list[Value], Span], Value]:

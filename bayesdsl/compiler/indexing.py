@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesdsl.compiler.alignment import elementwise
 from bayesdsl.compiler.scope import Scope
-from bayesdsl.compiler.values import Axis, Fault, Value, check_size, derive, shape_of, usable
+from bayesdsl.compiler.values import Axis, Fault, Value, check_size, derive, operands, shape_of
 from bayesdsl.data.columns import Label
 from bayesdsl.errors import BayesError, ModelError, Span, counted, listing, suggest
 from bayesdsl.graph import arrays, maths
@@ -48,10 +48,11 @@ def _place(label: Label | None, lookup: dict[str, int] | None, size: int) -> int
 
 
 def _drawn_positions(index: Node, axis: Axis) -> Node:
-    """For an index that is simulated. A value that names no element gets -1."""
+    """For an index that is simulated. A value that names no element gets NaN, which no arithmetic can make valid."""
     numbers = [label if isinstance(label, int) else np.inf for label in axis.names()]
     matches = maths.equal(arrays.add_axis(index), constant(numbers))
-    return arrays.sum_over(matches * constant(np.arange(1, axis.size + 1)), -1) - 1
+    counted_from_one = arrays.sum_over(matches * constant(np.arange(1, axis.size + 1)), -1)
+    return maths.where(counted_from_one, counted_from_one - 1, constant(np.nan))
 
 
 def _bad_label(index: Value, rows: np.ndarray, axis: Axis, owner: str, advice: str | None) -> BayesError:
@@ -107,46 +108,53 @@ def index(scope: Scope, node: Index) -> Value:
         else:
             selectors.append(None if expression is None else _selector(scope, expression, axis, base.span.text))
     keeps_rows = by_row or inside_rows or written[0] is None
-    result = _select(scope, base if keeps_rows or base.node.known else base.check(), selectors, keeps_rows, span)
+    result = _select(scope, base, selectors, keeps_rows, span)
     if base.is_text:
         return replace(result, column=replace(base.as_column(), values=result.node.value))
     return result
 
 
+def _is_per_row(selector: Value) -> bool:
+    """Whether it names one element for each row or label, as g does, rather than a set of them, as 1:3 does."""
+    return selector.looped or not selector.axes or selector.axes[0].rows or bool(selector.axes[0].column)
+
+
+def _checked_rows(base: Value, rows: Value, known: bool) -> Value:
+    """The base, once the rows that are taken from it are found usable."""
+    taken = np.isin(np.arange(base.axes[0].size), rows.node.value) if known and base.faults else None
+    return base.check(taken)
+
+
+def _take_columns(x: Node, columns: Node) -> Node:
+    taken = arrays.take(arrays.transpose(x), columns)
+    return arrays.transpose(taken) if columns.shape else taken
+
+
 def _select(scope: Scope, base: Value, selectors: list[Value | None], keeps_rows: bool, span: Span) -> Value:
-    known = base.node.known and all(selector is None or selector.node.known for selector in selectors)
-    x, axes = base.node if known else usable(base), list(base.axes)
+    """`selectors` has the positions for each axis, or None for all of it."""
     chosen = [selector for selector in selectors if selector]
-    if not keeps_rows and base.faults:
-        for fault in base.faults if selectors[0] and known else ():
-            assert selectors[0]
-            fault.check(np.isin(np.arange(len(fault.bad)), selectors[0].node.value))
-        base = replace(base, faults=()) if known else base.check()
-    for place in reversed(range(len(axes))):
-        selector = selectors[place]
+    x, axes, looped = operands([base, *chosen])[0], list(base.axes), base.looped and keeps_rows
+    if not keeps_rows:
+        base = _checked_rows(base, chosen[0], all(value.node.known for value in (base, *chosen)))
+    for place, selector in reversed(list(enumerate(selectors))):
         if selector and not selector.axes and selector.node.known:
             x = arrays.pick(x, int(selector.node.value), place)
             del axes[place], selectors[place]
-    looped = base.looped and keeps_rows
-    gathers = [bool(s and (s.looped or not s.axes or s.axes[0].rows or s.axes[0].column)) for s in selectors]
-    first, second = [*selectors, None, None][:2]
-    if first and second and all(gathers):
-        flat = elementwise(scope, lambda row, column: row * axes[1].size + column, [first, second], span)
-        x, axes, looped = arrays.take(arrays.reshape(x, (x.size,)), flat.node), list(flat.axes), flat.looped
+    rows, columns = [*selectors, None, None][:2]
+    if rows and columns and _is_per_row(rows) and _is_per_row(columns):
+        cells = elementwise(scope, lambda row, column: row * axes[1].size + column, [rows, columns], span)
+        x, axes, looped = arrays.take(arrays.reshape(x, (x.size,)), cells.node), list(cells.axes), cells.looped
     else:
-        if second:
-            x, axes = arrays.take(arrays.transpose(x), second.node), [*second.axes, axes[0]]
-            if gathers[1] or not second.axes:
-                looped = bool(second.axes)
-                if first:
-                    x, axes = arrays.transpose(arrays.take(arrays.transpose(x), first.node)), [axes[0], *first.axes]
-                    first = None
-            else:
-                x, axes = arrays.transpose(x), axes[::-1]
-        if first:
-            check_size(shape_of((*first.axes, *axes[1:])), span)
-            x, axes = x if keeps_rows and first.looped else arrays.take(x, first.node), [*first.axes, *axes[1:]]
-            looped = first.looped or (gathers[0] and len(axes) == 2)
+        if columns:
+            check_size(shape_of((axes[0], *columns.axes)), span)
+            x, axes = _take_columns(x, columns.node), [axes[0], *columns.axes]
+        if rows:
+            check_size(shape_of((*rows.axes, *axes[1:])), span)
+            x, axes = x if keeps_rows else arrays.take(x, rows.node), [*rows.axes, *axes[1:]]
+            looped = rows.looped or (_is_per_row(rows) and len(axes) == 2)
+        if columns and columns.axes and _is_per_row(columns):
+            # X[, g] is a vector for each row of g, and a loop over rows is always the first axis.
+            x, axes, looped, base = arrays.transpose(x), axes[::-1], True, base.check()
     result = derive(x, tuple(axes), span, [base, *chosen], looped and bool(axes))
     return result if any(axis.column for axis in axes) else replace(result, bare=None)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bayesdsl.compiler.alignment import elementwise, join_axes, mismatch, per_row
 from bayesdsl.compiler.scope import Scope
-from bayesdsl.compiler.values import Axis, Value, check_size, derive, shape_of, usable
+from bayesdsl.compiler.values import Axis, Value, check_size, derive, operands, shape_of, usable
 from bayesdsl.errors import ModelError, Span
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant
@@ -36,6 +36,8 @@ def inner_axis(scope: Scope, left: Value, first: Axis, right: Value, second: Axi
     if join_axes(scope, replace(first, rows=False), replace(second, rows=False)) is None:
         problem = f"'{left.span.text}' has {left.describe()}, but '{right.span.text}' has {right.describe()}"
         raise ModelError(problem, span, "their inner sizes must agree for a matrix product")
+    scope.note_indexed(first)
+    scope.note_indexed(second)
 
 
 def is_stan_product(left: Value, right: Value, span: Span) -> bool:
@@ -112,13 +114,13 @@ def join(scope: Scope, values: Sequence[Value], span: Span) -> Value:
     leader = next((value for value in values if value.looped), None)
     loop = leader.axes[:1] if leader else ()
     pieces = []
-    for value in values:
+    for value, node in zip(values, operands(values), strict=True):
         value = per_row(scope, value) if leader else value.check()
         if leader and value.looped and join_axes(scope, loop[0], value.axes[0]) is None:
             raise mismatch(leader, value, span)
         if len(value.axes) - value.looped > 1:
             raise ModelError(f"'{value.span.text}' is a matrix, so it cannot be joined to a vector", value.span)
-        node = value.node if len(value.axes) > value.looped else arrays.add_axis(value.node)
+        node = node if len(value.axes) > value.looped else arrays.add_axis(node)
         pieces.append(arrays.broadcast(node, (*shape_of(loop), node.shape[-1])))
     check_size((*shape_of(loop), sum(piece.shape[-1] for piece in pieces)), span)
     node = arrays.concat(pieces)
@@ -136,11 +138,11 @@ def append_col(scope: Scope, values: Sequence[Value], span: Span) -> Value:
     if leader is None:
         return join(scope, values, span)
     rows, pieces = leader.axes[0], []
-    for value in values:
+    for value, node in zip(values, operands(values), strict=True):
         joined = join_axes(scope, rows, value.axes[0]) if value.axes else rows
         if joined is None:
             raise mismatch(leader, value, span)
-        rows, node = joined, value.node if len(value.axes) == 2 else arrays.add_axis(value.node)
+        rows, node = joined, node if len(value.axes) == 2 else arrays.add_axis(node)
         pieces.append(arrays.broadcast(node, (rows.size, node.shape[-1])))
     check_size((rows.size, sum(piece.shape[1] for piece in pieces)), span)
     node = arrays.concat(pieces)

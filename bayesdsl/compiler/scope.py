@@ -61,7 +61,7 @@ class Scope(ABC):
             self.outer.tie(first, second)
 
     def note_indexed(self, axis: Axis) -> None:
-        """Notes that the axis is picked from by label, so that it does not follow the rows of new data."""
+        """Notes that the axis is picked from or summed over, so that it does not follow the rows of new data."""
         if self.outer:
             self.outer.note_indexed(axis)
 

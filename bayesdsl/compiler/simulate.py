@@ -45,8 +45,9 @@ class _Source:
         )
         bounds = (lower, upper) if self.distribution.is_cut else ()
         if not family.support.rank:
-            for x, rank in zip(arguments, ranks[3:], strict=True):
-                valid = np.where(np.isnan(x).any(-1) if rank else np.isnan(x), 0, valid)
+            # A link keeps an argument in range only until it overflows or underflows.
+            for x, domain in zip(arguments, family.parameters.values(), strict=True):
+                valid = np.where(~np.isnan(x).any(-1) if domain.rank else domain.admits(x), valid, 0)
         if np.all(valid == 1):
             return sampling.draw(family, rng, shape, arguments, *bounds)
         chosen = np.broadcast_to(valid == 1, shape)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesdsl.compiler import indexing
-from bayesdsl.compiler.alignment import elementwise
+from bayesdsl.compiler.alignment import elementwise, per_row
 from bayesdsl.compiler.matrices import with_rank
 from bayesdsl.compiler.scope import Scope
 from bayesdsl.compiler.values import Axis, Value, check_size, derive, usable
@@ -14,7 +14,7 @@ from bayesdsl.errors import BayesWarning, ModelError, Span, warn
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant
 from bayesdsl.syntax.printer import show
-from bayesdsl.syntax.tree import Expression
+from bayesdsl.syntax.tree import Call, Expression
 
 
 def _mean(x: Node) -> Node:
@@ -26,8 +26,13 @@ def _variance(x: Node) -> Node:
 
 
 def _largest(x: Node) -> Node:
-    at_top = maths.equal(x, arrays.peak(x, -1))
-    return arrays.sum_over(maths.where(at_top, x, 0), -1) / arrays.sum_over(at_top, -1)
+    top = arrays.peak(x, -1)
+    if x.known:
+        return arrays.pick(top, 0)
+    # The excess is 0, and only carries the slope. An average of the tied values would not be exact.
+    at_top = maths.equal(x, top)
+    excess = arrays.sum_over(maths.where(at_top, x - top, 0), -1) / arrays.sum_over(at_top, -1)
+    return arrays.pick(top, 0) + excess
 
 
 # Each reduces the last axis.
@@ -57,13 +62,25 @@ def _frozen(scope: Scope, key: str, compute: Callable[[], np.ndarray]) -> np.nda
     return summaries[key]
 
 
+def _refuse_joined_columns(scope: Scope, name: str, argument: Expression) -> None:
+    """R would pool the columns in mean(c(x, z)), while our c( ) makes a vector for each row."""
+    parts = argument.arguments if isinstance(argument, Call) and argument.function.text == "c" else ()
+    values = [scope.evaluate(part) for part in parts] if len(parts) > 1 else []
+    if not any(value.looped for value in values) and any(per_row(scope, value).looped for value in values):
+        hint = f"to pool them, write {name}(append_row(x, z)); for each row, write {name}(c(x[i], z[i]))"
+        raise ModelError(
+            f"the {name} of '{argument.span.text}' could be over all rows or within each", argument.span, hint
+        )
+
+
 def reduce(scope: Scope, name: str, argument: Expression, span: Span) -> Value:
+    _refuse_joined_columns(scope.fitted() if scope.is_data(argument) else scope, name, argument)
     read = scope.evaluate if name == "length" else scope.number
     if scope.is_data(argument):
         fitted = scope.fitted()
-        per_row = name == "sum" and indexing.partial_sum(fitted, argument, span)
-        data = per_row or (fitted.evaluate if name == "length" else fitted.number)(argument)
-        if not per_row and not (data.looped and len(data.axes) == 2):
+        partial = name == "sum" and indexing.partial_sum(fitted, argument, span)
+        data = partial or (fitted.evaluate if name == "length" else fitted.number)(argument)
+        if not partial and not (data.looped and len(data.axes) == 2):
             values = data.node.value.ravel() if name == "length" else _observed(scope, data)
             summary = _frozen(scope, f"{name}({show(argument)})", lambda: _of_data(name, values))
             return derive(constant(summary), (), span, [])

@@ -56,6 +56,8 @@ class Total:
 
     def add(self, density: Node, shape: Shape, weights: np.ndarray | None = None, merge: bool = False) -> None:
         """Adds the density, broadcast to `shape`, with a weight for each row. Only rows of data are worth merging."""
+        if 0 in shape:
+            return
         summands = _summands(density)
         if weights is not None:
             scale = constant(weights.reshape(-1, *[1] * (len(shape) - 1)) if shape else weights.sum())

@@ -18,7 +18,7 @@ from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.errors import ModelError
 from bayesdsl.graph.arrays import broadcast
 from bayesdsl.graph.rows import select_rows
-from bayesdsl.syntax.tree import Expression, Index, Name
+from bayesdsl.syntax.tree import Expression, Index, Name, Outcome, walk
 
 
 class _CustomScope(Scope):
@@ -31,7 +31,7 @@ class _CustomScope(Scope):
         return self.outer.lookup(name)
 
     def is_data(self, expression: Expression) -> bool:
-        return self.outer.is_data(expression)
+        return self.outer.is_data(expression) and not any(isinstance(node, Outcome) for node in walk(expression))
 
 
 def target_value(scope: Scope, line: Line) -> Value:

@@ -52,7 +52,7 @@ def element_names(name: str, axes: Axes) -> list[str]:
 
 def check_size(shape: Sequence[int], span: Span) -> None:
     if np.prod(shape, dtype=float) > limits.ARRAY_ELEMENTS:
-        size = " by ".join(f"{length:,}" for length in shape)
+        size = " by ".join(f"{length:,.12g}" for length in shape)
         raise ModelError(f"'{span.text}' would have {size} elements, and the limit is {limits.ARRAY_ELEMENTS:,}", span)
 
 
@@ -153,3 +153,9 @@ def usable(value: Value) -> Node:
     if value.faults and value.node.known:
         return constant(np.where(np.isfinite(value.node.value), value.node.value, 1.0))
     return value.node
+
+
+def operands(values: Sequence[Value]) -> list[Node]:
+    """The nodes to compute with. Among data alone a missing value is kept, so that the result shows it."""
+    known = all(value.node.known for value in values)
+    return [value.node if known else usable(value) for value in values]

@@ -71,6 +71,11 @@ def _draw_poisson(rng: np.random.Generator, shape: tuple[int, ...], rate: np.nda
     return np.where(rate < _LARGEST_RATE, rng.poisson(np.minimum(rate, _LARGEST_RATE), shape), rate)
 
 
+def _draw_binomial(rng: np.random.Generator, shape: tuple[int, ...], size: np.ndarray, prob: np.ndarray) -> np.ndarray:
+    drawn = rng.binomial(np.minimum(size, _LARGEST_RATE).astype(np.int64), prob, shape)
+    return np.where(size < _LARGEST_RATE, drawn, np.round(size * prob))
+
+
 def _gamma_poisson(x: Node, mu: Node, scale: Node) -> Node:
     ways = log_rising(scale, x) - lgamma(x + 1)
     return ways + xlogy(x, mu) - x * log(scale) - (x + scale) * log1p(mu / scale)
@@ -165,7 +170,7 @@ BINOMIAL = Family(
     "dbinom", {"size": COUNT, "prob": PROBABILITY}, COUNT,
     log_density=_binomial,
     log_tail=_binomial_tail,
-    draw=lambda rng, shape, size, prob: rng.binomial(size.astype(np.int64), prob, shape),
+    draw=_draw_binomial,
     mean=lambda size, prob: size * prob,
     bounds=lambda size, prob: (0, size),
     scipy=lambda stats, size, prob: stats.binom(size, prob),
@@ -205,7 +210,7 @@ BETA_BINOMIAL = Family(
     "dbetabinom", {"size": COUNT, "shape1": POSITIVE, "shape2": POSITIVE}, COUNT,
     log_density=_beta_binomial,
     log_tail=_beta_binomial_tail,
-    draw=lambda rng, shape, size, a, b: rng.binomial(size.astype(np.int64), rng.beta(a, b, shape)),
+    draw=lambda rng, shape, size, a, b: _draw_binomial(rng, shape, size, rng.beta(a, b, shape)),
     mean=lambda size, a, b: size * a / (a + b),
     bounds=lambda size, a, b: (0, size),
     scipy=lambda stats, size, a, b: stats.betabinom(size, a, b),

@@ -61,10 +61,13 @@ class Distribution:
 
     def leaves_nothing(self) -> np.ndarray:
         """Where the cut is known to keep no value at all."""
-        lower, upper = self.range() if self.is_cut else (None, None)
-        if lower is None or upper is None or not (lower.known and upper.known):
+        if not self.is_cut:
             return np.array(False)
-        return np.asarray(np.ceil(lower.value) > upper.value if self.support.whole else lower.value >= upper.value)
+        lower, upper = (
+            end.value if end is not None and end.known else open_end
+            for end, open_end in zip(self.range(), (-math.inf, math.inf), strict=True)
+        )
+        return np.asarray(((np.ceil(lower) > upper) | (lower == math.inf)) if self.support.whole else lower >= upper)
 
     def cut(self, lower: Operand | None, upper: Operand | None) -> Distribution:
         """This distribution, narrowed. A bound that cuts nothing off is left out."""
@@ -106,8 +109,11 @@ class Distribution:
         assert self.family.log_tail
         x = apply("floor", x) if self.support.whole else x
         low, high = self.natural_range()
-        below = None if low is None else x < low if self.support.whole else x <= low
-        above = None if high is None else x >= high
+        infinite = x.known and np.isinf(x.value).any()
+        below = (
+            (x < low if self.support.whole else x <= low) if low is not None else x <= -math.inf if infinite else None
+        )
+        above = x >= high if high is not None else x >= math.inf if infinite else None
         outside = [
             (test, 0.0 if full else -math.inf)
             for test, full in ((below, upper), (above, not upper))
@@ -115,12 +121,18 @@ class Distribution:
         ]
         # Outside the support the formula is replaced, but its derivative must still be finite.
         for test, _ in outside:
-            assert low is not None
-            x = where(test, low if self.support.whole else low + 1 if high is None else (low + high) / 2, x)
+            x = where(test, self._interior(), x)
         tail = self.family.log_tail(x, upper, *self.arguments)
         for test, value in outside:
             tail = where(test, value, tail)
         return tail
+
+    def _interior(self) -> Operand:
+        """A point at which both tails have a finite slope."""
+        low, high = self.natural_range()
+        if low is None:
+            return 0
+        return low if self.support.whole else low + 1 if high is None else (low + high) / 2
 
     def log_mass(self) -> Node:
         """The log probability that the cut keeps."""

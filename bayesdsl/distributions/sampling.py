@@ -22,6 +22,8 @@ def draw(
     assert family.draw
     with np.errstate(all="ignore"):
         values = np.array(np.broadcast_to(family.draw(rng, shape, *arguments), shape), dtype=float)
+        if family.support.whole:
+            values[np.isinf(values)] = np.nan
         if lower is None and upper is None:
             return values
         low = np.broadcast_to(-np.inf if lower is None else lower, shape)

@@ -4,6 +4,7 @@ An array here has its node's shape plus one last axis that runs over draws (of l
 node's axis numbers and broadcasting mean the same with one draw or thousands.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -59,9 +60,16 @@ def _cumsum(attr: tuple[int, bool], x: Array) -> Array:
     return np.flip(np.flip(x, axis).cumsum(axis), axis) if backwards else x.cumsum(axis)
 
 
+def _fixed_positions(index: Array, size: int) -> Array | None:
+    """The positions, if they are the same in every draw and all name an element."""
+    if index.shape[-1] > 1 or not (index.min(initial=0) >= 0 and index.max(initial=0) < size):
+        return None
+    return index[..., 0].astype(np.intp)
+
+
 def _take(_: None, x: Array, index: Array) -> Array:
-    if index.shape[-1] == 1:
-        return x[index[..., 0].astype(np.intp)]
+    if (positions := _fixed_positions(index, len(x))) is not None:
+        return np.asarray(x[positions])
     # A simulated index differs by draw. One that names no element gives NaN, and is reported by the caller.
     flat = index.reshape(-1, *[1] * (x.ndim - 2), index.shape[-1])
     valid = (flat >= 0) & (flat < len(x))
@@ -70,9 +78,13 @@ def _take(_: None, x: Array, index: Array) -> Array:
 
 
 def _scatter(size: int, x: Array, index: Array) -> Array:
-    width = x.size // index.size
-    cells = index.reshape(-1, 1).astype(np.intp) * width + np.arange(width)
-    return np.bincount(cells.ravel(), x.ravel(), size * width).reshape(size, *x.shape[index.ndim - 1 :])
+    tail = (*x.shape[index.ndim - 1 : -1], max(x.shape[-1], index.shape[-1]))
+    width = math.prod(tail)
+    # Rows that name no element are summed in one more place, which is dropped.
+    rows = np.where((index >= 0) & (index < size), index, size).astype(np.intp)
+    cells = rows.reshape(*index.shape[:-1], *[1] * (len(tail) - 1), -1) * width + np.arange(width).reshape(tail)
+    sums = np.bincount(cells.ravel(), np.broadcast_to(x, cells.shape).ravel(), (size + 1) * width)
+    return sums[: size * width].reshape(size, *tail)
 
 
 def _draws_first(x: Array) -> Array:
