@@ -1,4 +1,5 @@
 import multiprocessing
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
@@ -99,10 +100,10 @@ def test_compare_refuses_different_outcomes(model, change, message):
         bd.compare(first=bd.quap(LEVEL, {"y": y}), second=bd.quap(model, {"y": change(y)}))
 
 
-@pytest.fixture(scope="module", params=["processes", "dask"])
+@pytest.fixture(scope="module", params=["spawn", "dask", *["fork"] * (sys.platform == "linux")])
 def executor(request):
-    if request.param == "processes":
-        with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
+    if request.param != "dask":
+        with ProcessPoolExecutor(2, multiprocessing.get_context(request.param)) as pool:
             yield pool
         return
     from dask.distributed import Client, LocalCluster
@@ -112,9 +113,10 @@ def executor(request):
         yield client.get_executor()
 
 
+@pytest.mark.filterwarnings("ignore:.*fork")
 def test_an_executor_gives_the_same_results(executor):
     data = line_data()
-    fit = bd.fit(KNOWN_NOISE, data, seed=1)
+    fit = bd.quap(KNOWN_NOISE, data)
     np.testing.assert_allclose(bd.kfold(fit, 4, executor, seed=1), bd.kfold(fit, 4, seed=1), rtol=1e-9)
     here, there = (bd.calibrate(KNOWN_NOISE, data, bd.quap, 6, where, seed=1) for where in (None, executor))
     assert here.ranks.equals(there.ranks)

@@ -95,7 +95,7 @@ def test_a_trap_ends_right_or_with_a_warning(trap):
         if caught:
             assert fit.method == "nuts" and any(f"'{own}'" in caught[0].message.message for own in fit.coef.index)
         else:
-            effective = bd.precis(fit).filter(like="ess").loc[name].min()
+            effective = (fit.convergence if fit.method == "nuts" else bd.precis(fit)).filter(like="ess").loc[name].min()
             assert_draws_match(bd.extract_samples(fit)[name], law, min(effective, 4000), (0.02, 0.25, 0.5, 0.75, 0.98))
         assert trap != "two modes" or "separate modes" in caught[0].message.message
 

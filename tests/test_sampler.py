@@ -153,7 +153,7 @@ def test_the_draws_depend_on_the_seed_and_not_on_the_cores_or_the_slicing(monkey
 def test_the_books_arguments():
     fit = bd.ulam(KNOWN_NOISE, line_data(), chains=2, iter=1200, log_lik=True, seed=1)
     assert (draws_of(fit).size, fit.sampler["warmup"], fit.method) == (1200, 600, "nuts")
-    assert list(bd.precis(fit).columns) == ["mean", "sd", "5.5%", "94.5%", "rhat", "ess_bulk", "ess_tail"]
+    assert list(bd.precis(fit).columns) == ["mean", "sd", "5.5%", "94.5%", "rhat", "ess_bulk"]
 
 
 def test_rhat_and_ess_are_arvizs():
@@ -162,6 +162,8 @@ def test_rhat_and_ess_are_arvizs():
     fit = bd.ulam(KNOWN_NOISE, line_data(), seed=1)
     b, row = draws_of(fit)["b"].reshape(4, -1), bd.precis(fit).loc["b"]
     assert (row["rhat"], row["ess_bulk"]) == pytest.approx((arviz.rhat(b), arviz.ess(b)), rel=0.01)
+    tail = arviz.ess(b, method="tail", prob=(0.05, 0.95))
+    assert fit.convergence.loc["b"].tolist() == pytest.approx([row["rhat"], row["ess_bulk"], tail], rel=0.01)
 
 
 @pytest.mark.parametrize("count", [1, 4])

@@ -1,7 +1,5 @@
 """R-hat, effective sample sizes and E-BFMI. Draws are chains by iterations by elements."""
 
-import warnings
-
 import numpy as np
 
 from bayesdsl.engines.density import Array
@@ -20,8 +18,7 @@ def statistic(draws: Array, kind: str) -> Array:
     if draws.shape[1] < 8 or not varies.any():
         return result
     chosen = np.moveaxis(draws[..., varies], -1, 0)
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
+    with np.errstate(all="ignore"):
         if kind == "rhat":
             # One chain can still be compared with itself.
             halves = chosen if len(draws) > 1 else chosen[..., : draws.shape[1] // 2 * 2].reshape(len(chosen), 2, -1)

@@ -19,8 +19,8 @@ from bayesdsl.compiler.simulate import Simulation
 from bayesdsl.compiler.values import element_names
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing, warn
 from bayesdsl.fitting.automatic import fit
-from bayesdsl.fitting.prepare import read_problem
-from bayesdsl.fitting.refitting import Recipe, run_all
+from bayesdsl.fitting.prepare import Recipe, read_problem
+from bayesdsl.fitting.workers import run_all
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.predict import prior_draws
@@ -84,7 +84,7 @@ def calibrate(
     if not callable(fitter):
         raise BayesError(f"fitter must be a function such as fit, quap or ulam, not {fitter!r}")
     problem, rng = read_problem(model, data, constraints=constraints, fitting=False), generator(seed)
-    recipe = Recipe.of(problem)
+    recipe = Recipe.of(problem.model, problem.program)
     results = run_all(_rank_once, [(recipe, fitter, int(rng.integers(2**63))) for _ in range(whole(n, "n"))], executor)
     ranks, errors = [r[0] for r in results if isinstance(r, tuple)], [r for r in results if isinstance(r, FitError)]
     if not ranks:

@@ -14,9 +14,9 @@ from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, warn
 from bayesdsl.fitting.automatic import fit_problem
 from bayesdsl.fitting.gridded import grid_problem
-from bayesdsl.fitting.prepare import Problem
+from bayesdsl.fitting.prepare import Recipe
 from bayesdsl.fitting.quadratic import quap_problem
-from bayesdsl.fitting.refitting import Recipe, run_all
+from bayesdsl.fitting.workers import run_all
 from bayesdsl.posterior.criteria import Outcome, by_row, log_mean_exp, totals
 from bayesdsl.posterior.fit import Fit, require_fit
 from bayesdsl.posterior.pointwise import chosen_observations
@@ -47,7 +47,7 @@ def kfold(
             )
     rows, count = np.unique(np.concatenate([own.rows for own in chosen])), whole(n, "n")
     folds = np.array_split(rng.permutation(rows), whole(k, "k", 2, max(2, len(rows))))
-    recipe, names = Recipe.of(Problem(fit.model, fit.program)), [own.name for own in chosen]
+    recipe, names = Recipe.of(fit.model, fit.program), [own.name for own in chosen]
     jobs = [(recipe, fit.method, names, fold, count, int(rng.integers(2**63))) for fold in folds]
     results = run_all(_score_fold, jobs, executor)
     if troubled := [warnings[0] for _, warnings in results if warnings]:

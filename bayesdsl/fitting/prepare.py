@@ -13,7 +13,7 @@ from bayesdsl.compiler.checks import check_for_fitting
 from bayesdsl.compiler.elaborate import Settings, elaborate
 from bayesdsl.compiler.lower import Lowered, Options, lower
 from bayesdsl.compiler.program import Program
-from bayesdsl.data.columns import Table
+from bayesdsl.data.columns import Column, Table
 from bayesdsl.engines.density import Density
 from bayesdsl.engines.modes import Search, Starts, distinct
 from bayesdsl.engines.newton import Run
@@ -34,6 +34,22 @@ class Problem:
     program: Program
     # For cross-validation: a weight for each row of some of the terms, by the term's place.
     weights: Mapping[int, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What another process needs to compile the same problem."""
+
+    model: Model
+    columns: dict[str, Column]
+    settings: Settings
+
+    @classmethod
+    def of(cls, model: Model, program: Program) -> Recipe:
+        return cls(model, dict(program.scope.table), program.scope.settings)
+
+    def problem(self) -> Problem:
+        return Problem(self.model, elaborate(self.model.statements, Table(self.columns), self.settings, fitting=False))
 
 
 def _read_start(start: Any) -> dict[str, np.ndarray]:

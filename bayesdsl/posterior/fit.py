@@ -11,6 +11,7 @@ import numpy as np
 
 from bayesdsl.arguments import check_answer_size
 from bayesdsl.compiler.program import Program
+from bayesdsl.engines.convergence import statistic
 from bayesdsl.errors import BayesError, BayesWarning, Span, counted, warn
 from bayesdsl.model import Model
 from bayesdsl.posterior.representations import Lattice, Posterior, Sample, unflatten
@@ -78,7 +79,7 @@ class Fit:
         import pandas as pd
 
         if not isinstance(self.posterior, Lattice):
-            raise _NoTable("only a grid has a table of points", hint="use extract_samples(fit).to_frame()")
+            raise _NotForThisMethod("only a grid has a table of points", hint="use extract_samples(fit).to_frame()")
         names = self.program.parameter_elements()
         table = pd.DataFrame(self.posterior.points(np.arange(self.posterior.weights.size)), columns=names)
         table.insert(len(names), "weight" + "_" * ("weight" in names), self.posterior.weights.ravel())
@@ -90,6 +91,19 @@ class Fit:
         from bayesdsl.posterior.chain_checks import sampler_summary
 
         return sampler_summary(self.posterior) if isinstance(self.posterior, Sample) else {}
+
+    @property
+    def convergence(self) -> pd.DataFrame:
+        """For NUTS: the rank-normalised R-hat, and the bulk and tail effective sample sizes, of every element."""
+        import pandas as pd
+
+        if not isinstance(self.posterior, Sample) or self.method != "nuts":
+            raise _NotForThisMethod(f"a fit by {self.method} has no chains", hint="use ulam( )")
+        chains, kinds = (
+            self.posterior.by_chain(self.program.parameters),
+            {"rhat": "rhat", "ess_bulk": "bulk", "ess_tail": "tail"},
+        )
+        return pd.DataFrame({name: statistic(chains, kind) for name, kind in kinds.items()}, self.coef.index)
 
     def announced(self) -> Fit:
         """This fit, once its warnings have been given."""
@@ -164,7 +178,7 @@ class Fit:
         return f'<div class="tex2jax_ignore mathjax_ignore">{heading}{table.to_html(escape=True)}{"".join(notes)}</div>'
 
 
-class _NoTable(BayesError, AttributeError):
+class _NotForThisMethod(BayesError, AttributeError):
     """An AttributeError too, so that hasattr and tab completion work."""
 
 

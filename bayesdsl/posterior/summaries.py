@@ -78,7 +78,7 @@ def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str]
     columns = ["mean", "sd", *(f"{round(100 * share, 8):g}%" for share in (tail, 1 - tail))]
     if isinstance(x, Fit):
         axes = {name: value.axes for name, value in x.program.outputs.items()}
-        columns += {"nuts": ["rhat", "ess_bulk", "ess_tail"], "importance": ["ess_bulk"]}.get(x.method, [])
+        columns += {"nuts": ["rhat", "ess_bulk"], "importance": ["ess_bulk"]}.get(x.method, [])
         summarise = _FitRows(x, tail)
     else:
         arrays = x if isinstance(x, Draws) else _numeric_columns(x)
@@ -132,7 +132,7 @@ class _FitRows:
         if isinstance(posterior, Sample):
             chains = posterior.by_chain([name])[..., chosen]
             if self.fit.method == "nuts":
-                extra = [statistic(chains, kind) for kind in ("rhat", "bulk", "tail")]
+                extra = [statistic(chains, kind) for kind in ("rhat", "bulk")]
             else:
                 extra = [np.full(chains.shape[2], posterior.settings["ess"])]
             return np.transpose([*_moments(chains.reshape(-1, chains.shape[2]), tail), *extra])
@@ -180,7 +180,7 @@ def rounded(table: pd.DataFrame) -> pd.DataFrame:
     def cell(value: Any, column: str, sd: float) -> str:
         if isinstance(value, str) or math.isnan(value):
             return value if isinstance(value, str) else ""
-        if column in ("rhat", "ess_bulk", "ess_tail"):
+        if column in ("rhat", "ess_bulk"):
             return f"{value:.2f}" if column == "rhat" else f"{value:.0f}"
         decimals = max(2, 2 - math.floor(math.log10(sd))) if 1e-13 * abs(value) < sd < math.inf else 2
         return f"{value:.{decimals}f}" if decimals <= 8 and abs(value) < 1e10 else f"{value:.4g}"
