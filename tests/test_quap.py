@@ -152,6 +152,14 @@ def test_a_large_table_is_searched_on_a_sample_and_finished_on_every_row():
     np.testing.assert_allclose(fit.vcov, covariance, rtol=1e-7)
 
 
+def test_a_spline_basis_compiles_quietly(capfd):
+    rng = np.random.default_rng(0)
+    basis, y = rng.random((830, 17)), rng.normal(size=830)
+    fit = bd.quap("y ~ dnorm(a + B %*% w, s); c(a, w) ~ dflat(); s ~ dflat()", {"B": basis, "y": y})
+    np.testing.assert_allclose(fit.coef[:18], np.linalg.lstsq(np.column_stack([np.ones(830), basis]), y)[0], atol=1e-6)
+    assert capfd.readouterr() == ("", "")
+
+
 def test_500_terms():
     rng = np.random.default_rng(0)
     design = rng.normal(size=(600, 500))

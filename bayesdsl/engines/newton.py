@@ -16,7 +16,7 @@ _SMALLEST_CURVATURE = 1e-15
 _FACTORISED_FROM = 60
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Run:
     """Where one search ended."""
 

@@ -20,12 +20,12 @@ from bayesdsl.graph.plan import Plan
 Traced = Any
 _SMALL = 1000
 _MEDIUM_WORK, _LARGE_WORK = 4e5, 3e6
-# The older code emitter compiles sooner. Calls out to a library, and trees of partial sums, cannot be part of one
-# kernel or only slow it.
+# The older code emitter compiles sooner. Calls out to a library and work split between threads cannot be part of
+# one kernel, and trees of partial sums only slow it.
 _OPTIONS: dict[str, Any] = {
     "xla_cpu_use_fusion_emitters": False,
     "xla_cpu_experimental_ynn_fusion_type": "",
-    "xla_disable_hlo_passes": "tree_reduction_rewriter",
+    "xla_disable_hlo_passes": "tree_reduction_rewriter,cpu-parallel-task-assigner",
 }
 
 

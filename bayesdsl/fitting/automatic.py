@@ -69,4 +69,6 @@ def _try_importance(found: Exploration, count: int, rng: np.random.Generator) ->
     if len(found.peaks) != 1:
         return Outcome(None, "the posterior has several modes" if found.peaks else "the posterior has no clear mode")
     peak = found.peaks[0]
+    if found.best.value > peak.value + 1:
+        return Outcome(None, "the posterior has a spike besides its mode")
     return importance_sample(found.density, peak.point, covariance_factor(peak.curvature), count, rng)

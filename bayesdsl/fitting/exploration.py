@@ -57,7 +57,9 @@ def explore(problem: Problem, on_density: Callable[[Density], object] = lambda _
         points = np.array([run.point for run in runs if run.value > runs[0].value - 20][:3])
         runs = distinct(newton(search.density, points, search.starts.bounded, 1e-2, 12)) or runs
     peaks = substantial([run for run in runs if _is_usable(run, search)])
-    if peaks and runs[0].value > max(run.value for run in peaks) + 1:
+    # A search that got higher without reaching a peak discredits the others, unless it only climbed a narrow spike.
+    higher = [run for run in runs if peaks and run.value > max(peak.value for peak in peaks) + 1]
+    if any(run not in peaks for run in substantial([*peaks, *higher])):
         peaks = []
     return Exploration(lowered, search.density, search, peaks, runs[0])
 
