@@ -72,17 +72,15 @@ def cross_classified_gq(data, centred):
 
 def varying_slopes_c_multi_normal(data, centred):
     boy, boys = data["boy"] - 1, int(data["boy"].max())
-    means = pm.math.stack([pm.Normal("level_mean", 0, 1), pm.Normal("slope_mean", 0.5, 0.5)])
-    scale, correlation, tau = pm.LKJCholeskyCov(
-        "scale", n=2, eta=3, sd_dist=pm.Exponential.dist(1.5, shape=2), store_in_trace=False
-    )
-    pm.Deterministic("R", correlation)
-    pm.Deterministic("tau", tau)
-    if centred:
-        effects = pm.MvNormal("effects", means, chol=scale, shape=(boys, 2))
-    else:
-        effects = means + pm.Normal("scores", shape=(boys, 2)) @ scale.T
-    level, slope = pm.Deterministic("level", effects[:, 0]), pm.Deterministic("slope", effects[:, 1])
+    level_mean, slope_mean = pm.Normal("level_mean", 0, 1), pm.Normal("slope_mean", 0.5, 0.5)
+    tau = pm.Exponential("tau", 1.5, shape=2)
+    # In two dimensions LKJ is a stretched beta, and the slope is normal given the level. That is the same model as
+    # with LKJCholeskyCov and MvNormal, which take nutpie many times as long.
+    rho = 2 * pm.Beta("unit_rho", 3, 3) - 1
+    pm.Deterministic("R", np.eye(2) + rho * (1 - np.eye(2)))
+    level = varying("level", level_mean, tau[0], boys, centred)
+    expected_slope = slope_mean + rho * tau[1] * (level - level_mean) / tau[0]
+    slope = varying("slope", expected_slope, tau[1] * pm.math.sqrt(1 - rho**2), boys, centred)
     s = pm.Exponential("s", 2)
     pm.Normal("stature", level[boy] + slope[boy] * data["age"], s, observed=data["stature"])
 

@@ -6,6 +6,7 @@ import problems
 import pymc as pm
 from effective_draws import efficiency
 from lazy_modules import NUTPIE_INTERNALS, PYTENSOR_INTERNALS
+from threadpoolctl import threadpool_limits
 
 
 def lazy_imports(task):
@@ -29,13 +30,14 @@ def compiled(model, data, form):
 
 def warm_cache(trial, model, **form):
     _, data = problems.load(trial.shared, model)
-    with trial.timed():
+    with threadpool_limits(1, "blas"), trial.timed():
         nutpie.sample(compiled(model, data, form), chains=1, tune=5, draws=5, maxdepth=2, progress_bar=False)
 
 
 def nuts(trial, model, parameters, **form):
     _, data = problems.load(trial.shared, model)
-    with trial.timed():
+    # The chains already fill the cores, so threads of BLAS would only fight with them.
+    with threadpool_limits(1, "blas"), trial.timed():
         trace = nutpie.sample(compiled(model, data, form), chains=4, draws=1000, seed=trial.seed, progress_bar=False)
     draws = problems.with_our_names(model, {name: array.values for name, array in trace.posterior.data_vars.items()})
     return efficiency(trial, {name: draws[name] for name in parameters}, trace.sample_stats["diverging"].sum())
