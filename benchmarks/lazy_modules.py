@@ -16,7 +16,7 @@ PYTENSOR_INTERNALS = [
 ]
 NUTPIE_INTERNALS = [
     "arro3.core",
-    "dask.base",
+    "dask.array",
     "numba.core.boxing",
     "pyarrow.pandas_compat",
     "pyarrow.vendored.version",
