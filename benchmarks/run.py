@@ -33,6 +33,7 @@ def parse_arguments():
     parser.add_argument(
         "--patience", type=float, default=8, help="seconds after which a measurement is not repeated (default 8)"
     )
+    parser.add_argument("--limit", type=float, default=180, help="seconds after which a peer is stopped (default 180)")
     parser.add_argument("--only", nargs="+", default=[], metavar="MODEL", help="sample just these models")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
@@ -48,7 +49,7 @@ def parse_arguments():
 
 def main():
     arguments, began = parse_arguments(), time.perf_counter()
-    runner = Runner(arguments.shared.resolve(), arguments.repeats, arguments.patience, arguments.only)
+    runner = Runner(arguments.shared.resolve(), arguments.repeats, arguments.patience, arguments.only, arguments.limit)
     report.machine()
     report.paragraph(
         f"Times are in seconds, from the model's definition and data in memory to the result, with compilation and "

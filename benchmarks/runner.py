@@ -14,14 +14,16 @@ WORKER = Path(__file__).with_name("worker.py")
 class Runner:
     """A task is a function of a `with_*.py` module, named as in "bayesdsl.quap"."""
 
-    def __init__(self, shared, repeats, patience, only):
+    def __init__(self, shared, repeats, patience, only, limit):
         self.shared, self.repeats, self.patience, self.only = shared, repeats, patience, only
+        self.limit = limit
         self.late_imports = defaultdict(set)
 
     def once(self, task, seed=1, preimport=True, **options):
         request = {"task": task, "shared": str(self.shared), "seed": seed, "preimport": preimport, "options": options}
         launched = time.time()
-        process = subprocess.run([sys.executable, WORKER, json.dumps(request)], capture_output=True, text=True)
+        command = [sys.executable, WORKER, json.dumps(request)]
+        process = subprocess.run(command, capture_output=True, text=True, timeout=self.limit)
         if process.returncode:
             sys.exit(f"{task} {options} failed with status {process.returncode}:\n{process.stderr}")
         result = json.loads(process.stdout.splitlines()[-1])

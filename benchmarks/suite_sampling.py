@@ -1,6 +1,7 @@
 """Effective draws per second, beside NumPyro and PyMC with nutpie."""
 
 import math
+import subprocess
 from statistics import geometric_mean
 
 import report
@@ -51,7 +52,10 @@ def measure(runner, model):
         runs[name]["process_seconds"] = runner.whole_process(f"bayesdsl.{name}", model=model)
     for peer in PEERS:
         form = {"centred": CENTRED[model][peer]} if model in CENTRED else {}
-        runs[peer] = measure_peer(runner, peer, model, runs["fit"]["parameters"], form)
+        try:
+            runs[peer] = measure_peer(runner, peer, model, runs["fit"]["parameters"], form)
+        except subprocess.TimeoutExpired:
+            report.paragraph(f"On {model}, {TITLES[peer]} had not finished after {runner.limit:g} s, and is left out.")
     return runs
 
 
@@ -62,7 +66,7 @@ def measure_peer(runner, peer, model, parameters, form):
 
 
 def lead(runs, name):
-    return runs[name]["rate"] / max(runs[peer]["rate"] for peer in PEERS) if name in runs else None
+    return runs[name]["rate"] / max(runs[peer]["rate"] for peer in PEERS if peer in runs) if name in runs else None
 
 
 def largest_gap(result, reference):
