@@ -146,3 +146,33 @@ def test_an_argument_that_overflows_its_link_is_reported(log_theta):
     model = "category ~ dbetabinom(5, 0.4, theta); log(theta) <- a; a ~ dnorm(0, 1)"
     with pytest.warns(bd.BayesWarning, match="are NaN"):
         assert np.isnan(bd.sim(model, DATA, post={"a": log_theta}, n=2)["category"]).all()
+
+
+@pytest.mark.parametrize("unused", ["ifelse(FALSE, log(-1), x)", "ifelse(x > 9, log(-1), x)", "pmax(log(0*x), x)"])
+def test_a_bad_number_that_is_never_used_leaves_no_trace(unused):
+    linked = bd.link(f"y ~ dnorm(mu, 1); mu <- a + {unused}; a ~ dnorm(0, 1)", DATA, post={"a": 0}, n=1)
+    assert linked["mu"][0] == pytest.approx(DATA["x"])
+
+
+@pytest.mark.parametrize("left", ["(-y)", "(save > 1)"])
+def test_a_left_side_keeps_the_brackets_that_it_needs(left):
+    text = f"a ~ dnorm(0, 1)\n{left} ~ dnorm(a, 1)"
+    assert repr(bd.Model(text)) == text
+
+
+@pytest.mark.parametrize(
+    ("model", "message"),
+    [
+        ("y ~ dnorm(a, 1); real:a[i] ~ dnorm(0, 1)", "'i' means the current row"),
+        ("y ~ dnorm(a[1, 2], 1); corr_matrix[2]:a ~ dexp(1)", "elements may be negative"),
+        ("y | x > 9 ~ dnorm(a, 2); y ~ dnorm(a, 1); a ~ dnorm(0, 1)", "'y' has two distributions"),
+    ],
+)
+def test_a_model_that_makes_no_sense_is_refused(model, message):
+    with pytest.raises(bd.BayesError, match=message):
+        bd.sim(model, DATA, post={"a": 0})
+
+
+def test_merged_rows_may_hold_an_impossible_outcome():
+    compiled = bd.compile_model("y ~ dnorm(a*x, 1); a ~ dnorm(0, 1)", {"y": [1e300] + [0] * 99, "x": [0, 1] * 50})
+    assert compiled.log_density({"a": 0}) == -np.inf

@@ -77,6 +77,9 @@ class ModelScope(Scope):
             return self.parameter(name)
         if name.text == "pi" and "pi" not in self.outline.data:
             return Value(constant(np.pi), (), name.span)
+        if name.text == "i" and "i" not in self.outline.data:
+            hint = "for an element in each row, put the number of rows in the data and write vector[N]:"
+            raise ModelError("'i' means the current row, so it cannot be a size or a value", name.span, hint)
         return self.column(name)
 
     def define(self, definition: Definition) -> Value:

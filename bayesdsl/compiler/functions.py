@@ -11,7 +11,7 @@ from bayesdsl.compiler import densities, matrices, summaries
 from bayesdsl.compiler.alignment import align, elementwise
 from bayesdsl.compiler.calls import bind, distribution_function
 from bayesdsl.compiler.scope import Scope
-from bayesdsl.compiler.values import Axis, Value, check_size, derive
+from bayesdsl.compiler.values import Axis, Value, by_row, check_size, derive
 from bayesdsl.distributions.multivariate import factor_of
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import ModelError, Span, counted, suggest
@@ -70,7 +70,11 @@ def _ifelse(scope: Scope, span: Span, *arguments: Expression) -> Value:
     if test.node.known:
         # A branch's data is needed only in the rows that take it.
         for place, taken in enumerate((test.node.value != 0, test.node.value == 0)):
-            faults = (replace(f, bad=f.bad & taken) if taken.ndim <= f.bad.ndim else f for f in branches[place].faults)
+            rows = by_row(taken)
+            faults = (
+                replace(f, bad=f.bad & (rows if rows.shape == f.bad.shape else rows.any()))
+                for f in branches[place].faults
+            )
             branches[place] = replace(branches[place], faults=tuple(faults))
     return derive(branch(*nodes), axes, span, [test, *branches], looped)
 

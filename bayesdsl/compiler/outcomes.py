@@ -128,6 +128,9 @@ def simulate_outcome(scope: Prediction, name: str, lines: Sequence[Line]) -> Sim
             raise ModelError(
                 f"'{name}' has a {line.call.function.text} line, which cannot be simulated", line.call.span, hint
             )
+    if len(lines) > 1 and not all(line.statement.condition for line in lines):
+        problem = f"'{name}' has two distributions, here and on line {lines[0].span.line}"
+        raise ModelError(problem, lines[1].span, "keep one, or give each a condition, as in y | x > 0 ~ ...")
     pieces = [_simulate_line(scope, name, line) for line in lines]
     if pieces[0][1] is None:
         return pieces[0][0]

@@ -205,6 +205,10 @@ def _check_range(variable: Variable) -> None:
     ):
         problem = f"'{name}' is bounded by its use or a constraint, and its prior cannot be cut off there"
         raise ModelError(problem, variable.span, "leave it unbounded, and use exp( ) or inv_logit( ) of it")
+    support = distribution.support
+    if variable.structure not in (None, "ordered", "simplex") and not support.rank and support.lower is not None:
+        problem = f"'{name}' is a {variable.structure}, whose elements may be negative, but its prior forbids that"
+        raise ModelError(problem, variable.span, "give a correlation matrix the prior lkj_corr(2)")
     if variable.structure == "ordered":
         if any(end is not None and end.shape for end in (lower, upper)):
             raise ModelError(f"'{name}' is ordered, so its bounds must be single values", variable.span)

@@ -98,6 +98,7 @@ def _cells(columns: Sequence[np.ndarray], rows: int) -> tuple[np.ndarray, np.nda
     return first, cell
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def _merge_rows(summands: list[Summand], rows: int) -> list[Summand] | None:
     """One row for each set of rows with equal predictors, or None if that would not halve the work.
 

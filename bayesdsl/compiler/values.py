@@ -123,7 +123,7 @@ def derive(node: Node, axes: Axes, span: Span, parents: Sequence[Value], looped:
     bare = next((parent.bare for parent in parents if parent.bare), None)
     if node.known and (faults or not np.isfinite(node.value).all()):
         faults = _reassess(node, span, faults, parents)
-    return Value(node, axes, span, looped, None, faults, bare)
+    return Value(node, axes, span, looped, None, tuple(fault for fault in faults if fault.bad.any()), bare)
 
 
 def _reassess(node: Node, span: Span, faults: tuple[Fault, ...], parents: Sequence[Value]) -> tuple[Fault, ...]:

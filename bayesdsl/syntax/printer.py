@@ -72,7 +72,10 @@ def _call(node: Call) -> str:
 
 
 def show_statement(statement: Statement) -> str:
-    left = show(statement.left, SIGN if statement.declaration else 1)
+    left = show(statement.left, SIGN if statement.declaration else _BINDING["+"])
+    if left[0] in "+-":
+        # A leading sign would continue the line above.
+        left = f"({left})"
     if declaration := statement.declaration:
         sizes = f"[{', '.join(map(show, declaration.sizes))}]" if declaration.sizes else ""
         left = f"{declaration.kind}{sizes}:{left}"
