@@ -64,7 +64,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             options.run(options)
             sys.stdout.flush()
         except BayesError as error:
-            print(f"error: {error}", file=sys.stderr)
+            print(f"error: {error}".replace('new_groups="sample"', "--new-groups sample"), file=sys.stderr)
             return 1
         except KeyboardInterrupt:
             return 130

@@ -241,3 +241,29 @@ def test_ordinary_names(name):
 def test_an_unused_prior_is_a_warning():
     with pytest.warns(bd.BayesWarning, match="line 2: 'b_x' has a prior, but no outcome depends on it"):
         bd.quap("y ~ dnorm(a, 1); a ~ dnorm(0, 1)\nb_x ~ dnorm(0, 1)", DATA)
+
+
+def test_a_matrix_must_be_in_the_order_of_the_labels():
+    model, sites = "y ~ dnorm(k[site], 1); k[site] ~ multi_normal(0, K)", ["b", "c", "a"]
+    matrix = pd.DataFrame(np.diag([1.0, 2, 3]), sites, sites)
+    with pytest.raises(bd.ModelError, match="rows in the order 'b', 'c' and 'a'"):
+        bd.quap(model, {"y": [1, 1, 1], "site": sites, "K": matrix})
+    with pytest.raises(bd.ModelError, match="may follow the table's rows or its labels"):
+        bd.quap(model, {"y": [1, 1, 1], "site": sites, "K": matrix.to_numpy()})
+    for site, given in (
+        (pd.Categorical(sites, sites), matrix.to_numpy()),
+        (sites, matrix.loc[list("abc"), list("abc")]),
+    ):
+        coef = bd.quap(model, {"y": [1, 1, 1], "site": site, "K": given}).coef
+        assert coef.to_dict() == pytest.approx({"k[b]": 1 / 2, "k[c]": 2 / 3, "k[a]": 3 / 4})
+
+
+def test_series_in_different_orders_are_refused():
+    table = pd.DataFrame(DATA)
+    with pytest.raises(bd.DataError, match="'y' and 'x' have the same index in different orders"):
+        bd.quap("y ~ dnorm(b*x, 1); b ~ dflat()", {"y": table["y"].sort_values(), "x": table["x"]})
+
+
+def test_one_label_of_a_text_outcome():
+    fit = bd.quap('(answer == "yes") ~ dbern(p); p ~ dunif(0, 1)', {"answer": ["yes", "no", "yes", "yes"]})
+    assert fit.coef["p"] == pytest.approx(0.75)

@@ -179,3 +179,37 @@ def test_draws_by_element_frame_and_expression(line_fit, people):
 def test_a_summary_of_simulated_outcomes_is_taken_in_each_draw(line_fit):
     fake = bd.sim(line_fit, n=20, seed=1)
     np.testing.assert_allclose(fake.eval("sd(height)"), fake["height"].std(1, ddof=1))
+
+
+def test_labels_in_post_are_matched_in_any_order(line_fit):
+    for a in (pd.Series({"male": 5, "female": -5}), pd.DataFrame({"a[male]": [5], "a[female]": [-5]})):
+        assert bd.link(line_fit, {"sex": "male", "weight": 0}, post={"a": a, "b": 0}, n=1)["mu"] == 5
+
+
+def test_an_element_can_be_written_as_it_is_printed(line_fit):
+    assert bd.prob(line_fit, "a[male] > a[female]") == bd.prob(line_fit, 'a["male"] > a["female"]') > 0.99
+
+
+def test_one_row_of_a_table(line_fit, people):
+    table = pd.DataFrame(people)
+    assert bd.link(line_fit, table.iloc[5], seed=1) == bd.link(line_fit, table.iloc[[5]], seed=1)
+
+
+def test_new_data_that_will_not_do_what_was_meant(line_fit, people):
+    with pytest.warns(bd.BayesWarning, match="'b' is a parameter"):
+        bd.link(line_fit, {"sex": "male", "weight": 50, "b": 0})
+    with pytest.warns(bd.BayesWarning, match="(?s)'a' is not a varying effect.*did you mean 'male'"):
+        bd.link(line_fit, {"sex": "Male", "weight": 50}, new_groups="sample")
+    fit = bd.quap('height ~ dnorm(mu, 5); mu <- a + b*(sex == "male"); c(a, b) ~ dnorm(0, 200)', people)
+    with pytest.raises(bd.ModelError, match="'Male', which was not fitted"):
+        bd.link(fit, {"sex": ["female", "Male"]})
+
+
+def test_a_group_level_predictor_acts_through_contrast_and_new_groups():
+    data = {"y": [0, 1, 4, 5], "g": [1, 1, 2, 2], "u": [0, 0, 1, 1]}
+    fit = bd.fit("y ~ dnorm(m, 1); m <- a[g]; a[g] ~ dnorm(b*u, 0.01); b ~ dnorm(0, 9)", data, seed=1)
+    with pytest.warns(bd.BayesWarning, match="changes 'u' for a fitted 'g'"):
+        bd.link(fit, {"g": 1, "u": 1})
+    b = bd.extract_samples(fit)["b"]
+    np.testing.assert_allclose(bd.contrast(fit, {"u": 1}, {"u": 0})["y"], b)
+    np.testing.assert_allclose(bd.link(fit, {"g": 9, "u": 2}, new_groups="sample", seed=1)["m"][:, 0], 2 * b, atol=0.06)

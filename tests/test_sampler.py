@@ -88,10 +88,16 @@ def test_the_funnel():
     assert_draws_match(draws["x"] / np.exp(draws["v"]), stats.norm(), 8000)
 
 
+BY_HAND = GROUPS.replace("a[g], se", "centre + z[g]*spread, se").replace(
+    "a[g] ~ dnorm(centre, spread)", "z[g] ~ dnorm(0, 1)"
+)
+
+
+@pytest.mark.parametrize("model", [GROUPS, BY_HAND], ids=["centred", "non-centred"])
 @pytest.mark.parametrize("se", [0.05, 2, 20])
-def test_varying_effects_mix_well_however_much_the_data_say(se):
+def test_varying_effects_mix_well_however_much_the_data_say(se, model):
     data = group_data(se)
-    fit = bd.ulam(GROUPS, data, seed=1)
+    fit = bd.ulam(model, data, seed=1)
     table, (mean, sd) = bd.precis(fit), moments(*spread_posterior(data))
     assert table["ess_bulk"].min() > 1500
     np.testing.assert_allclose(table.loc["spread", ["mean", "sd"]], [mean, sd], atol=0.12 * sd)
@@ -151,9 +157,10 @@ def test_the_draws_depend_on_the_seed_and_not_on_the_cores_or_the_slicing(monkey
 
 
 def test_the_books_arguments():
-    fit = bd.ulam(KNOWN_NOISE, line_data(), chains=2, iter=1200, log_lik=True, seed=1)
+    fit = bd.ulam(KNOWN_NOISE, line_data(), chains=2, iter=1200, log_lik=True, control={"adapt_delta": 0.9}, seed=1)
     assert (draws_of(fit).size, fit.sampler["warmup"], fit.method) == (1200, 600, "nuts")
     assert list(bd.precis(fit).columns) == ["mean", "sd", "5.5%", "94.5%", "rhat", "ess_bulk"]
+    assert fit.sampler["adapt_delta"] == 0.9
 
 
 def test_rhat_and_ess_are_arvizs():

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from bayesdsl.compiler.scope import Scope
 from bayesdsl.compiler.values import Axes, Axis, Value, check_size, derive, operands, shape_of
-from bayesdsl.errors import ModelError, Span
+from bayesdsl.errors import ModelError, Span, listing
 from bayesdsl.graph.arrays import add_axis
 from bayesdsl.graph.node import Node
 
@@ -18,8 +18,24 @@ def join_axes(scope: Scope, first: Axis, second: Axis) -> Axis | None:
         return None
     if first.column and second.column and first.labels != second.labels:
         return None
+    _check_matrix_order(first, second)
+    _check_matrix_order(second, first)
     scope.tie(first, second)
     return max(first, second, key=lambda axis: (bool(axis.column), axis.rows, bool(axis.source)))
+
+
+def _check_matrix_order(labelled: Axis, matrix: Axis) -> None:
+    """A data matrix meets labels by position, which would scramble it if it is in another order."""
+    if not labelled.column or matrix.row_names is None:
+        return
+    labels, names = tuple(map(str, labelled.names())), matrix.row_names
+    order = f"the labels of '{labelled.column}' are in the order {listing(labels)}"
+    if names and names != labels and set(names) == set(labels):
+        hint = f"reorder it with .loc[labels, labels], or make '{labelled.column}' a pandas Categorical in its order"
+        raise ModelError(f"a matrix has its rows in the order {listing(names)}, but {order}", hint=hint)
+    if not names and labelled.shuffled:
+        hint = f"make '{labelled.column}' a pandas Categorical in the matrix's order, and sort the table by it"
+        raise ModelError(f"a matrix may follow the table's rows or its labels, which differ: {order}", hint=hint)
 
 
 def mismatch(first: Value, second: Value, span: Span) -> ModelError:

@@ -73,9 +73,10 @@ def check_for_fitting(program: Program, prior_allowed: bool = False) -> None:
         if by_row or not (has_likelihood or prior_allowed):
             closest = nearest(name.text, columns, 0.5)
             hint = f"did you mean '{closest}'?" if closest else f"its columns are {listing(outline.data)}"
-            raise ModelError(
-                f"the data has no column '{name.text}'", name.span, hint if outline.data else "pass the data"
+            problem = f"the data has no column '{name.text}'" + (
+                "" if has_likelihood else ", so the model has no likelihood"
             )
+            raise ModelError(problem, name.span, hint if outline.data else "pass the data")
     if not program.variables:
         raise ModelError("the model has no parameters", hint="add a prior, such as mu ~ dnorm(0, 1)")
     if has_likelihood:

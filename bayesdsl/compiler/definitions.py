@@ -150,7 +150,9 @@ def labelled_axis(columns: Sequence[Value]) -> Axis:
         hint = "an index holds whole numbers or text"
         raise ModelError(f"'{columns[0].span.text}' is used as an index, but has no labels", columns[0].span, hint)
     source = ",".join(sorted({value.span.text for value in columns}))
-    return Axis(len(labels), f"[{source}]", tuple(labels), columns[0].span.text)
+    first = columns[0].as_column()
+    shuffled = first.text is not None and len(first.values) == len(labels) and bool(np.any(np.diff(first.values) < 0))
+    return Axis(len(labels), f"[{source}]", tuple(labels), columns[0].span.text, shuffled=shuffled)
 
 
 class DataScope(ModelScope):

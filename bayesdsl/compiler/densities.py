@@ -83,7 +83,7 @@ def apply_distribution(
     written, lined_up, parts = [], [value], [value]
     for name, domain in form.parameters.items():
         argument = square_matrix(scope, arguments[name]) if domain.rank == 2 else scope.number(arguments[name])
-        argument = _with_domain_fault(argument, domain, name, function, value.span)
+        argument = _with_domain_fault(argument, domain, name, function, ", ".join(form.parameters), value.span)
         parts.append(argument)
         written.append(argument.node)
         if domain.rank == 2:
@@ -158,14 +158,18 @@ def _found(values: np.ndarray, domain: Domain, rows: np.ndarray) -> str:
     return f"it is {'not' if domain.rank else f'{first:g}'} in row {rows[0] + 1:,}"
 
 
-def _with_domain_fault(argument: Value, domain: Domain, name: str, function: str, owner: Span) -> Value:
+def _with_domain_fault(argument: Value, domain: Domain, name: str, function: str, order: str, owner: Span) -> Value:
     if not argument.node.known or not (bad := by_row(outside(argument.node.value, domain))).any():
         return argument
 
     def error(rows: np.ndarray) -> ModelError:
         shown = "" if not any(map(str.isalpha, argument.span.text)) else f", '{argument.span.text}',"
         problem = f"for '{owner.text}', the {name} of '{function}'{shown} must be {domain.description}"
-        return ModelError(f"{problem}, but {_found(argument.node.value, domain, rows)}", argument.span)
+        return ModelError(
+            f"{problem}, but {_found(argument.node.value, domain, rows)}",
+            argument.span,
+            f"the arguments of {function} are {order}",
+        )
 
     return replace(argument, faults=(*argument.faults, Fault(bad, error)))
 

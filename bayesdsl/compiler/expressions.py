@@ -130,6 +130,12 @@ def _check_label_occurs(scope: Scope, column: Expression, label: Expression) -> 
         if labels is not None and label.value not in labels:
             hint = suggest(label.value, labels, f"its labels are {listing(labels)}")
             raise ModelError(f"'{column.span.text}' is never '{label.value}'", label.span, hint)
+        present = scope.evaluate(column).as_column().labels() if labels is not None else ()
+        if labels and (unseen := [str(other) for other in present if other not in labels]):
+            hint = suggest(unseen[0], labels, f"its labels were {listing(labels)}")
+            raise ModelError(
+                f"'{column.span.text}' has the label '{unseen[0]}', which was not fitted", column.span, hint
+            )
 
 
 def _as_shared_codes(left: Value, right: Value, span: Span) -> list[Value]:
@@ -137,8 +143,8 @@ def _as_shared_codes(left: Value, right: Value, span: Span) -> list[Value]:
     first, second = (side.as_column().text if side.is_text else None for side in (left, right))
     if first is None or second is None:
         text, number = (right, left) if first is None else (left, right)
-        problem = f"'{text.span.text}' is text, but is compared with '{number.span.text}', which is a number"
-        raise ModelError(problem, span, 'put a label in quotes, as in sex == "male"')
+        problem = f"{text.span.text} is text, but is compared with {number.span.text}, which is a number"
+        raise ModelError(problem, span, 'labels go in quotes and numbers do not: sex == "male", but male == 1')
     codes = {label: float(place) for place, label in enumerate(dict.fromkeys(first + second))}
     recoded = []
     for labels, side in ((first, left), (second, right)):

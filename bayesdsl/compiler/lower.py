@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesdsl import switches
 from bayesdsl.compiler.program import Program, Rewrite, Variable
-from bayesdsl.compiler.reparameterise import Evidence, reparameterised
+from bayesdsl.compiler.reparameterise import Evidence, reparameterised, score_units
 from bayesdsl.compiler.summation import Total
 from bayesdsl.compiler.terms import select_term_rows
 from bayesdsl.compiler.values import Value
@@ -20,7 +20,7 @@ from bayesdsl.distributions.continuous import LOGNORMAL
 from bayesdsl.distributions.distribution import Distribution, Range, tighter
 from bayesdsl.errors import ModelError
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.node import Node, constant, placeholder
+from bayesdsl.graph.node import Node, constant, literal, placeholder
 from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.substitution import Substitution
 
@@ -48,7 +48,7 @@ class Lowered:
     log_density: Node
     size: int
     places: dict[Variable, slice]
-    # Each variable as a function of x; a lognormal effect that is reparameterised also has its log here.
+    # Each variable as a function of x, and the effect behind each one that is reparameterised.
     values: dict[Variable, Node]
     effects: dict[Variable, Node]
 
@@ -113,7 +113,8 @@ def refuse_discrete(program: Program) -> None:
 
 def lower(program: Program, options: Options) -> Lowered:
     refuse_discrete(program)
-    blocks = _blocks(program.variables)
+    units = score_units(program) if options.evidence else {}
+    blocks = _blocks(sorted(program.variables, key=units.__contains__))
     shapes = [(len(b),) if len(b) > 1 else transforms.free_shape(b[0].structure, b[0].node.shape) for b in blocks]
     size = sum(map(math.prod, shapes))
     x, offset = placeholder("x", (size,)), 0
@@ -122,7 +123,11 @@ def lower(program: Program, options: Options) -> Lowered:
     lowered = Lowered(program, options, x, x, size, {}, {}, {})
     for block, shape in zip(blocks, shapes, strict=True):
         free = arrays.reshape(arrays.part(x, offset, offset + math.prod(shape)), shape)
-        value = _lower_block(lowered, block, free, rewrite, total)
+        if block[0].key in options.evidence:
+            unit = lowered.values[units[block[0]]] if block[0] in units else literal(1)
+            value = _lower_effect(lowered, block[0], free, unit, rewrite, total)
+        else:
+            value = _lower_block(block, free, options.jacobian, rewrite, total)
         width = free.size // len(block)
         for place, variable in enumerate(block):
             rewrite.done[variable.node] = lowered.values[variable] = (
@@ -140,22 +145,26 @@ def lower(program: Program, options: Options) -> Lowered:
     return lowered
 
 
-def _lower_block(lowered: Lowered, block: Sequence[Variable], free: Node, rewrite: Substitution, total: Total) -> Node:
-    variable, options = block[0], lowered.options
+def _lower_effect(
+    lowered: Lowered, variable: Variable, free: Node, unit: Node, rewrite: Substitution, total: Total
+) -> Node:
+    distribution = variable.distribution.rewritten(rewrite)
+    effect, terms = reparameterised(free, distribution, lowered.options.evidence[variable.key], unit)
+    lowered.effects[variable] = effect
+    for term in (*terms, *(maths.where(test, 0, -math.inf) for test in distribution.validity())):
+        total.add(term, term.shape)
+    if lowered.options.nudged:
+        effect = effect + placeholder(variable.key + "+", effect.shape)
+    return maths.exp(effect) if distribution.family is LOGNORMAL else effect / unit
+
+
+def _lower_block(block: Sequence[Variable], free: Node, jacobian: bool, rewrite: Substitution, total: Total) -> Node:
+    variable = block[0]
     distribution = _stacked(block) if len(block) > 1 else variable.distribution.rewritten(rewrite)
-    if evidence := options.evidence.get(variable.key):
-        value, terms = reparameterised(free, distribution, evidence)
-        lowered.effects[variable] = value
-        value = value + placeholder(variable.key + "+", value.shape) if options.nudged else value
-        for term in terms:
-            total.add(term, term.shape)
-        for test in distribution.validity():
-            total.add(maths.where(test, 0, -math.inf), test.shape)
-        return maths.exp(value) if distribution.family is LOGNORMAL else value
     bounds = variable_range(variable, distribution, rewrite)
     value, log_jacobian = transforms.constrain(free, variable.structure, variable.node.shape, *bounds)
     total.add(distribution.log_density(value, inside=True), free.shape if len(block) > 1 else variable.batch_shape)
-    if options.jacobian:
+    if jacobian:
         total.add(log_jacobian, log_jacobian.shape)
     if variable.after or not all(bound is None or bound.known for bound in bounds):
         low, high = bounds

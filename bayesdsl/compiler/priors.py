@@ -146,7 +146,9 @@ class PriorScope(ModelScope):
         else:
             priors = dict.fromkeys(range(len(elements)), lines[0])
         if absent := [element for position, element in enumerate(elements) if position not in priors]:
-            raise ModelError(f"there is no prior for {listing(absent)}", name.span, f"add {absent[0]} ~ ...")
+            raise ModelError(
+                f"there is no prior for {listing(absent)}", name.span, "give every element a line of its own"
+            )
         structure = self._structure(name, None, axes)
         if structure not in (None, "ordered"):
             raise ModelError(f"'{name.text}' is a {structure}, so it needs one prior for all of it", name.span)

@@ -16,7 +16,7 @@ from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.node import Node, constant, literal, ordered
+from bayesdsl.graph.node import Node, constant, inputs_under, literal, ordered
 
 # Correlated effects up to this many per group are taken one after another, each given those before it.
 _MOST_IN_SEQUENCE = 8
@@ -44,18 +44,40 @@ def is_hierarchical(variable: Variable) -> bool:
     return not scale.known or (not location.known and variable.node.size > 1)
 
 
-def standard_scores(program: Program) -> list[Variable]:
-    """The vectors with fixed priors that the model multiplies by parameters: effects made non-centred by hand."""
-    scaled = set()
+def standard_scores(program: Program, fewest: int = 5) -> dict[Variable, set[Node]]:
+    """Effects made non-centred by hand: vectors with fixed priors, each with the unknowns that multiply it."""
+    factors: dict[Node, set[Node]] = {}
     for node in ordered(node for term in program.terms for node in term.nodes()):
-        for source in node.inputs if node.op in ("mul", "matmul") and not any(x.known for x in node.inputs) else ():
-            while source.op in ("take", "reshape", "slice"):
-                source = source.inputs[0]
-            scaled.add(source)
-    vectors = (
-        v for v in program.variables if v.node in scaled and v.node.size > 4 and v.distribution.family.location_scale
-    )
-    return [variable for variable in vectors if all(x.known for x in variable.distribution.nodes())]
+        if node.op in ("mul", "matmul") and not any(x.known for x in node.inputs):
+            for source, factor in (node.inputs, node.inputs[::-1]):
+                while source.op in ("take", "reshape", "slice"):
+                    source = source.inputs[0]
+                factors.setdefault(source, set()).add(factor)
+    return {
+        v: factors[v.node]
+        for v in program.variables
+        if v.node in factors and v.node.size >= fewest and v.distribution.family.location_scale
+        if all(x.known for x in v.distribution.nodes())
+    }
+
+
+def score_units(program: Program) -> dict[Variable, Variable]:
+    """The standard scores z with one positive scale s, and that scale. The effect z*s is then what is measured."""
+    scores = standard_scores(program)
+    if not scores:
+        return {}
+    positive = {
+        v.node: v
+        for v in program.variables
+        if not v.axes and (lower := v.distribution.range()[0]) is not None and lower.known and lower.value >= 0
+    }
+    in_priors = set(inputs_under(node for v in program.variables for node in v.distribution.nodes()))
+    return {
+        score: positive[factor]
+        for score, (factor, *others) in scores.items()
+        if not others and factor in positive and score.node not in in_priors
+        if not (score.distribution.is_cut or score.structure)
+    }
 
 
 def _score(free: Node, mu: Node, sigma: Node, precision: Node, shift: Node) -> tuple[Node, Node]:
@@ -64,8 +86,11 @@ def _score(free: Node, mu: Node, sigma: Node, precision: Node, shift: Node) -> t
     return sigma * (shift - precision * mu) / spread + free / maths.sqrt(spread), -0.5 * maths.log(spread)
 
 
-def reparameterised(free: Node, distribution: Distribution, evidence: Evidence) -> tuple[Node, list[Node]]:
-    """The effect (its log, if it is lognormal), and arrays that sum to its prior's log density with the Jacobian."""
+def reparameterised(free: Node, distribution: Distribution, evidence: Evidence, unit: Node) -> tuple[Node, list[Node]]:
+    """The effect, and arrays that sum to its prior's log density with the Jacobian.
+
+    The effect is the variable times `unit`, or the variable's log if it is lognormal.
+    """
     family, arguments = distribution.family, list(distribution.arguments)
     precision, shift = constant(evidence.precision), constant(evidence.shift)
     if family is MULTI_NORMAL:
@@ -76,7 +101,7 @@ def reparameterised(free: Node, distribution: Distribution, evidence: Evidence) 
     family = NORMAL if family is LOGNORMAL else family
     assert family.location_scale
     location, scale = family.location_scale
-    mu, sigma = arguments[location], arguments[scale]
+    mu, sigma = unit * arguments[location], unit * arguments[scale]
     score, log_slope = _score(free, mu, sigma, precision, shift)
     arguments[location], arguments[scale] = _ZERO, _ONE
     return mu + sigma * score, [family.log_density(score, *arguments), log_slope]

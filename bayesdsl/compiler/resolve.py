@@ -294,7 +294,12 @@ def _unknown_name(outline: Outline, name: Name, known: set[str]) -> ModelError:
     closest = nearest(text, known - outline.used - outcomes, 0.65) or nearest(text, known, 0.8)
     if closest in outline.data:
         return ModelError(f"the data has no column '{text}'", name.span, f"did you mean '{closest}'?")
-    if closest:
+    if closest in (*outline.parameters, *outline.definitions) and closest not in outline.used:
+        hint = (
+            f"line {outline.mention(closest).span.line} has '{closest}', which nothing uses: is one a slip for the "
+            "other?"
+        )
+    elif closest:
         hint = f"did you mean '{closest}'?"
     columns = (
         f", or add it to the data, which has {listing(outline.data)}" if outline.data else ", or add it to the data"

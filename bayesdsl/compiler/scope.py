@@ -128,6 +128,8 @@ def column_value(name: Name, column: Column, what: str = "the data") -> Value:
     if not values.size:
         raise DataError(f"'{name.text}' has no rows in {what}", name.span, "did a filter remove them all?")
     axes = (Axis(len(values), name.text, rows=True), *map(Axis, values.shape[1:])) if values.ndim else ()
+    if values.ndim == 2 and values.shape[0] == values.shape[1]:
+        axes = tuple(replace(axis, row_names=column.names or ()) for axis in axes)
     faults: list[Fault] = []
     if not np.isfinite(values).all():
         missing = Fault(by_row(column.missing), lambda rows: _missing(name, rows, what), missing_from=name.text)
@@ -138,7 +140,7 @@ def column_value(name: Name, column: Column, what: str = "the data") -> Value:
 def _missing(name: Name, rows: np.ndarray, what: str) -> BayesError:
     hint = f"drop those rows with data.dropna(subset=['{name.text}'])"
     if what == "the data":
-        hint += f", or have ulam or fit impute them by giving a continuous '{name.text}' a ~ line of its own"
+        hint += ", or use fit or ulam, which impute a continuous column that has a ~ line of its own"
     problem = f"'{name.text}' has {counted(len(rows), 'missing value')} in {what}, the first in row {rows[0] + 1:,}"
     return DataError(problem, name.span, hint)
 

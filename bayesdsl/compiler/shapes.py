@@ -79,11 +79,13 @@ def _from_literals(scope: Elaboration, found: _Evidence, name: Name) -> Axis:
         return Axis(len(labels), None, labels)
     if found.literals:
         return Axis(max(1, *map(int, found.literals)), f"@{name.span.start}")
-    raise unknown_size(name)
+    raise _unknown_size(scope, name)
 
 
-def unknown_size(name: Name, example: str = "vector[3]") -> ModelError:
-    hint = f"declare it, as in {example}:{name.text} ~ ..."
+def _unknown_size(scope: Elaboration, name: Name) -> ModelError:
+    forms = [line.form for line in scope.outline.parameters[name.text] if line.form]
+    kind = next((form.family.support.structure for form in forms), None) or "vector"
+    hint = f"declare it, as in {kind}[2]:{name.text} ~ ..."
     return ModelError(f"the size of '{name.text}' cannot be worked out", name.span, hint)
 
 
@@ -113,8 +115,7 @@ def parameter_axes(scope: Elaboration, name: Name) -> Axes:
     if not firm and suggested and not any(position.literals for position in evidence):
         found = _fill(found, suggested)
     if line and line.form and len(found) < line.form.family.support.rank and len(names) == 1:
-        structure = line.form.family.support.structure
-        raise unknown_size(name, f"{structure or 'vector'}[2]")
+        raise _unknown_size(scope, name)
     evidence += [_Evidence()] * (len(found) - len(evidence))
     return _checked(
         tuple(axis or _from_literals(scope, e, name) for axis, e in zip(found, evidence, strict=True)), name.span

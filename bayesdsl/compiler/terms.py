@@ -15,7 +15,7 @@ from bayesdsl.compiler.resolve import Line
 from bayesdsl.compiler.scope import Scope
 from bayesdsl.compiler.values import Axes, Value, by_row, shape_of
 from bayesdsl.distributions.distribution import Distribution
-from bayesdsl.errors import ModelError
+from bayesdsl.errors import ModelError, listing
 from bayesdsl.graph.arrays import broadcast
 from bayesdsl.graph.rows import select_rows
 from bayesdsl.syntax.tree import Expression, Index, Name, Outcome, walk
@@ -37,7 +37,18 @@ class _CustomScope(Scope):
 def target_value(scope: Scope, line: Line) -> Value:
     if line.is_element():
         return scope.number(Index(line.targets[0], line.indexes, line.statement.left.span))
-    values = [scope.number(target) for target in line.targets]
+    values = [scope.evaluate(target) for target in line.targets]
+    for value in values:
+        if (
+            value.is_text
+            and len(labels := value.as_column().labels()) <= 12
+            and line.form
+            and line.form.family.support.whole
+        ):
+            name = value.span.text
+            hint = f'model one label, as in ({name} == "{labels[-1]}") ~ dbern(p), or number the categories from 1'
+            raise ModelError(f"the outcome '{name}' is text, with the labels {listing(labels)}", value.span, hint)
+    values = [scope.number(target) for target in line.targets] if any(value.is_text for value in values) else values
     if len(values) == 1:
         return values[0]
     return combine(scope, [replace(value, looped=bool(value.axes)) for value in values], line.span)

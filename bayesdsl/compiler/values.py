@@ -31,6 +31,10 @@ class Axis:
     column: str | None = None
     # Whether it runs over the rows of a data column.
     rows: bool = False
+    # For a data matrix, the names of its rows, or () if it has none.
+    row_names: tuple[str, ...] | None = None
+    # For labels: whether the table has one row for each, in another order.
+    shuffled: bool = False
 
     def names(self) -> Sequence[Label]:
         return range(1, self.size + 1) if self.labels is None else self.labels

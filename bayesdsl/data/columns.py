@@ -28,6 +28,8 @@ class Column:
     # The order of a categorical whose categories are numbers.
     order: tuple[float, ...] | None = None
     boolean: bool = False
+    # For a square matrix that came as a DataFrame with the same labels on both sides: those labels.
+    names: tuple[str, ...] | None = None
 
     @functools.cached_property
     def missing(self) -> np.ndarray:
@@ -56,6 +58,7 @@ class Column:
 class Table(Mapping[str, Column]):
     def __init__(self, data: Any = None) -> None:
         self._raw = _by_name(data)
+        self._is_mapping = isinstance(data, Mapping)
         self._columns: dict[str, Column] = {}
 
     def __getitem__(self, name: str) -> Column:
@@ -75,6 +78,7 @@ class Table(Mapping[str, Column]):
     def keep_only(self, names: Iterable[str]) -> None:
         """Lets go of the user's table, so that a fit neither holds it in memory nor sees later changes to it."""
         self._columns = {name: self[name] for name in names}
+        _refuse_shuffled_series({name: self._raw[name]() for name in self._columns} if self._is_mapping else {})
         self._raw = _by_name(self._columns)
 
 
@@ -86,6 +90,9 @@ def _by_name(data: Any) -> dict[str, Any]:
         data = read_data(data)
     if data is None:
         return {}
+    if _is_series(data) and all(isinstance(name, str) for name in data.index):
+        # One row of a table.
+        data = data.to_dict()
     if hasattr(data, "column_names"):
         return {name: functools.partial(lambda name: data[name].to_pandas(), name) for name in data.column_names}
     if isinstance(data, Mapping):
@@ -102,6 +109,21 @@ def _by_name(data: Any) -> dict[str, Any]:
         repeated = str(name) in fetchers
         fetchers[str(name)] = functools.partial(_refuse_repeat if repeated else data.__getitem__, name)
     return fetchers
+
+
+def _refuse_shuffled_series(columns: Mapping[str, Any]) -> None:
+    """Columns pair up by position, where pandas would pair them by index."""
+    firsts: dict[int, tuple[str, Any]] = {}
+    for name, column in columns.items():
+        if _is_series(column):
+            first, index = firsts.setdefault(len(column), (name, column.index))
+            if not index.equals(column.index) and set(index) == set(column.index):
+                problem = f"'{first}' and '{name}' have the same index in different orders"
+                raise DataError(problem, hint="put them in one DataFrame to pair them by index, or pass .to_numpy()")
+
+
+def _is_series(data: Any) -> bool:
+    return hasattr(data, "iloc") and data.ndim == 1
 
 
 def _refuse_repeat(name: str) -> None:
@@ -123,6 +145,13 @@ def as_column(name: str, raw: Any) -> Column:
         array = array.astype(str)
     column = Column(array.astype(float), boolean=array.dtype == bool) if array.dtype.kind in "biuf" else None
     column = column or _from_objects(name, array, categories)
+    if array.ndim == 2 and hasattr(raw, "index") and hasattr(raw, "columns"):
+        rows, columns = (tuple(map(str, side)) for side in (raw.index, raw.columns))
+        if rows != columns and set(rows) == set(columns):
+            raise DataError(
+                f"'{name}' has its rows and its columns in different orders", hint=f"use {name}[{name}.index]"
+            )
+        return replace(column, names=rows if rows == columns and type(raw.columns).__name__ != "RangeIndex" else None)
     if categories is not None and column.text is None:
         return replace(column, order=tuple(map(float, categories)))
     return column

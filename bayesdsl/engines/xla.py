@@ -95,7 +95,6 @@ def prepare(plan: Plan, function: Callable[..., Any], arguments: Sequence[Any], 
             except (RuntimeError, ValueError) as error:
                 unknown = [name for name in options if f"'{name}'" in str(error)]
                 if not unknown:
-                    print("XLAFAIL", str(error)[:300])
                     return plainly()
                 del options[unknown[0]]
 

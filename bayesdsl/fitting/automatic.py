@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, generator, whole
-from bayesdsl.compiler.reparameterise import standard_scores
+from bayesdsl.compiler.reparameterise import is_hierarchical, standard_scores
 from bayesdsl.engines.importance import Outcome, importance_sample
 from bayesdsl.engines.modes import covariance_factor
-from bayesdsl.fitting.exploration import Exploration, explore, hierarchical_variables
+from bayesdsl.fitting.exploration import Exploration, explore
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.fitting.sampled import Schedule, check_draws_fit_in_memory, sample, start_compiling
 from bayesdsl.model import ModelLike
@@ -56,9 +56,9 @@ def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000) -
 
 def _hopeless(problem: Problem) -> str | None:
     """Why importance sampling is not worth trying, if the model's structure shows it."""
-    if effects := hierarchical_variables(problem):
+    if effects := list(filter(is_hierarchical, problem.program.variables)):
         return f"the model is multilevel: the prior of '{effects[0].key}' depends on other parameters"
-    if scores := standard_scores(problem.program):
+    if scores := list(standard_scores(problem.program)):
         return f"the model is multilevel: '{scores[0].key}' is scaled by other parameters"
     if (size := sum(variable.node.size for variable in problem.program.variables)) > _MOST_FOR_IMPORTANCE:
         return f"{size:,} parameters are too many for importance sampling"

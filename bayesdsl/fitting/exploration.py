@@ -9,8 +9,7 @@ import numpy as np
 
 from bayesdsl import switches
 from bayesdsl.compiler.lower import Lowered, Options, lower
-from bayesdsl.compiler.program import Variable
-from bayesdsl.compiler.reparameterise import Evidence, is_hierarchical
+from bayesdsl.compiler.reparameterise import Evidence, is_hierarchical, score_units
 from bayesdsl.engines.density import Density
 from bayesdsl.engines.modes import Search, distinct, is_peak, substantial
 from bayesdsl.engines.newton import Run, newton
@@ -38,13 +37,10 @@ class Exploration:
     best: Run
 
 
-def hierarchical_variables(problem: Problem) -> list[Variable]:
-    return [variable for variable in problem.program.variables if is_hierarchical(variable)]
-
-
 def explore(problem: Problem, on_density: Callable[[Density], object] = lambda _: None) -> Exploration:
     """`on_density` is called as soon as the density's structure is settled, which is when compiling can start."""
-    effects = hierarchical_variables(problem) if switches.enabled("reparameterise") else []
+    effects = [*filter(is_hierarchical, problem.program.variables), *score_units(problem.program)]
+    effects = effects if switches.enabled("reparameterise") else []
     evidence = {v.key: Evidence(np.zeros(v.node.shape), np.zeros(v.node.shape)) for v in effects}
     lowered, density = lowered_density(problem, Options(evidence=evidence))
     on_density(density)

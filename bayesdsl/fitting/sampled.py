@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -54,13 +55,21 @@ def ulam(
     constraints: Any = None,
     iter: int | None = None,
     log_lik: bool = True,
+    control: Mapping[str, Any] | None = None,
 ) -> Fit:
     """Samples the posterior with NUTS, making `draws` (by default 1,000) in each chain.
 
     Left alone, warm-up lasts until the metric settles, and `adapt_delta` rises from 0.85 if draws diverge.
     `iter` counts warm-up too, half of it unless `warmup` is given. `log_lik` changes nothing: the pointwise
-    likelihood is always available.
+    likelihood is always available. `control` is R's way to give `adapt_delta` and `max_treedepth`.
     """
+    if control is not None:
+        if not isinstance(control, Mapping) or set(control) - {"adapt_delta", "max_treedepth"}:
+            raise BayesError("control takes only adapt_delta and max_treedepth", hint="pass them as arguments of ulam")
+        adapt_delta, max_treedepth = (
+            control.get("adapt_delta", adapt_delta),
+            control.get("max_treedepth", max_treedepth),
+        )
     warmup = None if warmup is None else whole(warmup, "warmup", 0)
     if iter is not None:
         if draws is not None:

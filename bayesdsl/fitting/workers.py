@@ -6,6 +6,7 @@ Python 3.14. Such a worker therefore hands its jobs to a fresh interpreter, whic
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import multiprocessing
 import os
@@ -74,9 +75,9 @@ def _answer(message: bytes) -> tuple[Any, Exception | None]:
 
 def _serve() -> None:
     # Anything that a job prints must stay out of the answers.
-    with os.fdopen(os.dup(1), "wb") as answers:
+    with os.fdopen(os.dup(1), "wb") as answers, contextlib.suppress(EOFError):
         os.dup2(2, 1)
-        while sys.stdin.buffer.peek(1):  # type: ignore[attr-defined]
+        while True:
             pickle.dump(_answer(pickle.load(sys.stdin.buffer)), answers)
             answers.flush()
 

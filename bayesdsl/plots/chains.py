@@ -26,7 +26,7 @@ Painter = Callable[[Axes, Sample, np.ndarray], list[style.Entry]]
 def traceplot(fit: Fit, pars: Names = None) -> Figure:
     """Each chain's draws in order, after warm-up, with divergent transitions marked along the foot.
 
-    Of more than twelve elements it shows the scalars, and then those with the highest R-hat.
+    Of more than twelve elements it shows the parameters with up to three, and then those with the highest R-hat.
     """
 
     def paint(ax: Axes, sample: Sample, chains: np.ndarray) -> list[style.Entry]:
@@ -70,10 +70,11 @@ def _by_element(fit: Fit, function: str, pars: Names, paint: Painter, across: st
         raise BayesError(problem, hint="fit with ulam( ) to get chains, or look at this fit with pairs( )")
     groups = {name: element_names(name, value.axes) for name, value in fit.program.outputs.items()}
     places = {element: place for place, element in enumerate(e for own in groups.values() for e in own)}
-    elements = choose({name: informative(own, sample.draws[name]) for name, own in groups.items()}, pars, places)
+    varying = {name: informative(own, sample.draws[name]) for name, own in groups.items()}
+    elements, small = choose(varying, pars, places), {e for own in varying.values() if len(own) <= 3 for e in own}
     chains = sample.by_chain(groups)[..., [places[element] for element in elements]]
     rhat, most = statistic(chains, "rhat"), style.MOST_PANELS * (1 if pars is None else 2)
-    worst_first = np.lexsort([-np.nan_to_num(rhat), [element not in groups for element in elements]])
+    worst_first = np.lexsort([-np.nan_to_num(rhat), [element not in small for element in elements]])
     shown = np.sort(worst_first[:most])
     ess = statistic(chains[..., shown], "bulk")
     figure, axes = style.panels(len(shown), (3.6, 1.9))
@@ -88,6 +89,6 @@ def _by_element(fit: Fit, function: str, pars: Names, paint: Painter, across: st
     keys = [(Line2D([], [], color=style.colour(k)), f"chain {k + 1}") for k in range(sample.chains)]
     style.legend(figure, [*keys[: len(style.COLOURS)], *extra], loc="outside lower center", ncols=5)
     if len(shown) < len(elements):
-        chosen = "scalars first, then those with the highest R-hat"
+        chosen = "small parameters first, then those with the highest R-hat"
         style.note(figure, [f"{len(shown)} of {len(elements):,} elements: {chosen}. Choose others with pars=."])
     return figure

@@ -64,7 +64,7 @@ def _draw_panel(ax: Axes, outcome: Outcome, simulated: Array, kind: str, prob: f
     # An imputed cell was never observed, and a row that no line covers is never simulated.
     rows = np.flatnonzero(np.isfinite(observed) & np.isfinite(simulated).any(0))
     if kind == "rows" or (kind == "auto" and 1 < len(rows) <= _FEW_ROWS):
-        style.legend_above(ax, _draw_rows(ax, outcome, rows, simulated, prob), 2)
+        style.legend_above(ax, _draw_rows(ax, outcome, rows, simulated, prob), 2 if len(ax.figure.axes) == 1 else 1)
         return
     if len(rows) == 1:
         entries = _draw_single(ax, outcome.name, observed[rows[0]], simulated[:, rows[0]], prob)

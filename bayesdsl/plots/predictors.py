@@ -72,7 +72,7 @@ class Predictors:
                 if other in choices
             ]
             have = f"use {listing(behind)}, from which the model computes it" if behind else have
-        problem = f"{argument} cannot be {name!r}, which is not a column that predicts '{self.outcome.name}'"
+        problem = f"{argument} cannot be {name!r}, which is not a column that predicts '{self.outcome.name}' row by row"
         raise BayesError(problem, hint=suggest(str(name), choices, have))
 
     def is_label(self, name: str) -> bool:

@@ -116,7 +116,10 @@ def psis(fit: Fit, outcome: Outcome = None, n: int | None = None, *, pointwise: 
     table = _scores(fit, "psis", outcome, n, seed, lambda block: _psis_columns(block, pointwise))
     if found := influential_rows(table):
         warn(
-            BayesWarning(f"{found}, so the score is unreliable", hint="look at those rows, try dstudent, or use kfold")
+            BayesWarning(
+                f"{found}, so the score is unreliable",
+                hint="look at those rows, try a likelihood with heavier tails, or use kfold",
+            )
         )
     return table if pointwise else totals(table)
 

@@ -17,7 +17,7 @@ from bayesdsl.graph.node import constant, inputs_under, placeholder
 from bayesdsl.graph.plan import evaluate
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.parser import parse_expression
-from bayesdsl.syntax.tree import Expression, Name
+from bayesdsl.syntax.tree import Expression, Name, Text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -104,6 +104,8 @@ class Draws(Mapping[str, np.ndarray]):
 
     def __repr__(self) -> str:
         shapes = (name + (f"[{', '.join(map(str, x.shape[1:]))}]" if x.ndim > 1 else "") for name, x in self.items())
+        if not self:
+            return "<no draws: the model has no definitions>"
         return f"<{counted(self.size, 'draw')} of {', '.join(shapes)}>"
 
 
@@ -123,6 +125,11 @@ class _DrawsScope(Scope):
             axes = self.draws.axes[name.text]
             labelled = any(axis.column for axis in axes)
             return Value(placeholder(name.text, shape_of(axes)), axes, name.span, bare=name if labelled else None)
+        if name.text not in self._known and any(
+            name.text in (axis.labels or ()) for axes in self.draws.axes.values() for axis in axes
+        ):
+            # As elements are printed: a[male].
+            return self.evaluate(Text(name.text, name.span))
         if name.text == "pi" and "pi" not in self._known:
             return Value(constant(np.pi), (), name.span)
         if self.outer is None or name.text not in self._known or self.is_row_index(name):

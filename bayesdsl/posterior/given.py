@@ -22,7 +22,7 @@ def read_post(program: Program, post: Any, what: str = "post") -> tuple[dict[str
             given |= {f"{name}[{label}]": x for label, x in given.pop(name).items()}
         if name in given:
             _check_labels(post, name, value)
-            arrays[name] = _with_draws_first(name, given[name], value)
+            arrays[name] = _with_draws_first(name, _in_label_order(name, given[name], value), value)
         elif any(element in given for element in elements):
             if absent := [element for element in elements if element not in given]:
                 raise BayesError(f"{what} has no values for {listing(absent)}")
@@ -47,6 +47,17 @@ def _check_labels(post: Any, name: str, value: Value) -> None:
             raise BayesError(
                 f"the given '{name}' has the labels {listing(other.names())}, but here it has {listing(own.names())}"
             )
+
+
+def _in_label_order(name: str, values: Any, value: Value) -> Any:
+    """A Series, or a DataFrame's columns, may name the elements in any order."""
+    if not hasattr(values, "iloc") or len(value.axes) != 1:
+        return values
+    own = list(map(str, values.axes[-1]))
+    for labels in (list(map(str, value.axes[0].names())), element_names(name, value.axes)):
+        if sorted(own) == sorted(labels):
+            return values.to_numpy()[..., [own.index(label) for label in labels]]
+    return values
 
 
 def _numbers(name: str, values: Any) -> np.ndarray:

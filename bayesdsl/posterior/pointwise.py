@@ -115,7 +115,8 @@ def observations(program: Program) -> dict[str, Observations]:
                 (observed.reshape(length, -1) if observed.size >= length else np.full((length, 1), observed))[own]
             )
         order = np.argsort(every := np.concatenate(rows))
-        found[name] = Observations(name, terms, every[order], np.vstack(values)[order])
+        if len(every):
+            found[name] = Observations(name, terms, every[order], np.vstack(values)[order])
     return found
 
 

@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, check_answer_size, generator, name_list, one_of, whole
+from bayesdsl.compiler.new_data import new_data_warnings
 from bayesdsl.compiler.prediction import AbsentColumn, Prediction, Request
 from bayesdsl.compiler.program import Program
 from bayesdsl.compiler.simulate import Simulation
 from bayesdsl.compiler.values import Value
 from bayesdsl.data.columns import Table
-from bayesdsl.errors import BayesError, ModelError, listing
+from bayesdsl.errors import BayesError, ModelError, listing, warn
 from bayesdsl.fitting.prepare import read_problem
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws
@@ -111,6 +112,8 @@ class Job:
         self.count = default if n is None else whole(n, "n")
         given = self.program.parameters if self.post is None else self.post
         self.scope = Prediction.settled(self.program, Request(list(given), table, sample_new_groups=sample))
+        for warning in new_data_warnings(self.scope):
+            warn(warning)
 
     def collect(self, names: Iterable[str], find: Any, insist: bool) -> dict[str, Value]:
         """The values, leaving out those of a table of the model for which no new rows were given."""

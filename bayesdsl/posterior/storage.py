@@ -82,6 +82,7 @@ def _write(fit: Fit, file: IO[bytes]) -> None:
                     "text": column.text,
                     "order": column.order,
                     "boolean": column.boolean,
+                    "names": column.names,
                 }
                 for name, column in scope.table.items()
             },
@@ -165,8 +166,8 @@ def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Fit:
         return {name: get(member) for name, member in names.items()}
 
     def column(saved: dict[str, Any]) -> Column:
-        text, order = (None if saved[key] is None else tuple(saved[key]) for key in ("text", "order"))
-        return Column(get(saved["values"]), text, order, saved["boolean"])
+        text, order, names = (None if saved[key] is None else tuple(saved[key]) for key in ("text", "order", "names"))
+        return Column(get(saved["values"]), text, order, saved["boolean"], names)
 
     columns = {name: column(saved) for name, saved in manifest["data"].items()}
     model, held = Model(manifest["model"]), manifest["posterior"]

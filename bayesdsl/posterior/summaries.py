@@ -100,7 +100,9 @@ def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str]
     for name, chosen in _selected(axes, depth, pars):
         index += np.array(element_names(name, axes[name]), dtype=object)[chosen].tolist()
         rows += list(summarise(name, chosen))
-    return pd.DataFrame(rows, index, columns)
+    table = pd.DataFrame(rows, index, columns)
+    # The diagonal of a correlation matrix varies only by rounding.
+    return table.assign(sd=table["sd"].mask(table["sd"] < 1e-15 * table["mean"].abs(), 0.0))
 
 
 def _moments(values: np.ndarray, tail: float) -> list[Any]:
