@@ -9,8 +9,8 @@ import numpy as np
 
 from bayesdsl.engines.density import Array, Density
 
-# The longest step on a log or logit scale: a longer one can land where the transform is flat.
-LONGEST_BOUNDED_STEP = 3.0
+# The longest step on a log or logit scale: a longer one overshoots, or lands where the transform is flat.
+LONGEST_BOUNDED_STEP = 1.5
 _SMALLEST_CURVATURE = 1e-15
 # From this size a Cholesky factor, where there is one, is much quicker than eigenvectors.
 _FACTORISED_FROM = 60
@@ -53,7 +53,7 @@ def _directions(slopes: Array, curvatures: Array, uncoupled: Array | float) -> A
                 return np.asarray(linalg.cho_solve(linalg.cho_factor(matrix), slopes[0]))[None]
     scales, values, vectors = equilibrated(curvatures)
     # Far from the mode it is mostly the coupling of scales to locations that bends the surface the wrong way.
-    if (bent := values[:, 0] < 0.0).any():
+    if np.ndim(uncoupled) and (bent := values[:, 0] < 0.0).any():
         scales, values, vectors = equilibrated(np.where(bent[:, None, None], curvatures * uncoupled, curvatures))
     along = ((scales * slopes)[:, None] @ vectors)[:, 0] / np.maximum(np.abs(values), _SMALLEST_CURVATURE)
     return np.asarray(scales * (vectors @ along[..., None])[..., 0])
@@ -91,15 +91,11 @@ def newton(
             length = np.minimum(lengths[live], LONGEST_BOUNDED_STEP / np.abs(steps * bounded).max(1))
             done |= ~(length * gains > 1e-3 * min(tolerance, 1e-10))
             if held is None and converged.any():
-                # A search whose next step lands on a mode that is already known has nothing more to tell.
                 best = np.where(converged, values, -np.inf).argmax()
+                repeats = ~done & (gains < 4) & (values[live] <= values[best])
+                # A search whose next step lands on a mode that is already known has nothing more to tell.
                 gaps = points[live] + steps - points[best]
-                repeats = (
-                    ~done
-                    & (gains < 4)
-                    & (np.abs((gaps @ hessians[best] * gaps).sum(1)) < 0.25)
-                    & (values[live] <= values[best])
-                )
+                repeats &= np.abs((gaps @ hessians[best] * gaps).sum(1)) < 0.25
                 usable[live[repeats]] = False
                 done |= repeats
             if iteration > 30 and converged.any():
