@@ -18,11 +18,11 @@ def short_ulam(model, data, seed):
 @pytest.mark.parametrize("fitter", [bd.fit, short_ulam])
 @pytest.mark.parametrize("name", MODELS)
 def test_ranks_are_uniform(name, fitter):
-    result = bd.calibrate(*MODELS[name], fitter, n=400, seed=1)
+    result = bd.calibrate(*MODELS[name], fitter, n=1000, seed=1)
     table = result.coverage
-    assert result.ranks.shape[0] == 400 and "y" not in "".join(result.ranks)
+    assert result.ranks.shape[0] == 1000 and "y" not in "".join(result.ranks)
     assert table["p_uniform"].min() > 0.001 and "look uniform" in repr(result)
-    np.testing.assert_allclose(table["90%"], 0.9, atol=0.06)
+    np.testing.assert_allclose(table["90%"], 0.9, atol=0.04)
 
 
 def test_quap_is_visibly_off_on_a_skewed_posterior():

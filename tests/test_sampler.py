@@ -168,8 +168,8 @@ def test_rhat_and_ess_are_arvizs():
 
     fit = bd.ulam(KNOWN_NOISE, line_data(), seed=1)
     b, row = draws_of(fit)["b"].reshape(4, -1), bd.precis(fit).loc["b"]
-    assert (row["rhat"], row["ess_bulk"]) == pytest.approx((arviz.rhat(b), arviz.ess(b)), rel=0.01)
-    tail = arviz.ess(b, method="tail", prob=(0.05, 0.95))
+    assert (row["rhat"], row["ess_bulk"]) == pytest.approx((float(arviz.rhat(b)), float(arviz.ess(b))), rel=0.01)
+    tail = float(arviz.ess(b, method="tail", prob=(0.05, 0.95)))
     assert fit.convergence.loc["b"].tolist() == pytest.approx([row["rhat"], row["ess_bulk"], tail], rel=0.01)
 
 

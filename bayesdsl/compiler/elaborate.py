@@ -22,7 +22,7 @@ from bayesdsl.compiler.terms import build_term
 from bayesdsl.compiler.values import Axes, Axis, Value, shape_of
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError, ModelError, suggest
-from bayesdsl.graph.node import Node, inputs_under, placeholder
+from bayesdsl.graph.node import Node, inputs_under, ordered, placeholder
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.tree import Call, Expression, Index, Name, Statement
 
@@ -209,6 +209,10 @@ class Elaboration(PriorScope):
 
     def is_countable(self, node: Node) -> bool:
         return countable(node, self.variables)
+
+    def varies_smoothly(self, node: Node) -> bool:
+        reached = ordered([node], lambda x: () if x.op in ("lt", "le", "eq") else x.inputs)
+        return any(x.op == "input" and not self.is_countable(x) for x in reached)
 
     def tie(self, first: Axis, second: Axis) -> None:
         if first.source and second.source:

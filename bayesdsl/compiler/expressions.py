@@ -60,7 +60,9 @@ def evaluate(scope: Scope, expression: Expression) -> Value:
         case Text():
             return Value(constant(0), (), span, column=Column(np.array(0.0), (expression.value,)))
         case Unary():
-            return elementwise(scope, _UNARY[expression.operator], [scope.number(expression.operand)], span)
+            operands = [scope.number(expression.operand)]
+            _check_truth_values(scope, expression.operator, operands)
+            return elementwise(scope, _UNARY[expression.operator], operands, span)
         case Call():
             return functions.call(scope, expression)
         case Index():
@@ -86,6 +88,7 @@ def _operation(scope: Scope, node: Operation) -> Value:
             sides = _as_shared_codes(sides[0], sides[1], node.span)
         return elementwise(scope, _OPERATORS[sign], sides, node.span)
     result, *rest = values = [scope.number(operand) for operand in node.operands]
+    _check_truth_values(scope, sign, values)
     if sign in "+-" and len(values) >= _PRODUCT_TERMS and not any(value.looped for value in values):
         return _long_sum(scope, node, values)
     for place, (sign, value) in enumerate(zip(node.operators, rest, strict=True), 1):
@@ -95,6 +98,14 @@ def _operation(scope: Scope, node: Operation) -> Value:
         else:
             result = elementwise(scope, _OPERATORS[sign], [result, value], span)
     return result
+
+
+def _check_truth_values(scope: Scope, sign: str, operands: list[Value]) -> None:
+    """A continuous value is true everywhere but at exactly 0, where the density would have a false spike."""
+    for value in operands if sign in ("&", "|", "!") else ():
+        if scope.varies_smoothly(value.node):
+            problem = f"'{value.span.text}' depends on a continuous parameter, so it is not true or false"
+            raise ModelError(problem, value.span, f"compare it with something, as in ({value.span.text} > 0)")
 
 
 def _long_sum(scope: Scope, node: Operation, values: list[Value]) -> Value:

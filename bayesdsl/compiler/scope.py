@@ -78,6 +78,10 @@ class Scope(ABC):
         """Whether an unknown value is made only of discrete draws, and so may serve as an index."""
         return self.outer is not None and self.outer.is_countable(node)
 
+    def varies_smoothly(self, node: Node) -> bool:
+        """Whether a value moves with a continuous parameter that is being fitted."""
+        return self.outer is not None and self.outer.varies_smoothly(node)
+
     def element(self, node: Index) -> Value | None:
         """An element with a prior of its own, which the priors of later elements may use."""
         return self.outer.element(node) if self.outer else None

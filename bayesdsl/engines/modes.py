@@ -30,6 +30,8 @@ class Starts:
     floored: Array
     # Coordinates that share a colour are elements of one long vector.
     colours: Array
+    # Each coordinate's place in an order that does not depend on how the model was written.
+    ranks: Array
 
 
 def is_peak(run: Run) -> bool:
@@ -99,8 +101,8 @@ class Search:
         rng = np.random.default_rng(0)
         for _ in range(4 if runs and (hop or len(runs) > 1) else 0):
             best, scattered = runs[0], self.starts.scattered
-            redrawn = rng.integers(self.density.size, size=(len(scattered), 1)) == np.arange(self.density.size)
-            redrawn |= rng.random(scattered.shape) < 0.5 / self.density.size
+            redrawn = rng.integers(self.density.size, size=(len(scattered), 1)) == self.starts.ranks
+            redrawn |= rng.random(scattered.shape)[:, self.starts.ranks] < 0.5 / self.density.size
             mirrored = np.where(self.starts.bounded, scattered, 2 * self.starts.centre - best.point)
             candidates = np.where(
                 redrawn, np.where(rng.random((len(scattered), 1)) < 0.1, mirrored, scattered), best.point

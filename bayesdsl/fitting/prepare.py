@@ -85,7 +85,7 @@ def lowered_density(problem: Problem, options: Options, compile_hessian: bool = 
 def search_from_prior(lowered: Lowered, density: Density, tolerance: float, exact: bool) -> Search:
     """The search is seeded, so that it gives the same answer every time."""
     draws = 16 if is_linear(lowered.program) else int(np.clip(3e7 / (density.work + 20 * lowered.size), 32, 1024))
-    return Search(density, starting_points(lowered, np.random.default_rng(0), draws), tolerance, exact)
+    return Search(density, starting_points(lowered, draws), tolerance, exact)
 
 
 def find_modes(problem: Problem, lowered: Lowered, search: Search, count: int) -> list[Run]:

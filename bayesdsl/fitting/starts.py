@@ -1,5 +1,7 @@
 """Where a search for the mode begins, and how hard it must look."""
 
+import zlib
+
 import numpy as np
 
 from bayesdsl.compiler.lower import Lowered, variable_range
@@ -16,13 +18,16 @@ _LINEAR = {"add", "sub", "neg", "reshape", "broadcast", "slice", "concat", "take
 _LINKS = {"exp", "logistic", "ndtr"}
 
 
-def starting_points(lowered: Lowered, rng: np.random.Generator, count: int) -> Starts:
+def starting_points(lowered: Lowered, count: int) -> Starts:
+    """Each variable's name seeds its draws, so that the order of the statements changes nothing."""
     program = lowered.program
-    centre, scattered = np.zeros(lowered.size), rng.standard_normal((count, lowered.size))
+    centre, scattered = np.zeros(lowered.size), np.empty((count, lowered.size))
     bounded, floored = np.zeros(lowered.size, bool), np.zeros(lowered.size, bool)
     at_centre = Substitution()
     for variable in program.variables:
         place, shape = lowered.places[variable], variable.node.shape
+        rng = np.random.default_rng(zlib.crc32(variable.key.encode()))
+        scattered[:, place] = rng.standard_normal((count, place.stop - place.start))
         distribution = variable.distribution.rewritten(at_centre)
         bounds = variable_range(variable, distribution, at_centre)
         bounded[place] = variable.structure is not None or any(bound is not None for bound in bounds)
@@ -46,7 +51,8 @@ def starting_points(lowered: Lowered, rng: np.random.Generator, count: int) -> S
                 constant(np.broadcast_to(draws, (count, *shape))), None, *bounds
             ).value.reshape(count, -1)
             scattered[:, place] = np.where(np.isfinite(free), free, scattered[:, place])
-    return Starts(centre, scattered, bounded, floored, _colours(lowered))
+    by_name = np.r_[tuple(lowered.places[v] for v in sorted(program.variables, key=lambda v: v.key))]
+    return Starts(centre, scattered, bounded, floored, _colours(lowered), np.argsort(by_name))
 
 
 def _colours(lowered: Lowered) -> np.ndarray:
