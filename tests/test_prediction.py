@@ -85,6 +85,12 @@ def test_the_prior_needs_no_fit_and_draws_an_absent_outcome():
     assert_draws_match((prior["h"] - prior["mu"]) / prior["s"], stats.norm(), 20_000)
 
 
+def test_the_prior_of_a_fit_keeps_its_summaries_for_other_rows(line_fit, people):
+    prior = bd.extract_prior(line_fit, {"weight": [90], "sex": ["male"]}, n=2000, seed=1)
+    mu = prior["a[male]"] + prior["b"] * (90 - people["weight"].mean())
+    assert_draws_match((prior["height"][:, 0] - mu) / prior["sigma"], stats.norm(), 2000)
+
+
 def test_link_takes_the_priors_draws(line_fit, people):
     prior = bd.extract_prior(line_fit, n=300, seed=1)
     lines = bd.link(line_fit, {"weight": people["weight"].mean() + np.array([0, 1]), "sex": "male"}, post=prior)["mu"]

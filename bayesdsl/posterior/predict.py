@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, check_answer_size, generator, name_list, one_of, whole
+from bayesdsl.compiler.bounds import read_constraints
+from bayesdsl.compiler.elaborate import Settings, elaborate
 from bayesdsl.compiler.new_data import new_data_warnings
 from bayesdsl.compiler.prediction import AbsentColumn, Prediction, Request
 from bayesdsl.compiler.program import Program
@@ -50,8 +52,9 @@ def extract_prior(
     if isinstance(fit_or_model, Fit) and data is None:
         program = fit_or_model.program
     elif isinstance(fit_or_model, Fit):
-        bounds = constraints or fit_or_model.program.scope.settings.constraints
-        program = read_problem(fit_or_model.model, data, constraints=bounds, fitting=False).program
+        fitted = fit_or_model.program.scope
+        settings = Settings(constraints=read_constraints(constraints) or fitted.settings.constraints)
+        program = elaborate(fit_or_model.model.statements, Table(data), settings, False, fitted.summaries())
     else:
         program = read_problem(fit_or_model, data, constraints=constraints, fitting=False).program
     return as_draws(program, _whole_numbers(program.variables, prior_draws(program, count, rng)))
