@@ -5,6 +5,8 @@ import numpy as np
 from bayesdsl.engines.density import Array
 
 _BATCHES = 10
+# At an R-hat of 1.01, about 1.4% of the variance of "is it below the median?" lies between the half chains.
+_APART = 0.008
 
 
 def statistic(draws: Array, kind: str) -> Array:
@@ -33,7 +35,7 @@ def rough_efficiency(draws: Array) -> Array:
     """A quick estimate of each element's effective draws per draw, in its bulk, spread and tails, whichever is least.
 
     It picks out the elements that deserve the real statistics, which take longer than sampling a small model does.
-    Chains that disagree lower it, since their batches then differ.
+    It is also low for an element whose chains disagree enough to raise R-hat.
     """
     chains, iterations, size = draws.shape
     length = iterations // _BATCHES
@@ -52,6 +54,8 @@ def rough_efficiency(draws: Array) -> Array:
         overall = shares.mean(-1)
         with np.errstate(all="ignore"):
             ratio = np.nan_to_num(overall * (1 - overall) / (length * shares.var(-1, ddof=1)), nan=0).min(0)
+            halves = shares.reshape(*overall.shape, 2 * chains, -1).mean(-1).var(-1, ddof=1) / (overall * (1 - overall))
+        ratio = np.where((halves > _APART).any(0), np.minimum(ratio, 0.05), ratio)
         constant = ranked[:, -1] - ranked[:, 0] <= 1e-13 * np.abs(ranked[:, 0])
         efficiency[start : start + 256] = np.where(constant, np.inf, ratio)
     return efficiency
