@@ -38,7 +38,7 @@ class Uses:
 
 
 def _arguments_with_domains(outline: Outline) -> Iterator[tuple[Expression, Domain]]:
-    lines = [*outline.lines, *(line for lines in outline.parameters.values() for line in lines)]
+    lines = outline.every_line()
     for line in lines:
         if line.form:
             yield from ((line.arguments[name], domain) for name, domain in line.form.parameters.items())

@@ -32,7 +32,7 @@ def refuse_misspelt_outcome(outline: Outline) -> None:
 
 
 def check_terms(program: Program) -> None:
-    if (size := sum(variable.node.size for variable in program.variables)) > limits.PARAMETERS:
+    if (size := program.size) > limits.PARAMETERS:
         raise ModelError(f"the model has {size:,} parameters, and the limit is {limits.PARAMETERS:,}")
     covered: dict[str, list[Term]] = {}
     for term in program.terms:
@@ -61,13 +61,7 @@ def check_for_fitting(program: Program, prior_allowed: bool = False) -> None:
     """The checks that apply when the aim is a posterior. `prior_allowed` is for an engine that can sample a prior."""
     outline = program.scope.outline
     unused, columns = _unused_parameters(outline), _unused_columns(outline)
-    has_likelihood = any(
-        map(outline.is_column, outline.reach(*(t for term in program.terms for t in term.line.targets)))
-    )
-    has_likelihood |= any(
-        term.distribution is None and any(map(outline.is_column, outline.reach(term.line.call)))
-        for term in program.terms
-    )
+    has_likelihood = any(outline.involves_data(term.line) for term in program.terms)
     for name in unused:
         by_row = any(axis.rows for axis in program.parameters[name.text].axes)
         if by_row or not (has_likelihood or prior_allowed):

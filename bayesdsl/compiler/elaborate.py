@@ -139,9 +139,7 @@ class Elaboration(PriorScope):
             hint = f"keep either the line for '{name.text}' or your own '{key}'"
             raise ModelError(f"'{name.text}' is imputed as '{key}', but that name is taken", line.span, hint)
         node, axes = placeholder(key, (count,)), (Axis(count),)
-        self.variables.append(
-            Variable(node, axes, FLAT_PRIOR.cut(*self._imputed_range(line, value)), line.span, (key,))
-        )
+        self.variables.append(Variable(node, axes, FLAT_PRIOR.cut(*self._imputed_range(line)), line.span, (key,)))
         self.imputed[key] = Value(node, axes, line.span)
         return fill_missing(value, node)
 
@@ -152,7 +150,7 @@ class Elaboration(PriorScope):
                 return line
         return None
 
-    def _imputed_range(self, line: Line, value: Value) -> tuple[Any, Any]:
+    def _imputed_range(self, line: Line) -> tuple[Any, Any]:
         """The fixed part of the line's range. The density itself excludes the rest."""
         assert line.form
         family, cut = line.form.family, line.statement.truncation

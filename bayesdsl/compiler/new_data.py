@@ -26,7 +26,7 @@ def _new_levels_of_fixed_effects(scope: Prediction) -> Iterator[BayesWarning]:
     program = scope.program
     scores = standard_scores(program, fewest=1) if scope.request.new_labels else {}
     for variable in program.variables if scope.request.new_labels else ():
-        fixed = variable not in scores and all(node.known for node in variable.distribution.nodes())
+        fixed = variable not in scores and variable.distribution.is_fixed
         for axis in variable.axes if fixed else ():
             if (grown := scope.resize(axis)).labels and grown.size > axis.size:
                 label = str(grown.labels[axis.size])

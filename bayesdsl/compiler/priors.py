@@ -200,7 +200,7 @@ def _check_range(variable: Variable) -> None:
     if distribution.leaves_nothing().any():
         problem = f"no value of '{name}' is allowed by both its prior and its use or constraint"
         raise ModelError(problem, variable.span, "a scale must be positive, and a probability between 0 and 1")
-    fixed = all(node.known for node in distribution.nodes())
+    fixed = distribution.is_fixed
     unnormalised = distribution.family.log_tail is None and distribution.family is not FLAT
     if distribution.is_cut and (
         len(variable.names) > 1 or variable.structure not in (None, "ordered") or (unnormalised and not fixed)

@@ -115,6 +115,20 @@ class Program:
         return self.parameters | {name: self.definitions[name] for name in self.reported}
 
     @property
+    def size(self) -> int:
+        """The number of unknown elements."""
+        return sum(variable.node.size for variable in self.variables)
+
+    @property
+    def output_size(self) -> int:
+        """The number of elements in one draw of the outputs."""
+        return sum(value.node.size for value in self.outputs.values())
+
+    @property
+    def output_axes(self) -> dict[str, Axes]:
+        return {name: value.axes for name, value in self.outputs.items()}
+
+    @property
     def likelihood(self) -> list[Term]:
         return [term for term in self.terms if term.outcome]
 

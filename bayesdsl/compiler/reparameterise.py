@@ -57,7 +57,7 @@ def standard_scores(program: Program, fewest: int = 5) -> dict[Variable, set[Nod
         v: factors[v.node]
         for v in program.variables
         if v.node in factors and v.node.size >= fewest and v.distribution.family.location_scale
-        if all(x.known for x in v.distribution.nodes())
+        if v.distribution.is_fixed
     }
 
 

@@ -75,11 +75,19 @@ class Outline:
             for name in tree.names(*expressions)
         )
 
+    def every_line(self) -> list[Line]:
+        """The lines for data and for defined values, then the priors."""
+        return [*self.lines, *(line for lines in self.parameters.values() for line in lines)]
+
+    def involves_data(self, line: Line) -> bool:
+        """Whether data enters what the line describes, which makes it a likelihood and no part of the prior."""
+        described = line.targets if line.form else (*line.targets, line.call)
+        return any(map(self.is_column, self.reach(*described)))
+
     @functools.cached_property
     def nodes(self) -> list[Expression]:
         """Every node of every statement's right side."""
-        lines = [*self.lines, *(line for lines in self.parameters.values() for line in lines)]
-        roots = [part for line in lines for part in line.right_side()]
+        roots = [part for line in self.every_line() for part in line.right_side()]
         return list(tree.walk(*roots, *(definition.statement.right for definition in self.definitions.values())))
 
     @functools.cached_property

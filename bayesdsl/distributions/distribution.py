@@ -38,6 +38,11 @@ class Distribution:
     def is_cut(self) -> bool:
         return self.lower is not None or self.upper is not None
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether it depends on no parameter."""
+        return all(node.known for node in self.nodes())
+
     @functools.cached_property
     def arguments(self) -> tuple[Node, ...]:
         """The family's own arguments."""

@@ -60,7 +60,7 @@ def _hopeless(problem: Problem) -> str | None:
         return f"the model is multilevel: the prior of '{effects[0].key}' depends on other parameters"
     if scores := list(standard_scores(problem.program)):
         return f"the model is multilevel: '{scores[0].key}' is scaled by other parameters"
-    if (size := sum(variable.node.size for variable in problem.program.variables)) > _MOST_FOR_IMPORTANCE:
+    if (size := problem.program.size) > _MOST_FOR_IMPORTANCE:
         return f"{size:,} parameters are too many for importance sampling"
     return None
 

@@ -29,12 +29,15 @@ _WIDEST_BOUNDED = 5.0
 @dataclass(frozen=True)
 class Exploration:
     lowered: Lowered
-    density: Density
     search: Search
     # The modes that hold some of the mass, largest first; none if there is no usable mode.
     peaks: list[Run]
     # Where the best search ended, mode or not.
     best: Run
+
+    @property
+    def density(self) -> Density:
+        return self.search.density
 
 
 def explore(problem: Problem, on_density: Callable[[Density], object] = lambda _: None) -> Exploration:
@@ -57,7 +60,7 @@ def explore(problem: Problem, on_density: Callable[[Density], object] = lambda _
     higher = [run for run in runs if peaks and run.value > max(peak.value for peak in peaks) + 1]
     if any(run not in peaks for run in substantial([*peaks, *higher])):
         peaks = []
-    return Exploration(lowered, search.density, search, peaks, runs[0])
+    return Exploration(lowered, search, peaks, runs[0])
 
 
 def _is_usable(run: Run, search: Search) -> bool:

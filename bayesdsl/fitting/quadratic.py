@@ -32,7 +32,7 @@ def quap(model: ModelLike, data: Any = None, *, start: Any = None, constraints: 
 
 
 def quap_problem(problem: Problem) -> Fit:
-    size = sum(variable.node.size for variable in problem.program.variables)
+    size = problem.program.size
     if size > limits.QUAP_PARAMETERS:
         raise FitError(
             f"the model has {size:,} parameters, and quap's limit is {limits.QUAP_PARAMETERS:,}", hint=_SAMPLE_INSTEAD
@@ -47,11 +47,12 @@ def quap_problem(problem: Problem) -> Fit:
         best = _best_run(lowered, search, runs)
     if not _is_interior(best, search):
         raise _explain(lowered, search, best)
-    _refuse_plateau(lowered, search, best)
+    factor = covariance_factor(best.curvature)
+    _refuse_plateau(lowered, search, best, factor)
     others = [
         run for run in substantial([run for run in runs if run is best or _is_interior(run, search)]) if run is not best
     ]
-    fit = Fit(problem.model, problem.program, _gaussian(lowered, best), "quap")
+    fit = Fit(problem.model, problem.program, _gaussian(lowered, best.point, factor), "quap")
     if others:
         name, variable = lowered.owner(
             int(np.argmax(np.abs(others[0].point - best.point) * np.diag(best.curvature) ** 0.5))
@@ -66,9 +67,8 @@ def quap_problem(problem: Problem) -> Fit:
     return fit.announced()
 
 
-def _refuse_plateau(lowered: Lowered, search: Search, run: Run) -> None:
+def _refuse_plateau(lowered: Lowered, search: Search, run: Run, factor: np.ndarray) -> None:
     """A search also stops where the density only levels off. Half an sd further on, a true peak has fallen."""
-    factor = covariance_factor(run.curvature)
     scores = run.gradient @ factor
     if not (length := np.linalg.norm(scores)) > 0:
         return
@@ -144,10 +144,10 @@ def _corner_jumps(search: Search, run: Run, scales: np.ndarray) -> np.ndarray:
     return np.where(np.isfinite(above + below), np.nan_to_num(np.diag(ahead) - np.diag(behind)), 1 / scales)
 
 
-def _gaussian(lowered: Lowered, run: Run) -> Gaussian:
+def _gaussian(lowered: Lowered, point: np.ndarray, factor: np.ndarray) -> Gaussian:
     """The slope is 0 at the mode, so the Jacobian alone carries the curvature to the parameters' own scale."""
     values = arrays.concat([arrays.reshape(node, (node.size,)) for node in lowered.parameter_nodes()])
     weights = placeholder("w", values.shape)
     plan = Plan([values, gradient(arrays.sum_over(values * weights), [lowered.x])[0]])
-    mode, jacobian = plan.run({"x": run.point[:, None], "w": np.eye(values.size)})
-    return Gaussian(mode[:, 0], jacobian.T @ covariance_factor(run.curvature))
+    mode, jacobian = plan.run({"x": point[:, None], "w": np.eye(values.size)})
+    return Gaussian(mode[:, 0], jacobian.T @ factor)

@@ -96,7 +96,7 @@ def start_compiling(density: Density) -> None:
 
 
 def check_draws_fit_in_memory(problem: Problem, draws: int) -> None:
-    elements = sum(value.node.size for value in problem.program.outputs.values())
+    elements = problem.program.output_size
     check_answer_size(draws, elements, "or drop transpars> and gq> from large definitions; link( ) gives those later")
 
 

@@ -115,9 +115,7 @@ def _influence(fit: Fit, draws: Named) -> Iterator[Finding]:
 def _top_level(program: Program) -> list[Variable]:
     """The variables with fixed priors, but for the standard scores of a non-centred model, which should stay vague."""
     scores = standard_scores(program)
-    fixed = (
-        v for v in program.variables if v.distribution.family.draw and all(x.known for x in v.distribution.nodes())
-    )
+    fixed = (v for v in program.variables if v.distribution.family.draw and v.distribution.is_fixed)
     return [variable for variable in fixed if variable not in scores]
 
 

@@ -117,7 +117,7 @@ class Fit:
         return outputs[element if element in outputs else element.partition("[")[0]].span
 
     def draws(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        check_answer_size(count, sum(value.node.size for value in self.program.outputs.values()), "with n=")
+        check_answer_size(count, self.program.output_size, "with n=")
         return self.posterior.draw(self.program, count, rng)
 
     def default_draws(self, otherwise: int) -> int:

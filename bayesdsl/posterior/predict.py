@@ -23,14 +23,14 @@ from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fit import Fit, require_fit
 from bayesdsl.posterior.given import read_post
+from bayesdsl.posterior.representations import evenly_spaced
 
 DEFAULT_DRAWS = 1000
 _LESS = "with n=, or for fewer rows or names, with data= or vars="
 
 
 def as_draws(program: Program, arrays: Mapping[str, np.ndarray]) -> Draws:
-    axes = {name: value.axes for name, value in program.outputs.items()}
-    return Draws(arrays, axes, Prediction(program, Request(program.parameters)))
+    return Draws(arrays, program.output_axes, Prediction(program, Request(program.parameters)))
 
 
 def extract_samples(fit: Fit, n: int | None = None, *, seed: Seed = None) -> Draws:
@@ -61,16 +61,14 @@ def extract_prior(
 
 
 def prior_draws(program: Program, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-    outline = program.scope.outline
     for term in program.terms:
-        sides = (*term.line.targets, *([term.line.call] if term.distribution is None else []))
-        if not any(map(outline.is_column, outline.reach(*sides))):
+        if not program.scope.outline.involves_data(term.line):
             problem = (
                 f"the line for '{term.line.span.text}' adds a density to the prior, which then cannot be simulated"
             )
             raise ModelError(problem, term.line.span, "ulam can sample a model without its likelihood")
     nodes = [value.node for value in program.outputs.values()]
-    check_answer_size(count, sum(node.size for node in nodes), "with n=")
+    check_answer_size(count, program.output_size, "with n=")
     return dict(
         zip(program.outputs, Simulation(nodes, program.variables, program.terms).run({}, count, rng), strict=True)
     )
@@ -140,8 +138,7 @@ class Job:
             given = self.fit.draws(self.count, self.rng)
         else:
             self._refuse_forgotten(simulation)
-            size = max(map(len, self.post.values()), default=1)
-            chosen = np.arange(self.count) * size // self.count if self.count <= size else np.arange(self.count) % size
+            chosen = evenly_spaced(self.count, max(map(len, self.post.values()), default=1))
             given = {
                 name: x[chosen] if len(x) > 1 else np.broadcast_to(x, (self.count, *x.shape[1:]))
                 for name, x in self.post.items()
@@ -159,7 +156,7 @@ class Job:
         absent = [name for name in simulation.given if name not in self.post]
         for variable in simulation.order:
             own = variable.names[0] in self.program.parameters
-            fixed = all(node.known for node in variable.distribution.nodes())
+            fixed = variable.distribution.is_fixed
             if own and (
                 variable.distribution.family.draw is None
                 or (fixed and (not variable.axes or self.fit) and variable.names[0] not in self.post)
@@ -198,8 +195,7 @@ def link(
     if vars is not None:
         return job.run(job.collect(name_list(vars, "vars", list(program.definitions)), find, insist=True))
     names = [name for name, value in program.definitions.items() if _is_shown(value) and name not in job.scope.outcomes]
-    lines = [*outline.lines, *(line for lines in outline.parameters.values() for line in lines)]
-    needed = outline.reach(*(part for line in lines for part in line.right_side()))
+    needed = outline.reach(*(part for line in outline.every_line() for part in line.right_side()))
     values = job.collect([name for name in names if name in needed], find, insist=False)
     for name in names:
         # A definition that no line uses, such as a gq> of the outcome, is given only where the data allows.

@@ -21,6 +21,11 @@ def flatten(draws: Named, names: Any) -> Array:
     return np.hstack([draws[name].reshape(len(draws[name]), -1) for name in names])
 
 
+def evenly_spaced(count: int, size: int) -> Array:
+    """Positions among `size` draws, with repeats only if more are asked for than there are."""
+    return np.arange(count) * size // count if count <= size else np.arange(count) % size
+
+
 def unflatten(flat: Array, program: Program) -> Named:
     """The parameters, from their elements in columns."""
     ends = np.cumsum([value.node.size for value in program.parameters.values()])
@@ -88,11 +93,8 @@ class Sample:
         return np.atleast_2d(np.cov(flatten(self.draws, program.parameters), rowvar=False))
 
     def draw(self, program: Program, count: int, rng: np.random.Generator) -> Named:
-        """Evenly spaced, with repeats only if more are asked for than there are.
-
-        They do not depend on the seed, so that draw k means the same in `link`, `sim` and `extract_samples`.
-        """
-        chosen = np.arange(count) * self.size // count if count <= self.size else np.arange(count) % self.size
+        """They do not depend on the seed, so that draw k means the same in `link`, `sim` and `extract_samples`."""
+        chosen = evenly_spaced(count, self.size)
         return {name: values[chosen] for name, values in self.draws.items()}
 
 

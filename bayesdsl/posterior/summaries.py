@@ -31,7 +31,7 @@ def to_draws(x: Any, count: int = _SIMULATED, seed: Seed = 0) -> Draws:
     if isinstance(x, Draws):
         return x
     if isinstance(x, Fit):
-        elements = sum(value.node.size for value in x.program.outputs.values())
+        elements = x.program.output_size
         size = x.posterior.size if isinstance(x.posterior, Sample) else min(count, max(1000, 20_000_000 // elements))
         return as_draws(x.program, x.draws(size, generator(seed)))
     return Draws(_numeric_columns(x))
@@ -77,7 +77,7 @@ def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str]
     tail = (1 - probability(prob)) / 2
     columns = ["mean", "sd", *(f"{round(100 * share, 8):g}%" for share in (tail, 1 - tail))]
     if isinstance(x, Fit):
-        axes = {name: value.axes for name, value in x.program.outputs.items()}
+        axes = x.program.output_axes
         columns += {"nuts": ["rhat", "ess_bulk"], "importance": ["ess_bulk"]}.get(x.method, [])
         summarise = _FitRows(x, tail)
     else:
