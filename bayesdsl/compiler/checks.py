@@ -7,7 +7,7 @@ import re
 import numpy as np
 
 from bayesdsl import limits
-from bayesdsl.compiler.program import Program, Term
+from bayesdsl.compiler.lower.program import Program, Term
 from bayesdsl.compiler.resolve import Outline
 from bayesdsl.errors import BayesWarning, ModelError, listing, nearest, warn
 from bayesdsl.graph.node import inputs_under, ordered

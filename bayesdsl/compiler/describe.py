@@ -7,7 +7,7 @@ import numpy as np
 from bayesdsl.compiler.bounds import Uses, infer_uses
 from bayesdsl.compiler.calls import is_distribution
 from bayesdsl.compiler.functions import is_function, unknown_function
-from bayesdsl.compiler.program import Program, Variable
+from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.resolve import Line, filling, resolve
 from bayesdsl.compiler.values import Axes
 from bayesdsl.distributions.continuous import UNIFORM

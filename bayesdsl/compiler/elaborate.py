@@ -13,8 +13,8 @@ from bayesdsl.compiler import checks
 from bayesdsl.compiler.bounds import Limits, Uses, infer_uses
 from bayesdsl.compiler.definitions import DataScope
 from bayesdsl.compiler.functions import fill_missing
+from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.priors import FLAT_PRIOR, PriorScope
-from bayesdsl.compiler.program import Program, Variable
 from bayesdsl.compiler.resolve import Line, Outline, resolve
 from bayesdsl.compiler.scope import Scope
 from bayesdsl.compiler.shapes import parameter_axes

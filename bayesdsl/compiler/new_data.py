@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from bayesdsl.compiler.lower.reparameterise import standard_scores
 from bayesdsl.compiler.prediction import Prediction
-from bayesdsl.compiler.reparameterise import standard_scores
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesWarning, suggest
 from bayesdsl.syntax.tree import Name

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesdsl.compiler.alignment import elementwise
 from bayesdsl.compiler.functions import INVERSE_LINKS
-from bayesdsl.compiler.program import Variable
+from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.resolve import Line, Outline
 from bayesdsl.compiler.summaries import REDUCTIONS
 from bayesdsl.compiler.terms import apply_line, on_rows, rows_where, target_value

@@ -11,9 +11,9 @@ import numpy as np
 
 from bayesdsl.compiler.elaborate import countable
 from bayesdsl.compiler.functions import fill_missing
+from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.outcomes import Simulated, invert, simulate_outcome
 from bayesdsl.compiler.priors import PriorScope
-from bayesdsl.compiler.program import Program
 from bayesdsl.compiler.resolve import Definition, Line
 from bayesdsl.compiler.scope import Scope, column_value
 from bayesdsl.compiler.values import Axes, Axis, Value, shape_of

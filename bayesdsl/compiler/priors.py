@@ -12,7 +12,7 @@ from bayesdsl.compiler.bounds import Limits, Uses
 from bayesdsl.compiler.definitions import ModelScope
 from bayesdsl.compiler.densities import apply_distribution
 from bayesdsl.compiler.indexing import positions
-from bayesdsl.compiler.program import Variable
+from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.resolve import Line, Outline
 from bayesdsl.compiler.values import Axes, Axis, Value, element_names, shape_of
 from bayesdsl.distributions.continuous import FLAT

@@ -9,8 +9,8 @@ import numpy as np
 from bayesdsl.compiler.alignment import align, join_axes, mismatch
 from bayesdsl.compiler.definitions import ModelScope
 from bayesdsl.compiler.densities import Applied, apply_distribution, support_faults
+from bayesdsl.compiler.lower.program import Term
 from bayesdsl.compiler.matrices import combine
-from bayesdsl.compiler.program import Term
 from bayesdsl.compiler.resolve import Line
 from bayesdsl.compiler.scope import Scope
 from bayesdsl.compiler.values import Axes, Value, by_row, shape_of

@@ -20,7 +20,7 @@ _LEAST_PROPOSALS = 5000
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Attempt:
     # None if the checks failed.
     points: Array | None
     # What the checks found, in words.
@@ -100,11 +100,11 @@ def _improved(proposal: _Proposal, points: Array, weights: Array) -> _Proposal:
     return _Proposal(proposal.centre + proposal.factor @ mean, proposal.factor @ np.linalg.cholesky(covariance))
 
 
-def importance_sample(density: Density, mode: Array, factor: Array, count: int, rng: np.random.Generator) -> Outcome:
+def importance_sample(density: Density, mode: Array, factor: Array, count: int, rng: np.random.Generator) -> Attempt:
     proposal = _Proposal(mode, factor)
     pilot = points, log_ratios = proposal.weigh(density, proposal.scores(rng, _PILOT))
     if not np.isfinite(log_ratios.max()) or (share := _share(_normalised(log_ratios))) < LEAST_SHARE / 2:
-        return Outcome(None, "a pilot run showed that the posterior is far from Gaussian")
+        return Attempt(None, "a pilot run showed that the posterior is far from Gaussian")
     nothing = points[:0], log_ratios[:0]
     if share < 0.8 or density.work < _CHEAP:
         proposal, pilot = _improved(proposal, points, _normalised(log_ratios)), nothing
@@ -117,7 +117,7 @@ def importance_sample(density: Density, mode: Array, factor: Array, count: int, 
 
 def _attempt(
     density: Density, proposal: _Proposal, points: Array, log_ratios: Array, count: int, rng: np.random.Generator
-) -> Outcome:
+) -> Attempt:
     """Adds proposals to those given until few of `count` draws would repeat, or a check fails."""
     # Small models can afford enough proposals for the checks to see further into the tails.
     wanted = max(int(np.clip(6e7 / density.work, _LEAST_PROPOSALS, 4 * _LEAST_PROPOSALS)), int(1.3 * count))
@@ -125,21 +125,21 @@ def _attempt(
         more = proposal.weigh(density, proposal.scores(rng, wanted - len(points)))
         points, log_ratios = np.vstack([points, more[0]]), np.concatenate([log_ratios, more[1]])
         if not np.isfinite(log_ratios.max()):
-            return Outcome(None, "the posterior density is unbounded")
+            return Attempt(None, "the posterior density is unbounded")
         weights, k = smoothed(log_ratios)
         share = min(_share(weights), _share(_normalised(log_ratios)))
         if not k < LARGEST_K:
-            return Outcome(None, f"importance sampling gave a Pareto k of {k:.2f}, above {LARGEST_K}", pareto_k=k)
+            return Attempt(None, f"importance sampling gave a Pareto k of {k:.2f}, above {LARGEST_K}", pareto_k=k)
         if share < LEAST_SHARE:
-            return Outcome(None, f"only {share:.0%} of the importance proposals were effective")
+            return Attempt(None, f"only {share:.0%} of the importance proposals were effective")
         if np.minimum(count * weights, 1).sum() >= _LEAST_DISTINCT * count and share * len(points) >= LEAST_ESS:
             break
         wanted = int(1.3 * wanted)
     if _has_heavier_tails(density, proposal, log_ratios):
-        return Outcome(None, "the posterior's tails are too heavy for importance sampling")
+        return Attempt(None, "the posterior's tails are too heavy for importance sampling")
     chosen = np.minimum(np.searchsorted(weights.cumsum(), (rng.random() + np.arange(count)) / count), len(points) - 1)
     reason = f"close to Gaussian: Pareto k is {k:.2f}, and {share:.0%} of {len(points):,} proposals were effective"
-    return Outcome(points[rng.permutation(chosen)], reason, _effective_draws(points, chosen), k)
+    return Attempt(points[rng.permutation(chosen)], reason, _effective_draws(points, chosen), k)
 
 
 def _effective_draws(points: Array, chosen: Array) -> float:

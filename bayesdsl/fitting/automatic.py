@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, generator, whole
-from bayesdsl.compiler.reparameterise import is_hierarchical, standard_scores
-from bayesdsl.engines.importance import Outcome, importance_sample
+from bayesdsl.compiler.lower.reparameterise import is_hierarchical, standard_scores
+from bayesdsl.engines.importance import Attempt, importance_sample
 from bayesdsl.engines.modes import covariance_factor
 from bayesdsl.fitting.exploration import Exploration, explore
 from bayesdsl.fitting.prepare import Problem, fitting_problem
@@ -38,12 +38,12 @@ def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000) -
     reason = _hopeless(problem)
     found = explore(problem, start_compiling) if reason else explore(problem)
     if reason is None:
-        outcome = _try_importance(found, count, rng)
-        if outcome.points is not None:
-            settings = {"ess": outcome.ess, "pareto_k": outcome.pareto_k}
-            draws = Sample(found.lowered.constrain(outcome.points), 1, {}, settings)
-            return Fit(problem.model, problem.program, draws, "importance", outcome.reason)
-        reason = outcome.reason
+        attempt = _try_importance(found, count, rng)
+        if attempt.points is not None:
+            settings = {"ess": attempt.ess, "pareto_k": attempt.pareto_k}
+            draws = Sample(found.lowered.constrain(attempt.points), 1, {}, settings)
+            return Fit(problem.model, problem.program, draws, "importance", attempt.reason)
+        reason = attempt.reason
     # The checks need chains of some length, however few draws were asked for.
     result = sample(
         problem, found, rng, Schedule(_CHAINS, max(-(-count // _CHAINS), 250), most_thinning=_MOST_THINNING)
@@ -65,10 +65,10 @@ def _hopeless(problem: Problem) -> str | None:
     return None
 
 
-def _try_importance(found: Exploration, count: int, rng: np.random.Generator) -> Outcome:
+def _try_importance(found: Exploration, count: int, rng: np.random.Generator) -> Attempt:
     if len(found.peaks) != 1:
-        return Outcome(None, "the posterior has several modes" if found.peaks else "the posterior has no clear mode")
+        return Attempt(None, "the posterior has several modes" if found.peaks else "the posterior has no clear mode")
     peak = found.peaks[0]
     if found.best.value > peak.value + 1:
-        return Outcome(None, "the posterior has a spike besides its mode")
+        return Attempt(None, "the posterior has a spike besides its mode")
     return importance_sample(found.density, peak.point, covariance_factor(peak.curvature), count, rng)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.lower import Lowered, Options, natural_log_density, unconstrain
+from bayesdsl.compiler.lower.unconstrained import Lowered, Options, natural_log_density, unconstrain
 from bayesdsl.engines.density import Density
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.fitting.prepare import Problem, fitting_problem, lowered_density

@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.compiler.lower import Lowered, Options, lower
-from bayesdsl.compiler.reparameterise import Evidence, is_hierarchical, score_units
+from bayesdsl.compiler.lower.reparameterise import Evidence, is_hierarchical, score_units
+from bayesdsl.compiler.lower.unconstrained import Lowered, Options, lower
 from bayesdsl.engines.density import Density
 from bayesdsl.engines.modes import Search, distinct, is_peak, substantial
 from bayesdsl.engines.newton import Run, newton

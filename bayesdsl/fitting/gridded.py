@@ -12,9 +12,9 @@ import numpy as np
 
 from bayesdsl import limits, switches
 from bayesdsl.arguments import one_of, whole
-from bayesdsl.compiler.lower import natural_log_density
-from bayesdsl.compiler.program import Program
-from bayesdsl.compiler.simulate import Simulation
+from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.lower.unconstrained import natural_log_density
 from bayesdsl.engines.lattice import LogDensity, Side, fit_box, marginal, weigh
 from bayesdsl.engines.modes import covariance_factor
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings

@@ -11,8 +11,8 @@ import numpy as np
 from bayesdsl.compiler.bounds import read_constraints
 from bayesdsl.compiler.checks import check_for_fitting
 from bayesdsl.compiler.elaborate import Settings, elaborate
-from bayesdsl.compiler.lower import Lowered, Options, lower
-from bayesdsl.compiler.program import Program
+from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.lower.unconstrained import Lowered, Options, lower
 from bayesdsl.data.columns import Column, Table
 from bayesdsl.engines.density import Density
 from bayesdsl.engines.modes import Search, Starts, distinct

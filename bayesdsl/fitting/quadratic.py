@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from bayesdsl import limits
-from bayesdsl.compiler.lower import Lowered, Options
-from bayesdsl.compiler.reparameterise import is_hierarchical
+from bayesdsl.compiler.lower.reparameterise import is_hierarchical
+from bayesdsl.compiler.lower.unconstrained import Lowered, Options
 from bayesdsl.engines.modes import Search, covariance_factor, distinct, is_peak, substantial
 from bayesdsl.engines.newton import Run, equilibrated
 from bayesdsl.errors import BayesWarning, FitError, listing

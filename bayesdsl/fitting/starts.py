@@ -4,8 +4,8 @@ import zlib
 
 import numpy as np
 
-from bayesdsl.compiler.lower import Lowered, variable_range
-from bayesdsl.compiler.program import Program, Variable
+from bayesdsl.compiler.lower.program import Program, Variable
+from bayesdsl.compiler.lower.unconstrained import Lowered, variable_range
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range
 from bayesdsl.engines.modes import Starts

@@ -15,7 +15,7 @@ from scipy import ndimage
 from bayesdsl.arguments import Seed, generator, probability
 from bayesdsl.errors import BayesError
 from bayesdsl.plots import style
-from bayesdsl.plots.densities import draw_marginal
+from bayesdsl.plots.dens import draw_marginal
 from bayesdsl.plots.marginals import Marginal, Names, marginals
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Lattice

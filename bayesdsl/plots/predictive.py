@@ -12,9 +12,9 @@ from matplotlib.ticker import MaxNLocator
 from bayesdsl.arguments import Seed, generator, name_list, one_of, probability, whole
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.plots import style
-from bayesdsl.plots.densities import draw_marginal, leave_headroom
+from bayesdsl.plots.dens import draw_marginal, leave_headroom
 from bayesdsl.plots.marginals import Marginal, Names
-from bayesdsl.plots.outcomes import Outcome, outcomes_of
+from bayesdsl.plots.plotted import PlottedOutcome, outcomes_of
 from bayesdsl.posterior.contrasts import expected
 from bayesdsl.posterior.fit import Fit, require_fit
 from bayesdsl.posterior.predict import sim
@@ -59,7 +59,9 @@ def postcheck(
     return figure or axes[0]
 
 
-def _draw_panel(ax: Axes, outcome: Outcome, simulated: Array, kind: str, prob: float, rng: np.random.Generator) -> None:
+def _draw_panel(
+    ax: Axes, outcome: PlottedOutcome, simulated: Array, kind: str, prob: float, rng: np.random.Generator
+) -> None:
     observed = outcome.observed.ravel()
     # An imputed cell was never observed, and a row that no line covers is never simulated.
     rows = np.flatnonzero(np.isfinite(observed) & np.isfinite(simulated).any(0))
@@ -89,7 +91,7 @@ def _draw_single(ax: Axes, name: str, observed: float, simulated: Array, prob: f
     return [(mark, "observed"), (key, f"{style.percent(prob)} of simulations")]
 
 
-def _draw_rows(ax: Axes, outcome: Outcome, rows: Array, simulated: Array, prob: float) -> list[style.Entry]:
+def _draw_rows(ax: Axes, outcome: PlottedOutcome, rows: Array, simulated: Array, prob: float) -> list[style.Entry]:
     trials = np.broadcast_to(outcome.trials(), outcome.observed.shape).ravel()
     rows = rows[np.isfinite(trials[rows])]
     if len(rows) > _MOST_ROWS:
@@ -121,7 +123,7 @@ def _draw_rows(ax: Axes, outcome: Outcome, rows: Array, simulated: Array, prob: 
     ]
 
 
-def _chances(outcome: Outcome, count: int, rng: np.random.Generator) -> Array:
+def _chances(outcome: PlottedOutcome, count: int, rng: np.random.Generator) -> Array:
     return np.asarray(expected(outcome.fit, n=count, vars=outcome.name, seed=rng)[outcome.name].mean(0).ravel())
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from bayesdsl.data.columns import Column, as_column
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.plots import style
-from bayesdsl.plots.outcomes import Outcome
+from bayesdsl.plots.plotted import PlottedOutcome
 from bayesdsl.syntax.tree import Expression, Index, Name, Operation, children
 
 Array = np.ndarray
@@ -26,7 +26,7 @@ class Levels:
     of_rows: Array
 
 
-def _row_by_row(outcome: Outcome) -> list[Expression]:
+def _row_by_row(outcome: PlottedOutcome) -> list[Expression]:
     """The parts of the outcome's distribution, but not what lies behind u in u[g], whose rows are the groups."""
     definitions = dict(outcome.scope.outline.definitions)
     nodes = [part for line in outcome.lines for part in line.right_side()]
@@ -39,7 +39,7 @@ def _row_by_row(outcome: Outcome) -> list[Expression]:
 
 
 class Predictors:
-    def __init__(self, outcome: Outcome) -> None:
+    def __init__(self, outcome: PlottedOutcome) -> None:
         self.outcome, self.outline, self.table = outcome, outcome.scope.outline, outcome.fit.program.scope.table
         rows = outcome.observed.shape[:1]
         nodes = _row_by_row(outcome)

@@ -17,7 +17,7 @@ from bayesdsl.arguments import Seed, generator, one_of, probability, whole
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.plots import style
-from bayesdsl.plots.outcomes import Outcome, outcomes_of
+from bayesdsl.plots.plotted import PlottedOutcome, outcomes_of
 from bayesdsl.plots.predictors import Levels, Predictors
 from bayesdsl.posterior.fit import Fit, require_fit
 from bayesdsl.posterior.predict import extract_prior, extract_samples, sim
@@ -113,7 +113,7 @@ def plot_fit(
     return ax
 
 
-def _choose_outcome(fit: Fit, x: Any, name: str | None) -> Outcome:
+def _choose_outcome(fit: Fit, x: Any, name: str | None) -> PlottedOutcome:
     """Unless one is named, the first that `x` predicts."""
     outcomes = outcomes_of(fit)
     predicted = [one for one in outcomes.values() if isinstance(x, str) and x in one.uses and x != one.name]
@@ -150,7 +150,7 @@ def _groups(predictors: Predictors, by: str | None, x: str, rows: int) -> tuple[
 
 
 def _predict(
-    outcome: Outcome,
+    outcome: PlottedOutcome,
     data: dict[str, Column],
     shape: tuple[int, int],
     lines: int | None,
@@ -193,7 +193,7 @@ def _quantiles(draws: Array, shares: list[float]) -> Array:
 
 def _draw_data(
     ax: Axes,
-    outcome: Outcome,
+    outcome: PlottedOutcome,
     across: Array,
     categories: Levels | None,
     groups: Levels,
@@ -282,7 +282,7 @@ def _keys(prediction: _Prediction, source: str, colour: str, lines: int | None, 
     return entries
 
 
-def _finish(ax: Axes, outcome: Outcome, x: str, categories: Levels | None, xlim: Any, prior: bool) -> None:
+def _finish(ax: Axes, outcome: PlottedOutcome, x: str, categories: Levels | None, xlim: Any, prior: bool) -> None:
     ax.autoscale_view()
     observed = outcome.observed / outcome.trials()
     if categories:

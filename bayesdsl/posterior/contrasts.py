@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, generator, name_list, one_of, whole
+from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.outcomes import live_names
 from bayesdsl.compiler.prediction import Prediction, Request
-from bayesdsl.compiler.simulate import Simulation
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError, counted
 from bayesdsl.posterior.draws import Draws

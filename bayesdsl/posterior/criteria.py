@@ -17,7 +17,7 @@ from bayesdsl.posterior.pointwise import Observations, chosen_observations
 from bayesdsl.posterior.summaries import named_fits
 
 Array = np.ndarray
-Outcome = str | Iterable[str] | None
+OutcomeNames = str | Iterable[str] | None
 LARGEST_K = 0.7
 _DEFAULT_DRAWS = 4000
 # A row whose log likelihood varies less than this has importance weights too even to need smoothing.
@@ -66,7 +66,7 @@ def by_row(
 
 
 def _scores(
-    fit: Fit, name: str, outcome: Outcome, n: int | None, seed: Seed, score: Callable[[Array], dict[str, Array]]
+    fit: Fit, name: str, outcome: OutcomeNames, n: int | None, seed: Seed, score: Callable[[Array], dict[str, Array]]
 ) -> pd.DataFrame:
     chosen = chosen_observations(require_fit(fit, name).program, outcome)
     count = fit.default_draws(_DEFAULT_DRAWS) if n is None else whole(n, "n")
@@ -87,7 +87,9 @@ def totals(table: pd.DataFrame) -> pd.Series:
     return summary
 
 
-def waic(fit: Fit, outcome: Outcome = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None) -> Any:
+def waic(
+    fit: Fit, outcome: OutcomeNames = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None
+) -> Any:
     """The widely applicable information criterion, with `lppd`, `penalty` and `se`; or a table of them by row."""
     table = _scores(fit, "waic", outcome, n, seed, _waic_columns)
     return table if pointwise else totals(table)
@@ -111,7 +113,9 @@ def influential_rows(table: pd.DataFrame) -> str | None:
     )
 
 
-def psis(fit: Fit, outcome: Outcome = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None) -> Any:
+def psis(
+    fit: Fit, outcome: OutcomeNames = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None
+) -> Any:
     """Leave-one-out cross-validation by Pareto-smoothed importance sampling. The table by row adds Pareto `k`."""
     table = _scores(fit, "psis", outcome, n, seed, lambda block: _psis_columns(block, pointwise))
     if found := influential_rows(table):
@@ -124,7 +128,7 @@ def psis(fit: Fit, outcome: Outcome = None, n: int | None = None, *, pointwise: 
     return table if pointwise else totals(table)
 
 
-def _refuse_different_outcomes(fits: Mapping[str, Fit], outcome: Outcome) -> None:
+def _refuse_different_outcomes(fits: Mapping[str, Fit], outcome: OutcomeNames) -> None:
     (first, own), *others = ((name, chosen_observations(fit.program, outcome)) for name, fit in fits.items())
     for name, theirs in others:
         for ours, other in zip(own, theirs, strict=False):
@@ -153,7 +157,7 @@ def _refuse_different_outcomes(fits: Mapping[str, Fit], outcome: Outcome) -> Non
 def compare(
     *fits: Any,
     func: Callable[..., Any] | str = psis,
-    outcome: Outcome = None,
+    outcome: OutcomeNames = None,
     n: int | None = None,
     seed: Seed = None,
     **named: Fit,

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesdsl.arguments import check_answer_size
-from bayesdsl.compiler.program import Program
+from bayesdsl.compiler.lower.program import Program
 from bayesdsl.engines.convergence import statistic
 from bayesdsl.errors import BayesError, BayesWarning, Span, counted, warn
 from bayesdsl.model import Model

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.program import Program
+from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.values import Value, element_names
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.posterior.draws import Draws

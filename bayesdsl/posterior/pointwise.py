@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.arguments import name_list
-from bayesdsl.compiler.program import Program, Term
-from bayesdsl.compiler.summation import Total
+from bayesdsl.compiler.lower.program import Program, Term
+from bayesdsl.compiler.lower.summation import Total
 from bayesdsl.compiler.terms import select_term_rows, target_value
 from bayesdsl.distributions.continuous import NORMAL
 from bayesdsl.distributions.multivariate import MULTI_NORMAL

@@ -11,10 +11,10 @@ import numpy as np
 from bayesdsl.arguments import Seed, check_answer_size, generator, name_list, one_of, whole
 from bayesdsl.compiler.bounds import read_constraints
 from bayesdsl.compiler.elaborate import Settings, elaborate
+from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.new_data import new_data_warnings
 from bayesdsl.compiler.prediction import AbsentColumn, Prediction, Request
-from bayesdsl.compiler.program import Program
-from bayesdsl.compiler.simulate import Simulation
 from bayesdsl.compiler.values import Value
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError, ModelError, listing, warn

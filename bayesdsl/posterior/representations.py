@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.lower import Options, lower, unconstrain
-from bayesdsl.compiler.program import Program
+from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.lower.unconstrained import Options, lower, unconstrain
 from bayesdsl.errors import FitError
 
 Array = np.ndarray

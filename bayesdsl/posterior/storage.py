@@ -15,7 +15,7 @@ import numpy as np
 
 from bayesdsl import limits
 from bayesdsl.compiler.elaborate import Settings, elaborate
-from bayesdsl.compiler.program import Program
+from bayesdsl.compiler.lower.program import Program
 from bayesdsl.data.columns import Column, Table
 from bayesdsl.errors import BayesError, BayesWarning, DataError, Span, holding_warnings
 from bayesdsl.model import Model

@@ -19,7 +19,7 @@ from bayesdsl.graph.node import Node, constant
 from bayesdsl.graph.plan import evaluate
 from bayesdsl.model import Model
 from bayesdsl.plots import style
-from bayesdsl.plots.densities import leave_headroom
+from bayesdsl.plots.dens import leave_headroom
 from bayesdsl.plots.marginals import MOST_BARS
 from bayesdsl.posterior.predict import prior_draws
 from bayesdsl.syntax import tree

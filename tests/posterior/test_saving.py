@@ -12,7 +12,7 @@ from cases import LINE
 
 import bayesdsl as bd
 
-SAVED = Path(__file__).parent / "saved"
+SAVED = Path(__file__).parents[1] / "saved"
 ENGINES = {
     "quap": bd.quap,
     "grid": lambda *given: bd.grid(*given, points=12),

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.outcomes import invert, live_names
 from bayesdsl.compiler.prediction import Prediction, Request
 from bayesdsl.compiler.resolve import Line
-from bayesdsl.compiler.simulate import Simulation
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import literal, placeholder
@@ -29,7 +29,7 @@ _QUADRATURE_POINTS = 16
 
 
 @dataclass(eq=False)
-class Outcome:
+class PlottedOutcome:
     fit: Fit
     name: str
     lines: list[Line]
@@ -134,8 +134,8 @@ class Outcome:
         return "mean" if has_mean else "median", total
 
 
-def outcomes_of(fit: Fit) -> dict[str, Outcome]:
+def outcomes_of(fit: Fit) -> dict[str, PlottedOutcome]:
     scope = Prediction(fit.program, Request(fit.program.parameters))
     if not scope.outcomes:
         raise BayesError("the model has no outcome to plot", hint="dens and pairs show its parameters")
-    return {name: Outcome(fit, name, lines, scope) for name, lines in scope.outcomes.items()}
+    return {name: PlottedOutcome(fit, name, lines, scope) for name, lines in scope.outcomes.items()}

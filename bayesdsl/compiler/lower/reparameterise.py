@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdsl.compiler.program import Program, Variable
+from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.multivariate import MULTI_NORMAL

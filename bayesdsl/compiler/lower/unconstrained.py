@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.compiler.program import Program, Rewrite, Variable
-from bayesdsl.compiler.reparameterise import Evidence, reparameterised, score_units
-from bayesdsl.compiler.summation import Total
+from bayesdsl.compiler.lower.program import Program, Rewrite, Variable
+from bayesdsl.compiler.lower.reparameterise import Evidence, reparameterised, score_units
+from bayesdsl.compiler.lower.summation import Total
 from bayesdsl.compiler.terms import select_term_rows
 from bayesdsl.compiler.values import Value
 from bayesdsl.distributions import transforms

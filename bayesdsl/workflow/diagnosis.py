@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, generator
-from bayesdsl.compiler.program import Program, Variable
-from bayesdsl.compiler.reparameterise import standard_scores
-from bayesdsl.compiler.summation import Total
+from bayesdsl.compiler.lower.program import Program, Variable
+from bayesdsl.compiler.lower.reparameterise import standard_scores
+from bayesdsl.compiler.lower.summation import Total
 from bayesdsl.compiler.values import element_names
 from bayesdsl.errors import BayesError, holding_warnings, listing
 from bayesdsl.fitting.automatic import fit_problem

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from bayesdsl.compiler.lower.program import Term, Variable
 from bayesdsl.compiler.priors import same_distribution
-from bayesdsl.compiler.program import Term, Variable
 from bayesdsl.distributions import sampling
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.errors import BayesWarning, ModelError, warn

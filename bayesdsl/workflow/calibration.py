@@ -13,18 +13,18 @@ import pandas as pd
 
 from bayesdsl import switches
 from bayesdsl.arguments import Seed, generator, whole
+from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.prediction import Prediction, Request
-from bayesdsl.compiler.program import Program
-from bayesdsl.compiler.simulate import Simulation
 from bayesdsl.compiler.values import element_names
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing, warn
 from bayesdsl.fitting.automatic import fit
 from bayesdsl.fitting.prepare import Recipe, read_problem
-from bayesdsl.fitting.workers import run_all
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.predict import prior_draws
 from bayesdsl.posterior.representations import flatten
+from bayesdsl.workflow.workers import run_all
 
 _DRAWS = 99
 _BINS = 10
@@ -53,7 +53,7 @@ class Calibration:
         return table.assign(p_uniform=chdtrc(_BINS - 1, (np.square(counts - even) / even).sum(1)))
 
     def plot(self) -> Any:
-        from bayesdsl.plots.calibration import plot_calibration
+        from bayesdsl.plots.ranks import plot_calibration
 
         return plot_calibration(self)
 

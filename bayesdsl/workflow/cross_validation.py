@@ -16,10 +16,10 @@ from bayesdsl.fitting.automatic import fit_problem
 from bayesdsl.fitting.gridded import grid_problem
 from bayesdsl.fitting.prepare import Recipe
 from bayesdsl.fitting.quadratic import quap_problem
-from bayesdsl.fitting.workers import run_all
-from bayesdsl.posterior.criteria import Outcome, by_row, log_mean_exp, totals
+from bayesdsl.posterior.criteria import OutcomeNames, by_row, log_mean_exp, totals
 from bayesdsl.posterior.fit import Fit, require_fit
 from bayesdsl.posterior.pointwise import chosen_observations
+from bayesdsl.workflow.workers import run_all
 
 
 def kfold(
@@ -27,7 +27,7 @@ def kfold(
     k: int = 10,
     executor: Executor | None = None,
     *,
-    outcome: Outcome = None,
+    outcome: OutcomeNames = None,
     n: int = 4000,
     pointwise: bool = False,
     seed: Seed = None,

@@ -1,0 +1,1 @@
+"""What refits a model: diagnosis, cross-validation and calibration."""
