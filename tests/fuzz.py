@@ -23,7 +23,8 @@ from model_generators import TABLE_OF_GROUPS, Row, damage_data, random_case
 import bayesdsl as bd
 from bayesdsl import switches
 from bayesdsl.compiler.lower.unconstrained import Options
-from bayesdsl.fitting.prepare import lowered_density, read_problem
+from bayesdsl.fitting.prepare import read_problem
+from bayesdsl.fitting.searching import lowered_density
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Sample
 

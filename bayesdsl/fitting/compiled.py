@@ -11,7 +11,8 @@ import numpy as np
 from bayesdsl.compiler.lower.unconstrained import Lowered, Options, natural_log_density, unconstrain
 from bayesdsl.engines.density import Density
 from bayesdsl.errors import BayesError, listing
-from bayesdsl.fitting.prepare import Problem, fitting_problem, lowered_density
+from bayesdsl.fitting.prepare import Problem, fitting_problem
+from bayesdsl.fitting.searching import lowered_density
 from bayesdsl.graph.plan import Plan
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.given import read_post

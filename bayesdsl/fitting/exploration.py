@@ -13,7 +13,8 @@ from bayesdsl.compiler.lower.unconstrained import Lowered, Options, lower
 from bayesdsl.engines.density import Density
 from bayesdsl.engines.modes import Search, distinct, is_peak, substantial
 from bayesdsl.engines.newton import Run, newton
-from bayesdsl.fitting.prepare import Problem, find_modes, lowered_density, search_from_prior
+from bayesdsl.fitting.prepare import Problem
+from bayesdsl.fitting.searching import find_modes, lowered_density, search_from_prior
 from bayesdsl.graph.arrays import sum_over
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import inputs_under, literal, placeholder

@@ -12,7 +12,8 @@ from bayesdsl.compiler.lower.unconstrained import Lowered, Options
 from bayesdsl.engines.modes import Search, covariance_factor, distinct, is_peak, substantial
 from bayesdsl.engines.newton import Run, equilibrated
 from bayesdsl.errors import BayesWarning, FitError, listing
-from bayesdsl.fitting.prepare import Problem, find_modes, fitting_problem, lowered_density, search_from_prior
+from bayesdsl.fitting.prepare import Problem, fitting_problem
+from bayesdsl.fitting.searching import find_modes, lowered_density, search_from_prior
 from bayesdsl.graph import arrays
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import placeholder
