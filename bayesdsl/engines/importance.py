@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.pareto import smoothed
 
 LARGEST_K = 0.5
 LEAST_ESS = 1000
@@ -62,24 +63,6 @@ def _has_heavier_tails(density: Density, proposal: _Proposal, log_ratios: Array)
     directions = np.vstack([np.eye(density.size), coordinates / np.linalg.norm(coordinates, axis=1, keepdims=True)])
     scores = np.vstack([reach * directions for reach in (-1000, -100, -20, 20, 100, 1000)])
     return bool(proposal.weigh(density, scores)[1].max() > np.sort(log_ratios)[-len(log_ratios) // 200] + 2)
-
-
-def smoothed(log_ratios: Array) -> tuple[Array, float]:
-    """Pareto-smoothed, normalised weights, and the Pareto k."""
-    from arviz_stats.base import array_stats
-
-    finite = np.maximum(log_ratios - log_ratios.max(), -700)
-    tail = np.sort(finite)[-min(len(finite) // 5, 3 * math.isqrt(len(finite))) :]
-    # Ratios that are all equal, or a few values repeated as on a grid, have no tail to fit.
-    repeated = len(np.unique(tail)) < 0.8 * len(tail) and np.exp(finite).sum() > 100
-    if repeated or np.ptp(tail) < 1e-10:
-        log_weights, k = finite, 0.0
-    else:
-        with np.errstate(all="ignore"):
-            # psislw takes log likelihoods, whose negatives are the log ratios.
-            log_weights, k = array_stats.psislw(-finite)
-    weights = np.where(np.isneginf(log_ratios), 0, np.exp(log_weights - log_weights.max()))
-    return weights / weights.sum(), float(k)
 
 
 def _normalised(log_ratios: Array) -> Array:

@@ -4,13 +4,7 @@ from collections.abc import Callable
 
 from bayesdsl.graph.maths import where
 from bayesdsl.graph.node import Node, apply, ordered
-from bayesdsl.graph.numpy_ops import ELEMENTWISE
-
-# Their values and slopes are finite wherever their inputs are.
-_TOTAL = {
-    "add", "sub", "neg", "mul", "square", "abs", "max", "min", "lt", "le", "eq", "where", "sin", "cos", "tanh",
-    "logistic", "softplus", "ndtr",
-}  # fmt: skip
+from bayesdsl.graph.op import OPS, is_elementwise
 
 
 def branch(test: Node, yes: Node, no: Node) -> Node:
@@ -21,8 +15,8 @@ def branch(test: Node, yes: Node, no: Node) -> Node:
 def _shielded(root: Node, shield: Callable[[Node], Node]) -> Node:
     """The root, with a shield on each unknown that flows into an operation whose result may not be finite."""
     rebuilt: dict[Node, Node] = {}
-    for node in ordered([root], lambda node: node.inputs if node.op in ELEMENTWISE else ()):
-        if node.op in ELEMENTWISE and (node.op not in _TOTAL or any(x in rebuilt for x in node.inputs)):
+    for node in ordered([root], lambda node: node.inputs if is_elementwise(node.op) else ()):
+        if is_elementwise(node.op) and (not OPS[node.op].total or any(x in rebuilt for x in node.inputs)):
             inputs = (rebuilt[x] if x in rebuilt else x if x.known else shield(x) for x in node.inputs)
             rebuilt[node] = apply(node.op, *inputs)
     return rebuilt.get(root, root)

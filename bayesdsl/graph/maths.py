@@ -1,13 +1,13 @@
 """Elementwise functions. They cancel a link against its inverse, which is quicker and keeps the tails accurate."""
 
 import functools
-import math
 
 import numpy as np
 
 from bayesdsl import switches
 from bayesdsl.graph.arrays import peak, reshape, sum_over
 from bayesdsl.graph.node import Node, Operand, apply, as_node
+from bayesdsl.graph.op import OPS, UNLIMITED, Limits
 
 exp = functools.partial(apply, "exp")
 expm1 = functools.partial(apply, "expm1")
@@ -132,31 +132,10 @@ def power(base: Node, exponent: Node) -> Node:
     return apply("pow", base, exponent)
 
 
-_UNIT = (0.0, 1.0)
-_ANY = (-math.inf, math.inf)
-_RANGES = dict.fromkeys(("logistic", "ndtr", "lt", "le", "eq"), _UNIT)
-_RANGES |= dict.fromkeys(("exp", "softplus", "sqrt", "square", "abs"), (0.0, math.inf))
-
-
-def value_range(x: Node, depth: int = 8) -> tuple[float, float]:
+def value_range(x: Node, depth: int = 8) -> Limits:
     """Limits that x is sure to lie within, whatever its inputs. They show which checks can be left out."""
     if x.known:
-        return (float(np.min(x.value)), float(np.max(x.value))) if x.size else _ANY
-    if x.op in _RANGES:
-        return _RANGES[x.op]
-    if depth == 0:
-        return _ANY
-    if x.op in ("reshape", "broadcast", "slice", "take", "transpose"):
-        return value_range(x.inputs[0], depth - 1)
-    if x.op == "neg" and x.inputs[0].op == "expm1" and x.inputs[0].inputs[0].op == "neg":
-        return _UNIT if value_range(x.inputs[0].inputs[0].inputs[0], depth - 1)[0] >= 0 else _ANY
-    if x.op not in ("add", "mul", "div", "pow", "concat"):
-        return _ANY
-    lows, highs = zip(*(value_range(source, depth - 1) for source in x.inputs), strict=True)
-    if x.op == "add":
-        return sum(lows), sum(highs)
-    if x.op == "concat":
-        return min(lows), max(highs)
-    if lows[0] >= 0 and (x.op == "pow" or lows[1] >= 0):
-        return 0.0, highs[0] * highs[1] if x.op == "mul" and min(highs) > 0 else math.inf
-    return _ANY
+        return (float(np.min(x.value)), float(np.max(x.value))) if x.size else UNLIMITED
+    if not x.inputs or depth < 0:
+        return UNLIMITED
+    return OPS[x.op].limits(x, lambda source: value_range(source, depth - 1))

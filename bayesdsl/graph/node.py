@@ -8,9 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.graph.numpy_ops import ELEMENTWISE, STRUCTURAL
-
-Shape = tuple[int, ...]
+from bayesdsl.graph.op import OPS, Shape
 
 
 class Node:
@@ -131,10 +129,10 @@ def build(op: str, inputs: tuple[Node, ...], attr: Any, shape: Shape) -> Node:
         if node.value is None:
             return Node(op, inputs, attr, shape)
     with np.errstate(all="ignore"):
-        if op in ELEMENTWISE:
-            value = ELEMENTWISE[op](*[node.value for node in inputs])
+        if OPS[op].elementwise:
+            value = OPS[op].numpy(*[node.value for node in inputs])
         else:
-            value = STRUCTURAL[op](attr, *[node.value[..., None] for node in inputs])[..., 0]
+            value = OPS[op].numpy(attr, *[node.value[..., None] for node in inputs])[..., 0]
     if not shape and all(node.op == "literal" for node in inputs):
         return literal(float(value))
     return constant(value)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesdsl.graph.node import Node, Shape, literal, ordered, placeholder
-from bayesdsl.graph.numpy_ops import ELEMENTWISE, STRUCTURAL, Array
+from bayesdsl.graph.op import OPS, Array
 
 # Draws are evaluated in chunks whose largest array has about this many elements, which keeps it in the cache.
 _CHUNK_ELEMENTS = 1 << 16
@@ -51,8 +51,8 @@ class Plan:
         """Roughly the arithmetic in one evaluation."""
         total = 0
         for step in self.steps:
-            if step.op in ("matmul", "solve", "cholesky"):
-                total += math.prod(step.shape) * self.steps[step.inputs[0]].shape[1] // 4
+            if step.inputs and (work := OPS[step.op].work):
+                total += work(step.attr, step.shape, *[self.steps[slot].shape for slot in step.inputs])
             elif step.inputs:
                 total += math.prod(step.shape)
         return total
@@ -79,7 +79,7 @@ class Plan:
             if op in ("literal", "constant"):
                 known[place] = np.asarray(attr if op == "literal" else self.constants[attr])[..., None]
             elif op != "input":
-                function = ELEMENTWISE.get(op) or functools.partial(STRUCTURAL[op], attr)
+                function = OPS[op].numpy if OPS[op].elementwise else functools.partial(OPS[op].numpy, attr)
                 freed = [slot for slot in inputs if last_use[slot] == place and slot not in self.outputs]
                 calls.append((place, function, inputs, freed))
         return known, calls

@@ -2,22 +2,14 @@
 
 from collections.abc import Mapping
 
-from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, build, ordered
+from bayesdsl.graph.op import OPS
 
 
 def _rebuild(node: Node, inputs: tuple[Node, ...]) -> Node:
     """The node on new inputs, through the constructors that simplify."""
-    match node.op:
-        case "reshape":
-            return arrays.reshape(inputs[0], node.shape)
-        case "concat":
-            return arrays.concat(inputs, node.attr)
-        case "slice":
-            return arrays.part(inputs[0], node.attr[1], node.attr[2], node.attr[0])
-        case "log":
-            return maths.log(inputs[0])
-    return build(node.op, inputs, node.attr, node.shape)
+    simplifying = OPS[node.op].rebuild
+    return simplifying(node, *inputs) if simplifying else build(node.op, inputs, node.attr, node.shape)
 
 
 class Substitution:

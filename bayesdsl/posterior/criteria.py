@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdsl.arguments import Seed, generator, one_of, whole
-from bayesdsl.engines.importance import smoothed
+from bayesdsl.engines.pareto import smoothed
 from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, listing, warn
 from bayesdsl.posterior.fit import Fit, require_fit
 from bayesdsl.posterior.pointwise import Observations, chosen_observations

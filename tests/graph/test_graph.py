@@ -13,7 +13,7 @@ from bayesdsl import switches
 from bayesdsl.graph import arrays, jax_ops, maths
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import apply, constant, inputs_under, literal, ordered, placeholder
-from bayesdsl.graph.numpy_ops import ELEMENTWISE, STRUCTURAL
+from bayesdsl.graph.op import OPS
 from bayesdsl.graph.plan import Plan, evaluate
 from bayesdsl.graph.rows import row_sources, select_rows
 from bayesdsl.graph.substitution import Substitution
@@ -115,7 +115,13 @@ def in_jax(function, *arguments):
 
 def test_the_cases_cover_every_primitive():
     used = {node.op for case in CASES + VALUE_ONLY for node in ordered([case.graph()[1]])}
-    assert used >= {*ELEMENTWISE, *STRUCTURAL}
+    # A primitive that is defined outside graph/ops has its tests beside its own.
+    elsewhere = {
+        name
+        for name, op in OPS.items()
+        if not op.jax.__module__.startswith(("bayesdsl.graph.ops", "bayesdsl.graph.jax_ops"))
+    }
+    assert used >= set(OPS) - elsewhere and len(elsewhere) < len(OPS) / 2
 
 
 @over(CASES)

@@ -1,0 +1,143 @@
+"""Primitives of linear algebra: products, Cholesky factors and triangular solves."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.graph.arrays import add_axis, matmul, solve, transpose
+from bayesdsl.graph.jax_ops import small_product
+from bayesdsl.graph.lazy import blas, jax, lax
+from bayesdsl.graph.node import Node, constant
+from bayesdsl.graph.op import Array, Op, Shape, Traced, define
+
+# Below these sizes plain loops beat calls into BLAS and LAPACK, and can be part of one fused kernel.
+_SMALL_PRODUCT = 20_000
+_SMALL_SOLVE = 4
+
+
+def _work(_: Any, shape: Shape, matrix: Shape, *others: Shape) -> int:
+    return math.prod(shape) * matrix[1] // 4
+
+
+def _draws_first(x: Array) -> Array:
+    return np.ascontiguousarray(x.transpose(2, 0, 1))
+
+
+def _matmul(_: None, a: Array, b: Array) -> Array:
+    if a.shape[-1] == 1:
+        return (a[..., 0] @ b.reshape(len(b), -1)).reshape(len(a), *b.shape[1:])
+    if b.ndim == 2:
+        return np.einsum("ijd,jd->id", a, b)
+    return (_draws_first(a) @ _draws_first(b)).transpose(1, 2, 0)
+
+
+def _traced_matmul(_: None, a: Traced, b: Traced) -> Traced:
+    small = a.size * math.prod(b.shape[1:]) <= _SMALL_PRODUCT
+    return small_product(a, b) if small else lax.dot_general(a, b, (((1,), (0,)), ((), ())))
+
+
+define(
+    Op(
+        "matmul",
+        numpy=_matmul,
+        jax=_traced_matmul,
+        gradient=[
+            lambda g, _, a, b: add_axis(g) * b if g.ndim == 1 else matmul(g, transpose(b)),
+            lambda g, _, a, b: matmul(transpose(a), g),
+        ],
+        rows=lambda node: [0],
+        work=_work,
+    )
+)
+
+
+def _cholesky(_: None, x: Array) -> Array:
+    stack = _draws_first(x)
+    try:
+        return np.linalg.cholesky(stack).transpose(1, 2, 0)
+    except np.linalg.LinAlgError:
+        if len(stack) == 1:
+            return np.full(x.shape, np.nan)
+        half = len(stack) // 2
+        return np.concatenate([_cholesky(None, x[..., :half]), _cholesky(None, x[..., half:])], -1)
+
+
+def _cholesky_gradient(g: Node, lower: Node, _: Node) -> Node:
+    size = lower.shape[0]
+    inner = matmul(transpose(lower), g) * constant(np.tri(size) - 0.5 * np.eye(size))
+    full = solve(lower, transpose(solve(lower, inner, True)), True)
+    return 0.5 * (full + transpose(full))
+
+
+define(
+    Op(
+        "cholesky",
+        numpy=_cholesky,
+        jax=lambda _, x: jax.numpy.linalg.cholesky(x),
+        gradient=[_cholesky_gradient],
+        work=_work,
+        calls_out=lambda attr, shape: True,
+    )
+)
+
+
+def _solve(transposed: bool, lower: Array, b: Array) -> Array:
+    """Triangular solves, looping over whichever is fewer: matrices or rows."""
+    size, matrices = len(lower), lower.shape[-1]
+    if matrices < size and size > 8:
+
+        def by_blas(matrix: Array, right: Array) -> Array:
+            solved: Array = blas.dtrsm(1.0, matrix, right.reshape(size, -1), lower=1, trans_a=int(transposed))
+            return solved.reshape(right.shape)
+
+        if matrices == 1:
+            return by_blas(lower[..., 0], b)
+        return np.stack([by_blas(lower[..., draw], b[..., draw % b.shape[-1]]) for draw in range(matrices)], -1)
+    if transposed:
+        lower, b = lower.transpose(1, 0, 2)[::-1, ::-1], b[::-1]
+    x = np.empty((*b.shape[:-1], max(matrices, b.shape[-1])))
+    for row in range(size):
+        x[row] = (b[row] - (lower[row, :row, None] * x[:row]).sum(0)) / lower[row, row]
+    return x[::-1] if transposed else x
+
+
+def _traced_solve(transposed: bool, lower: Traced, b: Traced) -> Traced:
+    size = len(lower)
+    if size > _SMALL_SOLVE:
+        return lax.linalg.triangular_solve(lower, b, left_side=True, lower=True, transpose_a=transposed)
+
+    def entry(row: int, column: int) -> Traced:
+        row, column = (column, row) if transposed else (row, column)
+        return lax.slice(lower, (row, column), (row + 1, column + 1))
+
+    solved: dict[int, Traced] = {}
+    for row in reversed(range(size)) if transposed else range(size):
+        rest = lax.slice_in_dim(b, row, row + 1)
+        for column, x in solved.items():
+            rest = lax.sub(rest, lax.mul(entry(row, column), x))
+        solved[row] = lax.div(rest, entry(row, row))
+    return lax.concatenate([solved[row] for row in range(size)], 0)
+
+
+def _solve_gradient(g: Node, node: Node, positions: list[int]) -> Iterator[Node]:
+    lower, transposed = node.inputs[0], node.attr
+    through = solve(lower, g, not transposed)
+    if 0 in positions:
+        outer = matmul(node, transpose(through)) if transposed else matmul(through, transpose(node))
+        yield outer * constant(-np.tri(lower.shape[0]))
+    if 1 in positions:
+        yield through
+
+
+define(
+    Op(
+        "solve",
+        numpy=_solve,
+        jax=_traced_solve,
+        gradient=_solve_gradient,
+        work=_work,
+        calls_out=lambda attr, shape: shape[0] > _SMALL_SOLVE,
+    )
+)

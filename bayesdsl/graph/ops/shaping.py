@@ -1,0 +1,139 @@
+"""Primitives that move an array's elements, or reduce them along an axis."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from bayesdsl.graph import arrays
+from bayesdsl.graph.gradient import reduce_to
+from bayesdsl.graph.jax_ops import small_product, spread
+from bayesdsl.graph.lazy import lax
+from bayesdsl.graph.node import Node
+from bayesdsl.graph.op import Array, Limits, Op, Traced, aligned_rows, as_first_input, define
+
+
+def _rows_unless_first_axis(node: Node) -> Sequence[int]:
+    """For a node whose `attr` is, or begins with, the lowest axis that it works along."""
+    axis = node.attr[0] if isinstance(node.attr, tuple) else node.attr
+    return range(len(node.inputs)) if axis > 0 else ()
+
+
+def _sum_gradient(g: Node, node: Node, x: Node) -> Node:
+    kept = tuple(1 if axis in node.attr else size for axis, size in enumerate(x.shape))
+    return arrays.reshape(arrays.broadcast(g, node.shape), kept) if g.shape else g
+
+
+define(
+    Op(
+        "sum",
+        numpy=lambda axes, x: np.add.reduce(x, axes),
+        jax=lambda axes, x: lax.reduce_sum(x, axes),
+        gradient=[_sum_gradient],
+        implicit_repeats=True,
+        rows=_rows_unless_first_axis,
+    )
+)
+define(
+    Op(
+        "peak",
+        numpy=lambda axis, x: x.max(axis, keepdims=True),
+        jax=lambda axis, x: lax.stop_gradient(lax.expand_dims(lax.reduce_max(x, (axis,)), (axis,))),
+        rows=_rows_unless_first_axis,
+    )
+)
+define(
+    Op(
+        "broadcast",
+        numpy=lambda shape, x: np.broadcast_to(x, (*shape, x.shape[-1])),
+        jax=lambda shape, x: spread(x, shape),
+        gradient=[lambda g, node, x: reduce_to(g, node.shape, x.shape)],
+        implicit_repeats=True,
+        rows=aligned_rows,
+        attr_is_shape=True,
+        limits=as_first_input,
+    )
+)
+define(
+    Op(
+        "reshape",
+        numpy=lambda shape, x: x.reshape(*shape, x.shape[-1]),
+        jax=lambda shape, x: lax.reshape(x, shape),
+        gradient=[lambda g, _, x: arrays.reshape(g, x.shape)],
+        rows=lambda node: [0] if node.inputs[0].shape[:1] == node.shape[:1] else [],
+        attr_is_shape=True,
+        limits=as_first_input,
+        rebuild=lambda node, x: arrays.reshape(x, node.shape),
+    )
+)
+define(
+    Op(
+        "transpose",
+        numpy=lambda _, x: x.transpose(1, 0, 2),
+        jax=lambda _, x: lax.transpose(x, (1, 0)),
+        gradient=[lambda g, *_: arrays.transpose(g)],
+        limits=as_first_input,
+    )
+)
+define(
+    Op(
+        "slice",
+        numpy=lambda attr, x: x[(slice(None),) * attr[0] + (slice(attr[1], attr[2]),)],
+        jax=lambda attr, x: lax.slice_in_dim(x, attr[1], attr[2], axis=attr[0]),
+        # This is the slice's part of its source's gradient. `gradient` lays the parts end to end.
+        gradient=[lambda g, *_: g],
+        rows=_rows_unless_first_axis,
+        limits=as_first_input,
+        rebuild=lambda node, x: arrays.part(x, node.attr[1], node.attr[2], node.attr[0]),
+    )
+)
+
+
+def _concat(axis: int, *parts: Array) -> Array:
+    draws = max(part.shape[-1] for part in parts)
+    return np.concatenate([part if part.shape[-1] == draws else part.repeat(draws, -1) for part in parts], axis)
+
+
+def _concat_gradient(g: Node, node: Node, positions: list[int]) -> Iterator[Node]:
+    edges = np.cumsum([0, *(piece.shape[node.attr] for piece in node.inputs)]).tolist()
+    return (arrays.part(g, edges[position], edges[position + 1], node.attr) for position in positions)
+
+
+def _concat_limits(node: Node, limits_of: Callable[[Node], Limits]) -> Limits:
+    lows, highs = zip(*map(limits_of, node.inputs), strict=True)
+    return min(lows), max(highs)
+
+
+define(
+    Op(
+        "concat",
+        numpy=_concat,
+        jax=lambda axis, *pieces: lax.concatenate(pieces, axis),
+        gradient=_concat_gradient,
+        rows=_rows_unless_first_axis,
+        limits=_concat_limits,
+        rebuild=lambda node, *pieces: arrays.concat(pieces, node.attr),
+    )
+)
+
+
+def _cumsum(attr: tuple[int, bool], x: Array) -> Array:
+    axis, backwards = attr
+    return np.flip(np.flip(x, axis).cumsum(axis), axis) if backwards else x.cumsum(axis)
+
+
+def _traced_cumsum(attr: tuple[int, bool], x: Traced) -> Traced:
+    axis, backwards = attr
+    if x.ndim == 1 and x.size <= 32:
+        return small_product(np.tri(x.size).T if backwards else np.tri(x.size), x)
+    return lax.cumsum(x, axis, reverse=backwards)
+
+
+define(
+    Op(
+        "cumsum",
+        numpy=_cumsum,
+        jax=_traced_cumsum,
+        gradient=[lambda g, node, _: arrays.cumsum(g, node.attr[0], not node.attr[1])],
+        rows=_rows_unless_first_axis,
+    )
+)
