@@ -5,7 +5,18 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Literal
 
-Optimisation = Literal["fuse_links", "merge_rows", "reparameterise", "compiler_options"]
+Optimisation = Literal[
+    "fuse_links",
+    "merge_rows",
+    "reparameterise",
+    "compiler_options",
+    "fuse_predictors",
+    "cross_products",
+    "sparse_metric",
+    "collapse",
+    "short_chains",
+    "refit_proposal",
+]
 
 _off: ContextVar[frozenset[str]] = ContextVar("optimisations_off", default=frozenset())
 

@@ -12,7 +12,7 @@ from cases import GROUPS, KNOWN_NOISE, group_data, known_noise_posterior, line_d
 from scipy import stats
 
 import bayesdsl as bd
-from bayesdsl.engines import density, xla
+from bayesdsl.engines import structures, xla
 
 
 def run(script):
@@ -58,7 +58,7 @@ def test_global_settings_are_left_alone_and_nothing_is_printed():
 @pytest.fixture
 def compilations(monkeypatch):
     calls, compile_lowered = [], jax.stages.Lowered.compile
-    monkeypatch.setattr(density, "_structures", type(density._structures)())
+    monkeypatch.setattr(structures, "_structures", type(structures._structures)())
     monkeypatch.setattr(jax.stages.Lowered, "compile", lambda *given: (compile_lowered(*given), calls.append(1))[0])
     return calls
 

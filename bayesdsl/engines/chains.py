@@ -17,7 +17,7 @@ import numpy as np
 from bayesdsl.engines import nuts, xla
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.metric import Metric
-from bayesdsl.graph import jax_ops
+from bayesdsl.engines.threads import serial_blas
 
 # A call into compiled code does about this much arithmetic, so that progress shows and Ctrl-C is heard.
 _SLICE_WORK = 1e8
@@ -126,8 +126,7 @@ class Sampler:
         self._exits.callback(self._pool.shutdown, wait=False, cancel_futures=True)
         self._exits.callback(self._stop.set)
         # Whatever the number of threads, so that the rounding, and with it the draws, stay the same.
-        if not jax_ops.can_fuse(self.density.structure.gradient):
-            self._exits.enter_context(xla.serial_linear_algebra)
+        self._exits.enter_context(serial_blas())
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -1,129 +1,174 @@
-"""A log density with its derivatives. What is derived or compiled is kept, and serves any density of the same shape."""
+"""A log density with its derivatives."""
 
 from __future__ import annotations
 
+import copy
 import functools
-import math
-import os
-import threading
-from collections import OrderedDict
-from collections.abc import Callable, Hashable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
 from bayesdsl import switches
+from bayesdsl.engines.evaluator import Evaluator
+from bayesdsl.engines.structures import Structure, Traceable
+from bayesdsl.engines.threads import load_lapack, serial_blas, side_by_side
 from bayesdsl.graph.arrays import sum_over
+from bayesdsl.graph.fusion import fused
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, inputs_under, placeholder
+from bayesdsl.graph.op import OPS
 from bayesdsl.graph.plan import Plan
 
 Array = np.ndarray
-CACHED_STRUCTURES = 32
-# The most elements in one array of a compiled call that handles several points or directions.
-_BATCH_ELEMENTS = 1 << 21
 # Arithmetic that NumPy does in the time that compiling would take.
 _WORTH_COMPILING = 3e8
-
-
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-class Structure:
-    """A log density of "x" whose constants are inputs."""
-
-    def __init__(self, plan: Plan, size: int) -> None:
-        self.size, self.shapes = size, [value.shape for value in plan.constants]
-        self._value = plan.abstract()[0]
-        self._x = next((x for x in inputs_under([self._value]) if x.attr == "x"), placeholder("x", (size,)))
-        self.value = Plan([self._value])
-        self._compiled: dict[Hashable, Any] = {}
-        self._lock = threading.RLock()
-
-    @functools.cached_property
-    def _gradient(self) -> Node:
-        return gradient(self._value, [self._x])[0]
-
-    @functools.cached_property
-    def gradient(self) -> Plan:
-        return Plan([self._value, self._gradient])
-
-    @functools.cached_property
-    def curvature(self) -> Plan:
-        """The value, the gradient, and the Hessian times the input "v"."""
-        along = sum_over(self._gradient * placeholder("v", (self.size,)))
-        return Plan([self._value, self._gradient, gradient(along, [self._x])[0]])
-
-    def compiled(self, key: Hashable, make: Callable[[], Any]) -> Any:
-        key = key, switches.enabled("compiler_options")
-        with self._lock:
-            if key not in self._compiled:
-                self._compiled[key] = make()
-            return self._compiled[key]
-
-
-_structures: OrderedDict[Hashable, Structure] = OrderedDict()
-_structures_lock = threading.Lock()
-
-
-def _structure_of(plan: Plan, size: int) -> Structure:
-    key = plan.key, size
-    with _structures_lock:
-        structure = _structures.pop(key, None) or Structure(plan, size)
-        _structures[key] = structure
-        while len(_structures) > CACHED_STRUCTURES:
-            _structures.popitem(last=False)
-    return structure
+# Below this much arithmetic in all, or in one array of a call, threads would only queue for the interpreter.
+_WORTH_THREADS, _THREADED_ARRAY = 2e7, 20_000
+# The elements in the largest array of one call, which keeps it in the cache.
+_CALL_ELEMENTS = 1 << 17
+# NumPy's inner loops run over the points, and are slow with fewer than this.
+_FEWEST_TOGETHER = 16
+# With these and the elementwise primitives, NumPy does many points for little more than the price of one.
+_WHOLE_ARRAY = {
+    "sum", "peak", "broadcast", "reshape", "transpose", "slice", "concat", "cumsum", "take", "scatter", "matmul",
+    "cholesky", "solve",
+}  # fmt: skip
 
 
 def _cleaned(values: Array) -> Array:
     return np.where(np.isnan(values), -np.inf, values)
 
 
+class _Evaluators:
+    """Each is derived when it is first needed."""
+
+    def __init__(self, node: Node, size: int) -> None:
+        self._value = fused(node) if switches.enabled("fuse_predictors") else node
+        self._x = next((x for x in inputs_under([node]) if x.attr == "x"), placeholder("x", (size,)))
+        self.value = Evaluator([self._value])
+
+    @functools.cached_property
+    def _gradient(self) -> Node:
+        return gradient(self._value, [self._x])[0]
+
+    @functools.cached_property
+    def gradient(self) -> Evaluator:
+        return Evaluator([self._value, self._gradient])
+
+    @functools.cached_property
+    def curvature(self) -> Evaluator:
+        along = sum_over(self._gradient * placeholder("v", self._x.shape))
+        return Evaluator([self._value, self._gradient, gradient(along, [self._x])[0]])
+
+    def slope(self, dtype: type) -> Evaluator:
+        return Evaluator([self._gradient], dtype)
+
+
 class Density:
-    """Points are rows. Small jobs run in NumPy, which needs no compilation; large ones in JAX.
+    """Points are rows. It runs in NumPy, but for large jobs with primitives that NumPy is slow at.
 
     With `compile_hessian`, Hessians run in JAX whatever their size, which suits a model that is refitted many times.
     """
 
     def __init__(self, node: Node, size: int, compile_hessian: bool = False) -> None:
-        plan = Plan([node])
-        self.size, self.constants, self.structure = size, plan.constants, _structure_of(plan, size)
-        self.work = self.structure.value.work
-        self._fixed = dict(enumerate(self.constants))
-        self._compile_hessian = compile_hessian
+        self.node, self.size, self._plan = node, size, Plan([node])
+        self.work, self._compile_hessian = self._plan.work, compile_hessian
+        steps = [step for step in self._plan.steps if step.inputs]
+        self.suits_numpy = all(step.op in _WHOLE_ARRAY or OPS[step.op].elementwise for step in steps)
+        factorised = [step.shape[0] for step in steps if OPS[step.op].calls_out(step.attr, step.shape) and step.shape]
+        self.calls_lapack = any(OPS[step.op].calls_out(step.attr, step.shape) for step in steps)
+        self._largest_matrix = max(factorised, default=0)
+        self._given: dict[str, Array] = {}
+        if self._largest_matrix > 8:
+            load_lapack()
+
+    def given(self, inputs: Mapping[str, Array]) -> Density:
+        """With values for the graph's inputs other than "x". It shares what has been derived, and is never compiled."""
+        assert self._evaluators
+        other = copy.copy(self)
+        other._given = {name: value[..., None] for name, value in inputs.items()}
+        return other
 
     @functools.cached_property
-    def packed(self) -> list[Any]:
-        from bayesdsl.engines import xla
+    def _evaluators(self) -> _Evaluators:
+        return _Evaluators(self.node, self.size)
 
-        return xla.pack(self.constants)
+    @functools.cached_property
+    def _traceable(self) -> Traceable:
+        return Traceable(self._plan, self.size)
+
+    @property
+    def structure(self) -> Structure:
+        return self._traceable.structure
+
+    @property
+    def constants(self) -> list[Array]:
+        return self._plan.constants
+
+    @property
+    def packed(self) -> list[Any]:
+        return self._traceable.packed
+
+    @functools.cached_property
+    def together(self) -> int:
+        """How many points one call to NumPy should take."""
+        widest = self._evaluators.value.plan.widest
+        # LAPACK takes one matrix at a time, and wants it in one piece.
+        if self._largest_matrix > 40 and self.suits_numpy or _FEWEST_TOGETHER * widest > 32 * _CALL_ELEMENTS:
+            return 1
+        return max(_FEWEST_TOGETHER, _CALL_ELEMENTS // widest // _FEWEST_TOGETHER * _FEWEST_TOGETHER)
+
+    def suits_threads(self, count: int) -> bool:
+        """Whether calls of this many points spend their time outside the interpreter."""
+        return min(count, self.together) * self._evaluators.value.plan.widest >= _THREADED_ARRAY
+
+    def _may_compile(self, work: float) -> bool:
+        return not self.suits_numpy and work > _WORTH_COMPILING and not (self.calls_lapack or self._given)
+
+    def _in_numpy(self, evaluator: Evaluator, jobs: list[dict[str, Array]], count: int) -> list[Array]:
+        """Each output, in rows, for inputs in rows. An input of one row serves all of its job."""
+        results = [np.empty((count, *evaluator.plan.steps[slot].shape)) for slot in evaluator.plan.outputs]
+        ends = np.cumsum([0, *(max(map(len, job.values())) for job in jobs)])
+
+        @np.errstate(all="ignore")
+        def run(number: int) -> None:
+            columns = {name: np.ascontiguousarray(rows.T, float) for name, rows in jobs[number].items()}
+            for result, output in zip(results, evaluator(columns | self._given), strict=True):
+                result[ends[number] : ends[number + 1]] = output.T
+
+        threaded = evaluator.plan.work * count > _WORTH_THREADS and self.suits_threads(count)
+        with serial_blas():
+            side_by_side(run, range(len(jobs)), None if threaded else 1)
+        return results
+
+    def _batches(self, rows: Array) -> list[Array]:
+        return [rows[start : start + self.together] for start in range(0, len(rows), self.together)]
 
     def values(self, points: Array) -> Array:
-        if self.work * len(points) < _WORTH_COMPILING:
-            return _cleaned(self.structure.value.over_draws({"x": points}, len(points), self._fixed)[0])
-        batch = int(np.clip(_BATCH_ELEMENTS // self.structure.value.widest, 1, 64))
-        padded, run = _in_blocks(points, batch), self._executable(self.structure.value, batch)
-        pool = ThreadPoolExecutor(cores())
-        try:
-            return _cleaned(np.concatenate(list(pool.map(run, padded)))[: len(points), 0])
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        if self._may_compile(self.work * len(points)):
+            return _cleaned(self._traceable.values(points))
+        jobs = [{"x": batch} for batch in self._batches(points)]
+        return _cleaned(self._in_numpy(self._evaluators.value, jobs, len(points))[0])
 
     def gradients(self, points: Array) -> tuple[Array, Array]:
-        values, slopes = self.structure.gradient.over_draws({"x": points}, len(points), self._fixed)
+        jobs = [{"x": batch} for batch in self._batches(points)]
+        values, slopes = self._in_numpy(self._evaluators.gradient, jobs, len(points))
         return _cleaned(values), slopes
 
     def curvatures(self, points: Array, directions: Array) -> tuple[Array, Array, Array]:
         """At each point: the value, the gradient, and the Hessian times each direction."""
-        count, each, size = len(points), len(directions), self.size
-        if self._compile_hessian or 50 * self.work * each > _WORTH_COMPILING:
-            return self._compiled_curvatures(points, directions)
-        inputs = {"x": points.repeat(each, 0), "v": np.tile(directions, (count, 1))}
-        values, slopes, products = self.structure.curvature.over_draws(inputs, count * each, self._fixed)
-        return _cleaned(values[::each]), slopes[::each], products.reshape(count, each, size)
+        count, each = len(points), len(directions)
+        if self._compile_hessian and not self.calls_lapack or self._may_compile(50 * self.work * each):
+            values, slopes, products = self._traceable.curvatures(points, directions)
+            return _cleaned(values), slopes, products
+        if 2 * each <= self.together:
+            batches = zip(*map(self._batches, (points.repeat(each, 0), np.tile(directions, (count, 1)))), strict=True)
+            jobs = [{"x": x, "v": v} for x, v in batches]
+        else:
+            jobs = [{"x": point[None], "v": batch} for point in points for batch in self._batches(directions)]
+        values, slopes, products = self._in_numpy(self._evaluators.curvature, jobs, count * each)
+        return _cleaned(values[::each]), slopes[::each], products.reshape(count, each, self.size)
 
     def hessians(self, points: Array) -> tuple[Array, Array, Array]:
         return self.curvatures(points, self._identity)
@@ -132,63 +177,16 @@ class Density:
     def _identity(self) -> Array:
         return np.eye(self.size)
 
-    def _compiled_curvatures(self, points: Array, directions: Array) -> tuple[Array, Array, Array]:
-        plan, count, each, size = self.structure.curvature, len(points), len(directions), self.size
-        # A call costs more than the arithmetic of a small model, so it then takes several points.
-        together = 4 if plan.work * each < 1e5 else 1
-        per_call = -(-each // -(-each // max(1, 4 * _BATCH_ELEMENTS // plan.widest)))
-        point_blocks, direction_blocks = _in_blocks(points, together), _in_blocks(directions, per_call)
-        run = self._executable(plan, together, per_call)
-        rows = [np.concatenate([run(x, v) for v in direction_blocks], 1) for x in point_blocks]
-        flat = np.concatenate(rows)[:count]
-        return _cleaned(flat[:, 0, 0]), flat[:, 0, 1 : size + 1], flat[:, :each, size + 1 :]
+    def column_values(self) -> Callable[[Array], Array]:
+        """For inner loops: points are columns, NaN stays, and the caller looks after warnings and threads."""
+        return functools.partial(self._of_columns, self._evaluators.value)
 
-    def _executable(self, plan: Plan, *counts: int) -> Callable[..., Array]:
-        """The compiled plan for so many points and, if it takes them, directions. Its outputs come end to end."""
-        from bayesdsl.engines import xla
+    def column_slopes(self, dtype: type) -> Callable[[Array], Array]:
+        """The same for the gradient, in floats of this type."""
+        return functools.partial(self._of_columns, self._evaluators.slope(dtype))
 
-        def make() -> Any:
-            work = plan.work * math.prod(counts)
-            examples = (self.packed, *(np.zeros((count, self.size)) for count in counts))
-            return xla.prepare(plan, functools.partial(_mapped, self.structure.shapes), examples, work)()
-
-        executable, packed = self.structure.compiled(counts, make), self.packed
-
-        def call(*arguments: Array) -> Array:
-            with xla.precise():
-                return np.asarray(executable(packed, *arguments))
-
-        return call
-
-
-def _in_blocks(rows: Array, length: int) -> Array:
-    """With the last row repeated to fill the last block."""
-    if len(rows) % length:
-        rows = rows[np.minimum(np.arange(len(rows) + -len(rows) % length), len(rows) - 1)]
-    return rows.reshape(-1, length, rows.shape[1])
-
-
-def _mapped(
-    shapes: list[tuple[int, ...]], evaluate: Callable[..., Any], packed: Any, points: Any, *directions: Any
-) -> Any:
-    import jax
-
-    from bayesdsl.engines import xla
-
-    constants = xla.unpack(packed, shapes)
-
-    def at(x: Any, *v: Any) -> Any:
-        outputs = evaluate(constants | dict(zip("xv", (x, *v), strict=False)))
-        return jax.lax.concatenate([jax.lax.reshape(y, (y.size,)) for y in outputs], 0)
-
-    if not directions:
-        return jax.vmap(at)(points)
-    if len(points) == 1:
-        return jax.vmap(at, (None, 0))(points[0], *directions)[None]
-    # For a small model a plain loop, which repeats some arithmetic, is the quickest to compile.
-    shape = (len(points), *directions[0].shape)
-    pairs = [
-        jax.lax.broadcast_in_dim(x, shape, (axis, 2)).reshape(-1, shape[2])
-        for axis, x in enumerate((points, *directions))
-    ]
-    return jax.lax.map(lambda pair: at(*pair), pairs).reshape(*shape[:2], -1)
+    def _of_columns(self, evaluator: Evaluator, points: Array) -> Array:
+        if self.together == 1 and points.shape[1] > 1:
+            return np.concatenate([self._of_columns(evaluator, x.copy()[:, None]) for x in points.T], -1)
+        result = evaluator({"x": points})[0]
+        return result if result.shape[-1] == points.shape[1] else result.repeat(points.shape[1], -1)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.threads import load_lapack
 
 # The longest step on a log or logit scale: a longer one overshoots, or lands where the transform is flat.
 LONGEST_BOUNDED_STEP = 1.5
@@ -42,8 +43,7 @@ def equilibrated(curvature: Array) -> tuple[Array, Array, Array]:
 def _directions(slopes: Array, curvatures: Array, uncoupled: Array | float) -> Array:
     """Newton steps. Where the surface curves upwards, the step still goes uphill."""
     if slopes.shape[1] > _FACTORISED_FROM:
-        from scipy import linalg
-
+        linalg = load_lapack()
         if len(slopes) > 1:
             return np.vstack(
                 [_directions(slope[None], x[None], uncoupled) for slope, x in zip(slopes, curvatures, strict=True)]

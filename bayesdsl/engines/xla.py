@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import math
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -99,30 +98,3 @@ def prepare(plan: Plan, function: Callable[..., Any], arguments: Sequence[Any], 
                 del options[unknown[0]]
 
     return tuned
-
-
-class _SerialLinearAlgebra:
-    """While chains run on threads, BLAS must not start more of its own: they would fight for the cores.
-
-    The limit is process-wide, so it is set by the first user and lifted by the last.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._users, self._limits = threading.Lock(), 0, contextlib.ExitStack()
-
-    def __enter__(self) -> None:
-        from threadpoolctl import threadpool_limits
-
-        with self._lock:
-            if not self._users:
-                self._limits.enter_context(threadpool_limits(1, "blas"))
-            self._users += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                self._limits.close()
-
-
-serial_linear_algebra = _SerialLinearAlgebra()

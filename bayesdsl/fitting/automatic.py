@@ -10,6 +10,7 @@ from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.reparameterise import is_hierarchical, standard_scores
 from bayesdsl.engines.importance import Attempt, importance_sample
 from bayesdsl.engines.modes import covariance_factor
+from bayesdsl.engines.threads import serial_blas
 from bayesdsl.fitting.exploration import Exploration, explore
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.fitting.sampled import Schedule, check_draws_fit_in_memory, sample, start_compiling
@@ -33,6 +34,7 @@ def fit(
     return fit_problem(fitting_problem(model, data, start, constraints), rng, count)
 
 
+@serial_blas()
 def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000) -> Fit:
     check_draws_fit_in_memory(problem, count)
     reason = _hopeless(problem)

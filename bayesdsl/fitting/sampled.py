@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, check_answer_size, generator, probability, whole
-from bayesdsl.engines.density import Density, cores
+from bayesdsl.engines.density import Density
 from bayesdsl.engines.lbfgs import diagonal_curvature
 from bayesdsl.engines.metric import Metric
+from bayesdsl.engines.threads import cores
 from bayesdsl.errors import BayesError, BayesWarning
 from bayesdsl.fitting.exploration import Exploration, explore
 from bayesdsl.fitting.prepare import Problem, fitting_problem

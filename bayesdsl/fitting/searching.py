@@ -10,6 +10,7 @@ from bayesdsl.compiler.lower.unconstrained import Lowered, Options, lower
 from bayesdsl.engines.density import Density
 from bayesdsl.engines.modes import Search, Starts, distinct
 from bayesdsl.engines.newton import Run
+from bayesdsl.engines.threads import serial_blas
 from bayesdsl.errors import FitError, ModelError
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.fitting.starts import is_linear, starting_points
@@ -32,6 +33,7 @@ def search_from_prior(lowered: Lowered, density: Density, tolerance: float, exac
     return Search(density, starting_points(lowered, draws), tolerance, exact)
 
 
+@serial_blas()
 def find_modes(problem: Problem, lowered: Lowered, search: Search, count: int) -> list[Run]:
     """Where about `count` searches end, best first; a model that is not linear gets more."""
     program, linear = problem.program, is_linear(problem.program)

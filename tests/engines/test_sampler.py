@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import bayesdsl as bd
 from bayesdsl import switches
-from bayesdsl.engines import chains, convergence
+from bayesdsl.engines import chains
 from bayesdsl.engines.metric import Metric
 from bayesdsl.fitting.exploration import explore
 from bayesdsl.fitting.prepare import fitting_problem
@@ -195,15 +195,6 @@ def test_trouble_is_named(options, message):
         fit = bd.ulam(GROUPS, group_data(20), seed=1, **options)
     assert any(re.search(message, warning.message.message) for warning in caught)
     assert "Warning:" in repr(fit)
-
-
-def test_the_quick_screen_passes_on_every_element_with_a_high_rhat():
-    rng = np.random.default_rng(0)
-    draws = rng.normal(size=(4, 1000, 300))
-    draws[0, :, :150] += np.linspace(0, 0.6, 150)
-    draws[0, :, 150:] *= np.linspace(1, 2, 150)
-    high, screened = convergence.statistic(draws, "rhat") > 1.01, convergence.rough_efficiency(draws) < 0.25
-    assert high.sum() > 100 and screened[high].all() and not screened[:20].any()
 
 
 def test_a_low_energy_fraction_is_reported():

@@ -115,6 +115,7 @@ def test_it_agrees_with_a_long_run_of_nuts(people):
 def test_numpy_and_jax_give_the_same_draws(people, monkeypatch):
     in_numpy = bd.precis(bd.fit(LINE, people, seed=1))
     monkeypatch.setattr(density, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(density, "_WHOLE_ARRAY", set())
     np.testing.assert_allclose(bd.precis(bd.fit(LINE, people, seed=1)), in_numpy, rtol=1e-6)
 
 

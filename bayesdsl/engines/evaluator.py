@@ -1,0 +1,113 @@
+"""A plan run over and over in NumPy, in 64 or 32 bits, with its large arrays reused."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.graph.node import Node
+from bayesdsl.graph.op import OPS, Array
+from bayesdsl.graph.plan import Plan
+
+# Arrays of this many elements in a draw are worth overwriting, and summing by BLAS.
+_LARGE = 256
+# They give a new array, and keep no view of their inputs.
+_FRESH = ("linear", "sum")
+
+
+def _overwriting(function: Callable[..., Array], position: int, *operands: Array) -> Array:
+    spent = operands[position]
+    fits = spent.shape[-1] >= max(operands[0].shape[-1], operands[-1].shape[-1])
+    return np.asarray(function(*operands, out=spent if fits else None))
+
+
+def _total(ones: Array, x: Array) -> Array:
+    return np.asarray(ones @ x.reshape(len(ones), -1))
+
+
+def _logistic(x: Array) -> Array:
+    result = np.negative(x)
+    np.exp(result, out=result)
+    result += 1
+    return np.divide(1, result, out=result)
+
+
+def _softplus(x: Array) -> Array:
+    if not x.max() < 80:
+        return OPS["softplus"].numpy(x)
+    return np.log1p(result := np.exp(x), out=result)
+
+
+def _choice(test: Array, _: Array, yes: Array, no: Array) -> Array:
+    return np.where(test, yes, no)
+
+
+def _single(compare: np.ufunc) -> Callable[[Array, Array], Array]:
+    return lambda a, b: compare(a, b).astype(np.float32)
+
+
+# The table's own comparisons give 64 bits, which would spread through all that follows.
+_SINGLE: dict[str, Callable[..., Array]] = {
+    "lt": _single(np.less), "le": _single(np.less_equal), "eq": _single(np.equal), "where": np.where,
+}  # fmt: skip
+
+
+class Evaluator:
+    """Inputs and outputs have a last axis that runs over draws, as in `Plan.run`. The caller hushes warnings."""
+
+    def __init__(self, outputs: Sequence[Node], dtype: type = np.float64) -> None:
+        self.plan = plan = Plan(outputs)
+        steps, self._dtype = plan.steps, dtype
+        self._known: list[Any] = [None] * len(steps)
+        self._calls = []
+        last_use = {slot: place for place, step in enumerate(steps) for slot in step.inputs}
+        last_use |= dict.fromkeys(plan.outputs, len(steps))
+        unshared: set[int] = set()
+        for place, (name, attr, inputs, shape) in enumerate(steps):
+            if name in ("literal", "constant"):
+                with np.errstate(over="ignore"):
+                    self._known[place] = np.asarray(attr if name == "literal" else plan.constants[attr], dtype)[
+                        ..., None
+                    ]
+            elif name != "input":
+                function, spent = self._function(place), [slot for slot in inputs if last_use[slot] == place]
+                is_ufunc = isinstance(function, np.ufunc)
+                if is_ufunc and (free := [slot for slot in spent if slot in unshared and steps[slot].shape == shape]):
+                    function = functools.partial(_overwriting, function, inputs.index(free[0]))
+                if not (is_ufunc or name in _FRESH or function in (_logistic, _softplus)):
+                    unshared -= set(inputs)
+                elif math.prod(shape) >= _LARGE:
+                    unshared.add(place)
+                self._calls.append((place, function, inputs, spent))
+
+    def _function(self, place: int) -> Callable[..., Array]:
+        name, attr, inputs, shape = self.plan.steps[place]
+        if name == "sum" and not shape and (size := math.prod(self.plan.steps[inputs[0]].shape)) >= _LARGE // 16:
+            return functools.partial(_total, np.ones(size, self._dtype))
+        if name in ("logistic", "softplus") and 0 not in shape:
+            return _logistic if name == "logistic" else _softplus
+        if name == "where" and (test := self._known[inputs[0]]) is not None and not np.isnan(test).any():
+            return functools.partial(_choice, test != 0)
+        if self._dtype is np.float32 and name in _SINGLE:
+            return _SINGLE[name]
+        op = OPS[name]
+        return op.numpy if op.elementwise else functools.partial(op.numpy, attr)
+
+    def __call__(self, inputs: Mapping[Any, Array]) -> list[Array]:
+        values = self._known.copy()
+        for name, place in self.plan.inputs.items():
+            values[place] = inputs[name]
+        for place, function, sources, spent in self._calls:
+            if len(sources) == 2:
+                values[place] = function(values[sources[0]], values[sources[1]])
+            elif len(sources) == 1:
+                values[place] = function(values[sources[0]])
+            else:
+                values[place] = function(*[values[slot] for slot in sources])
+            for slot in spent:
+                values[slot] = None
+        return [values[slot] for slot in self.plan.outputs]

@@ -1,0 +1,106 @@
+"""Our own threads, and keeping BLAS from starting more.
+
+XLA must never be handed a *batch* of LAPACK calls. It shares a batch among its pool of threads and waits for them, on a
+thread of that same pool; once as many batches are under way as the pool has threads, none can finish. So a density
+that factorises matrices is compiled for one point at a time, as NUTS is, and batches of it run in NumPy.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import functools
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def result_of(future: Future[Result]) -> Result:
+    """Waiting in short spells lets Ctrl-C through on every platform."""
+    while True:
+        try:
+            return future.result(timeout=0.1)
+        except TimeoutError:
+            if future.done():
+                return future.result()
+
+
+def in_background(function: Callable[[], Result]) -> Future[Result]:
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(contextvars.copy_context().run, function)
+    pool.shutdown(wait=False)
+    return future
+
+
+def side_by_side(function: Callable[[Item], Result], items: Iterable[Item], most: int | None = None) -> list[Result]:
+    """The results in order, from at most `most` threads, or one for each core."""
+    items = list(items)
+    if (count := min(most or cores(), len(items))) < 2:
+        return [function(item) for item in items]
+    pool = ThreadPoolExecutor(count)
+    try:
+        futures = [pool.submit(contextvars.copy_context().run, function, item) for item in items]
+        return [result_of(future) for future in futures]
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+@functools.cache
+def _blas_libraries(with_scipy: bool) -> Any:
+    """Finding them takes as long as a small fit. SciPy brings a BLAS of its own, so its arrival repeats the search."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _BlasLimit:
+    """The limit is process-wide, so it is set by the first user and lifted by the last."""
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limits = threading.Lock(), 0, contextlib.ExitStack()
+        self._covered: set[bool] = set()
+
+    def cover(self) -> None:
+        """Extends a limit that is in force to a BLAS that has been loaded since."""
+        with self._lock:
+            if self._users and (with_scipy := "scipy.linalg" in sys.modules) not in self._covered:
+                self._covered.add(with_scipy)
+                self._limits.enter_context(_blas_libraries(with_scipy).limit(limits=1))
+
+    @contextlib.contextmanager
+    def held(self) -> Iterator[None]:
+        with self._lock:
+            self._users += 1
+        try:
+            self.cover()
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if not self._users:
+                    self._limits.close()
+                    self._covered.clear()
+
+
+_limit = _BlasLimit()
+# BLAS's threads spin while they wait for each other, which on a busy machine costs a hundred times the work. They also
+# change the rounding, and with it the draws. This is a context manager and a decorator.
+serial_blas = _limit.held
+
+
+def load_lapack() -> Any:
+    """`scipy.linalg`, held to one thread if `serial_blas` is in force."""
+    from scipy import linalg
+
+    _limit.cover()
+    return linalg

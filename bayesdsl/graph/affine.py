@@ -1,0 +1,85 @@
+"""A vector taken apart as a linear predictor: a known offset, plus known weights times elements of other nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl.graph.node import Node, build, constant
+from bayesdsl.graph.op import Array
+
+_MOVES = ("reshape", "slice", "transpose")
+# A node that is shared is opened once for each path to it, so the walk needs a limit.
+_MOST_OPENED = 10_000
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """Row i is the sum over k of weights[i, k] times the source's element index[i, k].
+
+    Either may have one row that stands for all. With no index, row i is from the source's own row i.
+    """
+
+    source: Node
+    index: Array | None
+    weights: Array
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether every row reads the same elements."""
+        return self.index is not None and len(self.index) == 1
+
+
+def has_fixed_index(node: Node) -> bool:
+    """Whether it is a `take` whose positions are known, and all name an element."""
+    if node.op != "take" or not node.inputs[1].known or not node.size:
+        return False
+    positions = node.inputs[1].value
+    return bool(positions.min() >= 0 and positions.max() < node.inputs[0].shape[0])
+
+
+def _picked(node: Node) -> tuple[Node, Array] | None:
+    """The source and the flat positions, if the node only picks elements by an index and rearranges them."""
+    path = [node]
+    while path[-1].op in _MOVES:
+        path.append(path[-1].inputs[0])
+    if not has_fixed_index(path[-1]):
+        return None
+    source = path[-1].inputs[0]
+    positions = constant(np.arange(source.size).reshape(source.shape))
+    for step in reversed(path):
+        positions = build(step.op, (positions, *step.inputs[1:]), step.attr, step.shape)
+    return source, positions.value.astype(np.intp)
+
+
+def affine_form(root: Node, may_open: Callable[[Node], bool] = lambda node: True) -> tuple[Array, list[Piece]]:
+    """The offset and the pieces of a vector. A node under it that may not be opened is a source."""
+    offset, pieces, pending, opened = np.zeros(1), [], [(np.ones(1), root)], 0
+    with np.errstate(all="ignore"):
+        while pending:
+            weight, node = pending.pop()
+            op, inputs, opened = node.op, node.inputs, opened + 1
+            if node.known:
+                offset = offset + weight * node.value
+            elif node.size == 1:
+                pieces.append(Piece(node, np.zeros((1, 1), np.intp), weight[:, None]))
+            elif opened > _MOST_OPENED or not (node is root or may_open(node)):
+                pieces.append(Piece(node, None, weight[:, None]))
+            elif op in ("add", "sub"):
+                pending += [(weight if op == "add" else -weight, inputs[1]), (weight, inputs[0])]
+            elif op in ("neg", "broadcast"):
+                pending.append((-weight if op == "neg" else weight, inputs[0]))
+            elif op == "mul" and (inputs[0].known or inputs[1].known):
+                factor, rest = inputs if inputs[0].known else inputs[::-1]
+                pending.append((weight * factor.value, rest))
+            elif op == "div" and inputs[1].known:
+                pending.append((weight / inputs[1].value, inputs[0]))
+            elif op == "matmul" and inputs[0].known:
+                pieces.append(Piece(inputs[1], np.arange(inputs[1].size)[None], weight[:, None] * inputs[0].value))
+            elif picked := _picked(node):
+                pieces.append(Piece(picked[0], picked[1][:, None], weight[:, None]))
+            else:
+                pieces.append(Piece(node, None, weight[:, None]))
+    return offset, pieces
