@@ -34,7 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     for command in (fit, check):
         command.add_argument("model", metavar="MODEL", help="a .model file")
         command.add_argument(
-            "data", metavar="DATA", nargs=None if command is fit else "?", help="a CSV, Excel, Parquet or JSON file"
+            "data", metavar="DATA", nargs=None if command is fit else "?", help="a CSV, Excel, Parquet, JSON or R file"
         )
     predict.add_argument("fit", metavar="FIT", help="a file written by fit --save")
     predict.add_argument("data", metavar="NEWDATA", help="the predictors for the new rows")
@@ -58,7 +58,9 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # CSV that goes to a file or a program must keep every name, whatever the console can show.
+        is_file = getattr(options, "format", None) == "csv" and not sys.stdout.isatty()
+        sys.stdout.reconfigure(encoding="utf-8" if is_file else None, errors="backslashreplace")
     with holding_warnings() as held:
         try:
             options.run(options)
@@ -89,7 +91,7 @@ def _check_outputs(options: argparse.Namespace) -> None:
     """Before the fit, so that a slip in a path costs no time and overwrites no input."""
     taken = {Path(options.model).resolve(), Path(options.data).resolve()}
     for path in filter(None, (options.save, options.plot)):
-        target = Path(path).expanduser().resolve()
+        target = Path(os.path.expanduser(path)).resolve()
         if target in taken:
             raise DataError(
                 f"writing to '{path}' would overwrite another file of this command", hint="choose another name"
@@ -124,7 +126,7 @@ def _plot(fit: Any, options: argparse.Namespace) -> None:
     figure = Figure(figsize=(7, min(2 + 0.3 * len(fit.coef), 12)), layout="constrained")
     bd.plot_precis(fit, prob=options.prob, ax=figure.subplots())
     try:
-        figure.savefig(Path(options.plot).expanduser(), dpi=150)
+        figure.savefig(os.path.expanduser(options.plot), dpi=150)
     except OSError as error:
         raise DataError(f"cannot write to '{options.plot}': {error.strerror}") from None
 
@@ -167,8 +169,9 @@ def _print(table: pd.DataFrame, style: str) -> None:
     if style == "table":
         print(rounded(table).rename_axis(None).to_string())
     elif style == "json":
+        # JSON's own escapes keep it ASCII, which every console passes on unharmed.
         finite = table.astype(object).where(table.abs() < float("inf"), None)
-        print(json.dumps(finite.to_dict("index"), indent=1, ensure_ascii=False))
+        print(json.dumps(finite.to_dict("index"), indent=1))
     else:
         # A spreadsheet would run a name that starts like a formula.
         print(

@@ -1,5 +1,6 @@
 import io
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -83,3 +84,15 @@ def test_a_name_stays_text_in_csv(capsys):
     Path("odd.model").write_text("y ~ dnorm(`=1+1`, 2); `=1+1` ~ dnorm(0, 10)")
     assert main(["fit", "odd.model", "line.csv", "--format", "csv"]) == 0
     assert capsys.readouterr().out.splitlines()[1].startswith("'=1+1,")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
+@pytest.mark.parametrize("style", ["json", "csv"])
+def test_output_keeps_every_name_on_any_console(style, encoding, monkeypatch):
+    Path("towns.model").write_text("y ~ dnorm(a[g], 1); a[g] ~ dnorm(0, 5)")
+    Path("towns.csv").write_text("g,y\nSão Paulo,1\nŁódź,2\n🐸,3\n", encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written := io.BytesIO(), encoding))
+    assert main(["fit", "towns.model", "towns.csv", "--method", "quap", "--format", style]) == 0
+    written.seek(0)
+    names = json.load(written) if style == "json" else pd.read_csv(written)["parameter"]
+    assert list(names) == ["a[São Paulo]", "a[Łódź]", "a[🐸]"]

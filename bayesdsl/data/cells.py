@@ -4,126 +4,207 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Mapping
+from typing import Any
 
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
-NO_NUMBER = frozenset({"", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "None", "."})
-_BOOLEANS = {"TRUE": "1", "True": "1", "true": "1", "FALSE": "0", "False": "0", "false": "0"}
-_NUMBER = re.compile(r"[+\-\u2212]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
-_DECIMAL_COMMA = re.compile(r"[+\-\u2212]?(\d+|\d*,\d+|\d{1,3}([.\s]\d{3})+,\d+)([eE][+-]?\d+)?|-?[Ii]nf")
-_COMMA_TO_POINT = str.maketrans(",", ".", ". \xa0\u202f")
-_ONE_GROUP = re.compile(r"[+\-\u2212]?[1-9]\d{0,2}[.,]\d{3}")
-_GROUPED = re.compile(r"[+\-\u2212]?\d{1,3}([.,'\u2019\s]\d{2,3})*[.,'\u2019\s]\d{3}([.,]\d+)?")
-_LEADING_ZERO = re.compile(r"\n[+-]?0\d")
+from bayesdsl.data.spelling import BOOLEANS, E_CODE, NO_LABEL, NO_NUMBER, ONE_GROUP, QUOTED
+
+Cells = Any  # An Arrow array of strings, in which a missing number is null.
+LARGEST_EXACT = 2**53
+
+_NO_NUMBER = pa.array(sorted(NO_NUMBER))
+_NUMBER_START = re.compile(r"[+\-\u2212]?([\d.,]|inf)", re.IGNORECASE)
+_DECIMAL_COMMA = r"[+-]?((\d+|\d*,\d+)([eE][+-]?\d+)?|[Ii]nf)"
+# For each way to write thousands: the marks between the groups, the decimal mark, and a number so written.
+_GROUPINGS = [
+    (",", ".", r"[1-9](\d{0,2}(,\d{3})+|\d?(,\d\d)+,\d{3})"),
+    (".", ",", r"[1-9]\d{0,2}(\.\d{3})+"),
+    *((" '\u2019\xa0\u202f\u2009", decimal, "[1-9]\\d{0,2}([ '\u2019\xa0\u202f\u2009]\\d{3})+") for decimal in ".,"),
+]
 
 
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
-
-
-def typed_columns(columns: dict[str, list[str]], written: str = "") -> dict[str, NDArray[Any]]:
-    """Each column as what all of its cells are. `written` is the file's text, whose quotes tell NA from "NA"."""
-    comma_columns = {name for name, cells in columns.items() if _has_decimal_commas(cells)}
-    # A file has one decimal mark, so a single 47,8 settles what 1,234 means in every column.
-    comma_is_decimal = any(not _may_be_thousands(columns[name], ",") for name in comma_columns)
+def typed_columns(columns: Mapping[str, Cells], separator: str = "", text: str = "") -> dict[str, np.ndarray]:
+    """Each column as what all of its cells are. A text file's separator and quotes help to tell what they mean."""
+    numeric = {name: _number_cells(cells) for name, cells in columns.items()}
+    marks = _Marks([cells for cells in numeric.values() if cells is not None], separator)
     typed = {}
     for name, cells in columns.items():
-        if comma_is_decimal and name in comma_columns:
-            values = _numbers([cell.translate(_COMMA_TO_POINT) for cell in cells])
-        elif comma_is_decimal and _may_be_thousands(cells, "."):
-            values = None
-        else:
-            values = _numbers(cells)
-        typed[name] = _booleans_or_labels(cells, written) if values is None else values
+        plain = None if numeric[name] is None else marks.plain(numeric[name])
+        values = None if plain is None else _numbers(plain)
+        typed[name] = _booleans_or_labels(cells, text) if values is None else values
     return typed
 
 
-def _has_decimal_commas(cells: Sequence[str]) -> bool:
-    return "," in "".join(cells) and all(cell in NO_NUMBER or _DECIMAL_COMMA.fullmatch(cell) for cell in cells)
+def labels(cells: Cells, missing: Collection[str] = NO_LABEL) -> np.ndarray:
+    """Text as an array of objects, with None for what is missing. Equal labels share one string."""
+    coded = pc.dictionary_encode(cells, null_encoding="encode")
+    coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+    names = [None if cell is None or cell in missing else _label(cell) for cell in coded.dictionary.to_pylist()]
+    return np.array(names, dtype=object)[np.asarray(coded.indices)]
 
 
-def _may_be_thousands(cells: Iterable[str], mark: str) -> bool:
-    marked = [cell for cell in cells if mark in cell and cell not in NO_NUMBER]
-    return bool(marked) and all(map(_ONE_GROUP.fullmatch, marked))
-
-
-def _numbers(cells: list[str]) -> NDArray[Any] | None:
-    """The cells as int64 or float64, or None if they are not all numbers."""
-    import numpy as np
-
-    joined = "\n" + "\n".join(cells)
-    # Python would read the labels 007 and 1_2 as numbers.
-    if "_" in joined or _LEADING_ZERO.search(joined):
-        return None
-    if "\u2212" in joined:
-        cells = [cell.replace("\u2212", "-") for cell in cells]
-    try:
-        return np.fromiter(map(int, cells), np.int64, len(cells))
-    except (ValueError, OverflowError):
-        pass
-    try:
-        values = np.array([np.nan if cell in NO_NUMBER else float(cell) for cell in cells])
-    except ValueError:
-        return None
-    # Long whole numbers are identifiers, and rounding them would merge groups.
-    rounded = (np.abs(values) >= 2**53).any() and all(cell.isdigit() or cell in NO_NUMBER for cell in cells)
-    return None if rounded else values
-
-
-def _booleans_or_labels(cells: list[str], written: str) -> NDArray[Any]:
-    import numpy as np
-
-    distinct = set(cells)
-    if distinct <= _BOOLEANS.keys():
-        return np.array([_BOOLEANS[cell] == "1" for cell in cells])
-    if distinct - NO_NUMBER <= _BOOLEANS.keys():
-        return np.array([float(_BOOLEANS.get(cell, "nan")) for cell in cells])
-    missing = {""} if "NA" in distinct and _na_is_label(distinct - {"", "NA"}, written) else {"", "NA", "#N/A"}
+def _label(cell: str) -> str:
     # Spellings that look alike on screen must not become separate groups.
-    labels = {cell: unicodedata.normalize("NFC", cell).replace("\xa0", " ") for cell in distinct - missing}
-    return np.array(list(map(labels.get, cells)), dtype=object)
+    return (cell if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\xa0", " ")).replace(QUOTED, "")
 
 
-def _na_is_label(others: set[str], written: str) -> bool:
-    """Whether NA is Namibia or North America, and not R's missing value."""
-    if '"NA"' in written:
-        return True
-    shortest = min(sorted(others), key=len)
+def _all(cells: Cells, pattern: str) -> bool:
+    # Most columns that fail do so at once, and are then not searched to the end.
+    parts = cells[:100], cells[100:]
+    return all(pc.all(pc.match_substring_regex(part, f"^({pattern})$"), min_count=0).as_py() for part in parts)
+
+
+def _any(cells: Cells, pattern: str) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, f"^({pattern})$")).as_py())
+
+
+def _holds(cells: Cells, characters: str) -> bool:
+    """Whether a cell has one of the characters. Searching the bytes of all at once is many times quicker."""
+    present = cells.drop_null()
+    _, offsets, data = present.buffers()
+    start, end = np.frombuffer(offsets, np.int32, len(present) + 1, 4 * present.offset)[[0, -1]]
+    content = data[start:end].to_pybytes() if end > start else b""
+    return any(code[:1] in content and code in content for code in map(str.encode, characters))
+
+
+def _number_cells(cells: Cells) -> Cells | None:
+    """The cells with nulls for missing numbers and ASCII minus signs; None if they are plainly not numbers."""
+    if not all(cell in NO_NUMBER or _NUMBER_START.match(cell) for cell in cells[:20].to_pylist()):
+        return None
+    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
+    if pc.any(missing := pc.is_in(cells, _NO_NUMBER)).as_py():
+        cells = pc.if_else(missing, None, cells)
+    return pc.replace_substring(cells, "\u2212", "-") if _holds(cells, "\u2212") else cells
+
+
+class _Marks:
+    """What points and commas mean in the numbers of one file."""
+
+    def __init__(self, columns: list[Cells], separator: str) -> None:
+        self._columns, self._separator = columns, separator
+        self._decimal: dict[str, bool] = {}
+        self._grouping: dict[str, bool] = {}
+
+    def plain(self, cells: Cells) -> Cells | None:
+        """The cells with decimal points and no thousands separators; None where they could mean two things."""
+        for mark in ",.":
+            if _is_one_group(cells, mark):
+                meaning = self._comma(cells) if mark == "," else self._point(cells)
+                if meaning is None and not self._is_decimal(mark) and self._is_grouping(mark):
+                    meaning = ""
+                return None if meaning is None else pc.replace_substring(cells, mark, meaning)
+        if _holds(cells, ",") and _all(cells, _DECIMAL_COMMA):
+            return pc.replace_substring(cells, ",", ".")
+        for between, decimal, grouped in _GROUPINGS:
+            if _holds(cells, between) and _all(cells, rf"[+-]?({grouped}|\d+)([{decimal}]\d+)?"):
+                # 1,250 above 2.5 may be the work of two typists, one with decimal commas.
+                if between in ",." and between != self._separator and not self._is_grouping(between):
+                    return None
+                return pc.replace_substring(pc.replace_substring_regex(cells, f"[{between}]", ""), decimal, ".")
+        return cells
+
+    def _comma(self, cells: Cells) -> str | None:
+        """What to put for the comma in a column of values like 1,250."""
+        if self._is_decimal(","):
+            # Outside the files of decimal-comma countries, the 1,2 in another column may as well be a list.
+            doubtful = self._separator != ";" and _any(cells, r"[+-]?[1-9]\d{0,2}(,\d\d0)?")
+            return None if doubtful else "."
+        return "" if self._separator == "," and self._is_decimal(".") else None
+
+    def _point(self, cells: Cells) -> str | None:
+        """What to put for the point in a column of values like 1.250."""
+        # A worksheet's own numbers always have points, and never end in a zero after one.
+        ends_in_zero = _any(cells, r".*\.\d\d0")
+        if (self._separator or ends_in_zero) and self._is_decimal(","):
+            return None
+        if self._is_decimal(".") or _any(cells, r"[+-]?\d{4,}"):
+            return "."
+        bare = _any(cells, r"[+-]?[1-9]\d*")
+        if self._separator == ";":
+            # A file that writes millions without separators has none in its thousands.
+            return "." if not bare and any(map(_has_plain_millions, self._columns)) else None
+        # What writes 980 without decimals writes 1.25, and not 1.250.
+        return None if bare and ends_in_zero else "."
+
+    def _is_decimal(self, mark: str) -> bool:
+        """Whether some column has the mark where it can only be a decimal one, as in 47,8."""
+        if mark not in self._decimal:
+            number = rf"[+-]?(\d+|\d*[{mark}]\d+|\d{{1,3}}([^\d{mark}]\d{{3}})+[{mark}]\d+)([eE][+-]?\d+)?|-?[Ii]nf"
+            self._decimal[mark] = any(
+                _holds(cells, mark) and not _is_one_group(cells, mark) and _all(cells, number)
+                for cells in self._columns
+            )
+        return self._decimal[mark]
+
+    def _is_grouping(self, mark: str) -> bool:
+        """Whether some column has the mark where it can only separate thousands, as in 1,250.5 or 1,012,500."""
+        if mark not in self._grouping:
+            group = rf"[{mark}]\d{{2,3}}"
+            number = rf"[+-]?[1-9]\d{{0,2}}({group})*({group}[{mark}]\d{{3}}|[{mark}]\d{{3}}[^\d{mark}]\d+)"
+            self._grouping[mark] = any(_holds(cells, mark) and _any(cells, number) for cells in self._columns)
+        return self._grouping[mark]
+
+
+def _is_one_group(cells: Cells, mark: str) -> bool:
+    """Whether the mark occurs, and only where it could be either a decimal mark or a thousands separator."""
+    return _holds(cells, mark) and _all(cells, rf"[+-]?\d+|{ONE_GROUP.format(mark)}")
+
+
+def _has_plain_millions(cells: Cells) -> bool:
+    return _all(cells, r"\d+") and _any(cells, r"\d{7,}") and _any(cells, r"\d{1,6}")
+
+
+def _numbers(cells: Cells) -> np.ndarray | None:
+    """The cells as int64 or float64, or None if they are not all numbers."""
+    try:
+        values = cells.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return None
+    unsigned = pc.ascii_ltrim(cells, "+-")
+    # The labels 007 and 01.5 lie between these two, and 0 and 0.5 do not.
+    if pc.any(pc.and_(pc.greater_equal(unsigned, "00"), pc.less(unsigned, "0:"))).as_py():
+        return None
+    if pc.all(pc.ascii_is_decimal(unsigned)).as_py():
+        if np.nanmax(np.abs(values)) < LARGEST_EXACT:
+            return values if cells.null_count else values.astype(np.int64)
+        # Long whole numbers are identifiers, and rounding them would merge groups.
+        try:
+            return None if cells.null_count else pc.ascii_ltrim(cells, "+").cast(pa.int64()).to_numpy()
+        except pa.ArrowInvalid:
+            return None
+    return None if _are_codes(cells, values) else values
+
+
+def _are_codes(cells: Cells, values: np.ndarray) -> bool:
+    """Whether cells such as 1E2 name things. A program that writes a power of ten gives it a sign or a point."""
+    if not _all(cells, rf"\d+|(?i:{E_CODE})"):
+        return False
+    merged = len(np.unique(values[np.isfinite(values)])) < pc.count_distinct(cells).as_py()
+    return merged or _holds(cells, "E")
+
+
+def _booleans_or_labels(cells: Cells, text: str) -> np.ndarray:
+    distinct = set(pc.unique(cells).to_pylist())
+    if all(cell in BOOLEANS or cell in NO_NUMBER for cell in distinct):
+        true = np.asarray(pc.starts_with(cells, "t", ignore_case=True))
+        return true if distinct <= BOOLEANS else np.where(pc.is_in(cells, _NO_NUMBER), np.nan, true)
+    na_is_label = "NA" in distinct and _are_bare_codes(distinct - NO_LABEL, text)
+    return labels(cells, NO_LABEL - {"NA"} if na_is_label else NO_LABEL)
+
+
+def _are_bare_codes(others: set[str], text: str) -> bool:
+    """Whether an NA among these labels is Namibia or North America, and not R's missing value."""
+    shortest = min(others, key=lambda label: (len(label), label))
     are_codes = len(shortest) == 2 and all(label.isalpha() and label.isupper() for label in others)
     # R quotes every label, and leaves a missing one bare.
-    return are_codes and f'"{shortest}"' not in written
+    return are_codes and f'"{shortest}"' not in text
 
 
-def explain_text(values: Sequence[str]) -> str | None:
-    """Why a column that looks like numbers is text, and the fix; None if it holds ordinary labels."""
-    rows = [(row, value.strip()) for row, value in enumerate(values, 1) if isinstance(value, str)]
-    rows = [(row, cell) for row, cell in rows if cell not in NO_NUMBER]
-    cells = [cell for _, cell in rows]
-    if not cells:
-        return None
-    if set(cells) <= {"T", "F"}:
-        return "T and F are read as labels: write TRUE and FALSE, or 1 and 0"
-    if strays := [(row, cell) for row, cell in rows if not (is_number(cell) or _GROUPED.fullmatch(cell))]:
-        row, cell = strays[0]
-        if 2 * len(strays) <= len(cells):
-            return f"row {row} holds '{cell}', which is not a number: correct it, or write NA if it is missing"
-        if all(is_number(re.sub(r"^[$€£¥]\s*|\s*([%$€£¥]|[^\W\d]+)$", "", cell)) for _, cell in strays):
-            return f"'{cell}' has a unit or sign attached: write the number alone"
-        return None
-    for mark in ",.":
-        if _may_be_thousands(cells, mark):
-            cell = next(cell for cell in cells if mark in cell)
-            return (
-                f"'{cell}' could be {cell.replace(mark, '.')} (a decimal {'comma' if mark == ',' else 'point'}) or "
-                f"{cell.replace(mark, '')} (a thousands separator): write decimal points and no thousands separators"
-            )
-    if grouped := next((cell for cell in cells if not is_number(cell)), None):
-        return f"'{grouped}' has thousands separators: write the numbers without them"
-    if comma := next((cell for cell in cells if "," in cell), None):
-        return f"'{comma}' has a decimal comma: write every number with a point, as in {comma.replace(',', '.')}"
-    if padded := next((cell for cell in cells if _LEADING_ZERO.match("\n" + cell)), None):
-        return f"'{padded}' has a leading zero, which makes it a label: write the numbers without"
-    return f"its numbers, such as '{cells[0]}', are stored as text: convert them to numbers"
+def as_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
+    # Naming the dtype keeps pandas from choosing its own for text, which varies with its version.
+    return pd.DataFrame({name: pd.Series(values, dtype=values.dtype) for name, values in columns.items()}, copy=False)

@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
+import hashlib
 import os
+import re
+import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from bayesdsl.data.files import read_data
+from bayesdsl.cache import cache_folder
+from bayesdsl.data.files import parse_data, read_data
 from bayesdsl.errors import DataError, listing, suggest
 
 if TYPE_CHECKING:
@@ -15,12 +20,14 @@ if TYPE_CHECKING:
 COMMIT = "ac1b3b2cda83f3e14096e2d997a6e30ad109eeee"
 BASE_URL = f"https://raw.githubusercontent.com/rmcelreath/rethinking/{COMMIT}/data/"
 FOLDER_VARIABLE = "BAYESDSL_DATA"
-_TIMEOUT_SECONDS = 5
+_TIMEOUT_SECONDS = 10
+_WAITS_SECONDS = (0, 0.5, 1.5)  # Before each attempt.
 
 SHA256 = {
     "Achehunting": "374ef453189b12fbed3234aecd639e52311369a0cd6da0bda8ec51b8ab80d839",
     "AMTL": "b518c0d8b315428c223c76a09ba6c893c0021ec396c4feeecfba80c12cc78c0f",
     "AMTL_short": "e7f3cec002bfdddb210bb84aa5bd919d71991c7aa357fe1d9cfb0e57eacb1e9f",
+    "AustinCats": "66e1019848e011e13053e0e7e8be3c5e33b0d3b9cc308dad595dd8e164138fbc",
     "bangladesh": "80ecc341cd2b3a0a21b3d27433b6a91663bf2c3f3a3d02aa8d062d57f84a10e4",
     "Boxes": "87bf77699f8b98b95b588b5168057bb9278d2b0fce20aab9e2867b5196e6f20b",
     "cherry_blossoms": "a5a5c811249a8fdf816c4a8e22ab947a5bc905ae53739549b75600ba95606496",
@@ -38,8 +45,10 @@ SHA256 = {
     "Howell2": "7a914f2b0511eaf8b688fc57e7e0bdc68944cca35ddb4b65717a75a206a30ec7",
     "Hurricanes": "60dd61839a45d9d8983b9c3364382ca009e3bab7a9799591fde42ba72679e8bc",
     "islands": "bfbba21ea69a52b3de57ca2d714891239f10142b3518c55581776e8013830642",
+    "islandsDistMatrix": "e55f6c7d2abc9394ef2170636832eb9120046b925792a9e18c75b4498fb4ebdd",
     "Kline": "bfbba21ea69a52b3de57ca2d714891239f10142b3518c55581776e8013830642",
     "Kline2": "95b70263ec70921703e39f84c46aab7c1a00adbf73efc6a7c7c2ab30bc6d1967",
+    "KosterLeckie": "a8e870ee43998dcc80c8a975b07ef6aebfb7942a67db83fd302a73dbe3e483c0",
     "Laffer": "6be83a4a77beb0eec24f2bec37995fff27d60e300025f5f78c5aed75419433d6",
     "Lynx_Hare": "0f32859b50f5535544798d0fa51297ccadc5be5be5ce1be71074ed38d45efed8",
     "metal_bands": "6254729afe39ea2dd707fc7cea847233d8f73ab633d996b36cca1292b8314964",
@@ -52,6 +61,8 @@ SHA256 = {
     "Oxboys": "d98248ca40981c109886128735edd7b33d93506c726bc47747b9c673edb7020d",
     "Panda_nuts": "c14ee3109148bf7eb43810852397bd173f8f33ceafb8181916c8a5819d033473",
     "Primates301": "40abe957502d133c183aa1a6b19c5167c9a58465244ef33b147f9ab2c785f258",
+    "Primates301_distance_matrix": "2bdc359c16d483125a8fee66aac832046d51fe3e54e0298719bec5ed89ac5a65",
+    "Primates301_vcov_matrix": "0ab68f3332284f186a71bdc0d2693ce47f7cd9aeada1f91bbc2eade9c2efc376",
     "PrussianHorses": "eac5b22d73842f0d0c54cb58e04049942180e67803d2cea9e69ff9a22890de8b",
     "reedfrogs": "e5902985dc69b32ff34a010a7fcdb7db7e380649d4d83d495d825c01cebb868d",
     "Rinder": "64aef8c6a7d5361372fa032e5d8615efcfab81e41c93a4f312e19c06a61ea4ce",
@@ -67,48 +78,91 @@ SHA256 = {
     "Wines2012": "52b2bdd0918c1e477c41970041cb4db83357b61c51b4802dcb508fdca22f88e1",
     "Wolfdice": "d5ce3daaa8339968d17894b872d698ebf605efa61e1e418d75c9aeae78199148",
 }
+_R_FILES = ("islandsDistMatrix", "KosterLeckie", "Primates301_distance_matrix", "Primates301_vcov_matrix")
+# Tables that the book uses by their own names, and the file that holds them.
+_PARTS = {"kl_dyads": "KosterLeckie", "kl_households": "KosterLeckie"}
 
 
-def dataset(name: str) -> pd.DataFrame:
-    """One of the book's tables, such as "Howell1", downloaded once and cached.
+def dataset(name: str) -> pd.DataFrame | dict[str, Any]:
+    """One of the book's tables or matrices, such as "Howell1", downloaded once and cached.
 
     If the environment variable BAYESDSL_DATA names a folder, the table is read from there instead.
     """
-    wanted = str(name).strip().casefold().removesuffix(".csv")
-    table = next((known for known in SHA256 if known.casefold() == wanted), None)
+    wanted, names = re.sub(r"\.(csv|rda)$", "", str(name).strip().casefold()), [*SHA256, *_PARTS]
+    table = next((known for known in names if known.casefold() == wanted), None)
     if table is None:
-        hint = suggest(wanted, SHA256, f"the datasets are {listing(SHA256, most=len(SHA256), quote=False)}")
+        hint = suggest(wanted, names, f"the datasets are {listing(names, most=len(names), quote=False)}")
         raise DataError(f"there is no dataset '{name}'", hint=hint)
+    if table in _PARTS:
+        return dataset(_PARTS[table])[table]
+    file = Path(table + (".rda" if table in _R_FILES else ".csv"))
     folder = os.environ.get(FOLDER_VARIABLE)
-    return read_data(_local_file(table, folder) if folder else _downloaded_file(table))
+    return read_data(_local_file(file, folder)) if folder else parse_data(_cached_or_downloaded(file), file)
 
 
-def _local_file(table: str, folder: str) -> Path:
-    file = Path(os.path.expanduser(folder), f"{table}.csv")
+def _local_file(name: Path, folder: str) -> Path:
+    file = Path(os.path.expanduser(folder), name)
     if not os.path.isfile(file):
         raise DataError(
-            f"{FOLDER_VARIABLE} names the folder '{folder}', which has no {file.name}",
+            f"{FOLDER_VARIABLE} names the folder '{folder}', which has no {name}",
             hint=f"put the file there, or unset {FOLDER_VARIABLE} to download it",
         )
     return file
 
 
-def _downloaded_file(table: str) -> Path:
-    import platformdirs
-    import pooch
+def _is_intact(content: bytes, name: Path) -> bool:
+    return hashlib.sha256(content).hexdigest() == SHA256[name.stem]
 
-    name, cache = f"{table}.csv", platformdirs.user_cache_path("bayesdsl") / "datasets"
-    store = pooch.create(cache, BASE_URL, registry={name: f"sha256:{SHA256[table]}"})
-    try:
-        return Path(store.fetch(name, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)))
-    except ValueError:
-        problem = f"the download of '{table}' does not match its checksum"
-    except OSError as error:
-        # The errors of requests are OSErrors that carry the request; the rest come from the disk.
-        if not hasattr(error, "request"):
-            problem = f"cannot save '{table}' in '{cache}'"
-        elif (response := getattr(error, "response", None)) is None:
-            problem = f"cannot download '{table}': no connection"
+
+def _cached_or_downloaded(name: Path) -> bytes:
+    """The cache only saves time, so a copy that is damaged, half written or impossible to write does no harm."""
+    folder = cache_folder("datasets")
+    with contextlib.suppress(OSError):
+        if folder and _is_intact(content := (folder / name).read_bytes(), name):
+            return content
+    content = _download(name)
+    with contextlib.suppress(OSError):
+        if folder:
+            (folder / name).write_bytes(content)
+    return content
+
+
+def _download(name: Path) -> bytes:
+    import requests
+
+    hint = f"save {BASE_URL}{name} in a folder, and set {FOLDER_VARIABLE} to that folder"
+    for wait in _WAITS_SECONDS:
+        time.sleep(wait)
+        try:
+            response = requests.get(f"{BASE_URL}{name}", timeout=_TIMEOUT_SECONDS)
+        except requests.exceptions.SSLError as error:
+            problem = f"the secure (TLS) connection failed ({_first_cause(error)})"
+            hint = f"if your network has its own certificate, name its file in REQUESTS_CA_BUNDLE; or {hint}"
+            break
+        except (requests.exceptions.ProxyError, requests.exceptions.InvalidURL) as error:
+            problem = f"the proxy named in HTTPS_PROXY or the system's settings failed ({_first_cause(error)})"
+        except requests.Timeout:
+            problem = f"no answer came in {_TIMEOUT_SECONDS} seconds"
+        except requests.ConnectionError as error:
+            problem = f"no connection ({_first_cause(error)})"
+        except requests.exceptions.ChunkedEncodingError:
+            problem = "the connection broke off"
+        except OSError as error:
+            problem = str(error)
         else:
-            problem = f"cannot download '{table}': the server answered {response.status_code}"
-    raise DataError(problem, hint=f"save {BASE_URL}{name} in a folder, and set {FOLDER_VARIABLE} to that folder")
+            if _is_intact(response.content, name):
+                return bytes(response.content)
+            status = response.status_code
+            source = "proxy" if status == 407 else "server"
+            problem = "what arrived does not match its checksum" if response.ok else f"the {source} answered {status}"
+            if 400 <= status < 500 and status not in (408, 429):
+                break
+    raise DataError(f"cannot download '{name.stem}': {problem}", hint=hint)
+
+
+def _first_cause(error: BaseException) -> str:
+    """What went wrong, from under the layers that requests wraps it in."""
+    while earlier := error.__cause__ or error.__context__:
+        error = earlier
+    # A proxy's address may hold a password.
+    return re.sub(r"\S+@", "", getattr(error, "strerror", None) or str(error))

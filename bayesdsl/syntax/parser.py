@@ -10,10 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import platformdirs
 from lark import Lark, Token, Transformer, UnexpectedCharacters, UnexpectedToken, v_args
 
 from bayesdsl import limits
+from bayesdsl.cache import cache_folder
 from bayesdsl.errors import ParseError, Source, Span, listing, suggest
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.layout import Layout, current_source, span_of, too_deep
@@ -60,15 +60,17 @@ def _parse(text: str, path: str | None, start: str) -> Any:
 
 @functools.cache
 def _parser() -> Lark:
-    grammar = (Path(__file__).parent.parent / "grammar" / "model.lark").read_text(encoding="utf-8")
+    # A wheel has the grammar inside the package, and a clone has it beside the package.
+    places = (folder / "grammar" / "model.lark" for folder in Path(__file__).parents[1:3])
+    grammar = next(filter(Path.is_file, places)).read_text(encoding="utf-8")
     build = functools.partial(
         Lark, grammar, parser="lalr", lexer="basic", start=["model", "expression"], postlex=Layout(),
         transformer=_Builder(),
     )  # fmt: skip
     # Lark's cache is a pickle, so it must not lie in the shared temporary folder, its default.
     with contextlib.suppress(OSError):
-        folder = platformdirs.user_cache_path("bayesdsl", ensure_exists=True)
-        return build(cache=str(folder / f"parser-{sys.version_info.major}.{sys.version_info.minor}.cache"))
+        if folder := cache_folder():
+            return build(cache=str(folder / f"parser-{sys.version_info.major}.{sys.version_info.minor}.cache"))
     return build()
 
 

@@ -1,7 +1,8 @@
 """Running jobs here or on an executor.
 
-JAX hangs in a process that was forked after it started, and forking is how a process pool starts on Linux before
-Python 3.14. Such a worker therefore hands its jobs to a fresh interpreter, which runs this module.
+JAX hangs in a process that was forked after it started. A process pool on Linux forks either the user's process or,
+from Python 3.14, a server that has run the top of the user's script. Such a worker therefore hands its jobs to a fresh
+interpreter, which runs this module.
 """
 
 from __future__ import annotations
@@ -36,11 +37,19 @@ def run_all(task: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], execut
             future.cancel()
 
 
+def _inherited_jax() -> bool:
+    """Whether this is a forked worker in which JAX was running before its first job."""
+    if not multiprocessing.parent_process() or multiprocessing.get_start_method(allow_none=True) == "spawn":
+        return False
+    # JAX has no public way to ask this. Should the private one go, having been imported counts as running.
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    return "jax" in sys.modules and getattr(bridge, "backends_are_initialized", lambda: True)()
+
+
 @functools.cache
 def _fresh_interpreter(process: int) -> subprocess.Popen[bytes] | None:
     """One for each process that needs it. It ends when that process does, as its input then closes."""
-    forked = multiprocessing.parent_process() and multiprocessing.get_start_method(allow_none=True) == "fork"
-    if not forked or "jax" not in sys.modules:
+    if not _inherited_jax():
         return None
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     return subprocess.Popen(

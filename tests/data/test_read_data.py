@@ -2,6 +2,7 @@ import datetime
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import openpyxl
@@ -9,11 +10,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from frames import plain
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from bayesdsl.data import files
+from bayesdsl.data import columnar
 from bayesdsl.data.files import explain_text, read_data
 from bayesdsl.errors import BayesWarning, DataError
-from bayesdsl.textfile import read_text
+from bayesdsl.textfile import decode, read_text
 
 CLEAN = "place,height,n\nZoë,151.5,3\nOld Town,NA,-4\nDobe,139.25,5\n"
 TABLE = {"place": ["Zoë", "Old Town", "Dobe"], "height": [151.5, None, 139.25], "n": [3, -4, 5]}
@@ -21,22 +25,9 @@ ROWS = [list(TABLE), *map(list, zip(*TABLE.values(), strict=True))]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
 
 
-def plain(frame):
-    return {name: [None if value != value else value for value in column.tolist()] for name, column in frame.items()}
-
-
 def assert_is_table(frame):
     assert plain(frame) == TABLE
     assert list(frame.dtypes) == [object, np.float64, np.int64]
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="data.csv"):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_data(tmp_path / name)
-
-    return read
 
 
 @pytest.fixture
@@ -108,7 +99,16 @@ def test_spaces_separate_in_a_txt_file(read):
         (",y\nfox,1\nhare,2\n", {"column_1": ["fox", "hare"], "y": [1, 2]}),
         ("a;b\n1,234;2,5\n5,678;3\n", {"a": [1.234, 5.678], "b": [2.5, 3]}),
         ("a;b\n1,234;2\n5,678;3\n", {"a": ["1,234", "5,678"], "b": [2, 3]}),
-        ("a;b\n1.200;1.136,5\n3;2,5\n", {"a": ["1.200", "3"], "b": [1136.5, 2.5]}),
+        ("a;b\n1.200;1.136,5\n3;2,5\n", {"a": [1200, 3], "b": [1136.5, 2.5]}),
+        ("a;b\n1.200;36,5\n3;2,5\n", {"a": ["1.200", "3"], "b": [36.5, 2.5]}),
+        ("country,2019,2020\nFR,5,6\nDE,7,8\n", {"country": ["FR", "DE"], "2019": [5, 7], "2020": [6, 8]}),
+        ("who,1,2,3\nann,0,1,1\n", {"who": ["ann"], "1": [0], "2": [1], "3": [1]}),
+        ("dose,10,50\nx,1.5,0.5\n", {"dose": ["x"], "10": [1.5], "50": [0.5]}),
+        ("Notes, 1969\n\ng,y\na,1\n", {"g": ["a"], "y": [1]}),
+        ("Notes, 1969\n\nw, kg;g\n1,5;a\n", {"w, kg": [1.5], "g": ["a"]}),
+        ("Field notes\n\nbody mass\n1\n2\n", {"body mass": [1, 2]}),
+        ("g,y\na,1\ng,y\nb,2\n", {"g": ["a", "b"], "y": [1, 2]}),
+        ('g,y\n"NA",1\nNA,"NA"\n"b",3\n', {"g": ["NA", None, "b"], "y": [1, None, 3]}),
     ],
 )
 def test_layouts(read, text, expected):
@@ -128,6 +128,14 @@ def test_layouts(read, text, expected):
         ("2024-01-02 01/02/2024", ["2024-01-02", "01/02/2024"], object),
         ("9007199254740993 1", [9007199254740993, 1], np.int64),
         ("9007199254740993 NA", ["9007199254740993", None], object),
+        ("1E2 1E3 10E1", ["1E2", "1E3", "10E1"], object),
+        ("1e2 100", ["1e2", "100"], object),
+        ("1e2 2e2", [100, 200], float),
+        ("1E2 1.5E3 1E+05", [100, 1500, 100_000], float),
+        ("-9007199254740993 NA", ["-9007199254740993", None], object),
+        ("0.30000000000000004 2.2250738585072014e-308", [0.1 + 0.2, sys.float_info.min], float),
+        ("ab N/A NaN n/a NULL . cd", ["ab", None, None, None, None, None, "cd"], object),
+        ('"null" null alt', ["null", None, "alt"], object),
         ("None NA low", ["None", None, "low"], object),
         ("EU NA", ["EU", "NA"], object),
         ('"EU" NA', ["EU", None], object),
@@ -139,14 +147,33 @@ def test_column_types(read, cells, expected, dtype):
     assert (plain(frame)["x"], frame["x"].dtype) == (expected, dtype)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('pay,n\n"1,250.5",3\n980,4\n"1,012,500",5\n', [1250.5, 980, 1012500]),
+        ('pay,n\n"1,250",3.5\n980,4\n', [1250, 980]),
+        ('pay,n\n"1,00,000",3\n980,4\n', [100_000, 980]),
+        ("pay;n\n1.012.500;3\n1.250;4\n", [1012500, 1250]),
+        ("pay;n\n1\u202f250,5;3\n980;4\n", [1250.5, 980]),
+        ("pay;n\n1'250.5;3\n980;4\n", [1250.5, 980]),
+        ("pay,n\n1.250,3\n12.500,4\n", [1.25, 12.5]),
+        ("pay;n\n1.250;3.5\n980;4\n", [1.25, 980]),
+        ("pay;n\n2.404;37466414\n5.199;5000\n", [2.404, 5.199]),
+        # These could be either, and so stay text.
+        ("pay;n\n1.250;3\n12.500;4\n", ["1.250", "12.500"]),
+        ("pay\tn\n1.250\t3\n980\t4\n", ["1.250", "980"]),
+        ('pay,n\n"1,250","1,2"\n980,"3,4"\n', ["1,250", "980"]),
+        ("pay;n\n1,250;3\n2.5;4\n", ["1,250", "2.5"]),
+        ("pay\n1,250\n980\n", ["1,250", "980"]),
+    ],
+)
+def test_thousands_separators(read, text, expected):
+    assert read(text)["pay"].tolist() == expected
+
+
 def test_an_empty_line_in_one_column_is_skipped_with_a_warning(read):
     with pytest.warns(BayesWarning, match="1 empty line"):
         assert plain(read("x\n1\n\n2\n")) == {"x": [1, 2]}
-
-
-def test_a_row_of_totals_gets_a_warning(read):
-    with pytest.warns(BayesWarning, match="line 5 .* totals"):
-        assert len(read(CLEAN + "Total,290.75,4\n")) == 4
 
 
 @pytest.mark.parametrize(
@@ -159,6 +186,19 @@ def test_a_row_of_totals_gets_a_warning(read):
         ("a.csv", 'a,b\n1,"x\n2,y\n', "line 2 .* quote"),
         ("a.csv", "a,b,a\n1,2,3\n", "more than one column named 'a'"),
         ("a.csv", "1,2\n3,4\n", "column names"),
+        ("a.csv", "a,1\nb,2\nc,3\n", "no header: line 1"),
+        ("a.csv", "a,1,2,3\nb,4,5,6\n", "no header"),
+        ("a.csv", "bob,1990\nann,1985\n", "no header"),
+        ("a.csv", "a,NA\nb,2\n", "no header"),
+        ("a.csv", "m,yes\nf,no\nm,yes\n", "no header"),
+        ("a.csv", "2024-01-02,a\n2024-01-03,b\n", "no header"),
+        ("a.csv", "id,y\n1,2,5\n2,3,5\n", "line 2 .* 3 values"),
+        ("a.txt", "town y\nOld Town 1\nNew York 2\n", "line 2 .* 3 values"),
+        ("a.tsv", "y\tg\nr1\t1.5\ta\nr2\t2.5\tb\n", "row names"),
+        ("a.jsonl", '{"a": 1}\n{"a": }\n', "not valid JSON.* line 2"),
+        ("a.feather", CLEAN, "not an Arrow"),
+        ("a.rds", CLEAN, "R data"),
+        ("a.pkl", "x", "not supported"),
         ("a.csv", "a,b\n", "no rows"),
         ("a.csv", "", "empty"),
         ("a.csv", b"PK\x03\x04\0\0\x81", "not a text file"),
@@ -194,7 +234,7 @@ def test_size_limits(tmp_path, monkeypatch):
         file.truncate(501_000_000)
     with pytest.raises(DataError, match="501 MB, over the limit of 500 MB"):
         read_data(tmp_path / "big.csv")
-    monkeypatch.setattr(files, "MAX_PARQUET_VALUES", 8)
+    monkeypatch.setattr(columnar, "MAX_VALUES", 8)
     pq.write_table(pa.table(TABLE), tmp_path / "a.parquet")
     with pytest.raises(DataError, match="9 values"):
         read_data(tmp_path / "a.parquet")
@@ -206,6 +246,15 @@ def test_excel(read_sheets):
     assert_is_table(read_sheets(data=[[], *([None, *row] for row in ROWS)]))
     frame = read_sheets(data=[["day", "id", "ok"], [datetime.date(2024, 1, 2), "007", True]])
     assert plain(frame) == {"day": ["2024-01-02"], "id": ["007"], "ok": [True]}
+
+
+def test_a_text_column_in_a_workbook_leaves_its_numbers_alone(read_sheets):
+    assert read_sheets(data=[["y", "codes"], [1.234, "1,2"], [5.678, "3,4"]])["y"].tolist() == [1.234, 5.678]
+
+
+def test_a_workbook_with_totals(read_sheets):
+    with pytest.warns(BayesWarning, match="1 summary row"):
+        assert_is_table(read_sheets(data=[*ROWS, [], ["Total", 290.75, 4]]))
 
 
 def test_excel_errors(read_sheets):
@@ -249,6 +298,17 @@ def test_json_tables(read):
         assert_is_table(read(pd.DataFrame(TABLE).to_json(orient=orient), "a.json"))
 
 
+@pytest.mark.parametrize("name", ["a.jsonl", "a.ndjson", "a.json"])
+def test_json_lines(read, name):
+    lines = pd.DataFrame(TABLE).to_json(orient="records", lines=True)
+    assert_is_table(read(lines, name))
+    assert_is_table(read(lines.replace('"height":null,', "").replace("\n", "\r\n\r\n"), name))
+
+
+def test_one_json_line_is_a_table(read):
+    assert plain(read('{"y": 1, "g": "N/A"}', "a.jsonl")) == {"y": [1], "g": [None]}
+
+
 @pytest.mark.parametrize("data", [{"W": 6, "L": 3}, {"x": [1, 2], "y": [1]}, {"x": [1, None], "D": [[0, 1], [1, 0]]}])
 def test_json_with_mixed_shapes_is_a_dict(read, data):
     assert read(json.dumps(data), "a.json") == data
@@ -263,6 +323,8 @@ def test_json_with_mixed_shapes_is_a_dict(read, data):
         (["1", None, "about 3"], "row 3 holds 'about 3'"),
         (["12%", "7%"], "unit"),
         (["007", "12"], "leading zero"),
+        (["1E2", "10E1"], "identifier: if it is a number, write 1e+2"),
+        (["cm", "1", "2"], "row of units"),
         (["T", "F"], "TRUE and FALSE"),
         (["1", "2"], "stored as text"),
     ],
@@ -284,6 +346,17 @@ def test_short_texts_are_decoded(tmp_path, text, encoding):
     assert read_text(tmp_path / "a.model") == text
 
 
+@settings(derandomize=True, deadline=None)
+@given(
+    st.text(st.characters(codec="utf-8", exclude_characters="\ufeff")),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+)
+def test_any_unicode_is_decoded(text, encoding):
+    assert decode(text.encode(encoding), Path("a.csv")) == text
+
+
 def test_importing_loads_no_heavy_library():
-    code = "import sys, bayesdsl.data.datasets; assert not {'numpy', 'pandas', 'duckdb', 'pooch'} & set(sys.modules)"
+    code = (
+        "import sys, bayesdsl.data.datasets; assert not {'numpy', 'pandas', 'pyarrow', 'requests'} & set(sys.modules)"
+    )
     subprocess.run([sys.executable, "-c", code], check=True)
