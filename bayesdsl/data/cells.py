@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Collection, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -127,9 +128,14 @@ class _Marks:
         bare = _any(cells, r"[+-]?[1-9]\d*")
         if self._separator == ";":
             # A file that writes millions without separators has none in its thousands.
-            return "." if not bare and any(map(_has_plain_millions, self._columns)) else None
+            return "." if not bare and self._has_plain_millions else None
         # What writes 980 without decimals writes 1.25, and not 1.250.
         return None if bare and ends_in_zero else "."
+
+    @cached_property
+    def _has_plain_millions(self) -> bool:
+        # Identifiers of one length say nothing about how quantities are written.
+        return any(_all(c, r"\d+") and _any(c, r"\d{7,}") and _any(c, r"\d{1,6}") for c in self._columns)
 
     def _is_decimal(self, mark: str) -> bool:
         """Whether some column has the mark where it can only be a decimal one, as in 47,8."""
@@ -153,10 +159,6 @@ class _Marks:
 def _is_one_group(cells: Cells, mark: str) -> bool:
     """Whether the mark occurs, and only where it could be either a decimal mark or a thousands separator."""
     return _holds(cells, mark) and _all(cells, rf"[+-]?\d+|{ONE_GROUP.format(mark)}")
-
-
-def _has_plain_millions(cells: Cells) -> bool:
-    return _all(cells, r"\d+") and _any(cells, r"\d{7,}") and _any(cells, r"\d{1,6}")
 
 
 def _numbers(cells: Cells) -> np.ndarray | None:
