@@ -67,11 +67,12 @@ def plain_values(column: Any, arranged: bool = False) -> np.ndarray | pd.Categor
     """An Arrow column as numbers, booleans, a categorical, or else text."""
     kind = column.type
     if pa.types.is_dictionary(kind):
+        if _is_text(kind.value_type):
+            # Polars writes views and unsigned codes, which Arrow cannot always convert.
+            column = column.cast(pa.dictionary(pa.int32(), pa.large_string(), kind.ordered))
         if kind.ordered or arranged:
             return column.to_pandas().array
-        if _is_text(kind.value_type):
-            return labels(column.cast(pa.dictionary(pa.int32(), pa.string())).cast(pa.large_string()), missing=())
-        return plain_values(column.cast(kind.value_type))
+        return plain_values(column.cast(column.type.value_type))
     if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0):
         largest = max(abs(end or 0) for end in pc.min_max(column).as_py().values())
         if largest < (LARGEST_EXACT if column.null_count else 2**63):
