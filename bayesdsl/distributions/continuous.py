@@ -8,6 +8,7 @@ from bayesdsl.distributions.family import NONNEGATIVE, OPEN_UNIT, POSITIVE, REAL
 from bayesdsl.graph.maths import (
     absolute,
     complement,
+    equal,
     exp,
     lgamma,
     log,
@@ -16,7 +17,9 @@ from bayesdsl.graph.maths import (
     log1p,
     log_beta,
     log_logistic,
+    log_or_impossible,
     log_rising,
+    maximum,
     softplus,
     square,
     where,
@@ -62,7 +65,10 @@ def _laplace_tail(x: Node, upper: bool, location: Node, scale: Node) -> Node:
 
 def _triangle(x: Node, a: Node, b: Node, c: Node) -> Node:
     rising = where(c < b, x < c, 1)
-    return log(2 * where(rising, x - a, b - x) / ((b - a) * where(rising, c - a, b - c)))
+    height = maximum(where(rising, x - a, b - x), 0)
+    # With the mode at an end, the side of no width is chosen only outside the support.
+    side = where(rising, c - a, b - c)
+    return log_or_impossible(2 * height / ((b - a) * where(side > 0, side, 1)))
 
 
 def _triangle_tail(x: Node, upper: bool, a: Node, b: Node, c: Node) -> Node:
@@ -80,6 +86,16 @@ def _gamma_tail(x: Node, upper: bool, shape: Node, rate: Node) -> Node:
 def _weibull(x: Node, shape: Node, scale: Node) -> Node:
     scaled = log(x) - log(scale)
     return log(shape) - log(x) + shape * scaled - exp(shape * scaled)
+
+
+def _power_at_zero(shape: Node, log_factor: Node) -> Node:
+    """The log of a density that starts as a factor times x^(shape - 1)."""
+    return where(shape > 1, -math.inf, where(shape < 1, math.inf, log_factor))
+
+
+def _beta_at_end(x: Node, a: Node, b: Node) -> Node:
+    at_zero = equal(x, 0)
+    return _power_at_zero(where(at_zero, a, b), log(where(at_zero, b, a)))
 
 
 FLAT = Family("dflat", {}, REAL, log_density=lambda x: literal(0), draw=None, log_concave=True)
@@ -141,6 +157,7 @@ GAMMA = Family(
     "dgamma", {"shape": POSITIVE, "rate": POSITIVE}, POSITIVE,
     log_density=lambda x, shape, rate: shape * log(rate) - lgamma(shape) + log(x) * (shape - 1) - x * rate,
     log_tail=_gamma_tail,
+    limit_at_end=lambda x, shape, rate: _power_at_zero(shape, log(rate)),
     # With a small shape a draw can round to 0, which is outside the support.
     draw=lambda rng, size, shape, rate: np.maximum(rng.standard_gamma(shape, size) / rate, _TINY),
     mean=lambda shape, rate: shape / rate,
@@ -160,6 +177,7 @@ INVERSE_GAMMA = Family(
 BETA = Family(
     "dbeta", {"shape1": POSITIVE, "shape2": POSITIVE}, OPEN_UNIT,
     log_density=lambda x, a, b: log(x) * (a - 1) + log1m(x) * (b - 1) - log_beta(a, b),
+    limit_at_end=_beta_at_end,
     log_tail=lambda x, upper, a, b: log(apply("betainc", *((b, a, complement(x)) if upper else (a, b, x)))),
     draw=lambda rng, shape, a, b: np.clip(rng.beta(a, b, shape), _TINY, np.nextafter(1, 0)),
     mean=lambda a, b: a / (a + b),
@@ -210,6 +228,7 @@ LAPLACE = Family(
 WEIBULL = Family(
     "dweibull", {"shape": POSITIVE, "scale": POSITIVE}, POSITIVE,
     log_density=_weibull,
+    limit_at_end=lambda x, shape, scale: _power_at_zero(shape, -log(scale)),
     log_tail=lambda x, upper, shape, scale: _from_upper_tail(-exp(shape * (log(x) - log(scale))), upper),
     draw=lambda rng, size, shape, scale: np.maximum(scale * rng.weibull(shape, size), _TINY),
     mean=lambda shape, scale: scale * exp(lgamma(1 + 1 / shape)),

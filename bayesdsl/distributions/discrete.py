@@ -29,6 +29,7 @@ from bayesdsl.graph.maths import (
     log_choose,
     log_logistic,
     log_odds_of,
+    log_or_impossible,
     log_rising,
     logaddexp,
     logistic,
@@ -132,7 +133,7 @@ def _ordered_logit_tail(x: Node, upper: bool, phi: Node, cutpoints: Node) -> Nod
 
 def _categorical(x: Node, prob: Node) -> Node:
     # Only a chosen category's probability may be logged: another could be 0.
-    return _at(log(prob), x) if prob.op == "exp" else log(_at(prob, x))
+    return _at(log(prob), x) if prob.op == "exp" else log_or_impossible(_at(prob, x))
 
 
 def _categorical_tail(x: Node, upper: bool, prob: Node) -> Node:
@@ -149,8 +150,8 @@ def _zero_inflated(name: str, zero: str, base: Family) -> Family:
     assert base_draw and base_mean and base_tail
 
     def log_density(x: Node, p: Node, *arguments: Node) -> Node:
-        counted = log1m(p) + base.log_density(x, *arguments)
-        return where(equal(x, 0), logaddexp(log(p), counted), counted)
+        counted = xlog1m(literal(1), p) + base.log_density(x, *arguments)
+        return where(equal(x, 0), logaddexp(xlogy(literal(1), p), counted), counted)
 
     def log_tail(x: Node, upper: bool, p: Node, *arguments: Node) -> Node:
         counted = log1m(p) + base_tail(x, upper, *arguments)
@@ -189,7 +190,7 @@ POISSON = Family(
 
 GEOMETRIC = Family(
     "dgeom", {"prob": PROBABILITY}, COUNT,
-    log_density=lambda x, prob: log(prob) + xlog1m(x, prob),
+    log_density=lambda x, prob: xlogy(literal(1), prob) + xlog1m(x, prob),
     log_tail=lambda x, upper, prob: (x + 1) * log1m(prob) if upper else log1mexp((x + 1) * log1m(prob)),
     draw=lambda rng, shape, prob: np.floor(-rng.standard_exponential(shape) / np.log1p(-prob)),
     mean=lambda prob: complement(prob) / prob,

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesdsl.distributions.family import CATEGORY, Domain, Family, Form
+from bayesdsl.distributions.family import Domain, Family, Form
 from bayesdsl.graph.arrays import part, sum_over
-from bayesdsl.graph.maths import absolute, equal, log1mexp, maximum, minimum, value_range, where
-from bayesdsl.graph.node import Node, Operand, apply, as_node, literal
+from bayesdsl.graph.maths import absolute, equal, is_softmax, log1mexp, maximum, minimum, value_range, where
+from bayesdsl.graph.node import Node, Operand, apply, as_node, constant, literal
 
 Range = tuple[Node | None, Node | None]
 
@@ -90,14 +90,30 @@ class Distribution:
         tests = self.validity()
         if not inside:
             tests += _within(x, self.support, *self.range()) + _structure_tests(x, self.support)
-        if self.support is CATEGORY and not inside:
-            # A category out of range must not be used as an index, even though its result is discarded.
-            for test in _within(x, self.support, *self.natural_range()):
-                x = where(test, x, 1)
-        density = self.family.log_density(x, *self.arguments)
+        density = self.family.log_density(x if inside or self.support.rank else self._moved_inside(x), *self.arguments)
         if self.is_cut:
             density = density - self.log_mass()
-        return where(functools.reduce(Node.__mul__, tests), density, -math.inf) if tests else density
+        return where(_all(tests), density, self._outside(x)) if tests else density
+
+    def _moved_inside(self, x: Node) -> Node:
+        """Outside the support the formula's value is discarded, but it must not index with x, or have a NaN slope."""
+        ends = zip(self.natural_range(), (self.support.lower, self.support.upper), strict=True)
+        low, high = (end if end is None or end.known else None if far is None else literal(far) for end, far in ends)
+        tests = _within(x, self.support, low, high)
+        return where(_all(tests), x, self._interior(low, high)) if tests else x
+
+    def _outside(self, x: Node) -> Operand:
+        """Minus infinity, but for data at the very end of an open support, where the density has a limit."""
+        if not (self.family.limit_at_end and x.known):
+            return -math.inf
+        at_end = np.isin(x.value, [end for end in (self.support.lower, self.support.upper) if end is not None])
+        if not at_end.any():
+            return -math.inf
+        tests = [constant(at_end), *self.validity()]
+        tests += [] if self.lower is None else [x >= self.lower]
+        tests += [] if self.upper is None else [x <= self.upper]
+        limit = self.family.limit_at_end(x, *self.arguments)
+        return where(_all(tests), limit - self.log_mass() if self.is_cut else limit, -math.inf)
 
     def validity(self) -> list[Node]:
         """Tests that the arguments are valid, leaving out those that are sure to pass."""
@@ -126,17 +142,16 @@ class Distribution:
         ]
         # Outside the support the formula is replaced, but its derivative must still be finite.
         for test, _ in outside:
-            x = where(test, self._interior(), x)
+            x = where(test, self._interior(low, high), x)
         tail = self.family.log_tail(x, upper, *self.arguments)
         for test, value in outside:
             tail = where(test, value, tail)
         return tail
 
-    def _interior(self) -> Operand:
-        """A point at which both tails have a finite slope."""
-        low, high = self.natural_range()
+    def _interior(self, low: Node | None, high: Node | None) -> Operand:
+        """A point at which the density and both tails have a finite slope."""
         if low is None:
-            return 0
+            return 0 if high is None else high - 1
         return low if self.support.whole else low + 1 if high is None else (low + high) / 2
 
     def log_mass(self) -> Node:
@@ -164,6 +179,10 @@ def tighter(choose: Callable[..., Node], first: Operand | None, second: Operand 
     return choose(first, second)
 
 
+def _all(tests: Sequence[Node]) -> Node:
+    return functools.reduce(Node.__mul__, tests)
+
+
 def _doubtful(tests: Sequence[Node]) -> list[Node]:
     return [test for test in tests if not (test.known and np.all(test.value == 1))]
 
@@ -180,6 +199,7 @@ def _within(x: Node, domain: Domain, lower: Node | None, upper: Node | None) -> 
     if domain.whole:
         tests.append(equal(x, apply("floor", x)))
     if domain.structure == "simplex" and x.op == "exp":
+        # It is positive, and the test of its sum shows that it is at most 1.
         return []
     return _doubtful([_every(test) if domain.rank and test.shape else test for test in tests])
 
@@ -190,7 +210,7 @@ def _every(test: Node) -> Node:
 
 def _structure_tests(x: Node, domain: Domain) -> list[Node]:
     size = x.shape[-1] if x.shape else 0
-    if domain.structure == "simplex" and not (x.op == "exp" and x.inputs[0].op == "sub"):
+    if domain.structure == "simplex" and not is_softmax(x):
         return _doubtful([absolute(sum_over(x, -1) - 1) < 1e-6])
     if domain.structure == "ordered" and size > 1 and x.op != "cumsum":
         return _doubtful([_every(part(x, 0, size - 1) < part(x, 1, size))])

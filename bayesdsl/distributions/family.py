@@ -72,6 +72,8 @@ class Family:
     log_tail: Callable[..., Node] | None = None
     # The support's ends, where the arguments set them.
     bounds: Callable[..., Bounds] | None = None
+    # (x, *arguments): the log density's limit at x, an end of an open support, if it need not vanish there.
+    limit_at_end: Callable[..., Node] | None = None
     # A typical value to start a search from, where the mean is none.
     centre: Callable[..., Operand] | None = None
     scipy: Callable[..., Any] | None = None

@@ -20,6 +20,7 @@ from bayesdsl.graph.arrays import (
     broadcast,
     cholesky,
     diagonal,
+    matmul,
     reshape,
     solve,
     sum_over,
@@ -55,6 +56,14 @@ def _multi_normal(x: Node, mu: Node, lower: Node, sigma: Node) -> Node:
     scores = (x - mu) / sigma
     log_scale = sum_over(broadcast(log(sigma), (*sigma.shape[:-1], size)), -1) + sum_over(log(diagonal(lower)))
     return -0.5 * sum_over(square(whiten(scores, lower)), -1) - log_scale - size / 2 * math.log(2 * math.pi)
+
+
+def given_the_rest(x: Node, mu: Node, lower: Node, sigma: Node) -> tuple[Node, Node]:
+    """The mean and sd of each element of a multivariate normal x, given its other elements."""
+    inverse = solve(lower, constant(np.eye(lower.shape[0])))
+    precision = sum_over(square(inverse), 0)
+    scores = reshape(whiten((x - mu) / sigma, lower), (x.size // x.shape[-1], x.shape[-1]))
+    return x - sigma * reshape(matmul(scores, inverse), x.shape) / precision, sigma / sqrt(precision)
 
 
 def _draw_multi_normal(

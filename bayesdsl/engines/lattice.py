@@ -15,6 +15,11 @@ _CHUNK = 1 << 16
 # A box is grown until the marginal density at its edge is this small a share of the largest.
 _FADED = 1e-7
 _MOST_ROUNDS = 40
+# Distances from the end of a range, in steps of the grid: where a density that may be undefined there is taken,
+# and the two at which its power of that distance is measured.
+_INSET, _NEAR, _NEARER = 1 / 8, 1e-4, 1e-7
+# A normal curve whose sd is 0.55 of a step has this share at its highest point. A narrower one is summed wrongly.
+_UNRESOLVED = 0.64
 
 
 @dataclass(frozen=True)
@@ -50,26 +55,74 @@ class Side:
         return float(ends[0]) * (self.low > self.floor), float(ends[1]) * (self.high < self.ceiling)
 
 
-def weigh(log_density: LogDensity, sides: Sequence[Side], axes: Sequence[Array]) -> Array | None:
-    """Normalised weights by the trapezoid rule, or None if the density is 0 everywhere or infinite somewhere."""
-    probes = [axis.copy() for axis in axes]
-    for side, probe in zip(sides, probes, strict=True):
-        if side.open:
-            inset = (probe[1] - probe[0]) / 8
-            probe[[0, -1]] += inset * (side.low <= side.floor), -inset * (side.high >= side.ceiling)
+def _evaluated(log_density: LogDensity, axes: Sequence[Array]) -> Array:
     shape = tuple(map(len, axes))
     logs = np.empty(math.prod(shape))
     for start in range(0, logs.size, _CHUNK):
         places = np.unravel_index(np.arange(start, min(start + _CHUNK, logs.size)), shape)
-        logs[start : start + _CHUNK] = log_density(np.stack([x[k] for x, k in zip(probes, places, strict=True)], 1))
+        logs[start : start + _CHUNK] = log_density(np.stack([x[k] for x, k in zip(axes, places, strict=True)], 1))
     logs[np.isnan(logs)] = -np.inf
+    return logs.reshape(shape)
+
+
+@np.errstate(all="ignore")
+def _mend_pole(log_density: LogDensity, probes: list[Array], logs: Array, place: int, end: int, axis: Array) -> None:
+    """Where the density grows as distance^(a - 1) towards the end of a range, gives the end the weight that it needs.
+
+    That is -zeta(1 - a) steps, in place of the trapezoid rule's half (Navot, 1961). It is infinite if a is 0.
+    """
+    step = axis[1 if end == 0 else -2] - axis[end]
+    points = axis[end] + step * np.array([_INSET, _NEAR, _NEARER])
+    inset, near, nearer = np.moveaxis(
+        _evaluated(log_density, [*probes[:place], points, *probes[place + 1 :]]), place, 0
+    )
+    a = 1 + (near - nearer) / np.log((points[1] - axis[end]) / (points[2] - axis[end]))
+    steps = np.where(a > 1e-5, 1 / a - np.euler_gamma + 0.0728 * a + 0.0044 * a**2, np.inf)
+    face = np.moveaxis(logs, place, 0)
+    # A pole on a line that holds next to nothing is the neck of a funnel, and has no mass.
+    pole = (
+        (a < 0.98)
+        & np.isfinite(near + nearer + inset)
+        & (inset > np.max(logs, initial=-np.inf, where=logs < np.inf) - 30)
+    )
+    # Where two poles meet, the face already has the other's weight.
+    earlier = np.nan_to_num(face[end] - inset, posinf=0, neginf=0) * (probes[place][end] == points[0])
+    face[end] = np.where(pole, inset + earlier + np.log(2 * steps * _INSET ** (1 - a)), face[end])
+
+
+def weigh(log_density: LogDensity, sides: Sequence[Side], axes: Sequence[Array]) -> Array | None:
+    """Normalised weights by the trapezoid rule, or None if the density is 0 everywhere or its integral infinite."""
+    probes = [axis.copy() for axis in axes]
+    ends = [
+        (place, end)
+        for place, side in enumerate(sides)
+        for end, reached in ((0, side.low <= side.floor), (-1, side.high >= side.ceiling))
+        if reached and not side.whole
+    ]
+    for place, end in ends:
+        probes[place][end] += sides[place].open * (axes[place][1 if end == 0 else -2] - axes[place][end]) * _INSET
+    logs = _evaluated(log_density, probes)
+    for place, end in ends:
+        _mend_pole(log_density, probes, logs, place, end, axes[place])
     if not np.isfinite(top := logs.max()):
         return None
-    weights = np.exp(np.subtract(logs, top, out=logs), out=logs).reshape(shape)
+    weights = np.exp(np.subtract(logs, top, out=logs), out=logs)
     for place, side in enumerate(sides):
         if not side.whole:
             np.moveaxis(weights, place, 0)[[0, -1]] /= 2
     return np.asarray(np.divide(weights, weights.sum(), out=weights))
+
+
+def across_a_ridge(weights: Array, sides: Sequence[Side]) -> list[int]:
+    """The axes along which, once the other elements are fixed, the density is narrower than the grid can show.
+
+    Each marginal may then look smooth, while what depends on several elements is wrong.
+    """
+    return [
+        place
+        for place, side in enumerate(sides)
+        if not side.whole and weights.max(place).sum() > max(_UNRESOLVED, marginal(weights, place).max() + 0.1)
+    ]
 
 
 def marginal(weights: Array, place: int) -> Array:

@@ -15,9 +15,9 @@ from bayesdsl.arguments import one_of, whole
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.unconstrained import natural_log_density
-from bayesdsl.engines.lattice import LogDensity, Side, fit_box, marginal, weigh
+from bayesdsl.engines.lattice import LogDensity, Side, across_a_ridge, fit_box, marginal, weigh
 from bayesdsl.engines.modes import covariance_factor
-from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings
+from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing
 from bayesdsl.fitting.exploration import explore
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.graph.plan import Plan
@@ -64,7 +64,7 @@ def grid_problem(problem: Problem, points: Any = None, bounds: Any = None) -> Fi
     names = program.parameter_elements()
     given = _by_element(program, points, "points") if isinstance(points, Mapping) else dict.fromkeys(names, points)
     counts = [_DEFAULT_POINTS[size] if given.get(name) is None else whole(given[name], "points", 2) for name in names]
-    plan = Plan([natural_log_density(program, problem.weights)])
+    plan = Plan([natural_log_density(program)])
     sides = _ranges(program)
     _check_size([2 if side.whole else count for side, count in zip(sides, counts, strict=True)], plan)
 
@@ -74,11 +74,23 @@ def grid_problem(problem: Problem, points: Any = None, bounds: Any = None) -> Fi
     sides = fit_box(log_density, _first_box(problem, sides, _by_element(program, bounds, "bounds"), log_density))
     counts = [int(side.high - side.low) + 1 if side.whole else count for side, count in zip(sides, counts, strict=True)]
     _check_size(counts, plan)
-    axes = [side.axis(count) for side, count in zip(sides, counts, strict=True)]
-    weights = weigh(log_density, sides, axes)
-    if weights is None:
-        hint = "check that the priors allow the data, or set bounds= by hand"
-        raise FitError("the posterior is 0 at every point of the grid, or infinite at one", hint=hint)
+    while True:
+        axes = [side.axis(count) for side, count in zip(sides, counts, strict=True)]
+        weights = weigh(log_density, sides, axes)
+        if weights is None:
+            hint = "check that the priors allow the data and are proper, or set bounds= by hand"
+            raise FitError(
+                f"the posterior of {listing(names)} is 0 on the whole grid, or infinite somewhere", hint=hint
+            )
+        if not (ridge := across_a_ridge(weights, sides)):
+            break
+        counts = [count * (2 if place in ridge else 1) for place, count in enumerate(counts)]
+        if any(given.get(names[place]) for place in ridge) or math.prod(counts) > _most_points(plan) / 2:
+            raise FitError(
+                f"the posterior is a ridge too narrow for the grid: once the other parameters are fixed, one step "
+                f"in {listing(names[place] for place in ridge)} crosses it",
+                hint=f"centre the predictors, give more points, or {_INSTEAD}",
+            )
     fit = Fit(problem.model, program, Lattice(axes, weights), "grid")
     for place, (name, side) in enumerate(zip(names, sides, strict=True)):
         fit.warnings += _check_side(fit, name, side, marginal(weights, place))
@@ -96,9 +108,13 @@ def _by_element(program: Program, given: Any, what: str) -> dict[str, Any]:
     }
 
 
+def _most_points(plan: Plan) -> int:
+    return int(min(limits.GRID_POINTS, _MOST_WORK / plan.work))
+
+
 def _check_size(counts: list[int], plan: Plan) -> None:
     total = math.prod(counts)
-    if total > (most := int(min(limits.GRID_POINTS, _MOST_WORK / plan.work))):
+    if total > (most := _most_points(plan)):
         problem = f"the grid would have {total:,} points, and for this model and data the limit is {most:,}"
         raise FitError(
             problem,
@@ -193,6 +209,9 @@ def _check_side(fit: Fit, name: str, side: Side, masses: np.ndarray) -> list[Bay
             f"the grid is too coarse for '{name}': one of its {len(masses):,} values has {masses.max():.0%} of the mass"
         )
         hint = f"give more points or narrower bounds, or {_INSTEAD}"
+    if coarse and (bound := side.axis(len(masses))[masses.argmax()]) in (side.floor, side.ceiling):
+        problem = f"the posterior of '{name}' piles up at {bound:g}, with {masses.max():.0%} of its mass in half a step"
+        hint = f"its density may be infinite there; put the prior on its log, or {_INSTEAD}"
     if coarse and not side.fixed:
         raise FitError(problem, span, hint)
     return [BayesWarning(problem, span, hint)] if coarse or max(shares) > _WARNED_EDGE else []

@@ -21,7 +21,7 @@ _SEARCH_ROWS = 4000
 
 
 def lowered_density(problem: Problem, options: Options, compile_hessian: bool = False) -> tuple[Lowered, Density]:
-    lowered = lower(problem.program, replace(options, weights=problem.weights))
+    lowered = lower(problem.program, options)
     if not lowered.size:
         raise ModelError("the model's parameters have nothing free to vary")
     return lowered, Density(lowered.log_density, lowered.size, compile_hessian)

@@ -7,6 +7,8 @@ import numpy as np
 from bayesdsl.graph.node import Node, Operand, Shape, apply, as_node, build, constant
 
 FROM_FACTOR = "from factor"
+# Marks a `take` whose index may name no element, which gives NaN.
+MAY_MISS = "may miss"
 
 
 def _with(shape: Shape, axis: int, size: int) -> Shape:
@@ -100,7 +102,8 @@ def cumsum(x: Node, axis: int = -1, backwards: bool = False) -> Node:
 def take(x: Node, positions: Node | np.ndarray) -> Node:
     """The elements or rows of `x` at these positions, counted from 0."""
     index = positions if isinstance(positions, Node) else constant(positions)
-    return build("take", (x, index), None, index.shape + x.shape[1:])
+    sure = index.known and index.value.min(initial=0) >= 0 and index.value.max(initial=0) < x.shape[0]
+    return build("take", (x, index), None if sure else MAY_MISS, index.shape + x.shape[1:])
 
 
 def scatter(x: Node, index: Node, size: int) -> Node:

@@ -1,6 +1,7 @@
 """Elementwise functions. They cancel a link against its inverse, which is quicker and keeps the tails accurate."""
 
 import functools
+import math
 
 import numpy as np
 
@@ -9,13 +10,15 @@ from bayesdsl.graph.arrays import peak, reshape, sum_over
 from bayesdsl.graph.node import Node, Operand, apply, as_node
 from bayesdsl.graph.op import OPS, UNLIMITED, Limits
 
+# Ends the name of a primitive that is quicker than its namesake, because it is NaN below 0.
+NONNEGATIVE_ONLY = " from 0"
+
 exp = functools.partial(apply, "exp")
 expm1 = functools.partial(apply, "expm1")
 log1p = functools.partial(apply, "log1p")
 sqrt = functools.partial(apply, "sqrt")
 square = functools.partial(apply, "square")
 absolute = functools.partial(apply, "abs")
-lgamma = functools.partial(apply, "lgamma")
 logistic = functools.partial(apply, "logistic")
 softplus = functools.partial(apply, "softplus")
 maximum = functools.partial(apply, "max")
@@ -75,19 +78,31 @@ def logit(p: Node) -> Node:
     return log(p) - log1m(p) if fused is None else fused
 
 
+def log_or_impossible(y: Node, at_zero: Operand = -math.inf) -> Node:
+    """log(y) with a slope of 0 where y is 0, so that exp( ) or a mixture of it has a gradient there."""
+    zero = equal(y, 0)
+    return where(zero, at_zero, log(where(zero, 1, y)))
+
+
+def _zero_times(x: Node) -> Node:
+    """What stands for log(0) in x log(0)."""
+    return where(equal(x, 0), 0, -math.inf)
+
+
 def xlogy(x: Node, y: Node) -> Node:
     """x log(y), which is 0 where both are 0."""
     fused = _fused_log(y)
     if fused is not None:
         return x * fused
-    # The inner test keeps the derivative in x right where x is 0 and y is not.
-    return x * log(y if y.known and np.all(y.value > 0) else where(equal(x, 0) * equal(y, 0), 1, y))
+    return x * (log(y) if value_range(y)[0] > 0 else log_or_impossible(y, _zero_times(x)))
 
 
 def xlog1m(x: Node, p: Node) -> Node:
     """x log(1 - p), which is 0 where x is 0 and p is 1."""
-    safe = _fused_complement(p) is not None or (p.known and np.all(p.value < 1))
-    return x * log1m(p if safe else where(equal(x, 0) * equal(p, 1), 0, p))
+    if _fused_complement(p) is not None or value_range(p)[1] < 1:
+        return x * log1m(p)
+    certain = equal(p, 1)
+    return x * where(certain, _zero_times(x), log1p(-where(certain, 0, p)))
 
 
 def log1mexp(x: Node) -> Node:
@@ -109,6 +124,21 @@ def logsumexp(x: Node, axis: int = -1) -> Node:
 
 def softmax(x: Node) -> Node:
     return exp(x - logsumexp(x))
+
+
+def is_softmax(p: Node) -> bool:
+    """Whether p is `softmax` of something, and so is sure to sum to 1 along its last axis."""
+    if p.op != "exp" or p.inputs[0].op != "sub":
+        return False
+    x, total = p.inputs[0].inputs
+    if total.op != "add" or (top := total.inputs[0]).op != "peak" or top.inputs != (x,) or top.attr != x.ndim - 1:
+        return False
+    # Only `logsumexp` makes a peak.
+    return total.inputs[1].op == "log"
+
+
+def lgamma(x: Node) -> Node:
+    return apply("lgamma" + NONNEGATIVE_ONLY * (value_range(x)[0] >= 0), x)
 
 
 def log_beta(a: Node, b: Node) -> Node:

@@ -45,6 +45,8 @@ class Op:
     implicit_repeats: bool = False
     # Given a node, the positions of the inputs whose row i gives its row i. There are none if it mixes rows.
     rows: Callable[[Any], Sequence[int]] = lambda node: ()
+    # Whether each of its elements is a copy of one element of an input; for `take`, of its first.
+    copies: bool = False
     # Whether `attr` is the node's own shape, and so changes with the number of rows.
     attr_is_shape: bool = False
     # Given a node and a function that finds the limits of any other, limits that its values are sure to lie within.

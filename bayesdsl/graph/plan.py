@@ -122,3 +122,15 @@ class Plan:
 
 def evaluate(outputs: Sequence[Node], draws: Mapping[Any, Array], count: int) -> list[Array]:
     return Plan(outputs).over_draws(draws, count)
+
+
+def with_draws_last(nodes: Sequence[Node], draws: Mapping[Any, Array], count: int) -> list[Array]:
+    """The nodes' values as `Plan.run` takes them, for inputs with the draws first."""
+    derived = [node for node in nodes if node.inputs]
+    found = dict(zip(derived, evaluate(derived, draws, count), strict=True)) if derived else {}
+    return [
+        np.asarray(node.value)[..., None]
+        if node.known
+        else np.ascontiguousarray(np.moveaxis(found.pop(node) if node.inputs else draws[node.attr], 0, -1), float)
+        for node in nodes
+    ]

@@ -1,12 +1,17 @@
 """Choosing rows of an expression by choosing rows of its data, so that the other rows are never computed."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from bayesdsl.graph.arrays import take
-from bayesdsl.graph.node import Node, build, ordered
-from bayesdsl.graph.op import OPS
+from bayesdsl.graph.node import Node, build, ordered, placeholder
+from bayesdsl.graph.op import OPS, Array
+from bayesdsl.graph.plan import Plan, with_draws_last
+
+# A block of rows under all the draws has about this many elements, which keeps it in the cache.
+_BLOCK_ELEMENTS = 1 << 15
 
 
 def _row_positions(node: Node) -> Sequence[int]:
@@ -23,14 +28,53 @@ def row_sources(roots: Sequence[Node]) -> list[Node]:
     return [node for node in ordered(roots, _row_inputs) if node.op != "broadcast" and not _row_positions(node)]
 
 
-def select_rows(roots: Sequence[Node], rows: np.ndarray) -> list[Node]:
+def _on_rows(
+    roots: Sequence[Node], count: int, source: Callable[[Node], Node], whole: Callable[[Node], Node] = lambda x: x
+) -> list[Node]:
+    """The roots for `count` rows, given those rows of each source. `whole` replaces what all the rows share."""
     chosen: dict[Node, Node] = {}
     for node in ordered(roots, _row_inputs):
         positions = _row_positions(node)
         if positions or node.op == "broadcast":
-            inputs = tuple(chosen[x] if position in positions else x for position, x in enumerate(node.inputs))
-            shape = (len(rows), *node.shape[1:])
+            inputs = tuple(chosen[x] if place in positions else whole(x) for place, x in enumerate(node.inputs))
+            shape = (count, *node.shape[1:])
             chosen[node] = build(node.op, inputs, shape if OPS[node.op].attr_is_shape else node.attr, shape)
         else:
-            chosen[node] = take(node, rows)
+            chosen[node] = source(node)
     return [chosen[root] for root in roots]
+
+
+def select_rows(roots: Sequence[Node], rows: np.ndarray) -> list[Node]:
+    return _on_rows(roots, len(rows), lambda node: take(node, rows))
+
+
+def in_row_blocks(
+    roots: Sequence[Node], rows: Array, draws: Mapping[str, Array], count: int
+) -> Iterator[tuple[Array, list[Array]]]:
+    """Some of the rows at a time, and the roots' values there with the draws last. `draws` have the draws first.
+
+    What the rows share is computed once, so the time is that of one pass however many blocks there are.
+    """
+    sources: dict[Node, Node] = {}
+    shared: dict[Node, Node] = {}
+
+    def plan_for(length: int) -> Plan:
+        def source(node: Node) -> Node:
+            sources[node] = placeholder(f"rows {id(node)}", (length, *node.shape[1:]))
+            return sources[node]
+
+        def whole(node: Node) -> Node:
+            return node if node.known else shared.setdefault(node, placeholder(f"whole {id(node)}", node.shape))
+
+        return Plan(_on_rows(roots, length, source, whole))
+
+    widest = max(math.prod(node.shape[1:]) for node in ordered(roots, _row_inputs))
+    step = max(1, _BLOCK_ELEMENTS // (count * max(widest, 1)))
+    plans = {length: plan_for(length) for length in (len(rows) % step or step, step)}
+    nodes = list(sources | shared)
+    values = dict(zip(nodes, with_draws_last(nodes, draws, count), strict=True))
+    inputs = {stand_in.attr: values[node] for node, stand_in in shared.items()}
+    for start in range(0, len(rows), step):
+        block = rows[start : start + step]
+        inputs |= {stand_in.attr: values[node][block] for node, stand_in in sources.items()}
+        yield block, [np.broadcast_to(x, (*x.shape[:-1], count)) for x in plans[len(block)].run(inputs)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bayesdsl.graph.node import Node, build, ordered
+from bayesdsl.graph.node import Node, build, ordered, placeholder
 from bayesdsl.graph.op import OPS
 
 
@@ -27,3 +27,16 @@ class Substitution:
                 inputs = tuple([done.get(source, source) for source in node.inputs])
                 done[node] = node if inputs == node.inputs else _rebuild(node, inputs)
         return done[root]
+
+
+def hoisted(root: Node, varying: Node) -> tuple[Node, dict[str, Node]]:
+    """The root with an input in place of each unknown part that does not depend on `varying`, and those parts."""
+    moving = {varying}
+    stand_ins: dict[Node, Node] = {}
+    for node in ordered([root]):
+        if any(source in moving for source in node.inputs):
+            moving.add(node)
+            for source in node.inputs:
+                if not (source.known or source in moving or source in stand_ins):
+                    stand_ins[source] = placeholder(f"part {len(stand_ins)}", source.shape)
+    return Substitution(stand_ins)(root), {stand_in.attr: part for part, stand_in in stand_ins.items()}

@@ -1,7 +1,8 @@
-"""WAIC and PSIS, and the comparison of fits by them. Scores are on the deviance scale: smaller is better."""
+"""WAIC and PSIS. Scores are on the deviance scale: smaller is better."""
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -9,76 +10,83 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesdsl.arguments import Seed, generator, one_of, whole
-from bayesdsl.engines.pareto import smoothed
-from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, listing, warn
+from bayesdsl.arguments import Seed, generator, whole
+from bayesdsl.engines.pareto import largest_reliable_k, leave_one_out
+from bayesdsl.errors import BayesError, BayesWarning, listing, warn
 from bayesdsl.posterior.fit import Fit, require_fit
-from bayesdsl.posterior.pointwise import Observations, chosen_observations
-from bayesdsl.posterior.summaries import named_fits
+from bayesdsl.posterior.own_effects import integrated_blocks
+from bayesdsl.posterior.pointwise import Observations, chosen_observations, rows_on_a_bound
 
 Array = np.ndarray
 OutcomeNames = str | Iterable[str] | None
-LARGEST_K = 0.7
+Score = Callable[[Array], dict[str, Array]]
 _DEFAULT_DRAWS = 4000
 # A row whose log likelihood varies less than this has importance weights too even to need smoothing.
 _EVEN_WEIGHTS = 1e-3
+# One that varies less than this has so little say in an effect of its own that plain weights serve.
+_WEAK_SAY = 0.03
+# From Vehtari, Gelman and Gabry (2017).
+_LARGEST_WAIC_PENALTY = 0.4
 
 
-def log_mean_exp(values: Array) -> Array:
-    top = np.where(np.isfinite(top := values.max(0)), top, 0)
+def log_mean_exp(block: Array) -> Array:
+    """Along the last axis."""
+    top = np.where(np.isfinite(top := block.max(-1)), top, 0)
+    terms = block - top[..., None]
     with np.errstate(divide="ignore"):
-        return np.asarray(top + np.log(np.exp(values - top).mean(0)))
+        return np.asarray(top + np.log(np.exp(terms, out=terms).mean(-1)))
 
 
-def _waic_columns(block: Array) -> dict[str, Array]:
-    lppd, penalty = log_mean_exp(block), block.var(0, ddof=1)
-    return {"waic": -2 * (lppd - penalty), "lppd": lppd, "penalty": penalty}
+def _lppd_and_variance(block: Array) -> dict[str, Array]:
+    gaps = block - block.mean(1, keepdims=True)
+    return {"lppd": log_mean_exp(block), "variance": np.einsum("ij,ij->i", gaps, gaps) / (block.shape[1] - 1)}
 
 
 def _psis_columns(block: Array, every_k: bool) -> dict[str, Array]:
-    lppd, left_out, k = log_mean_exp(block), -log_mean_exp(-block), np.zeros(block.shape[1])
-    done: dict[bytes, tuple[float, float]] = {}
-    for row in np.flatnonzero(every_k | (block.var(0) > _EVEN_WEIGHTS)):
-        column = block[:, row]
-        if (key := column.tobytes()) not in done:
-            weights, shape = smoothed(-column)
-            with np.errstate(divide="ignore"):
-                done[key] = float(log_mean_exp(np.log(weights * len(column)) + column)), shape
-        left_out[row], k[row] = done[key]
-    return {"psis": -2 * left_out, "lppd": lppd, "penalty": lppd - left_out, "k": k}
+    columns = _lppd_and_variance(block)
+    left_out, k = leave_one_out(block, every_k | (columns["variance"] > _EVEN_WEIGHTS))
+    return columns | {"left_out": left_out, "k": k}
 
 
-def by_row(
-    fit: Fit, chosen: Sequence[Observations], draws: Mapping[str, Array], score: Callable[[Array], dict[str, Array]]
+def _scored(
+    outcome: Observations, variables: Mapping[str, Array], count: int, score: Score, may_be_impossible: bool = False
 ) -> pd.DataFrame:
-    """A score for each observation, computed a block of rows at a time."""
-    count, variables, tables = len(next(iter(draws.values()))), fit.program.variable_draws(draws), {}
-    for outcome in chosen:
-        parts = []
-        for rows, block in outcome.blocks(variables, count):
-            if (bad := ~np.isfinite(block).all(0)).any():
-                problem = f"some draws make '{outcome.name}' impossible in row {rows[bad][0] + 1:,}, so it has no score"
-                raise BayesError(problem, hint="the quadratic approximation is poor here; use fit( ) or ulam( )")
-            parts.append(pd.DataFrame(score(block), rows))
-        if parts:
-            tables[outcome.name] = pd.concat(parts).sort_index().rename_axis("row")
+    places, parts = [], []
+    for rows, block in outcome.blocks(variables, count):
+        if (bad := ~(block.sum(1) < np.inf if may_be_impossible else np.isfinite(block.sum(1)))).any():
+            problem = f"some draws make '{outcome.name}' impossible in row {rows[bad][0] + 1:,}, so it has no score"
+            raise BayesError(problem, hint="the quadratic approximation is poor here; use fit( ) or ulam( )")
+        places.append(rows)
+        parts.append(score(block))
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    return pd.DataFrame(columns, np.concatenate(places)).sort_index().rename_axis("row")
+
+
+def _each_outcome(
+    fit: Fit, chosen: Sequence[Observations], draws: Mapping[str, Array], table_of: Callable[..., pd.DataFrame]
+) -> pd.DataFrame:
+    count, variables = len(next(iter(draws.values()))), fit.program.variable_draws(draws)
+    tables = {outcome.name: table_of(outcome, variables, count) for outcome in chosen if len(outcome.rows)}
     return pd.concat(tables, names=["outcome"]) if len(chosen) > 1 else tables[chosen[0].name]
 
 
-def _scores(
-    fit: Fit, name: str, outcome: OutcomeNames, n: int | None, seed: Seed, score: Callable[[Array], dict[str, Array]]
-) -> pd.DataFrame:
-    chosen = chosen_observations(require_fit(fit, name).program, outcome)
+def lppd_by_row(fit: Fit, chosen: Sequence[Observations], draws: Mapping[str, Array], held_out: bool) -> pd.Series:
+    """The log of each observation's mean likelihood. One that the fit has not seen may be impossible in some draws."""
+    table_of = functools.partial(_scored, score=lambda block: {"lppd": log_mean_exp(block)}, may_be_impossible=held_out)
+    return _each_outcome(fit, chosen, draws, table_of)["lppd"]
+
+
+def _draws_for(fit: Fit, name: str, n: int | None, seed: Seed) -> tuple[dict[str, Array], int]:
     count = fit.default_draws(_DEFAULT_DRAWS) if n is None else whole(n, "n")
     if count < 50:
         raise BayesError(f"{name} needs at least 50 draws, not {count}")
-    return by_row(fit, chosen, fit.draws(count, generator(seed)), score)
+    return fit.draws(count, generator(seed)), count
 
 
 def standard_error(table: pd.DataFrame, values: Array) -> float:
     """Of a sum over rows. Several outcomes of one row count as one observation."""
     sums = pd.Series(values, table.index).groupby(level="row").sum()
-    return math.sqrt(len(sums) * sums.var()) if len(sums) > 1 else math.nan
+    return math.sqrt(len(sums) * sums.var()) if len(sums) > 1 and np.isfinite(sums).all() else math.nan
 
 
 def totals(table: pd.DataFrame) -> pd.Series:
@@ -87,102 +95,76 @@ def totals(table: pd.DataFrame) -> pd.Series:
     return summary
 
 
-def waic(
-    fit: Fit, outcome: OutcomeNames = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None
-) -> Any:
-    """The widely applicable information criterion, with `lppd`, `penalty` and `se`; or a table of them by row."""
-    table = _scores(fit, "waic", outcome, n, seed, _waic_columns)
-    return table if pointwise else totals(table)
-
-
-def psis_table(fit: Fit, chosen: Sequence[Observations], draws: Mapping[str, Array]) -> pd.DataFrame:
-    return by_row(fit, chosen, draws, lambda block: _psis_columns(block, False))
-
-
-def influential_rows(table: pd.DataFrame) -> str | None:
-    """The rows with a high Pareto k, worst first, in words."""
-    high = table["k"][~(table["k"] <= LARGEST_K)].sort_values(ascending=False)
+def rows_above(values: pd.Series, limit: float, what: str) -> str | None:
+    """The rows in which a value passes its limit, worst first, in words."""
+    high = values[~(values <= limit)].sort_values(ascending=False)
     rows = list(dict.fromkeys(high.index.get_level_values("row")))
     if not rows:
         return None
     plural = "s" * (len(rows) > 1)
     from_one, from_zero = (listing((row + first for row in rows), 10, quote=False) for first in (1, 0))
     return (
-        f"Pareto k is above {LARGEST_K} (up to {high.iloc[0]:.2f}) in row{plural} {from_one}, counting from 1 (index "
+        f"{what} is above {limit:.2g} (up to {high.iloc[0]:.2f}) in row{plural} {from_one}, counting from 1 (index "
         f"{from_zero} from 0)"
     )
+
+
+def waic(
+    fit: Fit, outcome: OutcomeNames = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None
+) -> Any:
+    """The widely applicable information criterion, with `lppd`, `penalty` and `se`; or a table of them by row."""
+    chosen = chosen_observations(require_fit(fit, "waic").program, outcome)
+    draws, _ = _draws_for(fit, "waic", n, seed)
+    columns = _each_outcome(fit, chosen, draws, functools.partial(_scored, score=_lppd_and_variance))
+    lppd, penalty = columns["lppd"], columns["variance"]
+    if found := rows_above(penalty, _LARGEST_WAIC_PENALTY, "the penalty"):
+        warn(BayesWarning(f"{found}, so WAIC is unreliable", hint="use psis or kfold"))
+    table = pd.DataFrame({"waic": -2 * (lppd - penalty), "lppd": lppd, "penalty": penalty})
+    return table if pointwise else totals(table)
+
+
+def psis_table(
+    fit: Fit, chosen: Sequence[Observations], draws: Mapping[str, Array], every_k: bool = False
+) -> pd.DataFrame:
+    """Without `every_k`, rows whose weights are nearly even get a Pareto k of 0."""
+
+    def table_of(outcome: Observations, variables: Mapping[str, Array], count: int) -> pd.DataFrame:
+        table = _scored(outcome, variables, count, lambda block: _psis_columns(block, every_k))
+        best = pd.Series(np.inf, table.index)
+        strong = outcome.among(table.index[table["variance"] > _WEAK_SAY].to_numpy())
+        for rows, block in integrated_blocks(fit.program, strong, variables, count):
+            left_out, k = leave_one_out(block, block.var(1) > _EVEN_WEIGHTS)
+            # Of a row's several effects, the one that leaves the most even weights is integrated out.
+            better = k < best[rows].to_numpy()
+            table.loc[rows[better], ["left_out", "k"]] = np.column_stack([left_out, k])[better]
+            best[rows[better]] = k[better]
+        # No weights can reach the values that such a row rules out.
+        table.loc[rows_on_a_bound(outcome, variables, count), "k"] = np.inf
+        return table
+
+    table = _each_outcome(fit, chosen, draws, table_of)
+    lppd, left_out = table["lppd"], table["left_out"]
+    return pd.DataFrame({"psis": -2 * left_out, "lppd": lppd, "penalty": lppd - left_out, "k": table["k"]})
+
+
+def influential_rows(table: pd.DataFrame, count: int) -> str | None:
+    """The rows whose Pareto k is too high for `count` draws, in words."""
+    return rows_above(table["k"], largest_reliable_k(count), "Pareto k")
 
 
 def psis(
     fit: Fit, outcome: OutcomeNames = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None
 ) -> Any:
-    """Leave-one-out cross-validation by Pareto-smoothed importance sampling. The table by row adds Pareto `k`."""
-    table = _scores(fit, "psis", outcome, n, seed, lambda block: _psis_columns(block, pointwise))
-    if found := influential_rows(table):
-        warn(
-            BayesWarning(
-                f"{found}, so the score is unreliable",
-                hint="look at those rows, try a likelihood with heavier tails, or use kfold",
-            )
-        )
+    """Leave-one-out cross-validation by Pareto-smoothed importance sampling. The table by row adds Pareto `k`.
+
+    An effect that belongs to one row is integrated out of that row's likelihood.
+    """
+    chosen = chosen_observations(require_fit(fit, "psis").program, outcome)
+    draws, count = _draws_for(fit, "psis", n, seed)
+    table = psis_table(fit, chosen, draws, pointwise)
+    if found := influential_rows(table, count):
+        hint = "look at those rows, try a likelihood with heavier tails, or use kfold"
+        if not influential_rows(table, _DEFAULT_DRAWS):
+            hint = f"{count:,} draws are too few for those rows; use {_DEFAULT_DRAWS:,}"
+        warn(BayesWarning(f"{found}, so the score is unreliable", hint=hint))
     return table if pointwise else totals(table)
-
-
-def _refuse_different_outcomes(fits: Mapping[str, Fit], outcome: OutcomeNames) -> None:
-    (first, own), *others = ((name, chosen_observations(fit.program, outcome)) for name, fit in fits.items())
-    for name, theirs in others:
-        for ours, other in zip(own, theirs, strict=False):
-            if (
-                len(own) == len(theirs)
-                and np.array_equal(ours.rows, other.rows)
-                and ours.values.shape == other.values.shape
-                and np.allclose(ours.values, other.values, rtol=1e-12, atol=0)
-            ):
-                continue
-            if ours.values.shape != other.values.shape or len(own) != len(theirs):
-                how, hint = (
-                    f"they score {ours.values.size:,} and {other.values.size:,} values",
-                    "fit both to the same rows",
-                )
-            elif np.array_equal(np.sort(ours.values, 0), np.sort(other.values, 0)):
-                how, hint = "the same values are in different rows", "fit both to the same table, in the same order"
-            else:
-                how = f"the values of '{ours.terms[0].line.span.text}' and '{other.terms[0].line.span.text}' differ"
-                hint = "model the outcome on one scale; in place of log(y) ~ dnorm, write y ~ dlnorm"
-            raise BayesError(
-                f"'{first}' and '{name}' cannot be compared, because their outcomes differ: {how}", hint=hint
-            )
-
-
-def compare(
-    *fits: Any,
-    func: Callable[..., Any] | str = psis,
-    outcome: OutcomeNames = None,
-    n: int | None = None,
-    seed: Seed = None,
-    **named: Fit,
-) -> pd.DataFrame:
-    """The fits from best to worst, with each one's difference from the best, that difference's se, and its weight."""
-    models, entropy = named_fits("compare", fits, named), int(generator(seed).integers(2**63))
-    score = (
-        func if callable(func) else {"psis": psis, "waic": waic}[one_of(str(func).lower(), "func", ("psis", "waic"))]
-    )
-    outcome = outcome if outcome is None or isinstance(outcome, str) else list(outcome)
-    _refuse_different_outcomes(models, outcome)
-    tables = {}
-    for name, fit in models.items():
-        with holding_warnings() as held:
-            # One seed for all, so that kfold gives each the same folds.
-            tables[name] = score(fit, outcome=outcome, pointwise=True, seed=entropy, **({} if n is None else {"n": n}))
-        for warning in held:
-            warn(BayesWarning(f"for '{name}', {warning.problem}", warning.span, warning.hint))
-    result = pd.DataFrame({name: totals(table) for name, table in tables.items()}).T
-    kind = result.columns[0]
-    result = result.sort_values(kind)
-    best = tables[result.index[0]]
-    result["difference"] = result[kind] - result[kind].iloc[0]
-    result["difference_se"] = [
-        standard_error(best, tables[name][kind].to_numpy() - best[kind].to_numpy()) for name in result.index
-    ]
-    result["weight"] = (weights := np.exp(-0.5 * result["difference"])) / weights.sum()
-    return result[[kind, "se", "difference", "difference_se", "penalty", "weight"]]

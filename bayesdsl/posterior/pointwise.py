@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesdsl.arguments import name_list
-from bayesdsl.compiler.lower.program import Program, Term
+from bayesdsl.compiler.lower.program import Program, Rewrite, Term
 from bayesdsl.compiler.lower.summation import Total
-from bayesdsl.compiler.terms import select_term_rows, target_value
+from bayesdsl.compiler.terms import target_value
 from bayesdsl.distributions.continuous import NORMAL
-from bayesdsl.distributions.multivariate import MULTI_NORMAL
+from bayesdsl.distributions.multivariate import MULTI_NORMAL, given_the_rest
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.node import Node, constant, literal
+from bayesdsl.graph.node import Node
 from bayesdsl.graph.plan import evaluate
+from bayesdsl.graph.rows import in_row_blocks
 
 Array = np.ndarray
-_BLOCK_ELEMENTS = 1 << 21
+# In posterior sds of the bound.
+_PRESSING = 0.02
 
 
 def total_log_likelihood(program: Program, draws: Mapping[str, Array]) -> Array:
@@ -45,15 +46,18 @@ def is_whole_column(term: Term) -> bool:
 def _given_other_rows(term: Term) -> Node:
     """Each row's density given all the others, which is what leaving one row out needs."""
     assert term.distribution
-    mu, lower, sigma = term.distribution.arguments
-    inverse = arrays.solve(lower, constant(np.eye(lower.shape[0])))
-    precision = arrays.sum_over(maths.square(inverse), 0)
-    pull = arrays.matmul(arrays.transpose(inverse), arrays.matmul(inverse, (term.value - mu) / sigma))
-    return (
-        NORMAL.log_density(pull / maths.sqrt(precision), literal(0), literal(1))
-        + 0.5 * maths.log(precision)
-        - maths.log(sigma)
-    )
+    return NORMAL.log_density(term.value, *given_the_rest(term.value, *term.distribution.arguments))
+
+
+def by_observation(term: Term, rewrite: Rewrite = lambda node: node) -> Node:
+    """The log density of each of a term's rows."""
+    density = term.pointwise(rewrite)
+    return arrays.sum_over(density, *range(1, density.ndim)) if density.ndim > 1 else density
+
+
+def data_rows(term: Term) -> Array:
+    """The row of the data behind each of a term's own."""
+    return np.arange(term.length) if term.rows is None else term.rows
 
 
 @dataclass(frozen=True)
@@ -66,31 +70,52 @@ class Observations:
     rows: Array
     values: Array
 
+    def places(self, term: Term) -> Array:
+        """Which of a term's own rows are among these."""
+        return np.flatnonzero(np.isin(data_rows(term), self.rows))
+
     def blocks(self, draws: Mapping[str, Array], count: int) -> Iterator[tuple[Array, Array]]:
-        """Some of the rows, and their log likelihoods as draws by rows. `draws` are of the variables."""
+        """Some of the rows, and their log likelihoods as rows by draws. `draws` are of the variables."""
         for term in self.terms:
             if is_whole_column(term):
-                yield self.rows, evaluate([_given_other_rows(term)], draws, count)[0][:, self.rows]
-                continue
-            if not term.shape:
-                yield self.rows, evaluate([term.pointwise()], draws, count)[0][:, None]
-                continue
-            own = np.flatnonzero(np.isin(np.arange(term.length) if term.rows is None else term.rows, self.rows))
-            step = max(1, _BLOCK_ELEMENTS // (count * math.prod(term.shape[1:])))
-            for start in range(0, len(own), step):
-                part = select_term_rows(term, own[start : start + step])
-                assert part.rows is not None
-                yield part.rows, evaluate([part.pointwise()], draws, count)[0].reshape(count, len(part.rows), -1).sum(2)
+                yield self.rows, evaluate([_given_other_rows(term)], draws, count)[0].T[self.rows]
+            elif not term.shape:
+                yield self.rows, evaluate([term.pointwise()], draws, count)[0][None]
+            else:
+                rows = data_rows(term)
+                for places, (block,) in in_row_blocks([by_observation(term)], self.places(term), draws, count):
+                    yield rows[places], block
+
+    def counted(self) -> Array:
+        """For each row, 1 if its likelihood is a probability, 0 if a density, and NaN if custom( ) hides which."""
+        kinds = np.full(len(self.rows), np.nan)
+        for term in self.terms:
+            if term.distribution:
+                kinds[np.isin(self.rows, data_rows(term)) if term.shape else ...] = term.distribution.support.whole
+        return kinds
 
     def among(self, rows: Array) -> Observations:
         kept = np.isin(self.rows, rows)
         return Observations(self.name, self.terms, self.rows[kept], self.values[kept])
 
     def matrix(self, draws: Mapping[str, Array], count: int) -> Array:
-        result = np.empty((count, len(self.rows)))
+        """Draws by rows."""
+        result = np.empty((len(self.rows), count))
         for rows, block in self.blocks(draws, count):
-            result[:, np.searchsorted(self.rows, rows)] = block
-        return result
+            result[np.searchsorted(self.rows, rows)] = block
+        return result.T
+
+
+def rows_on_a_bound(outcome: Observations, draws: Mapping[str, Array], count: int) -> Array:
+    """The rows that the posterior presses a bound of their support against, as dunif(0, t) does its largest value."""
+    found = [np.zeros(0, int)]
+    for term in outcome.terms:
+        for bound in term.distribution.range() if term.distribution and len(term.shape) == 1 else ():
+            if bound is not None and not bound.known and term.value.shape == term.shape:
+                margin = arrays.broadcast(maths.absolute(bound - term.value), term.shape)
+                for places, (gaps,) in in_row_blocks([margin], outcome.places(term), draws, count):
+                    found.append(data_rows(term)[places[gaps.min(1) < _PRESSING * gaps.std(1)]])
+    return np.concatenate(found)
 
 
 def _scored_rows(term: Term) -> Array:

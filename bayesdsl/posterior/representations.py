@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import itertools
+import statistics
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.unconstrained import Options, lower, unconstrain
+from bayesdsl.compiler.lower.unconstrained import Lowered, Options, lower, unconstrain
 from bayesdsl.errors import FitError
 
 Array = np.ndarray
 Named = dict[str, Array]
+# If this many draws of a Gaussian are all in range, the range moves no interval by a hundredth of an sd.
+_PILOT = 2000
 
 
 def flatten(draws: Named, names: Any) -> Array:
@@ -46,24 +50,48 @@ class Gaussian:
     def covariance(self, program: Program) -> Array:
         return self.factor @ self.factor.T
 
-    def draw(self, program: Program, count: int, rng: np.random.Generator) -> Named:
-        """Draws outside a parameter's range are made again."""
-        lowered = lower(program, Options(jacobian=False, most_rows=0))
-        kept, found, tried = [], 0, 0
+    def _proposals(
+        self, lowered: Lowered, count: int, rng: np.random.Generator, widening: float = 1
+    ) -> Iterator[tuple[Array, Array, Array]]:
+        """Batches of draws until `count` are in range, each with its unconstrained form and which of it is in range."""
+        program, found, tried = lowered.program, 0, 0
         while found < count:
             batch = min(
                 int(1.1 * (count - found) * (tried + 1) / (found + 1)) + 10, max(1, 4_000_000 // len(self.mode))
             )
-            flat = self.mode + rng.standard_normal((batch, self.factor.shape[1])) @ self.factor.T
+            flat = self.mode + widening * rng.standard_normal((batch, self.factor.shape[1])) @ self.factor.T
             points = unconstrain(lowered, program.variable_draws(unflatten(flat, program)), batch)
             inside = np.isfinite(points)
-            kept.append(points[inside.all(1)])
-            found, tried = found + len(kept[-1]), tried + batch
+            yield flat, points, inside.all(1)
+            found, tried = found + inside.all(1).sum(), tried + batch
             if tried > 20_000 and found < tried / 500:
                 name, variable = lowered.owner(int(inside.sum(0).argmin()))
                 problem = f"nearly all of the quadratic approximation lies outside the range of '{name}' or others"
                 raise FitError(problem, variable.span, "sample the model with fit( ) or ulam( )")
+
+    def draw(self, program: Program, count: int, rng: np.random.Generator) -> Named:
+        """Draws outside a parameter's range are made again."""
+        lowered = lower(program, Options(jacobian=False, most_rows=0))
+        kept = [points[inside] for _, points, inside in self._proposals(lowered, count, rng)]
         return lowered.constrain(np.vstack(kept)[:count])
+
+    def intervals(self, program: Program, tail: float) -> Array:
+        """The ends of each element's percentile interval, which are those of its draws."""
+        score = statistics.NormalDist().inv_cdf(1 - tail)
+        ends = self.mode + np.outer([-score, score], np.linalg.norm(self.factor, axis=1))
+        lowered, rng = lower(program, Options(jacobian=False, most_rows=0)), np.random.default_rng(0)
+        if next(self._proposals(lowered, _PILOT, rng, max(1, score / 2)))[2].all():
+            return ends
+        count = int(np.clip(4_000_000 // len(self.mode), 2000, 100_000))
+        batches = self._proposals(lowered, count, rng)
+        every, _, inside = next(batches)
+        if inside.mean() > 0.5:
+            kept = every[inside]
+        else:
+            kept = np.vstack([every[inside], *(flat[inside] for flat, _, inside in batches)])
+        # Taking the shift that the range causes, and not the quantiles themselves, cancels most of the noise.
+        shifts = np.quantile(kept, [tail, 1 - tail], axis=0) - np.quantile(every, [tail, 1 - tail], axis=0)
+        return np.asarray(np.clip(ends + shifts, kept.min(0), kept.max(0)))
 
 
 @dataclass(eq=False)

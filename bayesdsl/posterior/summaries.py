@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import statistics
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -124,6 +123,7 @@ class _FitRows:
     def __init__(self, fit: Fit, tail: float) -> None:
         self.fit, self.tail = fit, tail
         self._draws: Draws | None = None
+        self._ends: np.ndarray | None = None
         sizes = [value.node.size for value in fit.program.parameters.values()]
         self._places = dict(
             zip(fit.program.parameters, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True)
@@ -145,8 +145,8 @@ class _FitRows:
         places = self._places[name][chosen]
         if isinstance(posterior, Gaussian):
             mean, sd = posterior.mode[places], np.linalg.norm(posterior.factor[places], axis=1)
-            reach = statistics.NormalDist().inv_cdf(1 - tail) * sd
-            return np.transpose([mean, sd, mean - reach, mean + reach])
+            self._ends = posterior.intervals(self.fit.program, tail) if self._ends is None else self._ends
+            return np.transpose([mean, sd, *self._ends[:, places]])
         rows = []
         for values, weights in ((posterior.axes[k], posterior.marginal(k)) for k in places):
             mean = values @ weights

@@ -11,14 +11,16 @@ import numpy as np
 import pandas as pd
 
 from bayesdsl.arguments import Seed, generator, whole
-from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, warn
+from bayesdsl.compiler.lower.program import Term
+from bayesdsl.compiler.terms import select_term_rows
+from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, listing, warn
 from bayesdsl.fitting.automatic import fit_problem
 from bayesdsl.fitting.gridded import grid_problem
 from bayesdsl.fitting.prepare import Recipe
 from bayesdsl.fitting.quadratic import quap_problem
-from bayesdsl.posterior.criteria import OutcomeNames, by_row, log_mean_exp, totals
+from bayesdsl.posterior.criteria import OutcomeNames, lppd_by_row, totals
 from bayesdsl.posterior.fit import Fit, require_fit
-from bayesdsl.posterior.pointwise import chosen_observations
+from bayesdsl.posterior.pointwise import chosen_observations, data_rows
 from bayesdsl.workflow.workers import run_all
 
 
@@ -34,8 +36,7 @@ def kfold(
 ) -> Any:
     """The deviance of each row under a fit that left it out, with `lppd`, `penalty` and `se`, as for `psis`.
 
-    A fold is left out by giving its rows no weight. Labels and frozen summaries therefore stay those of all the
-    data, and one compilation serves every fold.
+    Labels and summaries of columns, such as mean(x), stay those of all the data, so that every fold fits one model.
     """
     chosen, rng = chosen_observations(require_fit(fit, "kfold").program, outcome), generator(seed)
     for term in (term for own in chosen for term in own.terms):
@@ -58,28 +59,33 @@ def kfold(
                 troubled[0].hint,
             )
         )
-    table = by_row(fit, chosen, fit.draws(count, rng), _lppd)
-    left_out = pd.concat(scores for scores, _ in results)["lppd"].reindex(table.index)
-    table = pd.DataFrame({"kfold": -2 * left_out, "lppd": table["lppd"], "penalty": table["lppd"] - left_out})
+    lppd = lppd_by_row(fit, chosen, fit.draws(count, rng), held_out=False)
+    left_out = pd.concat(scores for scores, _ in results).reindex(lppd.index)
+    if len(ruled_out := lppd.index.get_level_values("row")[np.isneginf(left_out)]):
+        problem = f"every draw of its fold makes row {listing(ruled_out + 1, 10, quote=False)} impossible"
+        warn(
+            BayesWarning(f"{problem}, so the score is infinite", hint="look at the row, or ask for more draws with n=")
+        )
+    table = pd.DataFrame({"kfold": -2 * left_out, "lppd": lppd, "penalty": lppd - left_out})
     return table if pointwise else totals(table)
 
 
-def _lppd(block: np.ndarray) -> dict[str, np.ndarray]:
-    return {"lppd": log_mean_exp(block)}
+def _without(term: Term, fold: np.ndarray) -> list[Term]:
+    """The rows are taken away, since with a weight of 0 they would still have to be possible."""
+    held_out = np.isin(data_rows(term), fold)
+    if term.scored is not None:
+        # An imputed cell needs its line whichever fold it is in.
+        held_out &= term.scored.reshape(len(held_out), -1).all(1)
+    return [] if held_out.all() else [select_term_rows(term, np.flatnonzero(~held_out))]
 
 
 def _score_fold(
     recipe: Recipe, method: str, names: Sequence[str], fold: np.ndarray, count: int, seed: int
-) -> tuple[pd.DataFrame, list[BayesWarning]]:
-    problem, rng, weights = recipe.problem(), np.random.default_rng(seed), {}
-    for place, term in enumerate(problem.program.terms):
-        if term.outcome in names:
-            held_out = np.isin(np.arange(term.length) if term.rows is None else term.rows, fold)
-            # An imputed cell needs its line whichever fold it is in.
-            weights[place] = 1.0 - (
-                held_out if term.scored is None else held_out & term.scored.reshape(len(held_out), -1).all(1)
-            )
-    problem = replace(problem, weights=weights)
+) -> tuple[pd.Series, list[BayesWarning]]:
+    problem, rng = recipe.problem(), np.random.default_rng(seed)
+    program = problem.program
+    terms = [kept for term in program.terms for kept in (_without(term, fold) if term.outcome in names else [term])]
+    problem = replace(problem, program=replace(program, terms=terms))
     with holding_warnings() as held:
         refit = (
             quap_problem(problem)
@@ -88,5 +94,5 @@ def _score_fold(
             if method == "grid"
             else fit_problem(problem, rng, count)
         )
-    chosen = [own.among(fold) for own in chosen_observations(problem.program, names)]
-    return by_row(refit, chosen, refit.draws(count, rng), _lppd), held
+    chosen = [own.among(fold) for own in chosen_observations(program, names)]
+    return lppd_by_row(refit, chosen, refit.draws(count, rng), held_out=True), held

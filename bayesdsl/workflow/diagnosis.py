@@ -102,12 +102,13 @@ def _approximation(fit: Fit, reference: Fit) -> Iterator[Finding]:
 
 
 def _influence(fit: Fit, draws: Named) -> Iterator[Finding]:
+    count = len(next(iter(draws.values())))
     for name, own in observations(fit.program).items():
         # With a single observation, leaving it out leaves only the prior.
-        if len(own.rows) > 1 and (found := influential_rows(psis_table(fit, [own], draws))):
+        if len(own.rows) > 1 and (found := influential_rows(psis_table(fit, [own], draws), count)):
             advice = (
                 "check those rows for errors, or use a likelihood with heavier tails, such as dstudent or dgampois; "
-                "if each has a parameter of its own this is expected, and kfold should replace psis"
+                "if their groups have few rows this is expected, and kfold should replace psis"
             )
             yield Finding("influence", f"a few rows of '{name}' are influential: {found}", advice, (name,))
 

@@ -241,7 +241,48 @@ def test_tails(case):
 def test_values_outside_the_support_have_no_density(case):
     distribution, nodes, inputs = symbolic(case, case.outside)
     assert np.all(run([distribution.log_density(nodes["x"])], inputs)[0] == -np.inf)
-    assert np.all(case.distribution().log_density(constant(case.outside)).value == -np.inf)
+    family, expected = case.form.family, np.full(len(case.outside), -np.inf)
+    if family.limit_at_end:
+        # Data at the very end of an open support get the limit there, as in R.
+        expected = case.reference.logpdf(case.outside)
+    assert_allclose(case.distribution().log_density(constant(case.outside)).value, expected)
+
+
+@over(univariate)
+def test_a_density_has_a_gradient_at_and_beyond_the_edge_of_its_support(case):
+    distribution, nodes, inputs = symbolic(case, case.inside)
+    low, high = case.reference.support()
+    edges = [end for end in (low, high, *case.outside) if np.isfinite(end)]
+    edges = [x for x in edges if case.distribution().log_density(constant(x)).value < np.inf]
+    for x in (constant(edges), placeholder("edges", (len(edges),))):
+        curve = maths.exp(distribution.log_density(x))
+        slopes = gradient(curve, [*nodes.values(), x])
+        assert all(np.isfinite(slope).all() for slope in run(slopes, inputs | {"edges": np.array(edges, float)}))
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "slope"),
+    [
+        ("dpois", lambda p: [p], stats.poisson(0.5).pmf([1, 2]) @ [1, -1]),
+        ("dbinom", lambda p: [constant(2), p], 1),
+        ("dbinom", lambda p: [constant(3), 1 - p], -stats.binom(2, 0.5).pmf([1, 2]) @ [3, -3]),
+        ("dzipois", lambda p: [p, constant(1)], -stats.poisson(1).pmf(2)),
+    ],
+)
+def test_a_mass_has_a_gradient_where_the_data_put_an_argument_at_its_edge(name, arguments, slope):
+    b = placeholder("b", ())
+    masses = Distribution(DISTRIBUTIONS[name][0], tuple(arguments(b * constant([0, 1])))).log_density(constant(2))
+    assert_allclose(run(gradient(maths.exp(masses), [b]), {"b": np.array(0.5)})[0], slope)
+
+
+def test_only_a_softmax_is_taken_to_sum_to_one():
+    v, form = placeholder("v", (3,)), DISTRIBUTIONS["dcategorical"][0]
+    across = maths.exp(placeholder("m", (3, 3)) - maths.logsumexp(placeholder("m", (3, 3)), 0))
+    assert not Distribution(form, (maths.softmax(v),)).validity()
+    assert Distribution(form, (across,)).validity()
+    for prob in (maths.exp(v - 1), maths.exp(v - maths.logsumexp(2 * v)), maths.exp(v)):
+        density = Distribution(form, (prob,)).log_density(constant(1))
+        assert run([density], {"v": np.full(3, 2.0)})[0] == -np.inf
 
 
 def invalid_arguments(case):

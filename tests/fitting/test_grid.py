@@ -65,3 +65,49 @@ def test_both_of_two_modes_are_covered():
 def test_a_grid_that_cannot_be_trusted_is_refused(model, options, message):
     with pytest.raises(bd.BayesError, match=message):
         bd.grid(model, {"y": 2.0}, **options)
+
+
+def years():
+    rng, x = np.random.default_rng(0), 1991.0 + np.arange(30)
+    return {"x": x, "y": 3 + 0.1 * (x - 1991) + rng.normal(size=30)}
+
+
+def test_a_ridge_gets_more_points():
+    data = years()
+    fit = bd.grid("y ~ dnorm(a + b*x, 1); a ~ dnorm(0, 1000); b ~ dnorm(0, 1)", data)
+    design = np.column_stack([np.ones(30), data["x"]])
+    covariance = np.linalg.inv(design.T @ design + np.diag([1e-6, 1]))
+    middle = design.mean(0)
+    np.testing.assert_allclose(fit.coef, covariance @ design.T @ data["y"], rtol=1e-3)
+    assert middle @ fit.vcov.to_numpy() @ middle == pytest.approx(middle @ covariance @ middle, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("scale", "options"),
+    [("1", {"points": 200}), ("1", {"points": 100, "bounds": {"a": (-500, 100), "b": (-0.05, 0.25)}}), ("s", {})],
+)
+def test_a_ridge_that_the_points_cannot_show_is_refused(scale, options):
+    model = f"y ~ dnorm(a + b*x, {scale}); a ~ dnorm(0, 1000); b ~ dnorm(0, 1)" + "; s ~ dexp(1)" * (scale == "s")
+    with pytest.raises(bd.FitError, match="ridge.*'a' and 'b'.*centre the predictors"):
+        bd.grid(model, years(), **options)
+
+
+@pytest.mark.parametrize("shape", [0.2, 0.35, 0.5, 0.8])
+@pytest.mark.parametrize("wins", [0, 10])
+def test_a_density_that_is_infinite_at_a_bound(shape, wins):
+    law = stats.beta(shape + wins, shape + 10 - wins)
+    row = bd.precis(bd.grid(f"y ~ dbinom(10, q); q ~ dbeta({shape}, {shape})", {"y": wins})).loc["q"]
+    np.testing.assert_allclose(row, [law.mean(), law.std(), *law.ppf([0.055, 0.945])], atol=1e-3)
+    assert row["mean"] == pytest.approx(law.mean(), abs=0.002 * law.std())
+
+
+def test_two_poles_that_meet_in_a_corner():
+    fit = bd.grid("y ~ dpois(a + b); a ~ dgamma(0.3, 1); b ~ dgamma(0.4, 1)", {"y": [0, 0]})
+    np.testing.assert_allclose(fit.coef, [0.1, 0.4 / 3], rtol=0.02)
+
+
+def test_a_posterior_that_piles_up_at_a_bound_is_refused():
+    with pytest.raises(bd.FitError, match="'q' piles up at 0"):
+        bd.grid("y ~ dpois(q); q ~ dgamma(0.001, 0.001)", {"y": [0] * 5})
+    with pytest.raises(bd.FitError, match="'s' is 0 on the whole grid, or infinite"):
+        bd.grid("y ~ dnorm(0, s); s ~ dunif(0, 1)", {"y": 0})

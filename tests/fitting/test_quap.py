@@ -18,7 +18,9 @@ def test_a_gaussian_posterior_is_found_exactly():
 def test_the_scale_is_the_parameters_own_with_no_jacobian():
     table = bd.precis(bd.quap("W ~ dbinom(W + L, p); p ~ dunif(0, 1)", {"W": 6, "L": 3}))
     sd = np.sqrt(2 / 3 * 1 / 3 / 9)
-    np.testing.assert_allclose(table.loc["p"], [2 / 3, sd, *stats.norm(2 / 3, sd).ppf([0.055, 0.945])], rtol=1e-5)
+    np.testing.assert_allclose(table.loc["p"][:2], [2 / 3, sd], rtol=1e-5)
+    inside = stats.truncnorm(-2 / 3 / sd, 1 / 3 / sd, 2 / 3, sd)
+    np.testing.assert_allclose(table.loc["p"][2:], inside.interval(0.89), atol=5e-4)
 
 
 def test_flat_priors_give_maximum_likelihood():
@@ -180,3 +182,22 @@ def test_an_optimisation_leaves_the_answer_unchanged(optimisation):
         plain = bd.quap(model, data)
     np.testing.assert_allclose(bd.precis(tuned), bd.precis(plain), atol=1e-6)
     assert tuned.log_likelihood == pytest.approx(plain.log_likelihood)
+
+
+@pytest.mark.parametrize("prob", [0.5, 0.89, 0.9999])
+@pytest.mark.parametrize("wins", [1, 19])
+def test_the_interval_is_that_of_the_gaussian_inside_the_range(wins, prob):
+    row, mode, sd = (
+        bd.precis(bd.quap("w ~ dbinom(20, p); p ~ dunif(0, 1)", {"w": wins}), prob).loc["p"],
+        wins / 20,
+        0.0487,
+    )
+    law = stats.truncnorm(-mode / sd, (1 - mode) / sd, mode, sd)
+    np.testing.assert_allclose(row, [mode, sd, *law.interval(prob)], atol=0.001 if prob < 0.9 else 0.01)
+    assert 0 <= row.iloc[2] < row.iloc[3] <= 1
+
+
+def test_a_bound_moves_the_interval_of_a_correlated_parameter_too():
+    fit = bd.quap("y ~ dnorm(a + b, 0.1); a ~ dnorm(0, 1); b ~ dnorm(0.3, 1) T[0, ]", {"y": 0.3})
+    draws = bd.extract_samples(fit, n=200_000, seed=1)
+    np.testing.assert_allclose(bd.precis(fit).iloc[:, 2:], [bd.PI(draws[name]) for name in "ab"], atol=0.02)

@@ -65,6 +65,8 @@ CASES = [
     *(Case(op, elementwise(op), [(2, 1), (3,)]) for op in BINARY),
     *(Case(op, lambda x, op=op: apply(op, 2.5 * x - 1.25), [(4,)]) for op in SIGNED),
     *(Case(op, elementwise(op), [(4,)]) for op in ["log", "log1p", "sqrt", "lgamma", "ndtri"]),
+    Case("lgamma from 0", lambda x: maths.lgamma(maths.exp(x)), [(4,)]),
+    Case("lgamma below 0", lambda x: maths.lgamma(x - 3), [(4,)]),
     Case("where", lambda test, a, b: maths.where(test < 0.5, a, b), [(2, 3), (3,), ()]),
     Case("scalar spread", lambda a, b: (a + b) * a - a / b, [(), (2, 3)]),
     Case("implicit repeats", lambda a, b, c: arrays.sum_over(a + b + c) * a, [(1,), (2, 1, 3), (4, 1)]),
@@ -97,7 +99,7 @@ CASES = [
 ]  # fmt: skip
 VALUE_ONLY = [
     # These arise only as the two derivatives of lgamma, whose case checks the rule between them.
-    *(Case(op, elementwise(op), [(4,)]) for op in ("digamma", "trigamma")),
+    *(Case(op, elementwise(op), [(4,)]) for op in ("digamma", "trigamma", "digamma from 0", "trigamma from 0")),
     *(Case(op, elementwise(op), [(2, 1), (3,), ()][:count]) for op, count in INCOMPLETE.items()),
 ]
 

@@ -3,11 +3,13 @@ import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 from cases import KNOWN_NOISE, known_noise_posterior, line_data
 from scipy import stats
 
 import bayesdsl as bd
+from bayesdsl.posterior.criteria import influential_rows
 
 LEVEL = "y ~ dnorm(a, 2); a ~ dnorm(0, 10)"
 
@@ -24,6 +26,7 @@ def exact_leave_one_out(data):
 @pytest.mark.parametrize(
     "engine", [bd.quap, bd.grid, lambda *given: bd.fit(*given, seed=1), lambda *given: bd.ulam(*given, seed=1)]
 )
+@pytest.mark.filterwarnings("ignore:the penalty is above")
 def test_scores_match_exact_leave_one_out(engine):
     data = line_data()
     fit, exact = engine(KNOWN_NOISE, data), -2 * exact_leave_one_out(data)
@@ -41,6 +44,43 @@ def test_kfold_with_a_fold_for_each_row_is_exact_leave_one_out():
     np.testing.assert_allclose(table["kfold"], -2 * exact_leave_one_out(data), atol=0.06)
 
 
+@pytest.mark.parametrize("engine", [bd.grid, lambda *given: bd.fit(*given, seed=1)])
+@pytest.mark.filterwarnings("ignore:(?s).*diverged")
+def test_a_held_out_row_does_not_bound_the_support(engine):
+    fit = engine("y ~ dunif(0, t); t ~ dunif(0, 30)", {"y": [1, 2, 3, 9]})
+    exact = -2 * np.log(((9**-3 - 30**-3) / 3) / ((3**-2 - 30**-2) / 2))
+    assert bd.kfold(fit, k=4, n=20_000, pointwise=True, seed=1).iloc[3, 0] == pytest.approx(exact, abs=0.4)
+    with pytest.warns(bd.BayesWarning, match="in row 4, counting from 1.*kfold"):
+        bd.psis(fit, seed=1)
+
+
+def test_a_row_that_its_fold_rules_out_is_named():
+    fit = bd.grid("y ~ dunif(0, t); t ~ dunif(0, 1000)", {"y": [*np.linspace(0.1, 1, 20), 900]})
+    with pytest.warns(bd.BayesWarning, match="row 21 impossible"):
+        assert bd.kfold(fit, k=3, seed=1)["kfold"] == np.inf
+
+
+def test_the_limit_on_pareto_k_follows_the_number_of_draws():
+    table = pd.DataFrame({"k": [0.2, 0.55, 0.69]}).rename_axis("row")
+    assert "above 0.5 (up to 0.69) in rows 3 and 2" in influential_rows(table, 100)
+    assert "above 0.67 (up to 0.69) in row 3," in influential_rows(table, 1000)
+    assert influential_rows(table, 4000) is None
+
+
+def test_waic_warns_of_a_row_that_varies_too_much():
+    data = line_data(20)
+    data["x"][16] = 12
+    with pytest.warns(bd.BayesWarning, match="penalty is above 0.4 .* 17.*use psis"):
+        bd.waic(bd.quap(KNOWN_NOISE, data), seed=1)
+
+
+def test_compare_refuses_a_probability_against_a_density():
+    data = {"y": [0, 2, 1, 4, 1, 0, 3, 2]}
+    fits = {"line": bd.quap(LEVEL, data), "count": bd.quap("y ~ dpois(exp(a)); a ~ dnorm(0, 1)", data)}
+    with pytest.raises(bd.BayesError, match="'count' gives 'y' a probability, and 'line' gives it a density"):
+        bd.compare(**fits)
+
+
 def test_a_whole_column_is_scored_row_by_row():
     data = line_data()
     model = KNOWN_NOISE.replace("dnorm(mu, 2)", "multi_normal(mu, K)")
@@ -56,6 +96,7 @@ def test_an_outlier_is_named():
     assert table["k"].idxmax() == 16
 
 
+@pytest.mark.filterwarnings("ignore:the penalty is above")
 def test_conditional_lines_are_merged_by_row_and_imputed_cells_are_not_scored():
     y = np.array([1.0, 5, 2, 6, np.nan])
     data = {"y": y, "z": np.nan_to_num(y), "high": [0, 1, 0, 1, 1]}
@@ -71,6 +112,7 @@ def test_conditional_lines_are_merged_by_row_and_imputed_cells_are_not_scored():
     assert bd.waic(fit, ["y", "z"])["waic"] == pytest.approx(bd.waic(fit, "y")["waic"] + bd.waic(fit, "z")["waic"])
 
 
+@pytest.mark.filterwarnings("ignore:.*the penalty is above")
 def test_compare():
     data = line_data()
     fits = {"level": bd.fit(LEVEL, data, seed=1), "line": bd.fit(KNOWN_NOISE, data, seed=1)}

@@ -35,7 +35,7 @@ def test_a_loaded_fit_behaves_exactly_as_the_original(fit, tmp_path):
         assert (loaded.method, loaded.model, repr(loaded)) == (fit.method, fit.model, repr(fit))
         assert bd.precis(loaded).equals(bd.precis(fit)) and loaded.coef.index[0] == "a[male]"
         assert bd.sim(loaded, new, seed=1) == bd.sim(fit, new, seed=1)
-        assert bd.compare(a=fit, b=loaded, func=bd.waic, seed=1)["difference"].tolist() == [0, 0]
+        assert bd.compare(a=fit, b=loaded, func=bd.psis, seed=1)["difference"].tolist() == [0, 0]
     assert os.listdir(tmp_path) == ["heights.fit"] and b"secret" not in (tmp_path / "heights.fit").read_bytes()
 
 

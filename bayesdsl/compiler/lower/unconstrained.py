@@ -32,8 +32,6 @@ class Options:
     evidence: Mapping[str, Evidence] = field(default_factory=dict)
     # The fewest rows that are worth merging.
     merge_from: float = 64
-    # A weight for each row of some of the terms, by the term's place.
-    weights: Mapping[int, np.ndarray] = field(default_factory=dict)
     # Keep only about this many rows of each term, scaled up, for a rough search; 0 leaves the terms out.
     most_rows: float = math.inf
     # Add an input, named after the variable, to each one that is reparameterised.
@@ -134,11 +132,11 @@ def lower(program: Program, options: Options) -> Lowered:
                 arrays.pick(value, place) if len(block) > 1 else value
             )
             lowered.places[variable] = slice(offset, offset := offset + width)
-    for place, term in enumerate(program.terms if options.most_rows else ()):
-        weights = options.weights.get(place)
+    for term in program.terms if options.most_rows else ():
+        weights = None
         if term.shape and term.shape[0] > options.most_rows:
             rows = np.sort(np.random.default_rng(0).choice(term.shape[0], int(options.most_rows), replace=False))
-            weights = (np.ones(len(rows)) if weights is None else weights[rows]) * term.shape[0] / len(rows)
+            weights = np.full(len(rows), term.shape[0] / len(rows))
             term = select_term_rows(term, rows)
         total.add(term.density(rewrite), term.shape, weights, merge=True)
     lowered.log_density = total.node()
@@ -183,7 +181,7 @@ def unconstrain(lowered: Lowered, draws: Mapping[str, np.ndarray], count: int) -
     return Plan([arrays.concat(parts)]).over_draws(draws, count)[0]
 
 
-def natural_log_density(program: Program, weights: Mapping[int, np.ndarray] | None = None) -> Node:
+def natural_log_density(program: Program) -> Node:
     """The log density of the variables themselves, with no Jacobian. It is minus infinity outside their ranges."""
     total = Total(64 if switches.enabled("merge_rows") else math.inf)
     for variable in program.variables:
@@ -194,6 +192,6 @@ def natural_log_density(program: Program, weights: Mapping[int, np.ndarray] | No
         if variable.structure == "ordered" and size > 1:
             rising = arrays.part(node, 0, size - 1) < arrays.part(node, 1, size)
             total.add(maths.where(rising, 0, -math.inf), rising.shape)
-    for place, term in enumerate(program.terms):
-        total.add(term.density(), term.shape, (weights or {}).get(place), merge=True)
+    for term in program.terms:
+        total.add(term.density(), term.shape, merge=True)
     return total.node()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.graph.arrays import add_axis, matmul, solve, transpose
-from bayesdsl.graph.jax_ops import small_product
+from bayesdsl.graph.jax_ops import choose, small_product
 from bayesdsl.graph.lazy import blas, jax, lax
 from bayesdsl.graph.node import Node, constant
 from bayesdsl.graph.op import Array, Op, Shape, Traced, define
@@ -56,12 +56,20 @@ define(
 def _cholesky(_: None, x: Array) -> Array:
     stack = _draws_first(x)
     try:
-        return np.linalg.cholesky(stack).transpose(1, 2, 0)
+        # As in JAX, a matrix that is not symmetric stands for its symmetric part, and a failure is NaN throughout.
+        factors = np.linalg.cholesky(0.5 * (stack + stack.transpose(0, 2, 1)))
+        factors[~np.isfinite(factors[:, -1, -1])] = np.nan
+        return factors.transpose(1, 2, 0)
     except np.linalg.LinAlgError:
         if len(stack) == 1:
             return np.full(x.shape, np.nan)
         half = len(stack) // 2
         return np.concatenate([_cholesky(None, x[..., :half]), _cholesky(None, x[..., half:])], -1)
+
+
+def _traced_cholesky(_: None, x: Traced) -> Traced:
+    lower = jax.numpy.linalg.cholesky(x)
+    return choose(lax.is_finite(lower[-1, -1]), lower, math.nan)
 
 
 def _cholesky_gradient(g: Node, lower: Node, _: Node) -> Node:
@@ -75,7 +83,7 @@ define(
     Op(
         "cholesky",
         numpy=_cholesky,
-        jax=lambda _, x: jax.numpy.linalg.cholesky(x),
+        jax=_traced_cholesky,
         gradient=[_cholesky_gradient],
         work=_work,
         calls_out=lambda attr, shape: True,

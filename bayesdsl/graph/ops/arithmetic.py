@@ -10,7 +10,7 @@ from bayesdsl.graph.jax_ops import choose, from_lax
 from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.maths import equal, exp, log, logistic, square, where
 from bayesdsl.graph.node import Node, apply
-from bayesdsl.graph.op import UNLIMITED, Array, Limits, Rule, between, define_elementwise
+from bayesdsl.graph.op import UNLIMITED, Array, Limits, Rule, Traced, between, define_elementwise
 
 LimitsOf = Callable[[Node], Limits]
 _UNIT = between(0.0, 1.0)
@@ -87,24 +87,24 @@ define_elementwise(
 )
 
 
-def _define_comparison(name: str, compare: np.ufunc) -> None:
+def _define_comparison(name: str, compare: np.ufunc, opposite: Callable[[Traced, Traced], Traced]) -> None:
+    """As in R, comparing a missing value gives a missing value, not "false"."""
     define_elementwise(
         name,
-        # As in R, comparing a missing value gives a missing value, not "false".
         lambda a, b: np.where(np.isnan(a) | np.isnan(b), np.nan, compare(a, b)),
-        lambda a, b: lax.convert_element_type(getattr(lax, name)(a, b), np.float64),
+        lambda a, b: choose(getattr(lax, name)(a, b), 1.0, choose(opposite(a, b), 0.0, math.nan)),
         total=True,
         limits=_UNIT,
     )
 
 
-_define_comparison("lt", np.less)
-_define_comparison("le", np.less_equal)
-_define_comparison("eq", np.equal)
+_define_comparison("lt", np.less, from_lax("ge"))
+_define_comparison("le", np.less_equal, from_lax("gt"))
+_define_comparison("eq", np.equal, lambda a, b: lax.bitwise_or(lax.lt(a, b), lax.gt(a, b)))
 define_elementwise(
     "where",
     lambda test, yes, no: np.where(test == 0, no, np.where(np.isnan(test), np.nan, yes)),
-    lambda test, yes, no: choose(lax.ne(test, 0.0), yes, no),
+    lambda test, yes, no: choose(lax.eq(test, 0.0), no, choose(lax.eq(test, test), yes, math.nan)),
     None,
     lambda g, _, test, a, b: where(test, g, 0),
     lambda g, _, test, a, b: where(test, 0, g),

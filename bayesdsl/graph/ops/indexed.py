@@ -5,7 +5,10 @@ import math
 import numpy as np
 
 from bayesdsl.graph import arrays
+from bayesdsl.graph.jax_ops import choose
 from bayesdsl.graph.lazy import lax
+from bayesdsl.graph.maths import maximum, minimum, where
+from bayesdsl.graph.node import Node, build
 from bayesdsl.graph.op import Array, Op, Traced, as_first_input, define
 
 
@@ -30,11 +33,23 @@ def _positions(index: Traced) -> Traced:
     return lax.convert_element_type(index, np.int32)
 
 
-def _traced_take(_: None, x: Traced, index: Traced) -> Traced:
+def _traced_take(may_miss: str | None, x: Traced, index: Traced) -> Traced:
+    if may_miss:
+        valid = (index >= 0) & (index < len(x))
+        taken = _traced_take(None, x, choose(valid, index, 0.0))
+        return choose(lax.broadcast_in_dim(valid, taken.shape, range(index.ndim)), taken, math.nan)
     offsets = tuple(range(index.ndim, index.ndim + x.ndim - 1))
     numbers = lax.GatherDimensionNumbers(offsets, collapsed_slice_dims=(0,), start_index_map=(0,))
     starts = lax.reshape(_positions(index), (*index.shape, 1))
     return lax.gather(x, starts, numbers, (1, *x.shape[1:]), mode="promise_in_bounds")
+
+
+def _take_gradient(g: Node, node: Node, x: Node, index: Node) -> Node:
+    if node.attr:
+        valid = (index >= 0) * (index < x.shape[0])
+        g = where(arrays.reshape(valid, index.shape + (1,) * (x.ndim - 1)), g, 0)
+        index = minimum(maximum(index, 0), x.shape[0] - 1)
+    return arrays.scatter(g, index, x.shape[0])
 
 
 define(
@@ -42,9 +57,11 @@ define(
         "take",
         numpy=_take,
         jax=_traced_take,
-        gradient=[lambda g, _, x, index: arrays.scatter(g, index, x.shape[0])],
+        gradient=[_take_gradient],
+        rebuild=lambda _, x, index: arrays.take(x, index),
         rows=lambda node: [1] if node.inputs[1].shape else [],
         limits=as_first_input,
+        copies=True,
     )
 )
 
@@ -90,6 +107,6 @@ define(
         numpy=_scatter,
         jax=_traced_scatter,
         fused_jax=_scatter_by_loop,
-        gradient=[lambda g, _, x, index: arrays.take(g, index)],
+        gradient=[lambda g, _, x, index: build("take", (g, index), None, x.shape)],
     )
 )

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesdsl.graph import arrays
 from bayesdsl.graph.gradient import reduce_to
-from bayesdsl.graph.jax_ops import small_product, spread
+from bayesdsl.graph.jax_ops import choose, spread
 from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.node import Node
 from bayesdsl.graph.op import Array, Limits, Op, Traced, aligned_rows, as_first_input, define
@@ -51,6 +51,7 @@ define(
         rows=aligned_rows,
         attr_is_shape=True,
         limits=as_first_input,
+        copies=True,
     )
 )
 define(
@@ -62,6 +63,7 @@ define(
         rows=lambda node: [0] if node.inputs[0].shape[:1] == node.shape[:1] else [],
         attr_is_shape=True,
         limits=as_first_input,
+        copies=True,
         rebuild=lambda node, x: arrays.reshape(x, node.shape),
     )
 )
@@ -72,6 +74,7 @@ define(
         jax=lambda _, x: lax.transpose(x, (1, 0)),
         gradient=[lambda g, *_: arrays.transpose(g)],
         limits=as_first_input,
+        copies=True,
     )
 )
 define(
@@ -83,6 +86,7 @@ define(
         gradient=[lambda g, *_: g],
         rows=_rows_unless_first_axis,
         limits=as_first_input,
+        copies=True,
         rebuild=lambda node, x: arrays.part(x, node.attr[1], node.attr[2], node.attr[0]),
     )
 )
@@ -111,6 +115,7 @@ define(
         gradient=_concat_gradient,
         rows=_rows_unless_first_axis,
         limits=_concat_limits,
+        copies=True,
         rebuild=lambda node, *pieces: arrays.concat(pieces, node.attr),
     )
 )
@@ -124,7 +129,9 @@ def _cumsum(attr: tuple[int, bool], x: Array) -> Array:
 def _traced_cumsum(attr: tuple[int, bool], x: Traced) -> Traced:
     axis, backwards = attr
     if x.ndim == 1 and x.size <= 32:
-        return small_product(np.tri(x.size).T if backwards else np.tri(x.size), x)
+        # Chosen, not multiplied by 0, so that a NaN spoils only the sums that it is in.
+        included = np.tri(x.size, dtype=bool)
+        return lax.reduce_sum(choose(included.T if backwards else included, x, 0.0), (1,))
     return lax.cumsum(x, axis, reverse=backwards)
 
 

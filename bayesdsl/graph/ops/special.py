@@ -1,12 +1,16 @@
 """Elementwise primitives: the special functions of the normal, gamma and beta families."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
-from bayesdsl.graph.lazy import jax_special, lax, scipy_special
-from bayesdsl.graph.maths import exp, lgamma, log, log1p, log_beta, square
+import numpy as np
+
+from bayesdsl.graph.jax_ops import choose
+from bayesdsl.graph.lazy import jax, jax_special, lax, scipy_special
+from bayesdsl.graph.maths import NONNEGATIVE_ONLY, exp, lgamma, log, log1p, log_beta, square
 from bayesdsl.graph.node import Node, apply
-from bayesdsl.graph.op import Rule, between, define_elementwise
+from bayesdsl.graph.op import Array, Rule, Traced, between, define_elementwise
 from bayesdsl.graph.ops import gamma
 
 
@@ -40,19 +44,64 @@ def _gamma_density(a: Node, x: Node) -> Node:
     return exp((a - 1) * log(x) - x - lgamma(a))
 
 
-define_elementwise(
+def _reflected(x: Any, series: Callable[[Any], Any], mirror: Callable[..., Any], at_pole: float, xp: Any) -> Any:
+    """A function of any x, from its series for 1 - x where x is negative."""
+    value = series(xp.where(x < 0, 1 - x, xp.abs(x)))
+    mirrored = xp.where(x == xp.floor(x), at_pole, mirror(value, math.pi * (x - xp.round(x)), xp))
+    return xp.where(x < 0, xp.where(x == -math.inf, math.nan, mirrored), value)
+
+
+def _define_gamma(
+    name: str,
+    derivative: str | None,
+    numpy: Callable[[Array], Array],
+    traced: Callable[[Traced], Traced],
+    mirror: Callable[..., Any],
+    at_pole: float,
+) -> None:
+    """Two primitives: one for any x, and one, much quicker to compile, that is NaN below 0."""
+
+    def rules(suffix: str) -> list[Rule]:
+        return [lambda g, _, x: g * apply(derivative + suffix, x)] if derivative else []
+
+    define_elementwise(
+        name,
+        lambda x: _reflected(x, numpy, mirror, at_pole, np),
+        lambda x: _reflected(x, traced, mirror, at_pole, jax.numpy),
+        *rules(""),
+    )
+    define_elementwise(
+        name + NONNEGATIVE_ONLY,
+        lambda x: np.where(x < 0, math.nan, numpy(x)),
+        lambda x: choose(lax.lt(x, 0.0), math.nan, traced(x)),
+        *rules(NONNEGATIVE_ONLY),
+    )
+
+
+_define_gamma(
     "lgamma",
-    lambda x: scipy_special.gammaln(x),
-    lambda x: gamma.lgamma(x, lax.log),
-    lambda g, _, x: g * apply("digamma", x),
-)
-define_elementwise(
     "digamma",
-    lambda x: scipy_special.digamma(x),
-    lambda x: gamma.digamma(x, lax.log),
-    lambda g, _, x: g * apply("trigamma", x),
+    lambda x: scipy_special.gammaln(x),
+    lambda x: gamma.lgamma(x, lax.log, lax.min),
+    lambda value, angle, xp: xp.log(math.pi / xp.abs(xp.sin(angle))) - value,
+    math.inf,
 )
-define_elementwise("trigamma", gamma.trigamma, gamma.trigamma)
+_define_gamma(
+    "digamma",
+    "trigamma",
+    lambda x: scipy_special.digamma(x),
+    lambda x: gamma.digamma(x, lax.log, lax.min),
+    lambda value, angle, xp: value - math.pi / xp.tan(angle),
+    math.nan,
+)
+_define_gamma(
+    "trigamma",
+    None,
+    lambda x: gamma.trigamma(x, np.minimum),
+    lambda x: gamma.trigamma(x, lax.min),
+    lambda value, angle, xp: (math.pi / xp.sin(angle)) ** 2 - value,
+    math.inf,
+)
 _define("ndtr", lambda g, _, x: g * exp(_log_phi(x)), total=True, limits=between(0.0, 1.0))
 define_elementwise(
     "log_ndtr",
@@ -61,10 +110,31 @@ define_elementwise(
     lambda g, out, x: g * exp(_log_phi(x) - out),
 )
 _define("ndtri", lambda g, out, _: g * exp(-_log_phi(out)))
-_define("gammainc", _by_difference(0), lambda g, _, a, x: g * _gamma_density(a, x))
-_define("gammaincc", _by_difference(0), lambda g, _, a, x: -g * _gamma_density(a, x))
-_define(
+
+
+def _define_incomplete(name: str, rising: bool, end: float, *rules: Rule) -> None:
+    """A tail of a distribution between 0 and `end`. SciPy and JAX differ at the ends, and for shapes out of range."""
+
+    def tail(library: Any, xp: Any, *inputs: Any) -> Any:
+        *shapes, x = inputs
+        valid = (x >= 0) & (x <= end)
+        for shape in shapes:
+            valid = valid & (shape > 0) & (shape < math.inf)
+        inside = valid & (x > 0) & (x < end)
+        value = getattr(library, name)(*(xp.where(inside, each, 0.5) for each in inputs))
+        return xp.where(inside, value, xp.where(valid, 1.0 * ((x > 0) == rising), math.nan))
+
+    define_elementwise(
+        name, lambda *x: tail(scipy_special, np, *x), lambda *x: tail(jax_special, jax.numpy, *x), *rules
+    )
+
+
+_define_incomplete("gammainc", True, math.inf, _by_difference(0), lambda g, _, a, x: g * _gamma_density(a, x))
+_define_incomplete("gammaincc", False, math.inf, _by_difference(0), lambda g, _, a, x: -g * _gamma_density(a, x))
+_define_incomplete(
     "betainc",
+    True,
+    1.0,
     _by_difference(0),
     _by_difference(1),
     lambda g, _, a, b, x: g * exp((a - 1) * log(x) + (b - 1) * log1p(-x) - log_beta(a, b)),
