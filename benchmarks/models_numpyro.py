@@ -1,16 +1,40 @@
-"""The benchmarks' models in NumPyro, under the same names as in our texts."""
+"""The benchmarks' models in NumPyro, in the same forms as those in stan/."""
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
-import problems
-from jax.nn import sigmoid
 from numpyro import deterministic, factor, sample
 
 
-def varying(name, mean, sd, count, centred):
+def normals(names, sd):
+    return [sample(name, dist.Normal(0, sd)) for name in names.split()]
+
+
+def scales(names):
+    return [sample(name, dist.Exponential(1)) for name in names.split()]
+
+
+def varying(name, mean, sd, index, centred=True):
+    """The effect in each row."""
+    shape = [int(index.max())]
     if centred:
-        return sample(name, dist.Normal(mean, sd).expand([count]))
-    return deterministic(name, mean + sd * sample(f"{name}_score", dist.Normal().expand([count])))
+        return sample(name, dist.Normal(mean, sd).expand(shape))[index - 1]
+    return deterministic(name, mean + sd * sample(f"{name}_score", dist.Normal().expand(shape)))[index - 1]
+
+
+def correlated_lines(data, centred):
+    a_bar, b_bar = normals("a_bar b_bar", 1)
+    tau = sample("tau", dist.Exponential(1).expand([2]))
+    # In two dimensions LKJ is a stretched beta, and the slope is normal given the intercept.
+    rho, every = 2 * sample("unit_rho", dist.Beta(2, 2)) - 1, np.arange(1, data["group"].max() + 1)
+    deterministic("Rho", np.eye(2) + rho * (1 - np.eye(2)))
+    a = varying("a", a_bar, tau[0], every, centred)
+    b = varying("b", b_bar + rho * tau[1] * (a - a_bar) / tau[0], tau[1] * jnp.sqrt(1 - rho**2), every, centred)
+    return a[data["group"] - 1] + b[data["group"] - 1] * data["x"]
+
+
+def linear(data, sd):
+    return jnp.dot(data["X"], sample("slopes", dist.Normal(0, sd).expand([data["X"].shape[1]])))
 
 
 def height(data):
@@ -20,82 +44,64 @@ def height(data):
     sample("height", dist.Normal(a + b * (data["weight"] - data["weight"].mean()), sigma), obs=data["height"])
 
 
-def stan_names_regression(data):
-    b0 = sample("b0", dist.Normal(0, 0.3))
-    b_food, b_pack = (sample(name, dist.Normal(0, 0.7)) for name in ("b_food", "b_pack"))
-    s = sample("s", dist.LogNormal(0, 0.5))
-    sample("heft", dist.Normal(b0 + b_food * data["food"] + b_pack * data["pack"], s), obs=data["heft"])
+def schools(data):
+    theta = varying("theta", *normals("mu", 5), sample("tau", dist.HalfCauchy(5)), data["school"], centred=False)
+    sample("y", dist.Normal(theta, data["se"]), obs=data["y"])
 
 
-def gamma_poisson(data):
-    b0 = sample("b0", dist.Normal(0.5, 1))
-    b_cover, b_age = (sample(name, dist.Normal(0, 0.75)) for name in ("b_cover", "b_age"))
-    shape = sample("shape", dist.Exponential(0.5))
-    rate = jnp.exp(b0 + b_cover * data["cover"] + b_age * data["stand_age"])
-    sample("found", dist.NegativeBinomial2(rate, shape), obs=data["found"])
+def chimpanzees(data):
+    a = varying("a", *normals("a_bar", 1.5), *scales("sigma_a"), data["actor"])
+    g = varying("g", 0, *scales("sigma_g"), data["block"], centred=False)
+    sample("y", dist.Bernoulli(logits=a + g + varying("b", 0, 0.5, data["treatment"])), obs=data["y"])
 
 
-def zero_inflated_poisson(data):
-    z0, r0 = (sample(name, dist.Normal(-0.5, 1)) for name in ("z0", "r0"))
-    z_kids, r_adults, r_bait = (sample(name, dist.Normal(0, 0.75)) for name in ("z_kids", "r_adults", "r_bait"))
-    rate = jnp.exp(data["log_hours"] + r0 + r_adults * data["adults"] + r_bait * data["bait"])
-    sample("caught", dist.ZeroInflatedPoisson(sigmoid(z0 + z_kids * data["kids"]), rate), obs=data["caught"])
-
-
-def funnel_centred(data, centred):
-    overall = sample("overall", dist.Normal(0, 8))
-    spread = sample("spread", dist.Exponential(0.2))
-    effect = varying("effect", overall, spread, data["site"].max(), centred)
-    sample("est", dist.Normal(effect[data["site"] - 1], data["se"]), obs=data["est"])
-
-
-def varying_intercepts_centred(data, centred):
-    base_mean = sample("base_mean", dist.Normal(150, 20))
-    base_sd = sample("base_sd", dist.Exponential(0.1))
-    base = varying("base", base_mean, base_sd, data["boy"].max(), centred)
-    growth = sample("growth", dist.Normal(5, 5))
-    s = sample("s", dist.Exponential(0.5))
-    sample("stature", dist.Normal(base[data["boy"] - 1] + growth * data["age"], s), obs=data["stature"])
-
-
-def cross_classified_gq(data, centred):
-    b0, b_home = (sample(name, dist.Normal(0, 0.5)) for name in ("b0", "b_home"))
-    s_taster, s_bottle = (sample(name, dist.HalfNormal(1)) for name in ("s_taster", "s_bottle"))
-    s = sample("s", dist.Exponential(1))
-    taster = varying("taster_effect", 0, s_taster, data["taster"].max(), centred)
-    bottle = varying("bottle_effect", b0, s_bottle, data["bottle"].max(), centred)
-    deterministic("zt", taster / s_taster)
-    deterministic("zb", (bottle - b0) / s_bottle)
-    mean = taster[data["taster"] - 1] + bottle[data["bottle"] - 1] + b_home * data["home"]
-    sample("mark", dist.Normal(mean, s), obs=data["mark"])
-
-
-def varying_slopes_c_multi_normal(data, centred):
-    boy, boys = data["boy"] - 1, data["boy"].max()
-    means = jnp.stack([sample("level_mean", dist.Normal(0, 1)), sample("slope_mean", dist.Normal(0.5, 0.5))])
-    tau = sample("tau", dist.Exponential(1.5).expand([2]))
-    root = sample("root", dist.LKJCholesky(2, 3))
-    deterministic("R", root @ root.T)
-    scale = tau[:, None] * root
-    if centred:
-        effects = sample("effects", dist.MultivariateNormal(means, scale_tril=scale).expand([boys]))
-    else:
-        effects = means + sample("scores", dist.Normal().expand([boys, 2])) @ scale.T
-    level, slope = deterministic("level", effects[:, 0]), deterministic("slope", effects[:, 1])
-    s = sample("s", dist.Exponential(2))
-    sample("stature", dist.Normal(level[boy] + slope[boy] * data["age"], s), obs=data["stature"])
+def bangladesh(data):
+    sample("y", dist.Bernoulli(logits=correlated_lines(data, centred=False)), obs=data["y"])
 
 
 def logistic(data):
-    a = sample("a", dist.Normal(0, 1.5))
-    b = sample("b", dist.Normal(0, 1).expand([problems.PREDICTORS]))
-    sample("y", dist.Bernoulli(logits=a + jnp.dot(problems.predictor_matrix(data), b)), obs=data["y"])
+    sample("y", dist.Bernoulli(logits=sample("a", dist.Normal(0, 1.5)) + linear(data, 1)), obs=data["y"])
+
+
+def slopes(data):
+    sample("y", dist.Normal(correlated_lines(data, centred=True), *scales("sigma")), obs=data["y"])
+
+
+def poisson(data):
+    log_rate = varying("a", *normals("a_bar", 1), *scales("tau"), data["group"]) + linear(data, 1)
+    factor("y", jnp.sum(data["y"] * log_rate - jnp.exp(log_rate)))
+
+
+def item_response(data):
+    a = sample("a", dist.LogNormal(0, *scales("sigma_a")).expand([int(data["item"].max())]))
+    b = varying("b", *normals("b_bar", 2), *scales("sigma_b"), data["item"])
+    log_odds = a[data["item"] - 1] * (varying("skill", 0, 1, data["person"]) - b)
+    sample("y", dist.Bernoulli(logits=log_odds), obs=data["y"])
+
+
+def crossed(data):
+    a, b = normals("a b", 2)
+    shifted = sample("shifted", dist.Normal(a, *scales("sigma_v")).expand([int(data["item"].max())]))
+    deterministic("v", shifted - a)
+    mean = b * data["x"] + varying("u", 0, *scales("sigma_u"), data["user"]) + shifted[data["item"] - 1]
+    sample("y", dist.Normal(mean, *scales("sigma")), obs=data["y"])
 
 
 def trolley(data):
-    phi = sum(sample(f"b_{x}", dist.Normal(0, 0.5)) * data[x] for x in ("action", "intention", "contact"))
+    u, v = varying("u", 0, *scales("sigma_u"), data["person"]), varying("v", 0, *scales("sigma_v"), data["story"])
     # A transformed normal would put the prior on the gaps between the cutpoints, not on the cutpoints.
     ordered = dist.ImproperUniform(dist.constraints.ordered_vector, (), (int(data["response"].max()) - 1,))
     cutpoints = sample("cutpoints", ordered)
     factor("cutpoints_prior", dist.Normal(0, 1.5).log_prob(cutpoints).sum())
-    sample("response", dist.OrderedLogistic(phi, cutpoints), obs=data["response"] - 1)
+    # Only the two cutpoints round each response are needed, where OrderedLogistic would take all six.
+    edges = jnp.concatenate([jnp.array([-1e3]), cutpoints, jnp.array([1e3])])
+    low, high, phi = edges[data["response"] - 1], edges[data["response"]], linear(data, 0.5) + u + v
+    gaps = jnp.log(-jnp.expm1(-jnp.diff(edges)))[data["response"] - 1]
+    factor("response", jnp.sum(gaps - jnp.logaddexp(0, phi - high) - jnp.logaddexp(0, low - phi)))
+
+
+def gaussian_process(data):
+    a, b = normals("a b", 1)
+    rhosq, noise = sample("rhosq", dist.LogNormal(-1, 1)), sample("noise", dist.Exponential(2))
+    covariance = scales("etasq")[0] * jnp.exp(-rhosq * data["D"] ** 2) + noise * np.eye(len(data["y"]))
+    sample("y", dist.MultivariateNormal(a + b * data["x"], covariance), obs=data["y"])

@@ -5,7 +5,19 @@ import platform
 from importlib import metadata
 from pathlib import Path
 
-LIBRARIES = ["bayesdsl", "jax", "numpy", "scipy", "arviz-stats", "numpyro", "pymc", "pytensor", "nutpie", "numba"]
+LIBRARIES = [
+    "bayesdsl",
+    "jax",
+    "numpy",
+    "scipy",
+    "arviz-stats",
+    "stanli",
+    "numpyro",
+    "pymc",
+    "pytensor",
+    "nutpie",
+    "numba",
+]
 
 
 def paragraph(text):

@@ -1,9 +1,11 @@
-"""Measures bayesdsl beside NumPyro and PyMC, and prints Markdown tables.
+"""Measures bayesdsl beside stanli, NumPyro and PyMC, and prints Markdown tables.
 
     pip install ".[benchmark]"
-    python benchmarks/run.py [quap|sampling|scale|forms ...] --shared ../shared
+    python benchmarks/run.py --shared ../shared
+    python benchmarks/run.py sampling --shared ../shared --only poisson --peers stanli
+    python benchmarks/run.py sampling --shared ../shared --remember peers.json
 
-`forms` runs only when named: it tries the peers' multilevel models both centred and not.
+With `--remember`, the peers' results are kept in a file, and a later run times only what the file lacks.
 """
 
 import argparse
@@ -11,52 +13,50 @@ import time
 from pathlib import Path
 
 import report
-import suite_quap
 import suite_sampling
-import suite_scale
+import suite_small
+import suite_solo
 from runner import Runner
 
 SUITES = {
-    "quap": suite_quap.run,
     "sampling": suite_sampling.run,
-    "scale": suite_scale.run,
-    "forms": suite_sampling.compare_forms,
+    "small": suite_small.run,
+    "after": suite_solo.after_a_fit,
+    "hard": suite_solo.hard_cases,
+    "scale": suite_solo.scale,
 }
-USUAL_SUITES = ["quap", "sampling", "scale"]
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("suites", nargs="*", metavar="suite", help=f"by default: {' '.join(USUAL_SUITES)}")
-    parser.add_argument("--shared", type=Path, required=True, help="the folder that holds corpus/ and data/")
-    parser.add_argument("--repeats", type=int, default=3, help="processes for each short measurement (default 3)")
-    parser.add_argument(
-        "--patience", type=float, default=8, help="seconds after which a measurement is not repeated (default 8)"
-    )
-    parser.add_argument("--limit", type=float, default=180, help="seconds after which a peer is stopped (default 180)")
-    parser.add_argument("--only", nargs="+", default=[], metavar="MODEL", help="sample just these models")
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="suite", help=f"by default all: {' '.join(SUITES)}")
+    add("--shared", type=Path, required=True, help="the folder that holds the book's tables in data/rethinking/")
+    add("--only", nargs="+", metavar="MODEL", choices=[*suite_sampling.MODELS, *suite_solo.HARD], help="%(choices)s")
+    add("--peers", nargs="*", choices=suite_sampling.PEERS, default=list(suite_sampling.PEERS), help="or none at all")
+    add("--finish", action="store_true", help="let a peer finish even when it can no longer be the quickest")
+    add("--remember", type=Path, metavar="FILE", help="a JSON file of the peers' results")
+    add("--data-seed", type=int, default=0, help="for other simulated data (default 0)")
+    add("--repeats", type=int, default=3, help="processes for each short measurement (default 3)")
+    add("--patience", type=float, default=0.6, help="seconds from which a measurement is not short (default 0.6)")
+    add("--limit", type=float, default=240, help="seconds after which anything is stopped (default 240)")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - set(SUITES):
         parser.error(f"no suite is called {min(unknown)}; choose from {', '.join(SUITES)}")
-    if unknown := set(arguments.only) - set(suite_sampling.MODELS):
-        parser.error(f"no model is called {min(unknown)}; choose from {', '.join(suite_sampling.MODELS)}")
-    if not (arguments.shared / "corpus").is_dir():
-        parser.error(f"{arguments.shared} has no corpus/ folder")
-    if arguments.repeats < 1:
-        parser.error("--repeats must be at least 1")
+    if not (arguments.shared / "data" / "rethinking").is_dir():
+        parser.error(f"{arguments.shared} has no data/rethinking/ folder")
     return arguments
 
 
 def main():
-    arguments, began = parse_arguments(), time.perf_counter()
-    runner = Runner(arguments.shared.resolve(), arguments.repeats, arguments.patience, arguments.only, arguments.limit)
+    settings, began = parse_arguments(), time.perf_counter()
+    runner = Runner(settings)
     report.machine()
     report.paragraph(
-        f"Times are in seconds, from the model's definition and data in memory to the result, with compilation and "
-        f"without imports. Each is the median over fresh processes: {runner.repeats}, or fewer once they have taken "
-        f"{runner.patience:g} s. A whole process is timed from its launch to the same result."
+        f"Times are in seconds, from the model's text and data in memory to the result, with compilation and without "
+        f"imports. Each is from a fresh process; one under {settings.patience:g} s is the median of {settings.repeats}."
     )
-    for name in arguments.suites or USUAL_SUITES:
+    for name in settings.suites or (["sampling", "hard"] if settings.only else SUITES):
         SUITES[name](runner)
     report.late_imports(runner.late_imports)
     report.paragraph(f"The run took {(time.perf_counter() - began) / 60:.1f} minutes.")

@@ -12,36 +12,34 @@ WORKER = Path(__file__).with_name("worker.py")
 
 
 class Runner:
-    """A task is a function of a `with_*.py` module, named as in "bayesdsl.quap"."""
+    """A task is a function of a `with_*.py` module, named as in "bayesdsl.quap". `settings` are the command's."""
 
-    def __init__(self, shared, repeats, patience, only, limit):
-        self.shared, self.repeats, self.patience, self.only = shared, repeats, patience, only
-        self.limit = limit
+    def __init__(self, settings):
+        self.settings = settings
         self.late_imports = defaultdict(set)
 
-    def once(self, task, seed=1, preimport=True, **options):
-        request = {"task": task, "shared": str(self.shared), "seed": seed, "preimport": preimport, "options": options}
-        launched = time.time()
-        command = [sys.executable, WORKER, json.dumps(request)]
-        process = subprocess.run(command, capture_output=True, text=True, timeout=self.limit)
+    def once(self, task, seed=1, limit=None, **options):
+        """The task's figures. It has only `seconds` and `stopped` if it ran past its limit."""
+        trial = {"shared": str(self.settings.shared), "seed": seed, "data_seed": self.settings.data_seed}
+        request = {"task": task, "settings": trial | {"limit": limit or self.settings.limit}, "options": options}
+        launched = time.perf_counter()
+        process = subprocess.run([sys.executable, WORKER, json.dumps(request)], capture_output=True, text=True)
         if process.returncode:
             sys.exit(f"{task} {options} failed with status {process.returncode}:\n{process.stderr}")
         result = json.loads(process.stdout.splitlines()[-1])
-        result["process_seconds"] = result.pop("finished") - launched
-        if preimport:
-            self.late_imports[task].update(result["late_imports"])
-        progress = f"{result['seconds']:.3f} s timed, {time.time() - launched:.1f} s in all"
+        self.late_imports[task].update(result.get("late_imports", ()))
+        outcome = "stopped" if "stopped" in result else f"least ESS {result['ess']:.0f}" if "ess" in result else "done"
+        progress = f"{outcome} at {result['seconds']:.3f} s, {time.perf_counter() - launched:.1f} s in all"
         print(task, *(x for x in options.values() if not isinstance(x, list)), progress, file=sys.stderr)
         return result
 
     def median(self, task, **options):
         """The median of each number over the repeats, which differ in seed. Anything else is from the first."""
-        results, began = [], time.perf_counter()
-        while not results or (len(results) < self.repeats and time.perf_counter() - began < self.patience):
+        results = [self.once(task, **options)]
+        if "stopped" in results[0]:
+            return results[0]
+        while len(results) < self.settings.repeats and results[0]["seconds"] < self.settings.patience:
             results.append(self.once(task, seed=len(results) + 1, **options))
+        results = [result for result in results if "stopped" not in result]
         numbers = [name for name, value in results[0].items() if isinstance(value, int | float)]
         return results[0] | {name: statistics.median(result[name] for result in results) for name in numbers}
-
-    def whole_process(self, task, **options):
-        """Seconds with nothing imported in advance, since bayesdsl loads only what the model turns out to need."""
-        return self.once(task, preimport=False, **options)["process_seconds"]

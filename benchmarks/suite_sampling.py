@@ -1,116 +1,118 @@
-"""Effective draws per second, beside NumPyro and PyMC with nutpie."""
+"""Effective draws per second, beside stanli, NumPyro, and PyMC with nutpie."""
 
+import json
 import math
-import subprocess
-from statistics import geometric_mean
+from statistics import NormalDist, geometric_mean
 
+import problems
 import report
 
-REGRESSIONS = ["height", "stan_names_regression", "gamma_poisson", "zero_inflated_poisson"]
-# Whether the peers do better centred. `run.py forms` tries both ways.
-CENTRED = {
-    "funnel_centred": {"numpyro": False, "pymc": False},
-    "varying_intercepts_centred": {"numpyro": True, "pymc": True},
-    "cross_classified_gq": {"numpyro": False, "pymc": False},
-    "varying_slopes_c_multi_normal": {"numpyro": True, "pymc": True},
-}
-MULTILEVEL = list(CENTRED)
-BOOK_SIZED = REGRESSIONS + MULTILEVEL
-MODELS = [*BOOK_SIZED, "logistic", "trolley"]
-TITLES = {"ulam": "ulam", "fit": "fit", "numpyro": "NumPyro", "pymc": "PyMC with nutpie"}
-OURS, PEERS = ("ulam", "fit"), ("numpyro", "pymc")
-# Hundreds of means are compared in a run, so a smaller allowance would often be passed by chance.
-MONTE_CARLO_ERRORS = 4.5
-
-
-def chosen(runner, models):
-    return [model for model in models if not runner.only or model in runner.only]
+SMALL, LARGE = ([make.__name__ for make in group] for group in (problems.SMALL, problems.LARGE))
+MODELS = SMALL + LARGE
+PEERS = {"stanli": "stanli", "numpyro": "NumPyro", "pymc": "PyMC"}
+TITLES = {"fit": "fit", "ulam": "ulam"} | PEERS
+WANTED = {"height": 2, "schools": 2, "chimpanzees": 8, "bangladesh": 5} | dict.fromkeys(LARGE, 5)
+WANTED_ON_LARGE = 25
+# All three peers run NUTS on the same form of the model, so their effective draws are alike, and their speeds differ.
+# One is stopped when it would need this many times the effective draws of the best so far to overtake it.
+LUCK = 2
+# The chance that some element of a model fails the check that two posteriors are the same, though they are.
+FALSE_ALARM = 1e-3
 
 
 def run(runner):
-    results = {model: measure(runner, model) for model in chosen(runner, MODELS)}
+    results = {model: measure(runner, model) for model in MODELS if model in (runner.settings.only or MODELS)}
+    if not results:
+        return
     report.paragraph("## Sampling")
     report.paragraph("Effective draws per second, by the least bulk ESS. A ratio below 1 is a loss.")
     report.table(
-        ["Model", *TITLES.values(), *(f"{name} / quicker peer" for name in OURS)],
+        ["Model", *TITLES.values(), "fit / quickest peer", "ulam / quickest peer"],
         [
-            [model, *(runs[x]["rate"] if x in runs else "" for x in TITLES), *(lead(runs, x) or "" for x in OURS)]
+            [model, *(rate(runs.get(name)) for name in TITLES), *(lead(runs, name) or "" for name in ("fit", "ulam"))]
             for model, runs in results.items()
         ],
     )
     report.table(
-        ["Model", "Contender", "Seconds", "Whole process", "Least ESS", "Divergences", "Gap from fit's means, in MCSE"],
-        [details(model, runs, name) for model, runs in results.items() for name in runs],
+        ["Model", "Contender", "Seconds", "CPU seconds", "Least ESS", "Divergences", "Gap in means", "Gap in sds"],
+        [details(model, runs, name) for model, runs in results.items() for name in finished(runs)],
     )
+    report.paragraph("A gap is the largest difference from `fit`, as a share of what Monte Carlo error allows.")
     report.targets(checks(results))
 
 
 def measure(runner, model):
-    runs = {}
-    for name in OURS if model in BOOK_SIZED else ["fit"]:
-        runs[name] = runner.median(f"bayesdsl.{name}", model=model)
-        runs[name]["process_seconds"] = runner.whole_process(f"bayesdsl.{name}", model=model)
-    for peer in PEERS:
-        form = {"centred": CENTRED[model][peer]} if model in CENTRED else {}
-        try:
-            runs[peer] = measure_peer(runner, peer, model, runs["fit"]["parameters"], form)
-        except subprocess.TimeoutExpired:
-            report.paragraph(f"On {model}, {TITLES[peer]} had not finished after {runner.limit:g} s, and is left out.")
+    ours = ["fit", "ulam"] if model in SMALL else ["fit"]
+    runs = {name: runner.median(f"bayesdsl.{name}", model=model) for name in ours}
+    path = runner.settings.remember
+    remembered = json.loads(path.read_text()) if path and path.exists() else {}
+    for peer in runner.settings.peers:
+        key = f"{peer} {model} {runner.settings.data_seed}"
+        if key not in remembered or (runner.settings.finish and "stopped" in remembered[key]):
+            remembered[key] = measure_peer(runner, peer, model, quickest_peer(runs))
+        runs[peer] = remembered[key]
+        if path:
+            path.write_text(json.dumps(remembered))
     return runs
 
 
-def measure_peer(runner, peer, model, parameters, form):
-    if peer == "pymc":
-        runner.once("pymc.warm_cache", preimport=False, model=model, **form)
-    return runner.median(f"{peer}.nuts", model=model, parameters=parameters, **form)
+def measure_peer(runner, peer, model, best):
+    limit = runner.settings.limit
+    if best and not runner.settings.finish:
+        limit = min(limit, LUCK * best["ess"] / best["rate"])
+    return runner.median(f"{peer}.nuts", model=model, limit=limit)
+
+
+def finished(runs):
+    return [name for name, result in runs.items() if "stopped" not in result]
+
+
+def quickest_peer(runs):
+    return max((runs[name] for name in finished(runs) if name in PEERS), key=lambda x: x["rate"], default=None)
+
+
+def rate(result):
+    return (
+        ""
+        if not result
+        else f"stopped at {report.cell(result['seconds'])} s"
+        if "stopped" in result
+        else result["rate"]
+    )
 
 
 def lead(runs, name):
-    return runs[name]["rate"] / max(runs[peer]["rate"] for peer in PEERS if peer in runs) if name in runs else None
+    best = quickest_peer(runs)
+    return runs[name]["rate"] / best["rate"] if best and name in finished(runs) else None
 
 
-def largest_gap(result, reference):
+def gap(result, reference, moment):
+    """The largest difference between two posteriors in a moment, over the largest that chance would give."""
     pairs = [(result["elements"][name], element) for name, element in reference["elements"].items()]
-    return max(abs(one["mean"] - other["mean"]) / math.hypot(one["error"], other["error"]) for one, other in pairs)
+    scores = [abs(a[moment] - b[moment]) / math.hypot(a[f"{moment}_error"], b[f"{moment}_error"]) for a, b in pairs]
+    # The errors are themselves estimates, so a fifth more is allowed.
+    return max(scores) / (1.2 * NormalDist().inv_cdf(1 - FALSE_ALARM / 2 / len(scores)))
+
+
+def gaps(runs, name):
+    return (
+        [gap(runs[name], runs["fit"], x) for x in ("mean", "sd")] if name != "fit" and "fit" in finished(runs) else []
+    )
 
 
 def details(model, runs, name):
     result = runs[name]
-    title = f"fit ({result['method']})" if name == "fit" else TITLES[name]
-    figures = [result[key] for key in ("seconds", "process_seconds", "ess", "divergences")]
-    return [model, title, *figures, "" if name == "fit" else largest_gap(result, runs["fit"])]
+    title = f"fit ({result['method']})" + ", warned" * bool(result["warnings"]) if name == "fit" else TITLES[name]
+    figures = [result[key] for key in ("seconds", "cpu_seconds", "ess", "divergences")]
+    return [model, title, *figures, *(gaps(runs, name) or ["", ""])]
 
 
 def checks(results):
-    corpus = [model for model in BOOK_SIZED if model != "height"]
-    goals = [
-        ("ulam", "corpus models, geometric mean", corpus, geometric_mean, 5),
-        ("ulam", "its worst model", BOOK_SIZED, min, 1),
-        ("fit", "regressions of the book's size, geometric mean", REGRESSIONS, geometric_mean, 10),
-        ("fit", "the worst of those regressions", REGRESSIONS, min, 10),
-        ("fit", "multilevel models, geometric mean", MULTILEVEL, geometric_mean, 5),
-        ("fit", "the worst multilevel model", MULTILEVEL, min, 5),
-        ("fit", "logistic regression with 100,000 rows", ["logistic"], min, 10),
-        ("fit", "ordered logit of Trolley", ["trolley"], min, 30),
-    ]
-    rows = [
-        report.at_least(f"{name} / quicker peer: {what}", combine(lead(results[x], name) for x in models), bound)
-        for name, what, models, combine, bound in goals
-        if set(models) <= set(results)
-    ]
-    gap = max(largest_gap(result, runs["fit"]) for runs in results.values() for result in runs.values())
-    return [*rows, report.at_most("all fit the same model: largest gap in means, in MCSE", gap, MONTE_CARLO_ERRORS)]
-
-
-def compare_forms(runner):
-    rows = []
-    for model in chosen(runner, MULTILEVEL):
-        ours = runner.once("bayesdsl.fit", model=model)
-        for peer in PEERS:
-            for centred in (True, False):
-                result = measure_peer(runner, peer, model, ours["parameters"], {"centred": centred})
-                form = ("centred" if centred else "non-centred") + " (used)" * (centred == CENTRED[model][peer])
-                figures = [result["rate"], result["divergences"], largest_gap(result, ours)]
-                rows.append([model, TITLES[peer], form, *figures])
-    report.paragraph("## The peers' parameterisations")
-    report.table(["Model", "Peer", "Form", "Effective draws per second", "Divergences", "Gap in means, in MCSE"], rows)
+    leads = {model: lead(runs, "fit") or 0.0 for model, runs in results.items() if quickest_peer(runs)}
+    rows = [report.at_least(f"fit / quickest peer: {model}", ratio, WANTED[model]) for model, ratio in leads.items()]
+    if all(leads.get(model) for model in LARGE):
+        mean = geometric_mean(leads[model] for model in LARGE)
+        rows.append(report.at_least("the seven large models, geometric mean", mean, WANTED_ON_LARGE))
+    if found := [x for runs in results.values() for name in finished(runs) for x in gaps(runs, name)]:
+        rows.append(report.at_most("the same posterior from all that finished: largest gap", max(found), 1))
+    return rows

@@ -1,29 +1,28 @@
 """What bayesdsl is timed on."""
 
-import contextlib
 import statistics
-import sys
+import tempfile
 import time
+import warnings
 from pathlib import Path
-from unittest import mock
 
-import problems
+import numpy as np
 from effective_draws import efficiency
 from lazy_modules import JAX_INTERNALS
 
 import bayesdsl as bd
 
 REFITS = 15
-COMPILATION_EVENT = "/jax/core/compile/backend_compile_duration"
+# They are reported with the result.
+warnings.simplefilter("ignore", bd.BayesWarning)
 
 
 def lazy_imports(task):
     package = Path(bd.__file__).parent
     paths = [path.relative_to(package.parent).with_suffix("") for path in sorted(package.rglob("[!_]*.py"))]
     ours = [".".join(path.parts) for path in paths if "plots" not in path.parts]
-    others = ["scipy.special", "scipy.linalg", "threadpoolctl", "pandas", "platformdirs"]
-    # quap never loads arviz-stats, which would only add to its peak memory.
-    return [*ours, *JAX_INTERNALS, *others, *(["arviz_stats.base"] if task != "quap" else [])]
+    others = ["scipy.special", "scipy.linalg", "scipy.sparse", "threadpoolctl", "pandas", "platformdirs"]
+    return [*ours, *JAX_INTERNALS, *others]
 
 
 def seconds_of(function, *arguments, **options):
@@ -32,47 +31,19 @@ def seconds_of(function, *arguments, **options):
     return time.perf_counter() - began
 
 
-def quap(trial, model, **size):
-    text, data = problems.load(trial.shared, model, **size)
-    with trial.timed():
-        fitted = bd.quap(text, data)
-    return {"mode": fitted.coef.to_dict(), "sd": bd.precis(fitted)["sd"].to_dict()}
-
-
-def refit(trial):
+def quap(trial, model, **options):
     from jax import monitoring
 
     events = []
     monitoring.register_event_duration_secs_listener(lambda event, seconds, **details: events.append(event))
-    text, data = problems.height(trial.shared)
-    with trial.timed():
-        bd.quap(text, data)
-    result = {"first_compilations": events.count(COMPILATION_EVENT)}
-    steps = range(1, REFITS + 1)
-    changes = {
-        "prior": [problems.height(trial.shared, prior_mean=178 - step) for step in steps],
-        "data": [(text, {name: column * (1 + step / 100) for name, column in data.items()}) for step in steps],
-    }
-    for change, variants in changes.items():
-        events.clear()
-        result[f"{change}_seconds"] = statistics.median(seconds_of(bd.quap, *variant) for variant in variants)
-        result[f"{change}_compilations"] = events.count(COMPILATION_EVENT)
-    return result
-
-
-def syntax_error(trial):
-    with trial.timed(), contextlib.suppress(bd.ParseError):
-        bd.Model("height ~ dnorm(mu, sigma")
-        raise AssertionError("the unclosed bracket was accepted")
-    return {"loaded_jax": "jax" in sys.modules}
-
-
-def after_quap(trial):
-    """The first call of each function, with its default number of draws."""
-    text, data = problems.height(trial.shared)
+    text, data = trial.problem(model, **options)
     with trial.timed():
         fitted = bd.quap(text, data)
-    return {name: seconds_of(getattr(bd, name), fitted) for name in ("link", "sim", "extract_prior", "precis")}
+    result = {"compilations": sum("compile" in event for event in events)}
+    changed = [{name: column * (1 + step / 100) for name, column in data.items()} for step in range(REFITS)]
+    if model == "height":
+        result["refit_seconds"] = statistics.median(seconds_of(bd.quap, text, other) for other in changed)
+    return result | {"mode": fitted.coef.to_dict(), "sd": bd.precis(fitted)["sd"].to_dict()}
 
 
 def ulam(trial, model):
@@ -84,43 +55,48 @@ def fit(trial, model):
 
 
 def sampled_by(fitter, trial, model):
-    text, data = problems.load(trial.shared, model)
+    text, data = trial.problem(model)
     with trial.timed():
         fitted = fitter(text, data, seed=trial.seed)
     sample = fitted.posterior
     draws = {name: values.reshape(sample.chains, -1, *values.shape[1:]) for name, values in sample.draws.items()}
-    details = {"method": fitted.method, "parameters": list(draws)}
-    if fitted.method == "importance":
-        return details | efficiency(trial, draws, 0, float(bd.precis(fitted, depth=3)["ess_bulk"].min()))
-    return details | efficiency(trial, draws, sample.statistics["diverging"].sum())
+    divergences = np.sum(sample.statistics.get("diverging", 0))
+    return details(fitted) | efficiency(trial, draws, divergences, least_ess(fitted))
 
 
-@contextlib.contextmanager
-def sampling_totals():
-    """Adds up the time and leapfrog steps after warm-up, by when the search for modes and compilation are over."""
-    from bayesdsl.engines.chains import Sampler
-
-    totals, run = {"wall": 0, "cpu": 0, "steps": 0}, Sampler.run
-
-    def timed_run(sampler, iterations, target=None, *rest):
-        wall, cpu = time.perf_counter(), time.process_time()
-        window = run(sampler, iterations, target, *rest)
-        if target is None:
-            totals["wall"] += time.perf_counter() - wall
-            totals["cpu"] += time.process_time() - cpu
-            totals["steps"] += int(window.statistics["n_steps"].sum())
-        return window
-
-    with mock.patch.object(Sampler, "run", timed_run):
-        yield totals
+def least_ess(fitted):
+    return float(bd.precis(fitted, depth=3)["ess_bulk"].min())
 
 
-def gradients(trial, model, iterations, **size):
-    text, data = problems.load(trial.shared, model, **size)
-    with sampling_totals() as totals, trial.timed():
-        bd.ulam(text, data, warmup=iterations, draws=iterations, adapt_delta=0.8, seed=trial.seed)
-    return {
-        "steps": totals["steps"],
-        "microseconds": 1e6 * totals["wall"] / totals["steps"],
-        "sampling_busy_cores": totals["cpu"] / totals["wall"],
-    }
+def details(fitted):
+    return {"method": fitted.method, "warnings": [warning.problem for warning in fitted.warnings]}
+
+
+def fit_alone(trial, model, **options):
+    text, data = trial.problem(model, **options)
+    with trial.timed():
+        fitted = bd.fit(text, data, seed=trial.seed)
+    return details(fitted) | {"ess": least_ess(fitted)}
+
+
+def after_a_fit(trial, model, column):
+    """The first call of each function, and what NumPy takes to draw and exponentiate an array of draws by rows."""
+    text, data = trial.problem(model)
+    with trial.timed():
+        fitted = bd.fit(text, data, seed=trial.seed)
+    shape, rng = (4000, len(data["y"])), np.random.default_rng(0)
+    seconds = {"numpy": statistics.median(seconds_of(lambda: np.exp(rng.standard_normal(shape))) for _ in range(3))}
+    seconds |= {name: seconds_of(getattr(bd, name), fitted) for name in ("precis", "sim", "waic", "psis", "diagnose")}
+    return {"calls": seconds | {"contrast": seconds_of(bd.contrast, fitted, {column: 1}, {column: 0})}}
+
+
+def read_data(trial):
+    import pandas as pd
+
+    table = pd.DataFrame(trial.problem("grouped_logistic", rows=1_000_000)[1]).round(4)
+    table["group"] = "group " + table["group"].astype(str)
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(path := Path(folder) / "rows.csv", index=False)
+        with trial.timed():
+            bd.read_data(path)
+        return {"pandas_seconds": seconds_of(pd.read_csv, path)}

@@ -2,38 +2,26 @@
 
 import jax
 import models_numpyro
-import numpy as np
 import numpyro
-import problems
+import peer_names
 from effective_draws import efficiency
 from lazy_modules import JAX_INTERNALS
-from numpyro.infer import MCMC, NUTS, SVI, Trace_ELBO, init_to_value
-from numpyro.infer.autoguide import AutoLaplaceApproximation
+from numpyro.infer import MCMC, NUTS
+from threadpoolctl import threadpool_limits
 
 CHAINS = 4
 numpyro.enable_x64()
+numpyro.set_host_device_count(CHAINS)
 
 
 def lazy_imports(task):
-    return JAX_INTERNALS
+    return [*JAX_INTERNALS, "scipy.linalg"]
 
 
-def laplace(trial):
-    """With a start near the mode and a jitted Hessian: left alone, it is slower and can stop far from the mode."""
-    _, data = problems.height(trial.shared)
-    start = {"a": data["height"].mean(), "b": 1.0, "sigma": data["height"].std()}
-    with trial.timed():
-        guide = AutoLaplaceApproximation(models_numpyro.height, init_loc_fn=init_to_value(values=start))
-        search = SVI(models_numpyro.height, guide, numpyro.optim.Adam(0.1), Trace_ELBO(), data=data)
-        found = search.run(jax.random.key(trial.seed), 2000, progress_bar=False).params
-        jax.jit(lambda mode: guide.get_transform(mode).scale_tril)(found).block_until_ready()
-    return {"mode": {name: float(value) for name, value in guide.median(found).items()}}
-
-
-def nuts(trial, model, parameters, **form):
-    numpyro.set_host_device_count(CHAINS)
-    _, data = problems.load(trial.shared, model)
-    with trial.timed():
+def nuts(trial, model):
+    data = peer_names.for_peers(model, trial.problem(model)[1])
+    # The chains already fill the cores, so threads of BLAS would only fight with them.
+    with threadpool_limits(1, "blas"), trial.timed():
         # NumPyro has no default length of warm-up; this is the usual one, and Stan's.
         sampler = MCMC(
             NUTS(getattr(models_numpyro, model)),
@@ -43,7 +31,6 @@ def nuts(trial, model, parameters, **form):
             chain_method="parallel",
             progress_bar=False,
         )
-        sampler.run(jax.random.key(trial.seed), data, **form)
-        draws = {name: np.asarray(values) for name, values in sampler.get_samples(group_by_chain=True).items()}
-    draws = problems.with_our_names(model, draws)
-    return efficiency(trial, {name: draws[name] for name in parameters}, sampler.get_extra_fields()["diverging"].sum())
+        sampler.run(jax.random.key(trial.seed), data)
+        draws = peer_names.as_ours(model, sampler.get_samples(group_by_chain=True).get)
+    return efficiency(trial, draws, sampler.get_extra_fields()["diverging"].sum())

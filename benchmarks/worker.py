@@ -3,27 +3,45 @@
 import contextlib
 import importlib
 import json
+import os
 import resource
 import sys
+import threading
 import time
 from pathlib import Path
 
+import numpy as np
+import problems
+import solo_problems
+
 
 class Trial:
-    """What a task is given: where the data are, a seed, and a stopwatch."""
+    """What a task is given: its data, a seed, and a stopwatch that ends the process after `limit` seconds."""
 
-    def __init__(self, shared, seed):
-        self.shared, self.seed, self.record = shared, seed, {}
+    def __init__(self, shared, seed, data_seed, limit):
+        self.shared, self.seed, self.data_seed, self.limit, self.record = Path(shared), seed, data_seed, limit, {}
+
+    def problem(self, name, **options):
+        """The model's text and its data."""
+        make = getattr(problems, name, None) or getattr(solo_problems, name)
+        return make(self.shared, np.random.default_rng(self.data_seed), **options)
+
+    def _stop(self):
+        print(json.dumps({"stopped": True, "seconds": self.limit}), flush=True)
+        os._exit(0)
 
     @contextlib.contextmanager
     def timed(self):
+        alarm = threading.Timer(self.limit, self._stop)
+        alarm.start()
         loaded, wall, cpu = set(sys.modules), time.perf_counter(), time.process_time()
-        yield
-        seconds = time.perf_counter() - wall
+        try:
+            yield
+        finally:
+            alarm.cancel()
         self.record = {
-            "seconds": seconds,
-            "busy_cores": (time.process_time() - cpu) / seconds,
-            "finished": time.time(),
+            "seconds": time.perf_counter() - wall,
+            "cpu_seconds": time.process_time() - cpu,
             "peak_megabytes": peak_megabytes(),
             "late_imports": imported_since(loaded),
         }
@@ -41,17 +59,16 @@ def imported_since(loaded):
     return sorted(name for name in new if name.rpartition(".")[0] not in new)
 
 
-def main(task, shared, seed, preimport, options):
+def main(task, settings, options):
     contender, function = task.split(".")
     module = importlib.import_module(f"with_{contender}")
-    if preimport:
-        for name in module.lazy_imports(function):
-            # The lists name internals. If a library renames one, the report of late imports shows the new name.
-            with contextlib.suppress(ModuleNotFoundError):
-                importlib.import_module(name)
-    trial = Trial(Path(shared), seed)
+    for name in module.lazy_imports(function):
+        # The lists name internals. If a library renames one, the report of late imports shows the new name.
+        with contextlib.suppress(ModuleNotFoundError):
+            importlib.import_module(name)
+    trial = Trial(**settings)
     result = getattr(module, function)(trial, **options) or {}
-    print(json.dumps(trial.record | result))
+    print(json.dumps(trial.record | result), flush=True)
 
 
 if __name__ == "__main__":
