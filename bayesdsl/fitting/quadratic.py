@@ -39,7 +39,7 @@ def quap_problem(problem: Problem) -> Fit:
             f"the model has {size:,} parameters, and quap's limit is {limits.QUAP_PARAMETERS:,}", hint=_SAMPLE_INSTEAD
         )
     # A mode is the same point on any scale, so it is sought on the unconstrained one, without the Jacobian.
-    lowered, density = lowered_density(problem, Options(jacobian=False, merge_from=2000), compile_hessian=True)
+    lowered, density = lowered_density(problem, Options(jacobian=False, merge_from=2000))
     search = search_from_prior(lowered, density, 1e-10, exact=True)
     runs = find_modes(problem, lowered, search, 4)
     best = _best_run(lowered, search, runs)
