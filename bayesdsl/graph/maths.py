@@ -6,8 +6,8 @@ import math
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.graph.arrays import peak, reshape, sum_over
-from bayesdsl.graph.node import Node, Operand, apply, as_node
+from bayesdsl.graph.arrays import peak, reshape, sum_over, take
+from bayesdsl.graph.node import Node, Operand, apply, as_node, constant
 from bayesdsl.graph.op import OPS, UNLIMITED, Limits
 
 # Ends the name of a primitive that is quicker than its namesake, because it is NaN below 0.
@@ -147,6 +147,11 @@ def log_beta(a: Node, b: Node) -> Node:
 
 def log_rising(a: Node, k: Node) -> Node:
     """lgamma(a + k) - lgamma(a), which for a large a would cancel to noise if it were computed that way."""
+    if k.known and k.ndim == 1 and not (a.shape or a.known):
+        counts, places = np.unique(k.value, return_inverse=True)
+        # Counts repeat. Padding them to a power of 2 lets compiled code serve other data of the same kind.
+        if 4 * (length := 1 << (len(counts) - 1).bit_length()) <= k.size:
+            return take(log_rising(a, constant(np.pad(counts, (0, length - len(counts)), "edge"))), places)
     return where(a < 1e6, lgamma(a + k) - lgamma(a), (a + k - 0.5) * log1p(k / a) + k * (log(a) - 1))
 
 

@@ -77,3 +77,23 @@ def test_the_gamma_functions_below_zero():
     expected = [special.gammaln(at), special.digamma(at), special.polygamma(1, at)]
     for got in in_both([value, slope, *gradient(slope, [x])], {"x": at}):
         assert_allclose(got, expected, rtol=1e-10)
+
+
+@pytest.mark.parametrize("name", ["log", "log1p", "softplus", "logistic", "lgamma"])
+def test_long_arrays_lose_no_digits(name):
+    sizes = np.concatenate([np.logspace(-300, 300, 1201), np.linspace(0.01, 40, 2000), 1 + np.logspace(-15, 0, 100)])
+    at = np.concatenate([sizes, -sizes, AWKWARD])
+    plain, traced = in_both([apply(name, placeholder("x", at.shape))], {"x": at})
+    assert_allclose(
+        traced, plain, **{"rtol": 1e-13, "atol": 1e-12} if name == "lgamma" else {"rtol": 2e-15, "atol": 1e-300}
+    )
+
+
+@pytest.mark.parametrize("name", ["log", "log1p", "softplus", "logistic"])
+def test_jax_can_differentiate_long_arrays(name):
+    at = np.linspace(0, 3, 2000) + (name == "log") / 10
+    x = placeholder("x", at.shape)
+    plan, slope = Plan([apply(name, x)]), Plan(gradient(apply(name, x), [x]))
+    with jax.enable_x64():
+        by_jax = jax.jit(jax.grad(lambda x: jax_ops.trace(plan, {"x": x})[0].sum()))(at)
+    assert_allclose(by_jax, slope.over_draws({}, 1, {"x": at})[0][0], rtol=1e-12)

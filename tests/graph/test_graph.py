@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import special
 
 from bayesdsl import switches
 from bayesdsl.graph import arrays, jax_ops, maths
@@ -343,3 +344,12 @@ def test_substitution_simplifies_again():
     x, first, second = placeholder("x", (3,)), placeholder("first", (1,)), placeholder("second", (2,))
     assert Substitution({x: arrays.concat([first, second])})(arrays.part(x, 1, 3)) is second
     assert Substitution({second: maths.exp(arrays.part(x, 0, 2))})(maths.log(second)).op == "slice"
+
+
+def test_log_rising_is_computed_once_for_each_count():
+    a, counts = placeholder("a", ()), np.random.default_rng(0).poisson(3, 500)
+    output = maths.log_rising(a, constant(counts))
+    assert [node.op for node in ordered([output]) if node.size > 16] == ["constant", "take"]
+    value, slope = evaluate([output, *gradient(output, [a])], {"a": np.array([0.7])}, 1)
+    assert_allclose(value[0], special.gammaln(0.7 + counts) - special.gammaln(0.7), atol=1e-13)
+    assert_allclose(slope[0], np.sum(special.digamma(0.7 + counts) - special.digamma(0.7)))

@@ -11,6 +11,7 @@ from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.maths import equal, exp, log, logistic, square, where
 from bayesdsl.graph.node import Node, apply
 from bayesdsl.graph.op import UNLIMITED, Array, Limits, Rule, Traced, between, define_elementwise
+from bayesdsl.graph.ops import logarithms
 
 LimitsOf = Callable[[Node], Limits]
 _UNIT = between(0.0, 1.0)
@@ -69,18 +70,36 @@ _define("min", np.minimum, lambda g, _, a, b: where(b < a, 0, g), lambda g, _, a
 
 _define("exp", np.exp, lambda g, out, _: g * out, limits=_NONNEGATIVE)
 _define("expm1", np.expm1, lambda g, _, x: g * exp(x))
-_define("log", np.log, lambda g, _, x: g / x, rebuild=lambda _, x: log(x))
-_define("log1p", np.log1p, lambda g, _, x: g / (1 + x))
+define_elementwise("log", np.log, logarithms.log, lambda g, _, x: g / x, rebuild=lambda _, x: log(x))
+define_elementwise("log1p", np.log1p, logarithms.log1p, lambda g, _, x: g / (1 + x))
 _define("sin", np.sin, lambda g, _, x: g * apply("cos", x), total=True)
 _define("cos", np.cos, lambda g, _, x: -g * apply("sin", x), total=True)
 _define("tan", np.tan, lambda g, out, _: g * (1 + square(out)))
 _define("tanh", np.tanh, lambda g, out, _: g * (1 - square(out)), total=True)
 _define("atan2", np.arctan2, lambda g, _, y, x: g * x / (x * x + y * y), lambda g, _, y, x: -g * y / (x * x + y * y))
-_define("logistic", lambda x: 1 / (1 + np.exp(-x)), lambda g, out, _: g * (out * (1 - out)), total=True, limits=_UNIT)
+
+
+def _softplus(x: Array) -> Array:
+    return np.log1p(np.exp(x)) if np.max(x, initial=0) < 80 else np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def _lesser_odds(x: Traced) -> Traced:
+    """exp(-|x|). A logistic likelihood and its slope both start from it, and XLA then computes it once."""
+    return lax.exp(choose(lax.gt(x, 0.0), lax.neg(x), x))
+
+
+define_elementwise(
+    "logistic",
+    lambda x: 1 / (1 + np.exp(-x)),
+    lambda x: lax.div(choose(lax.gt(x, 0.0), 1.0, odds := _lesser_odds(x)), lax.add(1.0, odds)),
+    lambda g, out, _: g * (out * (1 - out)),
+    total=True,
+    limits=_UNIT,
+)
 define_elementwise(
     "softplus",
-    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x))),
-    lambda x: lax.add(lax.max(x, 0.0), lax.log1p(lax.exp(lax.min(x, lax.neg(x))))),
+    _softplus,
+    lambda x: lax.add(choose(lax.gt(x, 0.0), x, 0.0), logarithms.log1p_of_share(_lesser_odds(x))),
     lambda g, _, x: g * logistic(x),
     total=True,
     limits=_NONNEGATIVE,

@@ -11,7 +11,7 @@ from bayesdsl.graph.lazy import jax, jax_special, lax, scipy_special
 from bayesdsl.graph.maths import NONNEGATIVE_ONLY, exp, lgamma, log, log1p, log_beta, square
 from bayesdsl.graph.node import Node, apply
 from bayesdsl.graph.op import Array, Rule, Traced, between, define_elementwise
-from bayesdsl.graph.ops import gamma
+from bayesdsl.graph.ops import gamma, logarithms
 
 
 def _define(name: str, *rules: Rule, **facts: Any) -> None:
@@ -82,7 +82,7 @@ _define_gamma(
     "lgamma",
     "digamma",
     lambda x: scipy_special.gammaln(x),
-    lambda x: gamma.lgamma(x, lax.log, lax.min),
+    lambda x: gamma.lgamma(x, logarithms.log, lax.min),
     lambda value, angle, xp: xp.log(math.pi / xp.abs(xp.sin(angle))) - value,
     math.inf,
 )
@@ -90,7 +90,7 @@ _define_gamma(
     "digamma",
     "trigamma",
     lambda x: scipy_special.digamma(x),
-    lambda x: gamma.digamma(x, lax.log, lax.min),
+    lambda x: gamma.digamma(x, logarithms.log, lax.min),
     lambda value, angle, xp: value - math.pi / xp.tan(angle),
     math.nan,
 )
