@@ -1,5 +1,6 @@
 """bayesdsl as a guest in the user's process: imports, global settings, threads, compilations and memory."""
 
+import functools
 import subprocess
 import sys
 import textwrap
@@ -63,9 +64,25 @@ def compilations(monkeypatch):
     return calls
 
 
-@pytest.mark.parametrize("engine", [bd.quap, lambda *given: bd.ulam(*given, seed=1)])
+def test_small_work_imports_neither_jax_nor_scipy_stats():
+    script = """
+        import sys, bayesdsl as bd
+        x = bd.standardize(bd.rnorm(50, seed=1))
+        model = "y ~ dpois(exp(a + b*x)); c(a, b) ~ dnorm(0, 1)"
+        data = {"x": x, "y": bd.rpois(50, 3, seed=2)}
+        fits = {"quap": bd.quap(model, data), "fit": bd.fit(model, data, seed=1), "grid": bd.grid(model, data)}
+        for fit in fits.values():
+            repr(fit), bd.sim(fit), bd.extract_prior(fit), bd.waic(fit), bd.diagnose(fit), bd.kfold(fit, 2)
+        bd.compare(fits)
+        print([name for name in ("jax", "scipy.stats", "arviz_stats") if name in sys.modules])
+    """
+    assert run(script) == "[]"
+
+
 @pytest.mark.parametrize("rows", [40, 3000])
-def test_new_numbers_need_no_new_compilation(engine, rows, compilations):
+def test_new_numbers_need_no_new_compilation(rows, compilations):
+    engine = functools.partial(bd.ulam, seed=1)
+
     def data(seed):
         return line_data(rows, seed) | {"x": np.random.default_rng(seed).integers(5, size=rows)}
 
@@ -81,17 +98,17 @@ def test_a_multilevel_model_is_compiled_once(compilations):
     assert len(compilations) == 1
 
 
-def test_calibration_and_kfold_reuse_one_compilation(compilations):
+def test_calibration_and_kfold_of_quap_compile_nothing(compilations):
     bd.calibrate("y ~ dpois(exp(a)); a ~ dnorm(2, 1)", {"y": np.ones(3000)}, bd.quap, n=8, seed=1)
-    assert len(compilations) == 1
     bd.kfold(bd.quap(KNOWN_NOISE, line_data()), seed=1)
-    assert len(compilations) == 3
+    assert not compilations
 
 
 def test_an_option_that_xla_rejects_does_no_harm(compilations, monkeypatch):
     monkeypatch.setitem(xla._OPTIONS, "xla_option_of_another_version", True)
     data = line_data()
-    np.testing.assert_allclose(bd.quap(KNOWN_NOISE, data).coef, known_noise_posterior(data)[0], rtol=1e-7)
+    np.testing.assert_allclose(bd.ulam(KNOWN_NOISE, data, seed=1).coef, known_noise_posterior(data)[0], atol=0.05)
+    assert compilations
 
 
 def test_fits_from_several_threads_are_right(compilations):

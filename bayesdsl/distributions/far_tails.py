@@ -4,8 +4,8 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
-from scipy import special
 
+from bayesdsl.graph.lazy import scipy_special as special
 from bayesdsl.graph.node import Node, constant, ordered, placeholder
 from bayesdsl.graph.substitution import Substitution
 

@@ -13,12 +13,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import stats
 
 from bayesdsl.distributions import continuous, discrete
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.family import Family, Form
 from bayesdsl.distributions.far_tails import SMALLEST, evaluate_in_logs
+from bayesdsl.graph.lazy import scipy_stats
 from bayesdsl.graph.node import constant
 
 Array = np.ndarray
@@ -121,7 +121,7 @@ class _Unfrozen:
         self.method, self.x = method, x
 
     def __getattr__(self, name: str) -> Callable[..., Any]:
-        return lambda *shapes, **keywords: getattr(getattr(stats, name), self.method)(self.x, *shapes, **keywords)
+        return lambda *shapes, **keywords: getattr(getattr(scipy_stats, name), self.method)(self.x, *shapes, **keywords)
 
 
 class FamilyLaw(Law):

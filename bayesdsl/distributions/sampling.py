@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesdsl.distributions.family import Family
+from bayesdsl.distributions.laws import FamilyLaw
 
 Array = np.ndarray
 _REJECTION_ROUNDS = 40
@@ -55,9 +56,6 @@ def _redraw(
 
 def _invert(family: Family, rng: np.random.Generator, arguments: Sequence[Array], low: Array, high: Array) -> Array:
     """By the quantile function, for a cut that keeps too little for rejection. It works in the smaller tail."""
-    # Imported late, since few draws need it and scipy.stats is slow to load.
-    from bayesdsl.distributions.laws import FamilyLaw
-
     law = FamilyLaw(family, arguments)
     if law.whole:
         low, high = np.ceil(low), np.floor(high)

@@ -25,6 +25,7 @@ from bayesdsl.posterior.pointwise import observations, total_log_likelihood
 from bayesdsl.posterior.predict import prior_draws
 from bayesdsl.posterior.representations import Named, flatten
 from bayesdsl.posterior.summaries import precis
+from bayesdsl.workflow.power_scaling import sensitivities
 
 _DRAWS = 4000
 # quap is poor if it misplaces the mean or an end of the 89% interval by this many sds.
@@ -154,8 +155,6 @@ def _uninformed(program: Program, draws: Named, rng: np.random.Generator) -> Ite
 
 def _sensitivity(program: Program, draws: Named, known: Sequence[str]) -> Iterator[Finding]:
     """By power-scaling: how far each marginal moves when the prior, or the likelihood, counts a little more or less."""
-    from arviz_stats.base import array_stats
-
     variables, total = _top_level(program), Total()
     for variable in variables:
         total.add(variable.distribution.log_density(variable.node), variable.batch_shape)
@@ -169,15 +168,8 @@ def _sensitivity(program: Program, draws: Named, known: Sequence[str]) -> Iterat
     columns = dict(list(zip(_elements(program, names), flatten(draws, names).T, strict=True))[:_MOST_ELEMENTS])
 
     def moved(component: np.ndarray, elements: Sequence[str]) -> list[str]:
-        # Powers this near 1 give weights too even to need smoothing.
-        powers = (0.99, 1.01)
-        weights = [(w := np.exp((power - 1) * (component - component.mean())))[None] / w.sum() for power in powers]
-        with np.errstate(all="ignore"):
-            return [
-                name
-                for name in elements
-                if array_stats.power_scale_sense(columns[name][None], weights[0], weights[1], *powers) > _SENSITIVE
-            ]
+        found = sensitivities(np.reshape([columns[name] for name in elements], (-1, count)), component)
+        return [name for name, sensitivity in zip(elements, found, strict=True) if sensitivity > _SENSITIVE]
 
     by_prior = moved(
         log_prior,
