@@ -11,11 +11,13 @@ import numpy as np
 import pandas as pd
 
 from bayesdsl.arguments import Seed, generator, whole
+from bayesdsl.compiler.lower.program import Program
 from bayesdsl.engines.pareto import largest_reliable_k, leave_one_out
 from bayesdsl.errors import BayesError, BayesWarning, listing, warn
 from bayesdsl.posterior.fit import Fit, require_fit
 from bayesdsl.posterior.own_effects import integrated_blocks
 from bayesdsl.posterior.pointwise import Observations, chosen_observations, rows_on_a_bound
+from bayesdsl.posterior.representations import evenly_spaced
 
 Array = np.ndarray
 OutcomeNames = str | Iterable[str] | None
@@ -23,8 +25,8 @@ Score = Callable[[Array], dict[str, Array]]
 _DEFAULT_DRAWS = 4000
 # A row whose log likelihood varies less than this has importance weights too even to need smoothing.
 _EVEN_WEIGHTS = 1e-3
-# One that varies less than this has so little say in an effect of its own that plain weights serve.
-_WEAK_SAY = 0.03
+# With more rows than this, effects are first integrated out under a few draws, which serve where the result is steady.
+_MANY_ROWS, _FEW_DRAWS, _STEADY = 200, 400, 0.02
 # From Vehtari, Gelman and Gabry (2017).
 _LARGEST_WAIC_PENALTY = 0.4
 
@@ -123,6 +125,24 @@ def waic(
     return table if pointwise else totals(table)
 
 
+def _without_own_effects(
+    program: Program, outcome: Observations, draws: Mapping[str, Array], count: int
+) -> pd.DataFrame:
+    """`left_out` and `k` for the rows that have an effect of their own."""
+    found, unsteady = [np.zeros((0, 3))], outcome.rows
+    if len(outcome.rows) > _MANY_ROWS and count > 2 * _FEW_DRAWS:
+        few, unsteady = {key: x[evenly_spaced(_FEW_DRAWS, count)] for key, x in draws.items()}, outcome.rows[:0]
+        for rows, block in integrated_blocks(program, outcome, few, _FEW_DRAWS):
+            steady = block.var(1) < _STEADY
+            found.append(np.column_stack([rows, *leave_one_out(block, np.zeros(len(rows), bool))])[steady])
+            unsteady = np.append(unsteady, rows[~steady])
+    for rows, block in integrated_blocks(program, outcome.among(unsteady), draws, count):
+        found.append(np.column_stack([rows, *leave_one_out(block, block.var(1) > _EVEN_WEIGHTS)]))
+    table = pd.DataFrame(np.vstack(found), columns=["row", "left_out", "k"]).astype({"row": int})
+    # Of a row's several effects, the one that leaves the most even weights is integrated out.
+    return table.sort_values("k").drop_duplicates("row").set_index("row")
+
+
 def psis_table(
     fit: Fit, chosen: Sequence[Observations], draws: Mapping[str, Array], every_k: bool = False
 ) -> pd.DataFrame:
@@ -130,14 +150,8 @@ def psis_table(
 
     def table_of(outcome: Observations, variables: Mapping[str, Array], count: int) -> pd.DataFrame:
         table = _scored(outcome, variables, count, lambda block: _psis_columns(block, every_k))
-        best = pd.Series(np.inf, table.index)
-        strong = outcome.among(table.index[table["variance"] > _WEAK_SAY].to_numpy())
-        for rows, block in integrated_blocks(fit.program, strong, variables, count):
-            left_out, k = leave_one_out(block, block.var(1) > _EVEN_WEIGHTS)
-            # Of a row's several effects, the one that leaves the most even weights is integrated out.
-            better = k < best[rows].to_numpy()
-            table.loc[rows[better], ["left_out", "k"]] = np.column_stack([left_out, k])[better]
-            best[rows[better]] = k[better]
+        integrated = _without_own_effects(fit.program, outcome, variables, count)
+        table.loc[integrated.index, ["left_out", "k"]] = integrated
         # No weights can reach the values that such a row rules out.
         table.loc[rows_on_a_bound(outcome, variables, count), "k"] = np.inf
         return table

@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayesdsl as bd
+from bayesdsl.errors import holding_warnings
 from bayesdsl.posterior.own_effects import integrated_blocks
 from bayesdsl.posterior.pointwise import observations
 
@@ -122,3 +123,20 @@ def test_psis_of_a_multilevel_model_is_exact_leave_one_out(lines):
     assert_allclose(table["psis"], 2 * np.log(weights @ (1 / rows) / weights.sum()), atol=0.15)
     assert table["k"].max() < 0.6
     assert not [finding for finding in bd.diagnose(fit) if finding.kind == "influence"]
+
+
+def test_many_rows_with_effects_of_their_own():
+    y = np.random.default_rng(2).normal(0, 2, 300)
+    fit = bd.quap("y ~ dnorm(a[id], 0.5); a[id] ~ dnorm(m, 2); m ~ dnorm(0, 1)", {"y": y, "id": np.arange(300)})
+    precision = 1 + 299 / 4.25
+    exact = stats.norm.logpdf(y, (y.sum() - y) / 4.25 / precision, np.sqrt(4.25 + 1 / precision))
+    table = bd.psis(fit, pointwise=True, seed=1)
+    assert_allclose(table["psis"], -2 * exact, atol=0.06)
+    assert table["psis"].sum() == pytest.approx(-2 * exact.sum(), abs=0.4)
+
+
+def test_a_vague_effect_that_hardly_moves_its_likelihood():
+    """Nearly every draw fits its row perfectly, so the plain weights look even."""
+    with holding_warnings():
+        fit = bd.fit("y ~ bernoulli_logit(a[id]); a[id] ~ dnorm(0, 30)", {"y": [0, 1, 1], "id": [1, 2, 3]}, seed=1)
+    assert bd.psis(fit)["psis"] == pytest.approx(6 * np.log(2), abs=0.03)
