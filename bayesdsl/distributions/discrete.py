@@ -1,10 +1,13 @@
 """The discrete families."""
 
+import itertools
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
+from bayesdsl.distributions.counts import binomial, poisson
 from bayesdsl.distributions.family import (
     CATEGORY,
     COUNT,
@@ -43,7 +46,6 @@ from bayesdsl.graph.maths import (
 )
 from bayesdsl.graph.node import Node, apply, constant, literal
 
-_LARGEST_RATE = 1e18
 _MOST_MASSES = 10_000_000
 
 
@@ -65,16 +67,6 @@ def _poisson(x: Node, rate: Node) -> Node:
 
 def _poisson_tail(x: Node, upper: bool, rate: Node) -> Node:
     return log(apply("gammainc" if upper else "gammaincc", x + 1, rate))
-
-
-def _draw_poisson(rng: np.random.Generator, shape: tuple[int, ...], rate: np.ndarray) -> np.ndarray:
-    # A wide prior on a log rate overflows NumPy's counts; at such rates a count is its mean, to nine digits.
-    return np.where(rate < _LARGEST_RATE, rng.poisson(np.minimum(rate, _LARGEST_RATE), shape), rate)
-
-
-def _draw_binomial(rng: np.random.Generator, shape: tuple[int, ...], size: np.ndarray, prob: np.ndarray) -> np.ndarray:
-    drawn = rng.binomial(np.minimum(size, _LARGEST_RATE).astype(np.int64), prob, shape)
-    return np.where(size < _LARGEST_RATE, drawn, np.round(size * prob))
 
 
 def _gamma_poisson(x: Node, mu: Node, scale: Node) -> Node:
@@ -141,8 +133,16 @@ def _categorical_tail(x: Node, upper: bool, prob: Node) -> Node:
     return log(sum_over(prob * (categories > add_axis(x) if upper else categories <= add_axis(x)), -1))
 
 
+def _category(latent: np.ndarray, edges: Iterable[np.ndarray]) -> np.ndarray:
+    """One edge at a time, since NumPy is slow along a short last axis."""
+    categories = np.ones(np.shape(latent), np.int32)
+    for edge in edges:
+        categories += latent >= edge
+    return categories
+
+
 def _draw_categorical(rng: np.random.Generator, shape: tuple[int, ...], prob: np.ndarray) -> np.ndarray:
-    return np.asarray(1 + (rng.random(shape)[..., None] >= prob.cumsum(-1)[..., :-1]).sum(-1))
+    return _category(rng.random(shape), itertools.accumulate(np.moveaxis(prob, -1, 0)[:-1]))
 
 
 def _zero_inflated(name: str, zero: str, base: Family) -> Family:
@@ -171,7 +171,7 @@ BINOMIAL = Family(
     "dbinom", {"size": COUNT, "prob": PROBABILITY}, COUNT,
     log_density=_binomial,
     log_tail=_binomial_tail,
-    draw=_draw_binomial,
+    draw=binomial,
     mean=lambda size, prob: size * prob,
     bounds=lambda size, prob: (0, size),
     scipy=lambda stats, size, prob: stats.binom(size, prob),
@@ -182,7 +182,7 @@ POISSON = Family(
     "dpois", {"lambda": NONNEGATIVE}, COUNT,
     log_density=_poisson,
     log_tail=_poisson_tail,
-    draw=_draw_poisson,
+    draw=poisson,
     mean=lambda rate: rate,
     scipy=lambda stats, rate: stats.poisson(rate),
     log_concave=True,
@@ -202,7 +202,7 @@ GAMMA_POISSON = Family(
     "dgampois", {"mu": NONNEGATIVE, "scale": POSITIVE}, COUNT,
     log_density=_gamma_poisson,
     log_tail=_gamma_poisson_tail,
-    draw=lambda rng, shape, mu, scale: _draw_poisson(rng, shape, rng.standard_gamma(scale, shape) * mu / scale),
+    draw=lambda rng, shape, mu, scale: poisson(rng, shape, rng.standard_gamma(scale, shape) * mu / scale),
     mean=lambda mu, scale: mu,
     scipy=lambda stats, mu, scale: stats.nbinom(scale, scale / (scale + mu)),
 )  # fmt: skip
@@ -211,7 +211,7 @@ BETA_BINOMIAL = Family(
     "dbetabinom", {"size": COUNT, "shape1": POSITIVE, "shape2": POSITIVE}, COUNT,
     log_density=_beta_binomial,
     log_tail=_beta_binomial_tail,
-    draw=lambda rng, shape, size, a, b: _draw_binomial(rng, shape, size, rng.beta(a, b, shape)),
+    draw=lambda rng, shape, size, a, b: binomial(rng, shape, size, rng.beta(a, b, shape)),
     mean=lambda size, a, b: size * a / (a + b),
     bounds=lambda size, a, b: (0, size),
     scipy=lambda stats, size, a, b: stats.betabinom(size, a, b),
@@ -221,7 +221,7 @@ ORDERED_LOGIT = Family(
     "dordlogit", {"phi": REAL, "a": CUTPOINTS}, CATEGORY,
     log_density=_ordered_logit,
     log_tail=_ordered_logit_tail,
-    draw=lambda rng, shape, phi, a: 1 + ((phi + rng.logistic(size=shape))[..., None] > a).sum(-1),
+    draw=lambda rng, shape, phi, a: _category(phi + np.log(1 / (1 - rng.random(shape)) - 1), np.moveaxis(a, -1, 0)),
     mean=lambda phi, a: 1 + sum_over(logistic(add_axis(phi) - a), -1),
     bounds=lambda phi, a: (1, a.shape[-1] + 1),
     log_concave=True,

@@ -32,7 +32,9 @@ class Domain:
         low = -math.inf if self.lower is None else self.lower
         high = math.inf if self.upper is None else self.upper
         inside = (values >= low) & (values <= high) if self.closed else (values > low) & (values < high)
-        return np.asarray(inside & np.isfinite(values) & ((values == np.round(values)) if self.whole else True))
+        return np.asarray(
+            inside & np.isfinite(values) & (values == np.floor(values)) if self.whole else inside & np.isfinite(values)
+        )
 
 
 REAL = Domain("a finite number")

@@ -22,7 +22,8 @@ def draw(
     """Draws of the given shape, within the bounds. Those that cannot be made are NaN."""
     assert family.draw
     with np.errstate(all="ignore"):
-        values = np.array(np.broadcast_to(family.draw(rng, shape, *arguments), shape), dtype=float)
+        values = np.asarray(family.draw(rng, shape, *arguments), float)
+        values = values if values.shape == shape else np.broadcast_to(values, shape).copy()
         if family.support.whole:
             values[np.isinf(values)] = np.nan
         if lower is None and upper is None:
