@@ -67,27 +67,24 @@ def _evaluated(log_density: LogDensity, axes: Sequence[Array]) -> Array:
 
 @np.errstate(all="ignore")
 def _mend_pole(log_density: LogDensity, probes: list[Array], logs: Array, place: int, end: int, axis: Array) -> None:
-    """Where the density grows as distance^(a - 1) towards the end of a range, gives the end the weight that it needs.
+    """Where the density grows as distance^(a - 1) towards the end of a range, reweighs the last two points.
 
-    That is -zeta(1 - a) steps, in place of the trapezoid rule's half (Navot, 1961). It is infinite if a is 0.
+    The weights are Navot's (1961), with polynomials in place of the zeta function. They are infinite if a is 0.
     """
-    step = axis[1 if end == 0 else -2] - axis[end]
-    points = axis[end] + step * np.array([_INSET, _NEAR, _NEARER])
-    inset, near, nearer = np.moveaxis(
-        _evaluated(log_density, [*probes[:place], points, *probes[place + 1 :]]), place, 0
-    )
+    next_in = 1 if end == 0 else -2
+    step = axis[next_in] - axis[end]
+    points = np.append(probes[place][end], axis[end] + step * np.array([_NEAR, _NEARER]))
+    values = _evaluated(log_density, [*probes[:place], points, *probes[place + 1 :]])
+    (plain, near, nearer), lines = np.moveaxis(values, place, 0), np.moveaxis(logs, place, 0)
     a = 1 + (near - nearer) / np.log((points[1] - axis[end]) / (points[2] - axis[end]))
-    steps = np.where(a > 1e-5, 1 / a - np.euler_gamma + 0.0728 * a + 0.0044 * a**2, np.inf)
-    face = np.moveaxis(logs, place, 0)
     # A pole on a line that holds next to nothing is the neck of a funnel, and has no mass.
-    pole = (
-        (a < 0.98)
-        & np.isfinite(near + nearer + inset)
-        & (inset > np.max(logs, initial=-np.inf, where=logs < np.inf) - 30)
-    )
-    # Where two poles meet, the face already has the other's weight.
-    earlier = np.nan_to_num(face[end] - inset, posinf=0, neginf=0) * (probes[place][end] == points[0])
-    face[end] = np.where(pole, inset + earlier + np.log(2 * steps * _INSET ** (1 - a)), face[end])
+    pole = (a < 0.98) & np.isfinite(a) & (lines[next_in] > np.max(logs, initial=-np.inf, where=logs < np.inf) - 30)
+    moved = np.polyval([-0.2301, 0.6801, -0.8664, 0.4987], a)
+    steps = np.where(a > 1e-5, 1 / a - np.euler_gamma + 0.0728 * a + 0.0044 * a**2 - moved, np.inf)
+    # Where two poles meet, the line already has the other's weight.
+    earlier = np.nan_to_num(lines[end] - plain, posinf=0, neginf=0)
+    lines[end] = np.where(pole, near + earlier + np.log(2 * steps * _NEAR ** (1 - a)), lines[end])
+    lines[next_in] += np.where(pole & (a > 0), np.log1p(moved), 0)
 
 
 def weigh(log_density: LogDensity, sides: Sequence[Side], axes: Sequence[Array]) -> Array | None:

@@ -16,5 +16,5 @@ model {
   etasq ~ exponential(1);
   rhosq ~ lognormal(-1, 1);
   noise ~ exponential(2);
-  y ~ multi_normal_cholesky(a + b * x, cholesky_decompose(add_diag(etasq * exp(-rhosq * squares), noise)));
+  y ~ multi_normal(a + b * x, add_diag(etasq * exp(-rhosq * squares), noise));
 }

@@ -103,7 +103,7 @@ def test_a_density_that_is_infinite_at_a_bound(shape, wins):
 
 def test_two_poles_that_meet_in_a_corner():
     fit = bd.grid("y ~ dpois(a + b); a ~ dgamma(0.3, 1); b ~ dgamma(0.4, 1)", {"y": [0, 0]})
-    np.testing.assert_allclose(fit.coef, [0.1, 0.4 / 3], rtol=0.02)
+    np.testing.assert_allclose(fit.coef, [0.1, 0.4 / 3], rtol=0.003)
 
 
 def test_a_posterior_that_piles_up_at_a_bound_is_refused():
