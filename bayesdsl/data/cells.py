@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ import pyarrow.compute as pc
 from bayesdsl.data.spelling import BOOLEANS, E_CODE, NO_LABEL, NO_NUMBER, ONE_GROUP, QUOTED
 
 Cells = Any  # An Arrow array of strings, in which a missing number is null.
-LARGEST_EXACT = 2**53
 
 _NO_NUMBER = pa.array(sorted(NO_NUMBER))
 _NUMBER_START = re.compile(r"[+\-\u2212]?([\d.,]|inf)", re.IGNORECASE)
@@ -43,15 +42,13 @@ def typed_columns(columns: Mapping[str, Cells], separator: str = "", text: str =
 
 def labels(cells: Cells, missing: Collection[str] = NO_LABEL) -> np.ndarray:
     """Text as an array of objects, with None for what is missing. Equal labels share one string."""
-    coded = pc.dictionary_encode(cells, null_encoding="encode")
-    coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
-    names = [None if cell is None or cell in missing else _label(cell) for cell in coded.dictionary.to_pylist()]
-    return np.array(names, dtype=object)[np.asarray(coded.indices)]
-
-
-def _label(cell: str) -> str:
+    distinct = pc.unique(cells)
     # Spellings that look alike on screen must not become separate groups.
-    return (cell if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\xa0", " ")).replace(QUOTED, "")
+    names = [
+        None if cell is None or cell in missing else normalize("NFC", cell).replace("\xa0", " ").replace(QUOTED, "")
+        for cell in distinct.to_pylist()
+    ]
+    return np.array(names, dtype=object)[np.asarray(pc.index_in(cells, distinct))]
 
 
 def _all(cells: Cells, pattern: str) -> bool:
@@ -77,7 +74,6 @@ def _number_cells(cells: Cells) -> Cells | None:
     """The cells with nulls for missing numbers and ASCII minus signs; None if they are plainly not numbers."""
     if not all(cell in NO_NUMBER or _NUMBER_START.match(cell) for cell in cells[:20].to_pylist()):
         return None
-    cells = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
     if pc.any(missing := pc.is_in(cells, _NO_NUMBER)).as_py():
         cells = pc.if_else(missing, None, cells)
     return pc.replace_substring(cells, "\u2212", "-") if _holds(cells, "\u2212") else cells
@@ -88,15 +84,13 @@ class _Marks:
 
     def __init__(self, columns: list[Cells], separator: str) -> None:
         self._columns, self._separator = columns, separator
-        self._decimal: dict[str, bool] = {}
-        self._grouping: dict[str, bool] = {}
 
     def plain(self, cells: Cells) -> Cells | None:
         """The cells with decimal points and no thousands separators; None where they could mean two things."""
         for mark in ",.":
             if _is_one_group(cells, mark):
                 meaning = self._comma(cells) if mark == "," else self._point(cells)
-                if meaning is None and not self._is_decimal(mark) and self._is_grouping(mark):
+                if meaning is None and mark not in self._decimals and mark in self._groupings:
                     meaning = ""
                 return None if meaning is None else pc.replace_substring(cells, mark, meaning)
         if _holds(cells, ",") and _all(cells, _DECIMAL_COMMA):
@@ -104,56 +98,47 @@ class _Marks:
         for between, decimal, grouped in _GROUPINGS:
             if _holds(cells, between) and _all(cells, rf"[+-]?({grouped}|\d+)([{decimal}]\d+)?"):
                 # 1,250 above 2.5 may be the work of two typists, one with decimal commas.
-                if between in ",." and between != self._separator and not self._is_grouping(between):
+                if between in ",." and between != self._separator and between not in self._groupings:
                     return None
                 return pc.replace_substring(pc.replace_substring_regex(cells, f"[{between}]", ""), decimal, ".")
         return cells
 
     def _comma(self, cells: Cells) -> str | None:
         """What to put for the comma in a column of values like 1,250."""
-        if self._is_decimal(","):
+        if "," in self._decimals:
             # Outside the files of decimal-comma countries, the 1,2 in another column may as well be a list.
             doubtful = self._separator != ";" and _any(cells, r"[+-]?[1-9]\d{0,2}(,\d\d0)?")
             return None if doubtful else "."
-        return "" if self._separator == "," and self._is_decimal(".") else None
+        return "" if self._separator == "," and "." in self._decimals else None
 
     def _point(self, cells: Cells) -> str | None:
         """What to put for the point in a column of values like 1.250."""
         # A worksheet's own numbers always have points, and never end in a zero after one.
         ends_in_zero = _any(cells, r".*\.\d\d0")
-        if (self._separator or ends_in_zero) and self._is_decimal(","):
+        if (self._separator or ends_in_zero) and "," in self._decimals:
             return None
-        if self._is_decimal(".") or _any(cells, r"[+-]?\d{4,}"):
+        if "." in self._decimals or _any(cells, r"[+-]?\d{4,}"):
             return "."
         bare = _any(cells, r"[+-]?[1-9]\d*")
         if self._separator == ";":
-            # A file that writes millions without separators has none in its thousands.
-            return "." if not bare and self._has_plain_millions else None
+            # A file that writes millions without separators has none in its thousands; codes of one length say nothing.
+            millions = (_all(c, r"\d+") and _any(c, r"\d{7,}") and _any(c, r"\d{1,6}") for c in self._columns)
+            return "." if not bare and any(millions) else None
         # What writes 980 without decimals writes 1.25, and not 1.250.
         return None if bare and ends_in_zero else "."
 
     @cached_property
-    def _has_plain_millions(self) -> bool:
-        # Identifiers of one length say nothing about how quantities are written.
-        return any(_all(c, r"\d+") and _any(c, r"\d{7,}") and _any(c, r"\d{1,6}") for c in self._columns)
+    def _decimals(self) -> set[str]:
+        """The marks that some column has where they can only be decimal ones, as in 47,8."""
+        number = r"[+-]?(\d+|\d*[M]\d+|\d{1,3}([^\dM]\d{3})+[M]\d+)([eE][+-]?\d+)?|-?[Ii]nf"
+        marked = ((mark, cells) for mark in ",." for cells in self._columns if _holds(cells, mark))
+        return {m for m, cells in marked if not _is_one_group(cells, m) and _all(cells, number.replace("M", m))}
 
-    def _is_decimal(self, mark: str) -> bool:
-        """Whether some column has the mark where it can only be a decimal one, as in 47,8."""
-        if mark not in self._decimal:
-            number = rf"[+-]?(\d+|\d*[{mark}]\d+|\d{{1,3}}([^\d{mark}]\d{{3}})+[{mark}]\d+)([eE][+-]?\d+)?|-?[Ii]nf"
-            self._decimal[mark] = any(
-                _holds(cells, mark) and not _is_one_group(cells, mark) and _all(cells, number)
-                for cells in self._columns
-            )
-        return self._decimal[mark]
-
-    def _is_grouping(self, mark: str) -> bool:
-        """Whether some column has the mark where it can only separate thousands, as in 1,250.5 or 1,012,500."""
-        if mark not in self._grouping:
-            group = rf"[{mark}]\d{{2,3}}"
-            number = rf"[+-]?[1-9]\d{{0,2}}({group})*({group}[{mark}]\d{{3}}|[{mark}]\d{{3}}[^\d{mark}]\d+)"
-            self._grouping[mark] = any(_holds(cells, mark) and _any(cells, number) for cells in self._columns)
-        return self._grouping[mark]
+    @cached_property
+    def _groupings(self) -> set[str]:
+        """The marks that some column has where they can only separate thousands, as in 1,250.5 or 1,012,500."""
+        number = r"[+-]?[1-9]\d{0,2}([M]\d{2,3})*([M]\d{2,3}[M]\d{3}|[M]\d{3}[^\dM]\d+)"
+        return {m for m in ",." if any(_holds(c, m) and _any(c, number.replace("M", m)) for c in self._columns)}
 
 
 def _is_one_group(cells: Cells, mark: str) -> bool:
@@ -172,14 +157,13 @@ def _numbers(cells: Cells) -> np.ndarray | None:
     if pc.any(pc.and_(pc.greater_equal(unsigned, "00"), pc.less(unsigned, "0:"))).as_py():
         return None
     if pc.all(pc.ascii_is_decimal(unsigned)).as_py():
-        if np.nanmax(np.abs(values)) < LARGEST_EXACT:
-            return values if cells.null_count else values.astype(np.int64)
-        # Long whole numbers are identifiers, and rounding them would merge groups.
-        try:
-            return None if cells.null_count else pc.ascii_ltrim(cells, "+").cast(pa.int64()).to_numpy()
-        except pa.ArrowInvalid:
-            return None
+        return whole_numbers(pc.ascii_ltrim(cells, "+"), np.nanmax(np.abs(values)))
     return None if _are_codes(cells, values) else values
+
+
+def whole_numbers(column: Any, largest: float) -> np.ndarray | None:
+    """None if they would be rounded: long whole numbers are identifiers, and that would merge groups."""
+    return np.array(column.cast(pa.int64())) if largest < (2**53 if column.null_count else 2**63) else None
 
 
 def _are_codes(cells: Cells, values: np.ndarray) -> bool:

@@ -9,41 +9,34 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import parquet
 
-from bayesdsl.data.cells import LARGEST_EXACT, as_frame, labels
+from bayesdsl.data.cells import as_frame, labels, whole_numbers
 from bayesdsl.data.header import require_distinct
 from bayesdsl.errors import DataError
 from bayesdsl.textfile import SIZE_HINT
 
 MAX_VALUES = 100_000_000
+_TEXTS = pa.string(), pa.large_string(), pa.string_view()
 
 
-def read_parquet(content: bytes, path: Path) -> pd.DataFrame:
-    from pyarrow import parquet
-
+def read_columnar(content: bytes, path: Path) -> pd.DataFrame:
+    kind = "a Parquet" if path.suffix.lower() in (".parquet", ".pq") else "an Arrow (Feather 2)"
+    buffer, batches, size = pa.py_buffer(content), [], 0
     try:
-        file = parquet.ParquetFile(pa.py_buffer(content))
-        _check_size(file.metadata.num_rows * file.metadata.num_columns, path)
-        return _frame(file.read(use_threads=False), path)
-    except (pa.ArrowException, OSError, ValueError):
-        raise DataError(f"'{path}' is not a Parquet file, or is damaged") from None
-
-
-def read_arrow(content: bytes, path: Path) -> pd.DataFrame:
-    try:
-        buffer, batches, size = pa.py_buffer(content), [], 0
-        if content.startswith(b"ARROW1"):
-            reader = pa.ipc.open_file(buffer)
-            stored = map(reader.get_batch, range(reader.num_record_batches))
-        else:
-            stored = reader = pa.ipc.open_stream(buffer)
-        for batch in stored:
+        if kind == "a Parquet":
+            reader = parquet.ParquetFile(buffer)
+            _check_size(reader.metadata.num_rows * reader.metadata.num_columns, path)
+            return _frame(reader.read(use_threads=False), path)
+        is_stream = not content.startswith(b"ARROW1")
+        reader = (pa.ipc.open_stream if is_stream else pa.ipc.open_file)(buffer)
+        for batch in reader if is_stream else map(reader.get_batch, range(reader.num_record_batches)):
             _check_size(size := size + batch.num_rows * batch.num_columns, path)
             batch.validate(full=True)
             batches.append(batch)
         return _frame(pa.Table.from_batches(batches, reader.schema), path)
     except (pa.ArrowException, OSError, ValueError):
-        raise DataError(f"'{path}' is not an Arrow (Feather 2) file, or is damaged") from None
+        raise DataError(f"'{path}' is not {kind} file, or is damaged") from None
 
 
 def _check_size(values: int, path: Path) -> None:
@@ -67,18 +60,15 @@ def plain_values(column: Any, arranged: bool = False) -> np.ndarray | pd.Categor
     """An Arrow column as numbers, booleans, a categorical, or else text."""
     kind = column.type
     if pa.types.is_dictionary(kind):
-        if _is_text(kind.value_type):
+        if kind.value_type in _TEXTS:
             # Polars writes views and unsigned codes, which Arrow cannot always convert.
             column = column.cast(pa.dictionary(pa.int32(), pa.large_string(), kind.ordered))
         if kind.ordered or arranged:
             return column.to_pandas().array
         return plain_values(column.cast(column.type.value_type))
     if pa.types.is_integer(kind) or (pa.types.is_decimal(kind) and kind.scale == 0):
-        largest = max(abs(end or 0) for end in pc.min_max(column).as_py().values())
-        if largest < (LARGEST_EXACT if column.null_count else 2**63):
-            return np.array(column.cast(pa.int64()))
-        # Long whole numbers are identifiers, and rounding them would merge groups.
-        return labels(column.cast(pa.string()))
+        values = whole_numbers(column, max(abs(end or 0) for end in pc.min_max(column).as_py().values()))
+        return labels(column.cast(pa.string())) if values is None else values
     if pa.types.is_boolean(kind) and not column.null_count:
         return np.array(column)
     if pa.types.is_decimal(kind):
@@ -88,10 +78,6 @@ def plain_values(column: Any, arranged: bool = False) -> np.ndarray | pd.Categor
     if pa.types.is_timestamp(kind):
         times = pc.replace_substring_regex(column.cast(pa.string()), r"\.0+($|[Z+-])", r"\1")
         return labels(pc.replace_substring_regex(times, " 00:00:00Z?$", ""))
-    if _is_text(kind) or pa.types.is_date(kind):
+    if kind in _TEXTS or pa.types.is_date(kind):
         return labels(column.cast(pa.large_string()), missing=())
     return np.array([None if value is None else str(value) for value in column.to_pylist()], dtype=object)
-
-
-def _is_text(kind: pa.DataType) -> bool:
-    return kind in (pa.string(), pa.large_string(), pa.string_view())

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from bayesdsl.data.cells import Cells
-from bayesdsl.data.header import OPENING_ROWS, Row, cells_by_position, find_header, named_columns, warn_of_empty_lines
+from bayesdsl.data.header import OPENING_ROWS, Row, cells_by_position, find_header, named_columns
 from bayesdsl.data.spelling import QUOTABLE, QUOTED, is_number
 from bayesdsl.data.totals import table_without_totals
 from bayesdsl.errors import DataError
@@ -37,11 +37,8 @@ def read_delimited(content: bytes, path: Path) -> pd.DataFrame:
     text = decode(content, path)
     if QUOTED in text:
         raise DataError(f"'{path}' is not a text file", hint="save it as CSV in UTF-8")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    text = text.removesuffix("\x1a") + ("" if text.endswith("\n") else "\n")
-    if '"' in text:
-        text = _QUOTED_MARK.sub(rf'"\1{QUOTED}"', text)
+    text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
+    text = _QUOTED_MARK.sub(rf'"\1{QUOTED}"', text if text.endswith("\n") else text + "\n")
     with _cells_of_any_length():
         separator = _separator(text, path)
         opening = list(islice(_rows(text, separator, path), OPENING_ROWS))
@@ -49,8 +46,6 @@ def read_delimited(content: bytes, path: Path) -> pd.DataFrame:
         first = next(row.line for row in opening if row.line > line)
         columns = _regular_cells(text, first, separator, len(names)) if len(names) > 1 else None
         columns = columns or cells_by_position(names, (r for r in _rows(text, separator, path) if r.line > line), path)
-    if len(names) == 1 and (empty := _empty_lines(text, first, columns[0])):
-        warn_of_empty_lines(empty, path)
     return table_without_totals(named_columns(names, columns), path, separator, text)
 
 
@@ -161,13 +156,7 @@ def _regular_cells(text: str, first_line: int, separator: str, width: int) -> li
         ).columns
     except pa.ArrowInvalid:
         return None
-    trim = pc.ascii_trim_whitespace if text.isascii() else pc.utf8_trim_whitespace
     # One at a time, so that the table is never held twice.
-    columns = [trim(columns.pop(0).combine_chunks()) for _ in names]
+    columns = [pc.utf8_trim_whitespace(columns.pop(0).combine_chunks()) for _ in names]
     filled = reduce(pc.or_, (pc.not_equal(cells, "") for cells in columns))
     return columns if pc.all(filled).as_py() else [cells.filter(filled) for cells in columns]
-
-
-def _empty_lines(text: str, first_line: int, cells: Cells) -> int:
-    inside_cells = pc.sum(pc.count_substring(cells, "\n")).as_py()
-    return int(text.rstrip(" \t\n,;").count("\n") + 2 - first_line - len(cells) - inside_cells)

@@ -6,7 +6,7 @@ import importlib
 import os
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from bayesdsl.data.spelling import explain_text
 from bayesdsl.errors import DataError, suggest
@@ -17,22 +17,13 @@ if TYPE_CHECKING:
 
 __all__ = ["explain_text", "parse_data", "read_data"]
 
-
-class _Format(NamedTuple):
-    """A reader is named, and not imported, so that a file costs only the libraries of its own format."""
-
-    module: str
-    reader: str
-    most_megabytes: int = 500
-
-
-_TEXT = _Format("delimited", "read_delimited")
+# Each format's module and its most megabytes. They are imported on use, so a file costs only its own libraries.
+_TEXT = "delimited", 500
 _FORMATS = {
-    **dict.fromkeys((".xlsx", ".xlsm"), _Format("workbook", "read_workbook", 50)),
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), _Format("json_tables", "read_json")),
-    **dict.fromkeys((".parquet", ".pq"), _Format("columnar", "read_parquet")),
-    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), _Format("columnar", "read_arrow")),
-    **dict.fromkeys((".rds", ".rda", ".rdata"), _Format("r_objects", "read_r", 50)),
+    **dict.fromkeys((".xlsx", ".xlsm"), ("workbook", 50)),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), ("json_tables", 500)),
+    **dict.fromkeys((".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc"), ("columnar", 500)),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), ("r_objects", 50)),
 }
 _UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".dta", ".sav", ".gz", ".zip", ".pkl", ".pickle")
 
@@ -48,8 +39,8 @@ def read_data(path: str | os.PathLike[str]) -> pd.DataFrame | dict[str, Any]:
 
 def parse_data(content: bytes, path: Path) -> pd.DataFrame | dict[str, Any]:
     """What `read_data` gives for a file of this name and content."""
-    module, reader, _ = _FORMATS.get(path.suffix.lower(), _TEXT)
-    return getattr(importlib.import_module(f"bayesdsl.data.{module}"), reader)(content, path)
+    module, _ = _FORMATS.get(path.suffix.lower(), _TEXT)
+    return getattr(importlib.import_module(f"bayesdsl.data.{module}"), f"read_{module}")(content, path)
 
 
 def _checked_file(path: object) -> Path:
@@ -66,7 +57,7 @@ def _checked_file(path: object) -> Path:
     if file.suffix.lower() in _UNSUPPORTED:
         hint = "save the data as CSV, Parquet, Excel (.xlsx) or JSON"
         raise DataError(f"cannot read '{file}': {file.suffix} files are not supported", hint=hint)
-    limit, size = _FORMATS.get(file.suffix.lower(), _TEXT).most_megabytes, file.stat().st_size / 1e6
+    limit, size = _FORMATS.get(file.suffix.lower(), _TEXT)[1], file.stat().st_size / 1e6
     if size > limit:
         raise DataError(f"'{file}' is {size:,.0f} MB, over the limit of {limit} MB", hint=SIZE_HINT)
     return file

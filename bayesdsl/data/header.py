@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -128,17 +129,14 @@ def require_distinct(names: Iterable[str], path: Path) -> None:
         raise DataError(f"'{path}' has more than one column named {listing(repeated)}", hint="give each its own name")
 
 
-def warn_of_empty_lines(empty: int, path: Path) -> None:
-    """In a table of one column, they may stand for missing values."""
-    problem = f"skipped {counted(empty, 'empty line')} among the values of '{path}'"
-    warn(BayesWarning(problem, hint="write NA for a missing value"))
-
-
 def cells_by_position(names: Sequence[str], body: Iterable[Row], path: Path) -> list[Cells]:
     """Refuses a row whose values cannot be matched to the names; trailing separators do no harm."""
     named = max((position for position, name in enumerate(names, 1) if name), default=0)
     cells: list[str] = []
+    empty, due = 0, math.inf
     for line, row in body:
+        if len(names) == 1:
+            empty, due = empty + int(max(line - due, 0)), line + 1 + row[0].count("\n")
         if len(row) != len(names):
             if len(row) < named or any(row[len(names) :]):
                 raise DataError(
@@ -150,6 +148,9 @@ def cells_by_position(names: Sequence[str], body: Iterable[Row], path: Path) -> 
                 )
             row = [*row, *[""] * len(names)][: len(names)]
         cells += row
+    if empty:  # In a table of one column, they may stand for missing values.
+        problem = f"skipped {counted(empty, 'empty line')} among the values of '{path}'"
+        warn(BayesWarning(problem, hint="write NA for a missing value"))
     return [pa.array(cells[position :: len(names)], pa.string()) for position in range(len(names))]
 
 

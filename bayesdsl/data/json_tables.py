@@ -20,7 +20,7 @@ from bayesdsl.textfile import decode
 _NOT_BLANK = re.compile(r"\S")
 
 
-def read_json(content: bytes, path: Path) -> pd.DataFrame | dict[str, Any]:
+def read_json_tables(content: bytes, path: Path) -> pd.DataFrame | dict[str, Any]:
     values = _values(decode(content, path), path)
     is_one_value = len(values) == 1 and (path.suffix.lower() == ".json" or isinstance(values[0], list))
     data = values[0] if is_one_value else values
@@ -57,9 +57,7 @@ def _values(text: str, path: Path) -> list[Any]:
 
 
 def _column(values: list[Any]) -> np.ndarray:
-    cells = pa.array(
-        ["" if value is None else str(value).strip().encode(errors="replace") for value in values], pa.string()
-    )
+    cells = pa.array([b"" if v is None else str(v).strip().encode(errors="replace") for v in values], pa.string())
     # Quoted values are labels, except that R's jsonlite writes a missing number as "NA".
     if any(isinstance(value, str) and value not in NO_NUMBER for value in values):
         return labels(cells, NO_LABEL.difference(QUOTABLE))

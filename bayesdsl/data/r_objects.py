@@ -22,7 +22,7 @@ from bayesdsl.errors import DataError
 Attributes = Mapping[str, Any]
 
 
-def read_r(content: bytes, path: Path) -> pd.DataFrame | dict[str, Any]:
+def read_r_objects(content: bytes, path: Path) -> pd.DataFrame | dict[str, Any]:
     """A file's one table or matrix, or else its data by name."""
     try:
         with warnings.catch_warnings(action="ignore"):  # They name classes, such as a tibble's, that need no code.

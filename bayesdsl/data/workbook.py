@@ -11,7 +11,7 @@ from typing import Any
 import openpyxl
 import pandas as pd
 
-from bayesdsl.data.header import OPENING_ROWS, Row, cells_by_position, find_header, named_columns, warn_of_empty_lines
+from bayesdsl.data.header import OPENING_ROWS, Row, cells_by_position, find_header, named_columns
 from bayesdsl.data.totals import table_without_totals
 from bayesdsl.errors import DataError, listing
 
@@ -19,9 +19,7 @@ from bayesdsl.errors import DataError, listing
 def read_workbook(content: bytes, path: Path) -> pd.DataFrame:
     rows = [Row(line, cells) for line, cells in enumerate(_data_sheet(content, path), 1) if any(cells)]
     line, names = find_header(rows[:OPENING_ROWS], path)
-    body = [row for row in rows if row.line > line]
-    if len(names) == 1 and (empty := body[-1].line - body[0].line + 1 - len(body)):
-        warn_of_empty_lines(empty, path)
+    body = (row for row in rows if row.line > line)
     return table_without_totals(named_columns(names, cells_by_position(names, body, path)), path)
 
 
@@ -63,6 +61,4 @@ def _is_formula(value: Any) -> bool:
 
 
 def _cell_text(value: Any) -> str:
-    if isinstance(value, datetime):
-        return str(value).removesuffix(" 00:00:00")
-    return "" if value is None else str(value).strip()
+    return "" if value is None else str(value).strip().removesuffix(" 00:00:00" * isinstance(value, datetime))
