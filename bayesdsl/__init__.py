@@ -53,8 +53,10 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'bayesdsl' has no attribute '{name}'")
-    value = globals()[name] = getattr(importlib.import_module(f"bayesdsl.{_HOMES[name]}"), name)
-    return value
+    from bayesdsl.keywords import checking_keywords
+
+    value = getattr(importlib.import_module(f"bayesdsl.{_HOMES[name]}"), name)
+    return globals().setdefault(name, value if isinstance(value, type) else checking_keywords(value))
 
 
 def __dir__() -> list[str]:

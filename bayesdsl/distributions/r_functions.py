@@ -15,7 +15,8 @@ from bayesdsl.distributions.batch import Batch, common_shape
 from bayesdsl.distributions.conversion import as_numbers, plain
 from bayesdsl.distributions.family import Form
 from bayesdsl.distributions.table import DISTRIBUTIONS
-from bayesdsl.errors import BayesError, listing, suggest
+from bayesdsl.errors import BayesError, listing
+from bayesdsl.keywords import require_known
 
 TITLES = {
     "norm": "normal", "halfnorm": "half-normal", "lnorm": "log-normal", "unif": "uniform", "triangle": "triangular",
@@ -102,9 +103,8 @@ def bind(
     if len(values) > len(positional):
         raise BayesError(f"{function} takes at most {len(positional)} arguments by position", hint=usage)
     given = dict(zip(positional, values, strict=False))
+    require_known(function, named, parameters)
     for name in named:
-        if name not in parameters:
-            raise BayesError(f"{function} has no argument '{name}'", hint=suggest(name, parameters, usage))
         if name in given:
             raise BayesError(f"{function} was given '{name}' twice, by position and by name", hint=usage)
     given = {name: value for name, value in {**given, **named}.items() if value is not None}

@@ -15,7 +15,7 @@ from bayesdsl.engines.metric import Metric
 from bayesdsl.engines.threads import cores
 from bayesdsl.errors import BayesError, BayesWarning
 from bayesdsl.fitting.exploration import Exploration, explore
-from bayesdsl.fitting.prepare import Problem, fitting_problem
+from bayesdsl.fitting.prepare import Problem, Recipe, fitting_problem
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.chain_checks import chain_warnings, mixing
 from bayesdsl.posterior.fit import Fit
@@ -42,7 +42,7 @@ class Schedule:
 
 
 def ulam(
-    model: ModelLike,
+    model: ModelLike | Fit,
     data: Any = None,
     *,
     chains: int = 4,
@@ -57,13 +57,23 @@ def ulam(
     iter: int | None = None,
     log_lik: bool = True,
     control: Mapping[str, Any] | None = None,
+    threads: int | None = None,
+    refresh: int | None = None,
+    cmdstan: bool | None = None,
 ) -> Fit:
     """Samples the posterior with NUTS, making `draws` (by default 1,000) in each chain.
 
     Left alone, warm-up lasts until the metric settles, and `adapt_delta` rises from 0.85 if draws diverge.
     `iter` counts warm-up too, half of it unless `warmup` is given. `log_lik` changes nothing: the pointwise
     likelihood is always available. `control` is R's way to give `adapt_delta` and `max_treedepth`.
+    `threads`, `refresh` and `cmdstan` concern Stan, and change nothing either.
+
+    An earlier fit may stand for the model. It brings its data and constraints, unless others are given.
     """
+    if isinstance(model, Fit):
+        earlier = Recipe.of(model.model, model.program)
+        model, data = earlier.model, earlier.columns if data is None else data
+        constraints = earlier.settings.constraints if constraints is None else constraints
     if control is not None:
         if not isinstance(control, Mapping) or set(control) - {"adapt_delta", "max_treedepth"}:
             raise BayesError("control takes only adapt_delta and max_treedepth", hint="pass them as arguments of ulam")

@@ -64,7 +64,8 @@ def compare(
     **named: Fit,
 ) -> pd.DataFrame:
     """The fits from best to worst, with each one's difference from the best, that difference's se, and its weight."""
-    models, entropy = named_fits("compare", fits, named), int(generator(seed).integers(2**63))
+    models = named_fits("compare", fits, named, ("func", "outcome", "n", "seed"))
+    entropy = int(generator(seed).integers(2**63))
     score = (
         func if callable(func) else {"psis": psis, "waic": waic}[one_of(str(func).lower(), "func", ("psis", "waic"))]
     )

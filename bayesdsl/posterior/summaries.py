@@ -14,7 +14,8 @@ from bayesdsl.arguments import Seed, generator, probability, whole
 from bayesdsl.compiler.values import Axes, element_names
 from bayesdsl.data.columns import Table
 from bayesdsl.engines.convergence import statistic
-from bayesdsl.errors import BayesError, DataError, listing, suggest
+from bayesdsl.errors import BayesError, DataError, listing, nearest, suggest
+from bayesdsl.keywords import require_known
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fit import Fit, require_fit
 from bayesdsl.posterior.predict import as_draws
@@ -265,7 +266,12 @@ def prob(x: Any, event: str, *, seed: Seed = 0) -> Any:
     return np.minimum(result, 1) if np.ndim(result) else min(float(result), 1.0)
 
 
-def named_fits(function: str, fits: Sequence[Any], named: Mapping[str, Any]) -> dict[str, Fit]:
+def named_fits(
+    function: str, fits: Sequence[Any], named: Mapping[str, Any], options: Sequence[str] = ()
+) -> dict[str, Fit]:
+    # Any name may be a fit's, so a misspelt option shows only by its value.
+    slips = [name for name, value in named.items() if not isinstance(value, Fit) and nearest(name, options)]
+    require_known(function, slips, options)
     if len(fits) == 1 and isinstance(fits[0], Mapping):
         named, fits = {**fits[0], **named}, ()
     found = {f"fit{place}": fit for place, fit in enumerate(fits, 1)} | dict(named)
