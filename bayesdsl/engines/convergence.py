@@ -6,7 +6,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from bayesdsl.engines.threads import side_by_side
+from bayesdsl.engines.threads import Crew
 from bayesdsl.graph.op import Array
 
 KINDS = ("rhat", "bulk", "tail")
@@ -35,7 +35,7 @@ def statistics(draws: Array, kinds: Sequence[str] = KINDS) -> list[Array]:
         if len(varies):
             results[:, start + varies] = _of_block(block if len(varies) == len(block) else block[varies], kinds)
 
-    side_by_side(examine, range(0, size if iterations >= 8 else 0, width))
+    Crew().map(examine, range(0, size if iterations >= 8 else 0, width))
     return list(results)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from bayesdsl import switches
 from bayesdsl.engines.evaluator import Evaluator
 from bayesdsl.engines.structures import Structure, Traceable
-from bayesdsl.engines.threads import load_lapack, serial_blas, side_by_side
+from bayesdsl.engines.threads import Crew, load_lapack, serial_blas
 from bayesdsl.graph.arrays import sum_over
 from bayesdsl.graph.fusion import fused
 from bayesdsl.graph.gradient import gradient
@@ -75,6 +75,7 @@ class Density:
         self.node, self.size, self._plan = node, size, Plan([node])
         self.work, self._compile_hessian = self._plan.work, compile_hessian
         steps = [step for step in self._plan.steps if step.inputs]
+        self.calls = len(steps)
         self.suits_numpy = all(step.op in _WHOLE_ARRAY or OPS[step.op].elementwise for step in steps)
         factorised = [step.shape[0] for step in steps if OPS[step.op].calls_out(step.attr, step.shape) and step.shape]
         self.calls_lapack = any(OPS[step.op].calls_out(step.attr, step.shape) for step in steps)
@@ -139,7 +140,7 @@ class Density:
 
         threaded = evaluator.plan.work * count > _WORTH_THREADS and self.suits_threads(count)
         with serial_blas():
-            side_by_side(run, range(len(jobs)), None if threaded else 1)
+            Crew(None if threaded else 1).map(run, range(len(jobs)))
         return results
 
     def _batches(self, rows: Array) -> list[Array]:

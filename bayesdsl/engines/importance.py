@@ -3,21 +3,32 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdsl.engines.density import Array, Density
+from bayesdsl import switches
 from bayesdsl.engines.pareto import smoothed
+from bayesdsl.engines.proposals import Proposal
+from bayesdsl.graph.op import Array
 
 LARGEST_K = 0.5
 LEAST_ESS = 1000
 LEAST_SHARE = 0.4
 _LEAST_DISTINCT = 0.95
-_PILOT = 1500
-# Below this much arithmetic per point, the pilot is not worth keeping if a better proposal can be had.
-_CHEAP = 1e5
+_PILOT, _CAPPED = 1000, 10
+# The most pilots, with more where a proposal takes little arithmetic, and the most full attempts.
+_ROUNDS, _ROUNDS_IF_CHEAP, _CHEAP, _MOST_TRIES = 4, 7, 2e5, 3
+_WIDER = 1.1
+# With this share of its draws effective, a proposal is not worth refitting.
+_GOOD_SHARE = 0.75
+# Up to this many coordinates a mixture can be fitted, and so a much poorer pilot is worth going on from.
+_FEW, _HOPELESS = 10, {True: 0.02, False: LEAST_SHARE / 2}
 _LEAST_PROPOSALS = 5000
+# Proposals that take this much arithmetic in all cost next to nothing, and let the checks see further into the tails.
+_FREE_WORK, _WORK_TO_PROPOSE = 4e6, 400
+_HEAVY_TAILS = "the posterior's tails are too heavy for importance sampling"
 
 
 @dataclass(frozen=True)
@@ -31,38 +42,29 @@ class Attempt:
 
 
 @dataclass(frozen=True)
-class _Proposal:
-    """Student-t, mixed with a wider and heavier one that reaches mass which the first would never see."""
+class Target:
+    """A log density of points in rows, its arithmetic for each, and a Gaussian that is near it."""
 
+    values: Callable[[Array], Array]
+    work: float
     centre: Array
     factor: Array
 
-    def _mixture(self) -> tuple[Array, Array, Array]:
-        """The shares, degrees of freedom and scales of the two parts."""
-        return np.array([0.85, 0.15]), np.array([10.0 + len(self.centre), 2.0]), np.array([1.03, 1.3])
+    def points(self, scores: Array) -> Array:
+        return np.asarray((self.centre[:, None] + self.factor @ scores).T)
 
-    def scores(self, rng: np.random.Generator, count: int) -> Array:
-        shares, dfs, scales = self._mixture()
-        part = (rng.random(count) < shares[1]).astype(int)
-        radii = scales[part] * np.sqrt(dfs[part] / rng.chisquare(dfs[part]))
-        return np.asarray(rng.standard_normal((count, len(self.centre))) * radii[:, None])
-
-    def weigh(self, density: Density, scores: Array) -> tuple[Array, Array]:
-        """The points with these standard scores, and their log importance ratios up to a constant."""
-        (shares, dfs, scales), size = self._mixture(), len(self.centre)
-        normalisers = [math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df) for df in dfs]
-        tails = (dfs + size) / 2 * np.log1p(np.square(scores).sum(1, keepdims=True) / (dfs * scales**2))
-        parts = np.log(shares) + normalisers - size * np.log(scales) - tails
-        points = self.centre + scores @ self.factor.T
-        return points, density.values(points) - np.logaddexp(parts[:, 0], parts[:, 1])
+    def log_ratios(self, proposal: Proposal, scores: Array) -> Array:
+        return np.asarray(self.values(self.points(scores)) - proposal.log_density(scores))
 
 
-def _has_heavier_tails(density: Density, proposal: _Proposal, log_ratios: Array) -> bool:
-    """Pareto k judges only where the proposals went, so this looks far beyond them, along each axis."""
-    coordinates = np.linalg.inv(proposal.factor).T
-    directions = np.vstack([np.eye(density.size), coordinates / np.linalg.norm(coordinates, axis=1, keepdims=True)])
-    scores = np.vstack([reach * directions for reach in (-1000, -100, -20, 20, 100, 1000)])
-    return bool(proposal.weigh(density, scores)[1].max() > np.sort(log_ratios)[-len(log_ratios) // 200] + 2)
+def _has_heavier_tails(target: Target, proposal: Proposal, log_ratios: Array) -> bool:
+    """Pareto k judges only where the proposals went, so this looks far beyond them.
+
+    It goes along each whitened axis, and along each coordinate, both alone and with the others following it.
+    """
+    spread = proposal.parts[-1].factor
+    far = proposal.far_points(np.hstack([spread, np.linalg.inv(target.factor), spread @ (target.factor @ spread).T]))
+    return bool(target.log_ratios(proposal, far).max() > np.sort(log_ratios)[-len(log_ratios) // 200] + 2)
 
 
 def _normalised(log_ratios: Array) -> Array:
@@ -71,63 +73,85 @@ def _normalised(log_ratios: Array) -> Array:
 
 
 def _share(weights: Array) -> float:
-    return float(1 / np.square(weights).sum() / len(weights))
+    return float(1 / (weights @ weights) / len(weights))
 
 
-def _improved(proposal: _Proposal, points: Array, weights: Array) -> _Proposal:
-    """Moved and reshaped towards the pilot's moments, by as much as they can be trusted."""
-    scores = np.linalg.solve(proposal.factor, (points - proposal.centre).T).T
-    ess, size = 1 / np.square(weights).sum(), scores.shape[1]
-    mean, trust = weights @ scores, ess / (ess + 10 * size**2)
-    covariance = trust * (scores - mean).T * weights @ (scores - mean) + (1 - trust) * np.eye(size)
-    return _Proposal(proposal.centre + proposal.factor @ mean, proposal.factor @ np.linalg.cholesky(covariance))
-
-
-def importance_sample(density: Density, mode: Array, factor: Array, count: int, rng: np.random.Generator) -> Attempt:
-    proposal = _Proposal(mode, factor)
-    pilot = points, log_ratios = proposal.weigh(density, proposal.scores(rng, _PILOT))
-    if not np.isfinite(log_ratios.max()) or (share := _share(_normalised(log_ratios))) < LEAST_SHARE / 2:
-        return Attempt(None, "a pilot run showed that the posterior is far from Gaussian")
-    nothing = points[:0], log_ratios[:0]
-    if share < 0.8 or density.work < _CHEAP:
-        proposal, pilot = _improved(proposal, points, _normalised(log_ratios)), nothing
-    outcome = _attempt(density, proposal, *pilot, count, rng)
-    if outcome.points is None and LARGEST_K <= outcome.pareto_k < 0.75:
-        # A near miss usually means a skewed tail, which a wider proposal covers.
-        outcome = _attempt(density, _Proposal(proposal.centre, 1.2 * proposal.factor), *nothing, count, rng)
+def importance_sample(target: Target, chains: int, draws: int, rng: np.random.Generator) -> Attempt:
+    """The draws of each "chain" come from proposals of its own, so that R-hat compares independent runs."""
+    size = len(target.centre)
+    is_flexible = size <= _FEW and switches.enabled("refit_proposal")
+    most_rounds = 3 if not is_flexible else _ROUNDS_IF_CHEAP if target.work < _CHEAP else _ROUNDS
+    proposal, earlier, tries = Proposal.around(np.zeros(size), np.eye(size)), 0.0, 0
+    outcome = Attempt(None, "a pilot run showed that the posterior is far from Gaussian")
+    for remaining in reversed(range(most_rounds)):
+        log_ratios = target.log_ratios(proposal, scores := proposal.draw(rng, _PILOT))
+        if not np.isfinite(log_ratios.max()):
+            break
+        share = _share(_normalised(log_ratios))
+        if share >= _GOOD_SHARE or LEAST_SHARE < share < 1.1 * earlier or (not remaining and share > LEAST_SHARE / 2):
+            outcome, scores, log_ratios = _attempt(target, proposal, scores, log_ratios, chains, draws, rng)
+            if outcome.points is not None or outcome.reason == _HEAVY_TAILS or (tries := tries + 1) == _MOST_TRIES:
+                break
+        # Uncapped, a few large weights would pull the refitted proposal onto themselves.
+        ceiling = np.sort(log_ratios)[-_CAPPED]
+        if not np.isfinite(ceiling + log_ratios.max()):
+            break
+        if _share(weights := _normalised(np.minimum(log_ratios, ceiling))) < _HOPELESS[is_flexible]:
+            break
+        # A failed attempt usually means a skewed tail, which a wider proposal covers.
+        proposal, earlier = proposal.refitted(scores, weights, is_flexible).widened(_WIDER**tries), share
     return outcome
 
 
 def _attempt(
-    density: Density, proposal: _Proposal, points: Array, log_ratios: Array, count: int, rng: np.random.Generator
-) -> Attempt:
-    """Adds proposals to those given until few of `count` draws would repeat, or a check fails."""
-    # Small models can afford enough proposals for the checks to see further into the tails.
-    wanted = max(int(np.clip(6e7 / density.work, _LEAST_PROPOSALS, 4 * _LEAST_PROPOSALS)), int(1.3 * count))
+    target: Target,
+    proposal: Proposal,
+    scores: Array,
+    log_ratios: Array,
+    chains: int,
+    draws: int,
+    rng: np.random.Generator,
+) -> tuple[Attempt, Array, Array]:
+    """Adds proposals to those given until few of the draws would repeat, or a check fails. Gives them all back."""
+    count = chains * draws
+    wanted = max(_LEAST_PROPOSALS, int(_FREE_WORK / (target.work + _WORK_TO_PROPOSE)), int(1.2 * count))
+
+    def failure(reason: str) -> tuple[Attempt, Array, Array]:
+        return Attempt(None, reason), scores, log_ratios
+
     while True:
-        more = proposal.weigh(density, proposal.scores(rng, wanted - len(points)))
-        points, log_ratios = np.vstack([points, more[0]]), np.concatenate([log_ratios, more[1]])
+        more = proposal.draw(rng, wanted - len(log_ratios))
+        scores, log_ratios = np.hstack([scores, more]), np.append(log_ratios, target.log_ratios(proposal, more))
         if not np.isfinite(log_ratios.max()):
-            return Attempt(None, "the posterior density is unbounded")
+            return failure("the posterior density is unbounded")
         weights, k = smoothed(log_ratios)
         share = min(_share(weights), _share(_normalised(log_ratios)))
         if not k < LARGEST_K:
-            return Attempt(None, f"importance sampling gave a Pareto k of {k:.2f}, above {LARGEST_K}", pareto_k=k)
+            return failure(f"importance sampling gave a Pareto k of {k:.2f}, above {LARGEST_K}")
         if share < LEAST_SHARE:
-            return Attempt(None, f"only {share:.0%} of the importance proposals were effective")
-        if np.minimum(count * weights, 1).sum() >= _LEAST_DISTINCT * count and share * len(points) >= LEAST_ESS:
+            return failure(f"only {share:.0%} of the importance proposals were effective")
+        if np.minimum(count * weights, 1).sum() >= _LEAST_DISTINCT * count and share * wanted >= LEAST_ESS:
             break
-        wanted = int(1.3 * wanted)
-    if _has_heavier_tails(density, proposal, log_ratios):
-        return Attempt(None, "the posterior's tails are too heavy for importance sampling")
-    chosen = np.minimum(np.searchsorted(weights.cumsum(), (rng.random() + np.arange(count)) / count), len(points) - 1)
-    reason = f"close to Gaussian: Pareto k is {k:.2f}, and {share:.0%} of {len(points):,} proposals were effective"
-    return Attempt(points[rng.permutation(chosen)], reason, _effective_draws(points, chosen), k)
+        growth = 1.1
+        while np.minimum(count * weights, growth).sum() < (_LEAST_DISTINCT + 0.005) * count:
+            growth *= 1.1
+        wanted = int(growth * wanted)
+    if _has_heavier_tails(target, proposal, log_ratios):
+        return failure(_HEAVY_TAILS)
+    chosen = np.concatenate([own + chains * _resampled(weights[own::chains], draws, rng) for own in range(chains)])
+    reason = f"Pareto k is {k:.2f}, and {share:.0%} of {wanted:,} proposals were effective"
+    ess = _effective_draws(target.factor @ scores, chosen)
+    return Attempt(target.points(scores.take(chosen, 1)), reason, ess, k), scores, log_ratios
 
 
-def _effective_draws(points: Array, chosen: Array) -> float:
+def _resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Systematic resampling, which repeats no draw that it need not, in a random order."""
+    totals = weights.cumsum()
+    return rng.permutation(np.searchsorted(totals[:-1], (rng.random() + np.arange(count)) * (totals[-1] / count)))
+
+
+def _effective_draws(columns: Array, chosen: Array) -> float:
     """What the resampled draws are worth: a repeat adds nothing, and costs most where it lies in a tail."""
-    kept, repeats = np.unique(chosen, return_counts=True)
-    squares = np.square(points[kept] - points[chosen].mean(0)) + 1e-300
-    by_coordinate = len(chosen) * (repeats @ squares) / (repeats**2 @ squares)
-    return float(min(by_coordinate.min(), len(chosen) ** 2 / np.square(repeats).sum()))
+    repeats, drawn = np.bincount(chosen)[chosen], columns.take(chosen, 1)
+    squares = np.square(drawn - drawn.mean(1, keepdims=True)) + 1e-300
+    return float(len(chosen) / max((squares @ repeats / squares.sum(1)).max(), repeats.mean()))

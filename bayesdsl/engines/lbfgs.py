@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections import deque
+from collections.abc import Callable
+
 import numpy as np
 
 from bayesdsl.engines.density import Array, Density
@@ -19,12 +22,24 @@ def diagonal_curvature(density: Density, points: Array, colours: Array) -> Array
     return np.where(np.isfinite(estimate) & (estimate > 1e-280), estimate, 1.0)
 
 
-def _directions(slopes: Array, history: list[tuple[Array, Array, Array]], diagonal: Array) -> Array:
+class History(deque[tuple[Array, Array, Array]]):
+    """The latest steps of each search, the changes in its slope, and the inverses of their products."""
+
+    def __init__(self) -> None:
+        super().__init__(maxlen=_MEMORY)
+
+    def add(self, steps: Array, changes: Array) -> None:
+        bend = np.vecdot(steps, changes)
+        self.append((steps, changes, np.where(bend > 1e-14, 1 / bend, 0)[:, None]))
+
+
+def quasi_newton_steps(slopes: Array, history: History, solve: Callable[[Array], Array]) -> Array:
+    """`solve` divides by the curvature that the history corrects."""
     direction, shares = slopes.copy(), []
     for step, change, inverse in reversed(history):
         shares.append(inverse * np.vecdot(step, direction)[:, None])
         direction -= shares[-1] * change
-    direction /= diagonal
+    direction = solve(direction)
     for (step, change, inverse), share in zip(history, reversed(shares), strict=True):
         direction += step * (share - inverse * np.vecdot(change, direction)[:, None])
     return direction
@@ -39,13 +54,13 @@ def lbfgs(
         return []
     points, values, slopes = starts[usable], values[usable], slopes[usable]
     diagonal = diagonal_curvature(density, points, colours)
-    history: list[tuple[Array, Array, Array]] = []
+    history = History()
     lengths, calm = np.ones(len(points)), np.zeros(len(points), int)
     with np.errstate(all="ignore"):
         for iteration in range(iterations):
             if iteration in _RESCALE_EVERY:
                 diagonal = diagonal_curvature(density, points, colours)
-            steps = _directions(slopes, history, diagonal)
+            steps = quasi_newton_steps(slopes, history, diagonal.__rtruediv__)
             gains = np.vecdot(steps, slopes)
             calm = np.where(gains < tolerance, calm + 1, 0)
             behind = (values + 100 * gains < values.max() - 20) & (iteration > 30)
@@ -56,13 +71,8 @@ def lbfgs(
             value, slope = density.gradients(points + steps)
             finite = np.isfinite(value + slope.sum(1))
             better = finite & (value >= values)
-            change = np.where(better[:, None], slopes - slope, 0)
-            bend = np.vecdot(steps, change)
             if better.any():
-                history = [
-                    *history[1 - _MEMORY :],
-                    (np.nan_to_num(steps), change, np.where(bend > 1e-14, 1 / bend, 0)[:, None]),
-                ]
+                history.add(np.nan_to_num(steps), np.where(better[:, None], slopes - slope, 0))
             lengths = np.minimum(
                 1, length * np.where(better, 4, shortened(length * gains, np.where(finite, value - values, np.nan)))
             )

@@ -10,12 +10,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesdsl.engines.curvature import Curvature
 from bayesdsl.engines.density import Array
-from bayesdsl.engines.newton import equilibrated
 
 DENSE_UP_TO = 48
 _RANK = 12
 _MOST_DRAWS = 300
+_MOST_DECOMPOSED = 400
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,12 @@ class Metric:
         return cls(scales, kept_axes, stretches)
 
     @classmethod
-    def from_curvature(cls, curvature: Array) -> Metric:
-        if curvature.ndim == 1:
-            return cls.of(curvature**-0.5)
-        scales, values, vectors = equilibrated(curvature)
-        return cls.of(scales, vectors, 1 / values)
+    def from_curvature(cls, curvature: Curvature) -> Metric:
+        scales = np.where(np.abs(curvature.diagonal) > 1e-280, np.abs(curvature.diagonal), 1) ** -0.5
+        if curvature.pattern.colours is not None or len(scales) > _MOST_DECOMPOSED:
+            return cls.of(scales)
+        axes, stretches, _ = np.linalg.svd(curvature.as_dense().factor / scales[:, None])
+        return cls.of(scales, axes, np.maximum(stretches, 1e-12) ** 2)
 
     def _stretched(self, rows: Array, power: float) -> Array:
         return np.asarray(rows + (rows @ self.axes) * (self.stretches**power - 1) @ self.axes.T)
@@ -67,7 +69,7 @@ class Metric:
 
     def misfit(self, draws: Array, gradients: Array) -> float:
         """The largest factor by which a coordinate's whitened scale is off."""
-        ratios = _spread_ratio(self.whiten(draws), self.whiten_gradient(gradients), np.ones(len(self.scales)))
+        ratios = spread_ratio(self.whiten(draws), self.whiten_gradient(gradients), np.ones(len(self.scales)))
         return float(np.exp(np.abs(np.log(ratios)).max()))
 
     def refitted(self, draws: Array, gradients: Array) -> Metric:
@@ -75,7 +77,7 @@ class Metric:
         size = len(self.scales)
         if size <= DENSE_UP_TO:
             return self._refitted_dense(draws, gradients)
-        scales = _spread_ratio(draws, gradients, self.scales)
+        scales = spread_ratio(draws, gradients, self.scales)
         kept = slice(None, None, -(-len(draws) // _MOST_DRAWS))
         draws, gradients = draws[kept] / scales, gradients[kept] * scales
         if size > 2 * len(draws):
@@ -90,7 +92,7 @@ class Metric:
     def _refitted_dense(self, draws: Array, gradients: Array) -> Metric:
         # Working in the present whitened coordinates shrinks the estimate towards the present metric.
         draws, gradients = self.whiten(draws), self.whiten_gradient(gradients)
-        scales = _spread_ratio(draws, gradients, np.ones(len(self.scales)))
+        scales = spread_ratio(draws, gradients, np.ones(len(self.scales)))
         inner = _best_covariance(draws / scales, gradients * scales, 1.0)
         factor = self.colour(_power(inner, 0.5) * scales).T
         outer = np.linalg.norm(factor, axis=1)
@@ -98,7 +100,7 @@ class Metric:
         return Metric.of(outer, axes, np.maximum(stretches, 1e-12) ** 2)
 
 
-def _spread_ratio(draws: Array, gradients: Array, fallback: Array) -> Array:
+def spread_ratio(draws: Array, gradients: Array, fallback: Array) -> Array:
     with np.errstate(all="ignore"):
         ratio = (np.square(draws).sum(0) / np.square(gradients).sum(0)) ** 0.25
         # A flat stretch of the density has no gradient, and then the draws alone give the scale.

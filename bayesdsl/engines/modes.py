@@ -15,7 +15,7 @@ from bayesdsl.engines.newton import Run, equilibrated, newton
 _REACHES = np.array([20, 4, 1, 0.3, 3e-2, 1e-3, 1e-6])
 _SINGULAR = 1e-13
 # A mode with less than this share of the best one's mass changes no summary.
-_NEGLIGIBLE = 1e-3
+NEGLIGIBLE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def substantial(peaks: list[Run]) -> list[Run]:
     if len(peaks) < 2:
         return peaks
     ranked = sorted(peaks, key=log_mass, reverse=True)
-    return [run for run in ranked if log_mass(run) > log_mass(ranked[0]) + np.log(_NEGLIGIBLE)]
+    return [run for run in ranked if log_mass(run) > log_mass(ranked[0]) + np.log(NEGLIGIBLE)]
 
 
 def distinct(runs: list[Run]) -> list[Run]:

@@ -14,7 +14,7 @@ from bayesdsl.engines.threads import load_lapack
 LONGEST_BOUNDED_STEP = 1.5
 _SMALLEST_CURVATURE = 1e-15
 # From this size a Cholesky factor, where there is one, is much quicker than eigenvectors.
-_FACTORISED_FROM = 60
+FACTORISED_FROM = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ def equilibrated(curvature: Array) -> tuple[Array, Array, Array]:
 
 def _directions(slopes: Array, curvatures: Array, uncoupled: Array | float) -> Array:
     """Newton steps. Where the surface curves upwards, the step still goes uphill."""
-    if slopes.shape[1] > _FACTORISED_FROM:
+    if slopes.shape[1] > FACTORISED_FROM:
         linalg = load_lapack()
         if len(slopes) > 1:
             return np.vstack(

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.engines.threads import side_by_side
+from bayesdsl.engines.threads import Crew
 from bayesdsl.graph.arrays import sum_over
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, inputs_under, placeholder
@@ -86,7 +86,7 @@ class Traceable:
     def values(self, points: Array) -> Array:
         batch = int(np.clip(_BATCH_ELEMENTS // self.structure.value.widest, 1, 64))
         run = self._executable(self.structure.value, batch)
-        return np.concatenate(side_by_side(run, _in_blocks(points, batch)))[: len(points), 0]
+        return np.concatenate(Crew().map(run, _in_blocks(points, batch)))[: len(points), 0]
 
     def curvatures(self, points: Array, directions: Array) -> tuple[Array, Array, Array]:
         plan, count, each, size = self.structure.curvature, len(points), len(directions), self.size

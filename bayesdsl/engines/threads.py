@@ -42,17 +42,26 @@ def in_background(function: Callable[[], Result]) -> Future[Result]:
     return future
 
 
-def side_by_side(function: Callable[[Item], Result], items: Iterable[Item], most: int | None = None) -> list[Result]:
-    """The results in order, from at most `most` threads, or one for each core."""
-    items = list(items)
-    if (count := min(most or cores(), len(items))) < 2:
-        return [function(item) for item in items]
-    pool = ThreadPoolExecutor(count)
-    try:
-        futures = [pool.submit(contextvars.copy_context().run, function, item) for item in items]
-        return [result_of(future) for future in futures]
-    finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+class Crew:
+    """At most `most` threads, or one for each core. They start when first needed, and end when this is dropped."""
+
+    def __init__(self, most: int | None = None) -> None:
+        self._most = most or cores()
+        self._pool: ThreadPoolExecutor | None = None
+        # Set when a job fails or the caller is interrupted, for the other jobs to see.
+        self.stopped = threading.Event()
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        if min(self._most, len(items := list(items))) < 2:
+            return [function(item) for item in items]
+        self._pool = self._pool or ThreadPoolExecutor(self._most)
+        try:
+            futures = [self._pool.submit(contextvars.copy_context().run, function, item) for item in items]
+            return [result_of(future) for future in futures]
+        except BaseException:
+            self.stopped.set()
+            self._pool.shutdown(wait=False, cancel_futures=True)
+            raise
 
 
 @functools.cache

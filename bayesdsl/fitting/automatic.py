@@ -2,31 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from bayesdsl import switches
 from bayesdsl.arguments import Seed, generator, whole
-from bayesdsl.compiler.lower.reparameterise import is_hierarchical, standard_scores
-from bayesdsl.engines.importance import Attempt, importance_sample
-from bayesdsl.engines.modes import covariance_factor
+from bayesdsl.compiler.lower.program import Program
+from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
+from bayesdsl.distributions.multivariate import MULTI_NORMAL
+from bayesdsl.engines.collapsing import find_collapse
+from bayesdsl.engines.importance import Attempt, Target, importance_sample
+from bayesdsl.engines.progress import Progress
+from bayesdsl.engines.short_runs import Refusal, short_runs
 from bayesdsl.engines.threads import serial_blas
-from bayesdsl.fitting.exploration import Exploration, explore
+from bayesdsl.fitting.exploration import MOST_PLAIN, Exploration, explore, why_multilevel
 from bayesdsl.fitting.prepare import Problem, fitting_problem
-from bayesdsl.fitting.sampled import Schedule, check_draws_fit_in_memory, sample, start_compiling
+from bayesdsl.fitting.sampled import Schedule, as_fit, check_draws_fit_in_memory, sample
 from bayesdsl.model import ModelLike
+from bayesdsl.posterior.chain_checks import chain_warnings, mixing
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Sample
 
-_MOST_FOR_IMPORTANCE = 100
 _MOST_THINNING = 4
 _CHAINS = 4
+# The checks need chains of some length, however few draws were asked for.
+_FEWEST_DRAWS = 250
+# The arithmetic for one proposal up to which integrating out comes before short chains, and before NUTS.
+_CHEAP_COLLAPSE, _DEAREST_COLLAPSE = 1.5e4, 5e5
+# Short chains must give this many times the effective draws that NUTS would be content with.
+_MARGIN = 2
 
 
 def fit(
     model: ModelLike, data: Any = None, n: int = 4000, *, seed: Seed = None, start: Any = None, constraints: Any = None
 ) -> Fit:
-    """`n` draws of the posterior, by importance sampling where that is safe and by NUTS otherwise.
+    """`n` draws of the posterior, by the cheapest exact method that passes its own checks, and by NUTS if none does.
 
     `Fit.method` says which ran, and `Fit.reason` why.
     """
@@ -34,43 +47,104 @@ def fit(
     return fit_problem(fitting_problem(model, data, start, constraints), rng, count)
 
 
+@dataclass(frozen=True)
+class _Job:
+    problem: Problem
+    found: Exploration
+    rng: np.random.Generator
+    # In each chain.
+    draws: int
+
+
+# A method gives a fit, or says why its checks failed, or gives nothing if it does not apply.
+_Method = Callable[[_Job], Fit | str | None]
+
+
 @serial_blas()
 def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000) -> Fit:
     check_draws_fit_in_memory(problem, count)
-    reason = _hopeless(problem)
-    found = explore(problem, start_compiling) if reason else explore(problem)
-    if reason is None:
-        attempt = _try_importance(found, count, rng)
-        if attempt.points is not None:
-            settings = {"ess": attempt.ess, "pareto_k": attempt.pareto_k}
-            draws = Sample(found.lowered.constrain(attempt.points), 1, {}, settings)
-            return Fit(problem.model, problem.program, draws, "importance", attempt.reason)
-        reason = attempt.reason
-    # The checks need chains of some length, however few draws were asked for.
-    result = sample(
-        problem, found, rng, Schedule(_CHAINS, max(-(-count // _CHAINS), 250), most_thinning=_MOST_THINNING)
-    )
-    result.reason = "; ".join(filter(None, (reason, result.reason)))
+    found = explore(problem)
+    job = _Job(problem, found, rng, max(-(-count // _CHAINS), _FEWEST_DRAWS))
+    reasons, methods = _candidates(problem.program, found)
+    for method in methods:
+        if isinstance(result := method(job), Fit):
+            break
+        reasons += [result] if result else []
+    else:
+        result = sample(problem, found, rng, Schedule(_CHAINS, job.draws, most_thinning=_MOST_THINNING))
+    result.reason = "; ".join(filter(None, (*reasons, result.reason)))
     assert isinstance(result.posterior, Sample)
     result.posterior.settings["n"] = count
     return result.announced()
 
 
-def _hopeless(problem: Problem) -> str | None:
-    """Why importance sampling is not worth trying, if the model's structure shows it."""
-    if effects := list(filter(is_hierarchical, problem.program.variables)):
-        return f"the model is multilevel: the prior of '{effects[0].key}' depends on other parameters"
-    if scores := list(standard_scores(problem.program)):
-        return f"the model is multilevel: '{scores[0].key}' is scaled by other parameters"
-    if (size := problem.program.size) > _MOST_FOR_IMPORTANCE:
-        return f"{size:,} parameters are too many for importance sampling"
+def _candidates(program: Program, found: Exploration) -> tuple[list[str], list[_Method]]:
+    """What rules some methods out, and the others, cheapest first."""
+    reasons = [reason] if (reason := why_multilevel(program)) else []
+    if not reasons and program.size > MOST_PLAIN:
+        reasons = [f"{program.size:,} parameters are too many for importance sampling"]
+    if not found.peaks:
+        may_try = found.corner and not reasons and switches.enabled("refit_proposal")
+        return [*reasons, "the posterior has no clear mode"], [_by_importance] if may_try else []
+    if len(found.peaks) > 1:
+        return [*reasons, "the posterior has several modes"], []
+    if found.has_spike:
+        return [*reasons, "the posterior has a spike besides its mode"], []
+    methods: list[_Method] = [] if reasons else [_by_importance]
+    return reasons, [
+        *methods,
+        lambda job: _by_collapsing(job, 0, _CHEAP_COLLAPSE),
+        _by_short_chains,
+        lambda job: _by_collapsing(job, _CHEAP_COLLAPSE, _DEAREST_COLLAPSE),
+    ]
+
+
+def _resampled_fit(job: _Job, attempt: Attempt, points: np.ndarray, method: str) -> Fit:
+    # No draw can diverge, but a program that fits a multilevel model may well ask.
+    statistics = {"diverging": np.zeros((_CHAINS, job.draws))} if method == "collapsed" else {}
+    settings = {"ess": attempt.ess, "pareto_k": attempt.pareto_k}
+    draws = Sample(job.found.lowered.constrain(points), _CHAINS, statistics, settings)
+    return Fit(job.problem.model, job.problem.program, draws, method, attempt.reason)
+
+
+def _by_importance(job: _Job) -> Fit | str:
+    density, peak = job.found.density, job.found.corner or job.found.origin
+    target = Target(density.values, density.work, peak.point, peak.curvature.as_dense().factor)
+    attempt = importance_sample(target, _CHAINS, job.draws, job.rng)
+    return attempt.reason if attempt.points is None else _resampled_fit(job, attempt, attempt.points, "importance")
+
+
+def _by_collapsing(job: _Job, least_work: float, most_work: float) -> Fit | str | None:
+    found = job.found
+    families = {term.distribution and term.distribution.family for term in job.problem.program.terms}
+    if not (
+        switches.enabled("collapse") and found.density.suits_numpy and families <= {NORMAL, LOGNORMAL, MULTI_NORMAL}
+    ):
+        return None
+    collapsed = find_collapse(found.density, found.origin, found.bounded, most_work)
+    if collapsed is None or collapsed.work <= least_work:
+        return None
+    attempt = importance_sample(collapsed.target, _CHAINS, job.draws, job.rng)
+    if attempt.points is None:
+        return f"with the Gaussian effects integrated out, {attempt.reason}"
+    points = collapsed.completed(attempt.points, job.rng)
+    return None if points is None else _resampled_fit(job, attempt, points, "collapsed")
+
+
+def _by_short_chains(job: _Job) -> Fit | str | None:
+    found = job.found
+    if not (switches.enabled("short_chains") and found.density.suits_numpy):
+        return None
+    if found.origin.curvature.pattern.colours is not None:
+        return None
+    try:
+        with Progress() as progress:
+            patient = not found.open_funnels()
+            for run in short_runs(found.density, found.origin, job.rng, _CHAINS, job.draws, progress, patient):
+                result = as_fit(job.problem, found, run.window, run.settings, "hmc")
+                if not (mixed := mixing(result, screened=True)).is_poor(_MARGIN) and not chain_warnings(result, mixed):
+                    result.reason = f"each chain is {run.settings['short_chains'] // _CHAINS} short ones, end to end"
+                    return result
+    except Refusal as refusal:
+        return f"short chains were given up, because {refusal}"
     return None
-
-
-def _try_importance(found: Exploration, count: int, rng: np.random.Generator) -> Attempt:
-    if len(found.peaks) != 1:
-        return Attempt(None, "the posterior has several modes" if found.peaks else "the posterior has no clear mode")
-    peak = found.peaks[0]
-    if found.best.value > peak.value + 1:
-        return Attempt(None, "the posterior has a spike besides its mode")
-    return importance_sample(found.density, peak.point, covariance_factor(peak.curvature), count, rng)

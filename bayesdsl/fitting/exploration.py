@@ -2,126 +2,190 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.compiler.lower.reparameterise import Evidence, is_hierarchical, score_units
-from bayesdsl.compiler.lower.unconstrained import Lowered, Options, lower
-from bayesdsl.engines.density import Density
-from bayesdsl.engines.modes import Search, distinct, is_peak, substantial
+from bayesdsl.compiler.lower.program import Program, Variable
+from bayesdsl.compiler.lower.reparameterise import Evidence, is_hierarchical, score_units, standard_scores
+from bayesdsl.compiler.lower.unconstrained import Lowered, Options
+from bayesdsl.distributions.continuous import UNIFORM
+from bayesdsl.distributions.multivariate import MULTI_NORMAL
+from bayesdsl.engines.curvature import Curvature, Peak
+from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.lbfgs import diagonal_curvature
+from bayesdsl.engines.modes import NEGLIGIBLE, Search, Starts, distinct
 from bayesdsl.engines.newton import Run, newton
+from bayesdsl.engines.threads import serial_blas
+from bayesdsl.fitting.measuring import no_evidence
 from bayesdsl.fitting.prepare import Problem
-from bayesdsl.fitting.searching import find_modes, lowered_density, search_from_prior
-from bayesdsl.graph.arrays import sum_over
-from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.node import inputs_under, literal, placeholder
-from bayesdsl.graph.plan import Plan
+from bayesdsl.fitting.searching import find_modes, lowered_density, no_start, search_from_prior
+from bayesdsl.fitting.settling import Settled, Settler
+from bayesdsl.fitting.starts import is_linear, prior_conflict
 
-# The Hessian is formed only up to this many coordinates.
-_DENSE_HESSIAN = 400
-_PROBES = 4
+# Up to this many parameters, a model that is not multilevel is described by its mode.
+MOST_PLAIN = 100
 # A wider Gaussian than this, on a log or logit scale, is a plateau or a funnel's neck and not a mode.
 _WIDEST_BOUNDED = 5.0
+_MORE_STARTS = 4
+# Climbs that end within this many sds of each other, times the root of the size, have found one mode.
+_SAME_MODE = 2.0
 
 
 @dataclass(frozen=True)
 class Exploration:
     lowered: Lowered
-    search: Search
+    density: Density
+    bounded: Array
     # The modes that hold some of the mass, largest first; none if there is no usable mode.
-    peaks: list[Run]
-    # Where the best search ended, mode or not.
-    best: Run
+    peaks: list[Peak]
+    # Where to start from: the first mode, or else a point with only rough scales.
+    origin: Peak
+    # Whether a search got higher than the modes, on a spike that holds no mass.
+    has_spike: bool = False
+    # If there is no mode, but every good search ended at one cliff or corner: that place, with rough scales.
+    corner: Peak | None = None
 
-    @property
-    def density(self) -> Density:
-        return self.search.density
-
-
-def explore(problem: Problem, on_density: Callable[[Density], object] = lambda _: None) -> Exploration:
-    """`on_density` is called as soon as the density's structure is settled, which is when compiling can start."""
-    effects = [*filter(is_hierarchical, problem.program.variables), *score_units(problem.program)]
-    effects = effects if switches.enabled("reparameterise") else []
-    evidence = {v.key: Evidence(np.zeros(v.node.shape), np.zeros(v.node.shape)) for v in effects}
-    lowered, density = lowered_density(problem, Options(evidence=evidence))
-    on_density(density)
-    exact = lowered.size <= 12 or (lowered.size <= 100 and lowered.size * density.work < 3e4)
-    search = search_from_prior(lowered, density, 1e-4, exact)
-    if effects:
-        lowered, search = _choose_forms(problem, lowered, search)
-    runs = find_modes(problem, lowered, search, 3 if effects else 6)
-    if not exact and lowered.size <= _DENSE_HESSIAN:
-        points = np.array([run.point for run in runs if run.value > runs[0].value - 20][:3])
-        runs = distinct(newton(search.density, points, search.starts.bounded, 1e-2, 12)) or runs
-    peaks = substantial([run for run in runs if _is_usable(run, search)])
-    # A search that got higher without reaching a peak discredits the others, unless it only climbed a narrow spike.
-    higher = [run for run in runs if peaks and run.value > max(peak.value for peak in peaks) + 1]
-    if any(run not in peaks for run in substantial([*peaks, *higher])):
-        peaks = []
-    return Exploration(lowered, search, peaks, runs[0])
-
-
-def _is_usable(run: Run, search: Search) -> bool:
-    diagonal = run.curvature if run.curvature.ndim == 1 else np.diag(run.curvature)
-    return is_peak(run) and bool(np.all(diagonal[search.starts.bounded] > _WIDEST_BOUNDED**-2))
-
-
-def _choose_forms(problem: Problem, lowered: Lowered, search: Search) -> tuple[Lowered, Search]:
-    """Measures the data's evidence about each effect, moves to the mode under it, and measures again."""
-    point = search.starts.centre
-    scores = np.zeros(lowered.size, bool)
-    for variable in lowered.effects:
-        scores[lowered.places[variable]] = True
-    for remaining in reversed(range(6)):
-        earlier, evidence = lowered.options.evidence, _measure(lowered, point)
-        lowered, density = lowered_density(problem, replace(lowered.options, evidence=evidence))
-        point = np.where(scores, 0, point)
-        search = replace(search, density=density, starts=replace(search.starts, centre=point))
-        changes = (
-            np.abs(e.precision - earlier[key].precision).sum() - 0.3 * e.precision.sum() for key, e in evidence.items()
-        )
-        if not remaining or (remaining < 5 and all(change <= 0 for change in changes)):
-            break
-        runs = replace(search, tolerance=0.05).climb(point[None])
-        if not runs or not np.abs(runs[0].point - point)[search.starts.bounded].max(initial=0) < 15:
-            break
-        point = runs[0].point
-    return lowered, search
-
-
-def _measure(lowered: Lowered, point: np.ndarray) -> dict[str, Evidence]:
-    """The slope and curvature in each effect of everything but its own prior."""
-    nudged = lower(lowered.program, replace(lowered.options, nudged=True))
-    present = {node.attr: node for node in inputs_under([nudged.log_density])}
-    effects = list(nudged.effects)
-    nudges = [present.get(v.key + "+", placeholder(v.key + "+", v.node.shape)) for v in effects]
-    slopes = gradient(nudged.log_density, nudges)
-    along = sum(
-        (sum_over(slope * placeholder(v.key + "*", v.node.shape)) for v, slope in zip(effects, slopes, strict=True)),
-        literal(0),
-    )
-    plan = Plan([*nudged.effects.values(), *slopes, *gradient(along, nudges)])
-    fixed = {"x": point} | {node.attr: np.zeros(node.shape) for node in nudges}
-    rng, evidence = np.random.default_rng(0), {}
-    for place, variable in enumerate(effects):
-        shape = variable.node.shape
-        # Random signs average away the coupling between elements; the columns of a matrix are probed in turn.
-        columns = (
-            np.eye(shape[1])[:, None, None] if len(shape) == 2 and shape[1] <= 8 else np.ones((1, 1, *[1] * len(shape)))
-        )
-        probes = (columns * rng.choice([-1.0, 1.0], (_PROBES, *shape))).reshape(-1, *shape)
-        others = {v.key + "*": np.zeros(v.node.shape) for v in effects if v is not variable}
-        value, slope, products = plan.over_draws({variable.key + "*": probes}, len(probes), fixed | others)[
-            place :: len(effects)
+    def open_funnels(self) -> list[Variable]:
+        """The vectors whose prior may narrow as other parameters move, and which are sampled as they are written."""
+        return [
+            variable
+            for variable in self.lowered.places
+            if variable.node.size > 1 and variable not in self.lowered.effects and not variable.distribution.is_fixed
+            if variable.distribution.family not in (MULTI_NORMAL, UNIFORM) or is_hierarchical(variable)
         ]
-        with np.errstate(all="ignore"):
-            precision = np.maximum(-(products * probes).sum(0) / _PROBES, 0)
-            # Where the likelihood is nearly flat, its Gaussian summary would put the peak absurdly far away.
-            reach = 10 * precision + 1e3 * np.sqrt(precision)
-            shift = precision * value[0] + np.clip(slope[0], -reach, reach)
-        usable = np.isfinite(precision + shift)
-        evidence[variable.key] = Evidence(np.where(usable, precision, 0), np.where(usable, shift, 0))
-    return evidence
+
+
+def why_multilevel(program: Program) -> str | None:
+    if effects := list(filter(is_hierarchical, program.variables)):
+        return f"the model is multilevel: the prior of '{effects[0].key}' depends on other parameters"
+    if scores := list(standard_scores(program)):
+        return f"the model is multilevel: '{scores[0].key}' is scaled by other parameters"
+    return None
+
+
+def effects_of(program: Program) -> list[Variable]:
+    """The variables that are reparameterised."""
+    effects = [*filter(is_hierarchical, program.variables), *score_units(program)]
+    return effects if switches.enabled("reparameterise") else []
+
+
+@serial_blas()
+def explore(problem: Problem) -> Exploration:
+    if problem.program.size > MOST_PLAIN or why_multilevel(problem.program):
+        return _explore_smoothed(problem)
+    lowered, density = lowered_density(problem, Options())
+    exact = lowered.size <= 12 or lowered.size * density.work < 3e4
+    search = search_from_prior(lowered, density, 1e-4, exact)
+    runs = find_modes(problem, lowered, search, 6)
+    if not exact:
+        points = np.array([run.point for run in runs if run.value > runs[0].value - 20][:3])
+        runs = distinct(newton(density, points, search.starts.bounded, 1e-2, 12)) or runs
+    return _concluded(lowered, density, search.starts, list(map(_as_peak, runs)), search.starts.centre)
+
+
+def other_ways(problem: Problem, found: Exploration, reached: Array) -> Iterator[Exploration]:
+    """For when warm-up fails: from the best point that it reached, then the plain forms, trusting no mode."""
+    if effects := effects_of(problem.program):
+        yield _explore_smoothed(problem, reached, found.lowered.options.evidence)
+    for evidence in (no_evidence(problem.program, effects), {}) if effects else ({},) if found.peaks else ():
+        lowered, density = lowered_density(problem, Options(evidence=evidence))
+        search = search_from_prior(lowered, density, 1, False)
+        if len(points := search.first_points(2)):
+            yield Exploration(lowered, density, search.starts.bounded, [], _rough(density, search.starts, points[0]))
+
+
+def _as_peak(run: Run) -> Peak:
+    make = Curvature.of_matrix if run.curvature.ndim == 2 else Curvature.of_diagonal
+    return Peak(run.point, run.value, make(run.curvature), run.converged)
+
+
+def _rough(density: Density, starts: Starts, point: Array) -> Peak:
+    diagonal = np.maximum(
+        diagonal_curvature(density, point[None], starts.colours)[0], np.where(starts.bounded, 1, 1e-12)
+    )
+    return Peak(point, float(density.values(point[None])[0]), Curvature.of_diagonal(diagonal), False)
+
+
+def _is_usable(peak: Peak, bounded: Array) -> bool:
+    curvature = peak.curvature
+    return peak.converged and curvature.is_definite and bool(np.all(curvature.diagonal[bounded] > _WIDEST_BOUNDED**-2))
+
+
+def _concluded(lowered: Lowered, density: Density, starts: Starts, ends: list[Peak], fallback: Array) -> Exploration:
+    """`ends` are where the searches ended, best first."""
+    peaks = [end for end in ends if _is_usable(end, starts.bounded)]
+    higher = [end for end in ends if peaks and end.value > max(peak.value for peak in peaks) + 1]
+    if len(peaks) + len(higher) > 1:
+        peaks.sort(key=lambda peak: -peak.log_mass)
+        least = peaks[0].log_mass + np.log(NEGLIGIBLE)
+        # A search that got higher without reaching a peak discredits the others, unless it only climbed a narrow spike.
+        discredited = any(end.log_mass > least for end in higher)
+        peaks = [] if discredited else [peak for peak in peaks if peak.log_mass > least]
+    if peaks:
+        return Exploration(lowered, density, starts.bounded, peaks, peaks[0], ends[0].value > peaks[0].value + 1)
+    point = fallback if np.isfinite(density.values(fallback[None])[0]) else ends[0].point
+    corner, rivals = (
+        _rough(density, starts, ends[0].point),
+        [end.point for end in ends if end.value > ends[0].value - 10],
+    )
+    is_alone = corner.distances(np.array(rivals)).max() < _SAME_MODE
+    origin = _rough(density, starts, point)
+    return Exploration(lowered, density, starts.bounded, [], origin, corner=corner if is_alone else None)
+
+
+def _explore_smoothed(
+    problem: Problem, start: Array | None = None, earlier: Mapping[str, Evidence] | None = None
+) -> Exploration:
+    settler = Settler(problem, effects_of(problem.program))
+    evidence = dict(settler.lowered.options.evidence)
+    search = search_from_prior(settler.lowered, settler.plain(evidence), 1e-2, exact=False)
+    starts = search.starts
+    first = settler.settle(starts, starts.centre if start is None else start, earlier)
+    found = [first] if first else []
+    if not (first and _is_usable(first.peak, starts.bounded)) or prior_conflict(
+        settler.lowered, starts, first.peak.point
+    ):
+        found += filter(None, (settler.settle(starts, point) for point in _more_starts(search)))
+    if not found:
+        raise no_start(lowered_density(problem, Options(evidence=evidence))[0], starts)
+    best = max(
+        found, key=lambda own: own.peak.log_mass if _is_usable(own.peak, starts.bounded) else own.peak.value - 1e9
+    )
+    ends = [best.peak]
+    if len(found) > 1 or not is_linear(problem.program):
+        ends = _with_other_modes(problem, settler, search, best, [own.peak.point for own in found if own is not best])
+    lowered, density = lowered_density(problem, Options(evidence=best.evidence))
+    return _concluded(lowered, density, starts, ends, ends[0].point)
+
+
+def _more_starts(search: Search) -> Array:
+    """The likeliest of the prior's draws, and its middle with each of the first few scales much wider."""
+    starts = search.starts
+    widened = starts.centre + 4 * (np.flatnonzero(starts.floored)[:_MORE_STARTS, None] == np.arange(len(starts.centre)))
+    return np.vstack([search.first_points(3)[1:], widened])
+
+
+def _with_other_modes(
+    problem: Problem, settler: Settler, search: Search, best: Settled, known: list[Array]
+) -> list[Peak]:
+    """Quick searches show where other modes may lie, and careful ones then go there."""
+    assert settler.ascent
+    ascent, density, peaks = settler.ascent, settler.density(best.evidence), [best.peak]
+    spreads, near = ascent.spreads(best.peak.curvature.diagonal), _SAME_MODE * np.sqrt(len(best.peak.point))
+    points = [np.where(settler.scores, 0, point) for point in known]
+    if not is_linear(problem.program):
+        smoothed = ascent.smoothed(density, best.peak.point, spreads)
+        rough = replace(search, density=smoothed, starts=replace(search.starts, centre=best.peak.point))
+        runs = rough.modes(int(np.clip(4e4 / smoothed.work, 3, 24)), hop=True)
+        points += [run.point for run in runs if run.value > best.peak.value - 20][:_MORE_STARTS]
+
+    def is_new(point: Array) -> bool:
+        return all(peak.distances(point[None])[0] > near for peak in peaks)
+
+    for point in points:
+        if is_new(point) and (peak := ascent.climb(density, point, spreads, 0.05)) and is_new(peak.point):
+            peaks.append(peak)
+    return sorted(peaks, key=lambda peak: -peak.value)

@@ -16,7 +16,6 @@ from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.unconstrained import natural_log_density
 from bayesdsl.engines.lattice import LogDensity, Side, across_a_ridge, fit_box, marginal, weigh
-from bayesdsl.engines.modes import covariance_factor
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing
 from bayesdsl.fitting.exploration import explore
 from bayesdsl.fitting.prepare import Problem, fitting_problem
@@ -179,7 +178,7 @@ def _likely_points(problem: Problem, log_density: LogDensity) -> np.ndarray | No
     with contextlib.suppress(BayesError), switches.disabled("reparameterise"):
         found = explore(problem)
         scores = 1.5 * rng.standard_normal((200, found.lowered.size))
-        near = [peak.point + scores @ covariance_factor(peak.curvature).T for peak in found.peaks]
+        near = [peak.point + peak.curvature.colour(scores.T).T for peak in found.peaks]
         if near:
             return flatten(found.lowered.constrain(np.vstack(near)), program.parameters)
     with contextlib.suppress(BayesError), holding_warnings():

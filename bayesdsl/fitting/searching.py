@@ -24,7 +24,7 @@ def lowered_density(problem: Problem, options: Options, compile_hessian: bool = 
     lowered = lower(problem.program, options)
     if not lowered.size:
         raise ModelError("the model's parameters have nothing free to vary")
-    return lowered, Density(lowered.log_density, lowered.size, compile_hessian)
+    return lowered, Density(lowered.log_density, lowered.x.size, compile_hessian)
 
 
 def search_from_prior(lowered: Lowered, density: Density, tolerance: float, exact: bool) -> Search:

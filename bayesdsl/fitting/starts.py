@@ -5,6 +5,7 @@ import zlib
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Program, Variable
+from bayesdsl.compiler.lower.reparameterise import score_units
 from bayesdsl.compiler.lower.unconstrained import Lowered, variable_range
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range
@@ -15,6 +16,7 @@ from bayesdsl.graph.node import Node, as_node, constant, ordered
 from bayesdsl.graph.substitution import Substitution
 
 _LINEAR = {"add", "sub", "neg", "reshape", "broadcast", "slice", "concat", "take", "sum", "transpose", "cumsum"}
+_SMALL = 6
 _LINKS = {"exp", "logistic", "ndtr"}
 
 
@@ -60,8 +62,8 @@ def _colours(lowered: Lowered) -> np.ndarray:
     colours, used = np.zeros(lowered.size, int), 0
     for variable, place in lowered.places.items():
         size, shape = place.stop - place.start, variable.node.shape
-        own = np.arange(size) if size <= 6 else np.zeros(size, int)
-        if size > 6 and len(shape) == 2 and not variable.structure and min(shape) <= 6:
+        own = np.arange(size) if size <= _SMALL else np.zeros(size, int)
+        if size > _SMALL and len(shape) == 2 and not variable.structure and min(shape) <= _SMALL:
             own = np.indices(shape)[int(np.argmin(shape))].ravel()
         colours[place], used = used + own, used + int(own.max(initial=-1)) + 1
     return colours % 64
@@ -90,9 +92,22 @@ def _centre(program: Program, variable: Variable, distribution: Distribution, bo
     return transforms.constrain(constant(free), structure, shape, *bounds)[0], free
 
 
+def prior_conflict(lowered: Lowered, starts: Starts, point: np.ndarray) -> bool:
+    """Whether a small parameter lies far beyond its prior's draws. The data may then be explained in several ways."""
+    small = np.zeros(lowered.size, bool)
+    for variable, place in lowered.places.items():
+        small[place] = variable.node.size <= _SMALL and variable not in lowered.effects
+    low, high = starts.scattered[:, small].min(0), starts.scattered[:, small].max(0)
+    floored, own = starts.floored[small], point[small]
+    # A scale far below its prior's draws is no conflict: most priors are flat there.
+    return bool(np.where(floored, own > high + 1, np.maximum(own - high, low - own) > (high - low) / 2).any())
+
+
 def is_linear(program: Program) -> bool:
     """Whether the model is a generalised linear one, whose likelihood has a single mode."""
     roots: list[Node] = []
+    # Effects that are non-centred by hand make a model no less linear.
+    units = {unit.node for unit in score_units(program).values()}
     for term in program.terms:
         if not (term.distribution and term.distribution.family.log_concave and term.value.known):
             return False
@@ -100,6 +115,7 @@ def is_linear(program: Program) -> bool:
     for node in ordered(roots):
         unknown = [not source.known for source in node.inputs]
         scaled = node.op in ("mul", "matmul") and not all(unknown) or (node.op == "div" and not unknown[1])
+        scaled = scaled or (node.op == "mul" and not units.isdisjoint(node.inputs))
         if node.inputs and node.op not in _LINEAR and not scaled:
             return False
     return True

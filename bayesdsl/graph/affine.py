@@ -54,8 +54,11 @@ def _picked(node: Node) -> tuple[Node, Array] | None:
     return source, positions.value.astype(np.intp)
 
 
-def affine_form(root: Node, may_open: Callable[[Node], bool] = lambda node: True) -> tuple[Array, list[Piece]]:
-    """The offset and the pieces of a vector. A node under it that may not be opened is a source."""
+def affine_form(root: Node, may_open: Callable[[Node], bool], picks: bool = True) -> tuple[Array, list[Piece]]:
+    """The offset and the pieces of a vector. A node under it that may not be opened is a source.
+
+    Without `picks`, a node that picks elements by an index is one too.
+    """
     offset, pieces, pending, opened = np.zeros(1), [], [(np.ones(1), root)], 0
     with np.errstate(all="ignore"):
         while pending:
@@ -78,7 +81,14 @@ def affine_form(root: Node, may_open: Callable[[Node], bool] = lambda node: True
                 pending.append((weight / inputs[1].value, inputs[0]))
             elif op == "matmul" and inputs[0].known:
                 pieces.append(Piece(inputs[1], np.arange(inputs[1].size)[None], weight[:, None] * inputs[0].value))
-            elif picked := _picked(node):
+            elif (
+                picks
+                and op == "mul"
+                and (sizes := [x.size for x in inputs]).count(1)
+                and (picked := _picked(inputs[1 - sizes.index(1)]))
+            ):
+                pieces.append(Piece(picked[0] * inputs[sizes.index(1)], picked[1][:, None], weight[:, None]))
+            elif picks and (picked := _picked(node)):
                 pieces.append(Piece(picked[0], picked[1][:, None], weight[:, None]))
             else:
                 pieces.append(Piece(node, None, weight[:, None]))

@@ -103,6 +103,8 @@ def _scaled_terms(total: Node) -> Iterator[tuple[Node, Node]]:
             pending += [(factor, source) for source in reversed(node.inputs)]
         elif node.op == "neg":
             pending.append((-factor, node.inputs[0]))
+        elif node.op == "div":
+            pending.append((factor / node.inputs[1], node.inputs[0]))
         elif node.op == "mul" and node.inputs[1].op == "sum":
             yield factor * node.inputs[0], node.inputs[1]
         else:

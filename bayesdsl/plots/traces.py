@@ -18,7 +18,7 @@ from bayesdsl.plots.marginals import Names, choose, informative
 from bayesdsl.posterior.fit import Fit, require_fit
 from bayesdsl.posterior.representations import Sample
 
-_METHODS = {"quap": "a quadratic approximation", "importance": "importance sampling", "grid": "a grid"}
+_METHODS = {"quap": "a quadratic approximation", "grid": "a grid"}
 # Draws one element's chains, and returns any entries for the legend besides those of the chains.
 Painter = Callable[[Axes, Sample, np.ndarray], list[style.Entry]]
 
@@ -34,7 +34,7 @@ def traceplot(fit: Fit, pars: Names = None) -> Figure:
             steps = np.arange(1, len(chain) + 1)
             ax.plot(steps, chain, color=style.colour(place), linewidth=0.5, alpha=0.7, gid="chain")
         ax.margins(x=0)
-        divergent = np.nonzero(sample.statistics["diverging"])[1] + 1
+        divergent = np.nonzero(sample.statistics.get("diverging", [[0]]))[1] + 1
         if not len(divergent):
             return []
         foot = np.full(len(divergent), 0.03)
@@ -65,9 +65,9 @@ def trankplot(fit: Fit, pars: Names = None, bins: int = 20) -> Figure:
 
 def _by_element(fit: Fit, function: str, pars: Names, paint: Painter, across: str, up: str) -> Figure:
     sample = require_fit(fit, function).posterior
-    if fit.method != "nuts" or not isinstance(sample, Sample):
+    if not isinstance(sample, Sample):
         problem = f"{function} needs chains, and a fit by {_METHODS.get(fit.method, fit.method)} has none"
-        raise BayesError(problem, hint="fit with ulam( ) to get chains, or look at this fit with pairs( )")
+        raise BayesError(problem, hint="use fit( ) or ulam( ) to get chains, or look at this fit with pairs( )")
     groups = {name: element_names(name, value.axes) for name, value in fit.program.outputs.items()}
     places = {element: place for place, element in enumerate(e for own in groups.values() for e in own)}
     varying = {name: informative(own, sample.draws[name]) for name, own in groups.items()}
@@ -76,7 +76,7 @@ def _by_element(fit: Fit, function: str, pars: Names, paint: Painter, across: st
     rhat, most = statistic(chains, "rhat"), style.MOST_PANELS * (1 if pars is None else 2)
     worst_first = np.lexsort([-np.nan_to_num(rhat), [element not in small for element in elements]])
     shown = np.sort(worst_first[:most])
-    ess = statistic(chains[..., shown], "bulk")
+    ess = sample.examine(chains[..., shown], ["bulk"])[0]
     figure, axes = style.panels(len(shown), (3.6, 1.9))
     for ax, place, effective in zip(axes, shown, ess, strict=True):
         extra = paint(ax, sample, chains[..., place])

@@ -1,4 +1,4 @@
-"""Trouble in a run of NUTS, as warnings that name the parameters and say what to try."""
+"""Trouble in a run of chains, as warnings that name the parameters and say what to try."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesdsl.engines.convergence import energy_fraction, rough_efficiency, statistic
+from bayesdsl.compiler.values import element_names
+from bayesdsl.engines.convergence import energy_fraction, rough_efficiency, statistics
 from bayesdsl.errors import BayesWarning, counted, listing
 from bayesdsl.posterior.representations import Sample
 
@@ -17,51 +18,69 @@ if TYPE_CHECKING:
 LARGEST_RHAT = 1.01
 LEAST_ESS_PER_CHAIN = 100
 _LEAST_ENERGY_FRACTION = 0.3
-_MOST_EXAMINED = 40
+# An array with more elements than this may be screened. The screen's estimate can be off by this factor.
+_ALWAYS_EXAMINED, _MARGIN = 100, 2.5
 
 
 @dataclass(frozen=True)
 class Mixing:
-    """The statistics of the elements that mix worst."""
+    """The statistics of the elements, with those that mix worst first."""
 
     names: list[str]
     rhat: np.ndarray
     ess: np.ndarray
     least_ess: float
 
+    def is_poor(self, margin: float = 1.25) -> bool:
+        return bool(((self.ess < margin * self.least_ess) | (self.rhat > LARGEST_RHAT)).any())
+
     def can_improve_with_more_draws(self) -> bool:
-        poor = (self.ess < 1.25 * self.least_ess) | (self.rhat > LARGEST_RHAT)
-        return bool(poor.any() and not (self.rhat > 1.3).any())
+        return self.is_poor() and not (self.rhat > 1.3).any()
 
 
-def mixing(fit: Fit) -> Mixing:
+def mixing(fit: Fit, screened: bool = False) -> Mixing:
+    """Of every element that varies.
+
+    With `screened`, and for a large definition, a quick estimate first rules out those that are sure to be sound.
+    """
     sample = fit.posterior
     assert isinstance(sample, Sample)
-    if "mixing" not in sample.cache:
-        chains, least = sample.by_chain(fit.program.parameters), LEAST_ESS_PER_CHAIN * sample.chains
-        efficiency = rough_efficiency(chains)
-        doubtful = np.argsort(efficiency)[:_MOST_EXAMINED]
-        doubtful = doubtful[efficiency[doubtful] * sample.size < 2.5 * least]
-        chains, names = chains[..., doubtful], fit.program.parameter_elements()
-        rhat, bulk, tail = (
-            statistic(chains, kind) if len(doubtful) else np.empty(0) for kind in ("rhat", "bulk", "tail")
-        )
-        sample.cache["mixing"] = Mixing(
-            [names[k] for k in doubtful], rhat, np.nan_to_num(np.minimum(bulk, tail)), least
-        )
-    result: Mixing = sample.cache["mixing"]
-    return result
+    names, parts, least = [], [], LEAST_ESS_PER_CHAIN * sample.chains
+    large = [
+        name
+        for name, value in fit.program.outputs.items()
+        if value.node.size > _ALWAYS_EXAMINED and (screened or name not in fit.program.parameters)
+    ]
+    for name, value in fit.program.outputs.items():
+        names += element_names(name, value.axes)
+        if name in large:
+            chains, own = sample.by_chain([name]), np.full((3, value.node.size), np.nan)
+            doubtful = np.flatnonzero(rough_efficiency(chains) * sample.size < _MARGIN * least)
+            own[:, doubtful] = statistics(chains[..., doubtful])
+        else:
+            own = sample.convergence([name], along_with=fit.program.outputs.keys() - large)
+        parts.append(own)
+    rhat, bulk, tail = np.hstack(parts)
+    ess = np.fmin(bulk, tail) if sample.size >= 8 * sample.chains else np.zeros(len(names))
+    order = np.argsort(ess, kind="stable")[: np.count_nonzero(~np.isnan(ess))]
+    return Mixing([names[k] for k in order], rhat[order], ess[order], least)
+
+
+def _energy_fractions(sample: Sample) -> list[float]:
+    """A thinned run keeps those from before the thinning."""
+    return list(sample.settings.get("e_bfmi") or energy_fraction(sample.statistics["energy"]).tolist())
 
 
 def sampler_summary(sample: Sample) -> dict[str, Any]:
     summary: dict[str, Any] = {name: value for name, value in sample.settings.items() if name != "n"}
-    if statistics := sample.statistics:
+    record = sample.statistics
+    summary["divergences"] = int(np.sum(record.get("diverging", 0)))
+    if "energy" in record:
         summary |= {
-            "divergences": int(statistics["diverging"].sum()),
-            "max_treedepth_hits": int(statistics["reached_max_treedepth"].sum()),
-            "mean_tree_depth": float(statistics["tree_depth"].mean()),
-            "step_size": statistics["step_size"][:, -1].tolist(),
-            "e_bfmi": energy_fraction(statistics["energy"]).tolist(),
+            "max_treedepth_hits": int(record["reached_max_treedepth"].sum()),
+            "mean_tree_depth": float(record["tree_depth"].mean()),
+            "step_size": record["step_size"][:, -1].tolist(),
+            "e_bfmi": _energy_fractions(sample),
         }
     return summary
 
@@ -78,15 +97,15 @@ def _most_related(fit: Fit, sample: Sample, signal: np.ndarray) -> list[str]:
     return [names[k] for k in np.argsort(-strength)[:3] if strength[k] >= min(0.8 * strength.max(), strength.max())]
 
 
-def chain_warnings(fit: Fit) -> list[BayesWarning]:
+def chain_warnings(fit: Fit, mixed: Mixing) -> list[BayesWarning]:
     sample = fit.posterior
     assert isinstance(sample, Sample)
-    statistics, found = sample.statistics, []
+    record, found = sample.statistics, []
 
     def add(problem: str, names: list[str], hint: str) -> None:
         found.append(BayesWarning(problem.replace("{}", listing(names)), fit.span_of(names[0]), hint))
 
-    if divergences := int(statistics["diverging"].sum()):
+    if divergences := int(record["diverging"].sum()):
         delta = sample.settings["adapt_delta"]
         hint = f"try adapt_delta={0.95 if delta < 0.95 else 0.99}, or " if delta < 0.99 else "try "
         problem = (
@@ -95,10 +114,9 @@ def chain_warnings(fit: Fit) -> list[BayesWarning]:
         )
         add(
             problem,
-            _most_related(fit, sample, statistics["diverging"]),
+            _most_related(fit, sample, record["diverging"]),
             hint + "tighter priors, and a link for any argument that can leave its range",
         )
-    mixed = mixing(fit)
     if len(apart := np.flatnonzero(mixed.rhat > LARGEST_RHAT)):
         worst = np.nanmax(mixed.rhat)
         hint = (
@@ -111,7 +129,7 @@ def chain_warnings(fit: Fit) -> list[BayesWarning]:
         )
         add(
             f"the chains disagree about {{}}: R-hat is up to {worst:.3f}, and should be below {LARGEST_RHAT}",
-            [mixed.names[k] for k in apart],
+            [mixed.names[k] for k in apart[np.argsort(-mixed.rhat[apart])]],
             hint,
         )
     if len(few := np.flatnonzero(mixed.ess < mixed.least_ess)):
@@ -119,20 +137,17 @@ def chain_warnings(fit: Fit) -> list[BayesWarning]:
             f"there are too few effective draws of {{}}: {mixed.ess.min():.0f}, where {mixed.least_ess:.0f} are needed"
         )
         add(problem, [mixed.names[k] for k in few], "draw more, or use tighter priors")
-    if (hits := statistics["reached_max_treedepth"].mean()) > 0.05:
+    if (hits := record["reached_max_treedepth"].mean()) > 0.05:
         hint = f"try max_treedepth={min(15, int(sample.settings['max_treedepth']) + 2)}, or tighter priors"
         add(
             f"{hits:.0%} of the trajectories hit the depth limit, which slows the exploring of {{}}",
-            mixed.names[:3] or _most_related(fit, sample, statistics["energy"]),
+            mixed.names[:3] or _most_related(fit, sample, record["energy"]),
             hint,
         )
-    if (
-        sample.size // sample.chains >= 50
-        and (fraction := energy_fraction(statistics["energy"]).min()) < _LEAST_ENERGY_FRACTION
-    ):
+    if sample.size // sample.chains >= 50 and (fraction := min(_energy_fractions(sample))) < _LEAST_ENERGY_FRACTION:
         problem = (
             f"a chain's E-BFMI is {fraction:.2f}, below {_LEAST_ENERGY_FRACTION}, so it may have missed the tails of "
             f"{{}}"
         )
-        add(problem, _most_related(fit, sample, statistics["energy"]), "use a prior with lighter tails")
+        add(problem, _most_related(fit, sample, record["energy"]), "use a prior with lighter tails")
     return found

@@ -11,7 +11,6 @@ import numpy as np
 
 from bayesdsl.arguments import check_answer_size
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.engines.convergence import statistic
 from bayesdsl.errors import BayesError, BayesWarning, Span, counted, warn
 from bayesdsl.model import Model
 from bayesdsl.posterior.representations import Lattice, Posterior, Sample, unflatten
@@ -23,6 +22,8 @@ if TYPE_CHECKING:
 _TITLES = {
     "quap": "Quadratic approximation",
     "importance": "Importance sampling",
+    "collapsed": "Importance sampling with Gaussian effects integrated out",
+    "hmc": "Hamiltonian Monte Carlo",
     "nuts": "NUTS",
     "grid": "Grid approximation",
 }
@@ -32,8 +33,8 @@ _SHOWN_ELEMENTS = 60
 class Fit:
     """A posterior, with the model and the data behind it.
 
-    `method` is "quap", "importance", "nuts" or "grid"; `reason` says why `fit` chose it; `warnings` are those
-    given while fitting.
+    `method` is "quap", "importance", "collapsed", "hmc", "nuts" or "grid"; `reason` says why `fit` chose it;
+    `warnings` are those given while fitting.
     """
 
     def __init__(self, model: Model, program: Program, posterior: Posterior, method: str, reason: str = "") -> None:
@@ -87,23 +88,20 @@ class Fit:
 
     @property
     def sampler(self) -> dict[str, Any]:
-        """How the sampling went: for NUTS its settings, divergences, tree depths and E-BFMI."""
+        """How the sampling went: for chains their settings, divergences, tree depths and E-BFMI."""
         from bayesdsl.posterior.chain_checks import sampler_summary
 
         return sampler_summary(self.posterior) if isinstance(self.posterior, Sample) else {}
 
     @property
     def convergence(self) -> pd.DataFrame:
-        """For NUTS: the rank-normalised R-hat, and the bulk and tail effective sample sizes, of every element."""
+        """For draws: the rank-normalised R-hat, and the bulk and tail effective sample sizes, of every element."""
         import pandas as pd
 
-        if not isinstance(self.posterior, Sample) or self.method != "nuts":
-            raise _NotForThisMethod(f"a fit by {self.method} has no chains", hint="use ulam( )")
-        chains, kinds = (
-            self.posterior.by_chain(self.program.parameters),
-            {"rhat": "rhat", "ess_bulk": "bulk", "ess_tail": "tail"},
-        )
-        return pd.DataFrame({name: statistic(chains, kind) for name, kind in kinds.items()}, self.coef.index)
+        if not isinstance(self.posterior, Sample):
+            raise _NotForThisMethod(f"a fit by {self.method} has no chains", hint="use fit( ) or ulam( )")
+        table = self.posterior.convergence(self.program.parameters).T
+        return pd.DataFrame(table, self.coef.index, ["rhat", "ess_bulk", "ess_tail"])
 
     def announced(self) -> Fit:
         """This fit, once its warnings have been given."""
@@ -147,8 +145,8 @@ class Fit:
         """The method, its size, and why it was chosen."""
         heading, posterior = _TITLES[self.method], self.posterior
         if isinstance(posterior, Sample):
-            each = counted(posterior.size // posterior.chains, "draw")
-            heading += f", {counted(posterior.chains, 'chain')} of {each}" if self.method == "nuts" else f", {each}"
+            chains = f"{counted(posterior.chains, 'chain')} of {counted(posterior.size // posterior.chains, 'draw')}"
+            heading += f", {counted(posterior.size, 'draw') if 'ess' in posterior.settings else chains}"
         elif isinstance(posterior, Lattice):
             heading += f", {counted(posterior.weights.size, 'point')}"
         return f"{heading} ({self.reason})" if self.reason else heading

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 import itertools
-import statistics
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.unconstrained import Lowered, Options, lower, unconstrain
+from bayesdsl.engines.convergence import KINDS, statistics
 from bayesdsl.errors import FitError
 
 Array = np.ndarray
 Named = dict[str, Array]
 # If this many draws of a Gaussian are all in range, the range moves no interval by a hundredth of an sd.
 _PILOT = 2000
+_SMALL_ARRAY = 100
 
 
 def flatten(draws: Named, names: Any) -> Array:
@@ -77,7 +79,7 @@ class Gaussian:
 
     def intervals(self, program: Program, tail: float) -> Array:
         """The ends of each element's percentile interval, which are those of its draws."""
-        score = statistics.NormalDist().inv_cdf(1 - tail)
+        score = NormalDist().inv_cdf(1 - tail)
         ends = self.mode + np.outer([-score, score], np.linalg.norm(self.factor, axis=1))
         lowered, rng = lower(program, Options(jacobian=False, most_rows=0)), np.random.default_rng(0)
         if next(self._proposals(lowered, _PILOT, rng, max(1, score / 2)))[2].all():
@@ -100,10 +102,11 @@ class Sample:
 
     draws: Named
     chains: int
-    # NUTS's record of each iteration, as chains by iterations.
+    # The sampler's record of each iteration, as chains by iterations.
     statistics: Named
-    settings: dict[str, float]
-    cache: dict[str, Any] = field(default_factory=dict, repr=False)
+    # Resampled draws have an "ess" here, since their order says nothing about what they are worth.
+    settings: dict[str, Any]
+    _examined: Named = field(default_factory=dict, repr=False)
 
     @property
     def size(self) -> int:
@@ -111,8 +114,26 @@ class Sample:
 
     def by_chain(self, names: Any) -> Array:
         """Chains by iterations by elements."""
-        flat = flatten(self.draws, names)
-        return flat.reshape(self.chains, -1, flat.shape[1])
+        flat = self.draws[next(iter(names))].reshape(self.size, -1) if len(names) == 1 else flatten(self.draws, names)
+        return flat.reshape(self.chains, self.size // self.chains, flat.shape[1])
+
+    def convergence(self, names: Collection[str], along_with: Collection[str] = ()) -> Array:
+        """R-hat and the bulk and tail effective sample sizes, by elements. Small arrays are quicker to do together."""
+        small = [name for name in along_with if self.draws[name][0].size <= _SMALL_ARRAY]
+        for group in (small, *([name] for name in names)):
+            if group := [name for name in group if name not in self._examined]:
+                ends = np.cumsum([self.draws[name][0].size for name in group])
+                self._examined.update(
+                    zip(group, np.split(self.examine(self.by_chain(group)), ends[:-1], 1), strict=True)
+                )
+        return np.hstack([self._examined[name] for name in names])
+
+    def examine(self, chains: Array, kinds: Sequence[str] = KINDS) -> Array:
+        """The same, or some of them, for elements that `by_chain` gave."""
+        if "ess" not in self.settings:
+            return np.array(statistics(chains, kinds))
+        ess = np.full(chains.shape[2], self.settings["ess"])
+        return np.array([statistics(chains, [kind])[0] if kind == "rhat" else ess for kind in kinds])
 
     def mean(self, program: Program) -> Array:
         return np.concatenate([self.draws[name].mean(0).ravel() for name in program.parameters])

@@ -200,6 +200,6 @@ def _posterior(method: str, held: dict[str, Any], get: Any, get_all: Any) -> Pos
         return Gaussian(get(held["mode"]), get(held["factor"]))
     if method == "grid":
         return Lattice([get(axis) for axis in held["axes"]], get(held["weights"]))
-    if method not in ("nuts", "importance"):
+    if method not in ("nuts", "hmc", "importance", "collapsed"):
         raise ValueError("unknown method")
     return Sample(get_all(held["draws"]), held["chains"], get_all(held["statistics"]), held["settings"])

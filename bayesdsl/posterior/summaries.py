@@ -13,7 +13,6 @@ import pandas as pd
 from bayesdsl.arguments import Seed, generator, probability, whole
 from bayesdsl.compiler.values import Axes, element_names
 from bayesdsl.data.columns import Table
-from bayesdsl.engines.convergence import statistic
 from bayesdsl.errors import BayesError, DataError, listing, nearest, suggest
 from bayesdsl.keywords import require_known
 from bayesdsl.posterior.draws import Draws
@@ -78,7 +77,7 @@ def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str]
     columns = ["mean", "sd", *(f"{round(100 * share, 8):g}%" for share in (tail, 1 - tail))]
     if isinstance(x, Fit):
         axes = x.program.output_axes
-        columns += {"nuts": ["rhat", "ess_bulk"], "importance": ["ess_bulk"]}.get(x.method, [])
+        columns += ["rhat", "ess_bulk"] * isinstance(x.posterior, Sample)
         summarise = _FitRows(x, tail)
     else:
         arrays = x if isinstance(x, Draws) else _numeric_columns(x)
@@ -134,10 +133,7 @@ class _FitRows:
         posterior, tail = self.fit.posterior, self.tail
         if isinstance(posterior, Sample):
             chains = posterior.by_chain([name])[..., chosen]
-            if self.fit.method == "nuts":
-                extra = [statistic(chains, kind) for kind in ("rhat", "bulk")]
-            else:
-                extra = [np.full(chains.shape[2], posterior.settings["ess"])]
+            extra = posterior.examine(chains, ("rhat", "bulk"))
             return np.transpose([*_moments(chains.reshape(-1, chains.shape[2]), tail), *extra])
         if name not in self._places:
             self._draws = self._draws or to_draws(self.fit)

@@ -68,7 +68,7 @@ class Diagnosis(list[Finding]):
 def diagnose(fit: Fit, *, seed: Seed = 0) -> Diagnosis:
     """Checks the chains or the approximation, influential rows, and what the priors decide."""
     rng, program = generator(seed), require_fit(fit, "diagnose").program
-    kind = "chains" if fit.method == "nuts" else "approximation"
+    kind = "approximation" if fit.method in ("quap", "grid") else "chains"
     findings = Diagnosis(Finding(kind, warning.problem, warning.hint or "") for warning in fit.warnings)
     reference = fit
     with holding_warnings():

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import bayesdsl as bd
 from bayesdsl import switches
-from bayesdsl.engines import chains
+from bayesdsl.engines import chains, progress
 from bayesdsl.engines.metric import Metric
 from bayesdsl.fitting.exploration import explore
 from bayesdsl.fitting.prepare import fitting_problem
@@ -108,10 +108,16 @@ def test_varying_effects_mix_well_however_much_the_data_say(se, model):
     [
         "a[g] ~ dstudent(5, 1, s)",
         "a[g] ~ dlnorm(0, s)",
+        "a[g] ~ dnorm(1, s) T[0, ]",
+        "a[g] ~ dlogis(1, s) T[, 3]",
+        "a[g] ~ dnorm(2, s) T[0.5, 4]",
+        "a[g] ~ dgamma(3, 2*s)",
+        "a[g] ~ dbeta(4*s, 2)",
         "c(a, b)[g] ~ multi_normal(c(1, 0), R, c(s, 1)); R ~ lkj_corr(2)",
         "vector[6]:a ~ multi_normal(1, cov_GPL2(D, s, 0.5, 0.1))",
     ],
 )
+@pytest.mark.filterwarnings("ignore:(?s).*may form a funnel")
 def test_reparameterising_leaves_the_posterior_unchanged(prior):
     data = {"g": np.arange(1, 7), "y": [0.5, 1, 2.5, 3, 1.5, 0.3], "D": np.abs(np.subtract.outer(*[np.arange(6)] * 2))}
     model = f"y ~ dnorm(a[g], 0.3); {prior}; s ~ dlnorm(0, 0.4)"
@@ -130,9 +136,9 @@ def test_the_kernel_behaves_as_blackjaxs_does():
 
     model, step, count = "a ~ dnorm(0, 1); b ~ dnorm(0, 6); g ~ dgamma(3, 1); t ~ dstudent(6, 0, 2)", 0.45, 12_000
     density = explore(fitting_problem(model, None, None, None, prior_allowed=True)).density
-    with chains.Sampler(density, np.ones((1, 4)), Metric.of(np.ones(4)), np.random.default_rng(0), 10, 1) as sampler:
-        sampler.chains[0].log_step = np.log(step)
-        ours = sampler.run(count)
+    sampler = chains.Sampler(density, np.ones((1, 4)), Metric.of(np.ones(4)), np.random.default_rng(0), 10, 1)
+    sampler.chains[0].log_step = np.log(step)
+    ours = sampler.run(count)
     with jax.enable_x64(True):
         kernel = blackjax.nuts(bd.compile_model(model).unconstrained_log_density, step, np.ones(4))
 
@@ -215,8 +221,8 @@ def test_adapt_delta_rises_after_divergences_unless_it_is_set():
 def test_the_progress_bar_shows_to_a_person_and_stays_out_of_logs(capsys, monkeypatch):
     bd.ulam(KNOWN_NOISE, line_data(), seed=1)
     assert capsys.readouterr() == ("", "")
-    monkeypatch.setattr(chains, "_is_watched", lambda: True)
-    monkeypatch.setattr(chains, "_BAR_DELAY", 0)
+    monkeypatch.setattr(progress, "_is_watched", lambda: True)
+    monkeypatch.setattr(progress, "_BAR_DELAY", 0)
     bd.ulam(KNOWN_NOISE, line_data(), seed=1)
     assert "sampling" in capsys.readouterr().err
 
@@ -225,10 +231,10 @@ def test_the_progress_bar_shows_to_a_person_and_stays_out_of_logs(capsys, monkey
 def test_ctrl_c_ends_a_run_that_would_take_hours():
     script = """
 import signal, numpy as np, bayesdsl as bd
-from bayesdsl.engines.chains import Sampler
+from bayesdsl.engines import adaptation
 signal.signal(signal.SIGINT, signal.default_int_handler)
-tune = Sampler.tune_step
-Sampler.tune_step = lambda *arguments: (tune(*arguments), print("sampling", flush=True))
+tune = adaptation.tune_step
+adaptation.tune_step = lambda *arguments: (tune(*arguments), print("sampling", flush=True))
 x = np.random.default_rng(0).normal(size=20_000)
 bd.ulam("y ~ dstudent(4, b*x, 1); b ~ dnorm(0, 1)", {"x": x, "y": x[::-1]}, draws=5_000_000, warmup=20)
 """

@@ -29,7 +29,7 @@ def test_an_easy_model_is_done_by_importance_sampling():
     assert fit.method == "importance" and "Pareto k" in fit.reason
     assert draws.size == 4000 and len(np.unique(draws["b"])) > 3800
     assert_draws_match(draws["b"], stats.norm(mean[1], np.sqrt(covariance[1, 1])), 4000)
-    assert list(bd.precis(fit).columns) == ["mean", "sd", "5.5%", "94.5%", "ess_bulk"]
+    assert list(bd.precis(fit).columns) == ["mean", "sd", "5.5%", "94.5%", "rhat", "ess_bulk"]
 
 
 def test_it_corrects_the_skew_that_quap_misses():
@@ -53,8 +53,9 @@ def test_it_gives_the_number_of_draws_asked_for(model, data, n):
         assert bd.extract_samples(bd.fit(model, data, n=n, seed=1)).size == n
 
 
-def test_a_multilevel_model_goes_straight_to_nuts():
-    fit = bd.fit(GROUPS, group_data(2), seed=1)
+def test_a_multilevel_model_goes_to_nuts_if_nothing_else_may_run():
+    with switches.disabled("collapse", "short_chains"):
+        fit = bd.fit(GROUPS, group_data(2), seed=1)
     assert fit.method == "nuts" and "multilevel" in fit.reason
 
 
@@ -95,7 +96,7 @@ def test_a_trap_ends_right_or_with_a_warning(trap):
         if caught:
             assert fit.method == "nuts" and any(f"'{own}'" in caught[0].message.message for own in fit.coef.index)
         else:
-            effective = (fit.convergence if fit.method == "nuts" else bd.precis(fit)).filter(like="ess").loc[name].min()
+            effective = fit.convergence.filter(like="ess").loc[name].min()
             assert_draws_match(bd.extract_samples(fit)[name], law, min(effective, 4000), (0.02, 0.25, 0.5, 0.75, 0.98))
         assert trap != "two modes" or "separate modes" in caught[0].message.message
 

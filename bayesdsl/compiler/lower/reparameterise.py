@@ -5,36 +5,46 @@ x ~ normal(mu, sigma) that gives x a conditional mean and sd, and the sampler mo
 those. With no precision this is the non-centred form; with much, the centred one. In between it follows sigma as
 sigma moves, which no fixed choice of form can. It is a change of variables with its exact Jacobian, so a poor
 summary costs speed and nothing else.
+
+An effect with bounds has the same funnel on its unconstrained scale, and is treated there.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
+from bayesdsl.distributions import transforms
+from bayesdsl.distributions.continuous import BETA, EXPONENTIAL, GAMMA, LOGNORMAL, NORMAL
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, ordered
 
 # Correlated effects up to this many per group are taken one after another, each given those before it.
-_MOST_IN_SEQUENCE = 8
+MOST_IN_SEQUENCE = 8
 _ZERO, _ONE = literal(0), literal(1)
 
 
 @dataclass(frozen=True)
 class Evidence:
+    """If it follows a noise scale, these are for a scale of 1."""
+
     precision: np.ndarray
     shift: np.ndarray
+    # For each element, what each of the numbers that it follows adds to the shift.
+    pull: np.ndarray
 
 
 def is_hierarchical(variable: Variable) -> bool:
-    """Whether its prior has a location and a scale, and depends on other parameters."""
+    """Whether its prior has a location and a scale, or something like them, and depends on other parameters."""
     distribution = variable.distribution
-    if distribution.is_cut or variable.structure or variable.after:
-        return False
     family = distribution.family
+    if variable.structure or variable.after or (distribution.is_cut and not family.location_scale):
+        return False
+    if family in (GAMMA, BETA, EXPONENTIAL):
+        return variable.node.size > 1 and not distribution.is_fixed
     if family is MULTI_NORMAL:
         return not all(node.known for node in distribution.written[1:])
     places = (0, 1) if family is LOGNORMAL else family.location_scale
@@ -86,13 +96,31 @@ def _score(free: Node, mu: Node, sigma: Node, precision: Node, shift: Node) -> t
     return sigma * (shift - precision * mu) / spread + free / maths.sqrt(spread), -0.5 * maths.log(spread)
 
 
-def reparameterised(free: Node, distribution: Distribution, evidence: Evidence, unit: Node) -> tuple[Node, list[Node]]:
-    """The effect, and arrays that sum to its prior's log density with the Jacobian.
+def _has_bounds(distribution: Distribution) -> bool:
+    return distribution.is_cut or distribution.family in (GAMMA, BETA, EXPONENTIAL)
 
-    The effect is the variable times `unit`, or the variable's log if it is lognormal.
-    """
+
+def value_of(effect: Node, distribution: Distribution, unit: Node) -> Node:
+    """The effect is the variable times `unit`, or the variable on its unconstrained scale."""
+    if _has_bounds(distribution):
+        return transforms.constrain(effect, None, effect.shape, *distribution.range())[0]
+    return maths.exp(effect) if distribution.family is LOGNORMAL else effect / unit
+
+
+def reparameterised(
+    free: Node, distribution: Distribution, precision: Node, shift: Node, unit: Node
+) -> tuple[Node, list[Node]]:
+    """The effect, and arrays that sum to its prior's log density with the Jacobian."""
+    if _has_bounds(distribution):
+        return _within_bounds(free, distribution, precision, shift)
+    effect, terms = _unbounded(free, distribution, precision, shift, unit)
+    return effect, terms + [maths.where(test, 0, -math.inf) for test in distribution.validity()]
+
+
+def _unbounded(
+    free: Node, distribution: Distribution, precision: Node, shift: Node, unit: Node
+) -> tuple[Node, list[Node]]:
     family, arguments = distribution.family, list(distribution.arguments)
-    precision, shift = constant(evidence.precision), constant(evidence.shift)
     if family is MULTI_NORMAL:
         mu, lower, sigma = arguments
         if free.ndim == 1:
@@ -107,11 +135,42 @@ def reparameterised(free: Node, distribution: Distribution, evidence: Evidence, 
     return mu + sigma * score, [family.log_density(score, *arguments), log_slope]
 
 
+def _within_bounds(free: Node, distribution: Distribution, precision: Node, shift: Node) -> tuple[Node, list[Node]]:
+    mu, sigma = _unconstrained_shape(distribution)
+    score, log_slope = _score(free, mu, sigma, precision, shift)
+    effect = mu + sigma * score
+    value, log_jacobian = transforms.constrain(effect, None, effect.shape, *distribution.range())
+    terms = (distribution.log_density(value, inside=True), log_jacobian, log_slope, maths.log(sigma))
+    return effect, [arrays.broadcast(term, effect.shape) for term in terms]
+
+
+def _unconstrained_shape(distribution: Distribution) -> tuple[Node, Node]:
+    """Roughly the prior's location and scale, on the log or logit scale."""
+    family, arguments = distribution.family, distribution.arguments
+    if family is EXPONENTIAL:
+        return -maths.log(arguments[0]), _ONE
+    if family in (GAMMA, BETA):
+        shapes = arguments if family is BETA else arguments[:1]
+        variance = sum(((1 + 0.5 / shape) / shape for shape in shapes), _ZERO)
+        return maths.log(arguments[0]) - maths.log(arguments[1]), maths.sqrt(variance)
+    assert family.location_scale
+    location, scale = (arguments[place] for place in family.location_scale)
+    ends = [(side, end) for side, end in zip((1, -1), distribution.range(), strict=True) if end is not None]
+    mu = sigma = _ZERO
+    for side, end in ends:
+        # The mode of a cut normal on the log scale lies this many sds from the cut.
+        half = side * (location - end) / (2 * scale)
+        distance = half + maths.sqrt(maths.square(half) + 1)
+        mu += (side if len(ends) == 2 else 1) * maths.log(scale * distance)
+        sigma += 1 / maths.sqrt(1 + maths.square(distance))
+    return mu, sigma
+
+
 def _in_sequence(
     free: Node, mu: Node, lower: Node, sigma: Node, precision: Node, shift: Node
 ) -> tuple[Node, list[Node]]:
     size = free.shape[1]
-    if size > _MOST_IN_SEQUENCE:
+    if size > MOST_IN_SEQUENCE:
         return mu + sigma * arrays.matmul(free, arrays.transpose(lower)), [NORMAL.log_density(free, _ZERO, _ONE)]
 
     def column(x: Node, k: int) -> Node:

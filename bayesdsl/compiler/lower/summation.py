@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
+from bayesdsl import switches
+from bayesdsl.compiler.lower.cells import Cells
+from bayesdsl.compiler.lower.cross_products import sum_of_squares
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, Shape, constant, literal
-from bayesdsl.graph.rows import row_sources, select_rows
 
 # A known coefficient, and what it multiplies.
 Summand = tuple[Node, Node]
-_SAMPLED_ROWS = 4096
 
 
 def _summands(density: Node) -> list[Summand]:
@@ -37,6 +37,9 @@ def _summands(density: Node) -> list[Summand]:
 def _weighted_sum(coefficient: Node, node: Node, shape: Shape) -> Node:
     if node.known:
         coefficient, node = coefficient * node, literal(1)
+    if (parts := _residual_parts(node)) and not parts[2].shape and node.size > 1:
+        # One division after the sum, and not one in each row.
+        return _weighted_sum(coefficient, maths.square(parts[0] - parts[1]), shape) / maths.square(parts[2])
     if not coefficient.shape:
         return coefficient * (math.prod(shape) // node.size) * arrays.sum_over(node)
     if node.size != math.prod(shape):
@@ -63,6 +66,7 @@ class Total:
             scale = constant(weights.reshape(-1, *[1] * (len(shape) - 1)) if shape else weights.sum())
             summands = [(coefficient * scale, node) for coefficient, node in summands]
         if merge and len(shape) == 1 and shape[0] >= self.merge_from:
+            summands = [summand for summand in summands if not self._add_as_cross_products(*summand, shape[0])]
             by_row = [(coefficient, node) for coefficient, node in summands if node.shape == shape and not node.known]
             if by_row and (merged := _merge_rows(by_row, shape[0])):
                 summands = [(coefficient, node) for coefficient, node in summands if node.shape != shape or node.known]
@@ -73,6 +77,15 @@ class Total:
                 self._known = self._known + term
             else:
                 self._terms.append(term)
+
+    def _add_as_cross_products(self, coefficient: Node, node: Node, rows: int) -> bool:
+        """Whether it could."""
+        parts = _residual_parts(node) if node.shape == (rows,) and switches.enabled("cross_products") else None
+        if parts is None or not np.all(coefficient.value <= 0):
+            return False
+        if (squares := sum_of_squares(*parts, np.broadcast_to(-coefficient.value, rows))) is not None:
+            self._terms.append(-squares)
+        return squares is not None
 
     def node(self) -> Node:
         return sum(self._terms, self._known)
@@ -87,17 +100,6 @@ def _residual_parts(node: Node) -> tuple[Node, Node, Node] | None:
     return (y, mu, sigma) if y.known and y.shape == node.shape else None
 
 
-def _cells(columns: Sequence[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each set of equal rows, and each row's set."""
-    cell, first = np.zeros(rows, dtype=np.int64), np.zeros(1, dtype=np.int64)
-    for column in columns:
-        values, codes = np.unique(column, return_inverse=True)
-        _, first, cell = np.unique(cell * len(values) + codes, return_index=True, return_inverse=True)
-        if len(first) == rows:
-            break
-    return first, cell
-
-
 @np.errstate(over="ignore", invalid="ignore")
 def _merge_rows(summands: list[Summand], rows: int) -> list[Summand] | None:
     """One row for each set of rows with equal predictors, or None if that would not halve the work.
@@ -110,24 +112,9 @@ def _merge_rows(summands: list[Summand], rows: int) -> list[Summand] | None:
         part for (_, node), parts in zip(summands, residuals, strict=True) for part in (parts[1:] if parts else [node])
     ]
     by_row = [node for node in kept if node.shape == (rows,)]
-    sources = row_sources(by_row)
-    if not all(source.known for source in sources):
+    if (cells := Cells.of(by_row, rows)) is None:
         return None
-    columns = [column for source in sources for column in source.value.reshape(rows, -1).T]
-    if rows > _SAMPLED_ROWS:
-        sample = np.random.default_rng(0).choice(rows, _SAMPLED_ROWS, replace=False)
-        if len(_cells([column[sample] for column in columns], _SAMPLED_ROWS)[0]) > 0.99 * _SAMPLED_ROWS:
-            return None
-    first, cell = _cells(columns, rows)
-    # Padding to one of a few lengths lets compiled code serve other data of the same kind.
-    length = next(size for power in range(64) for size in (2 << power, 3 << power) if size >= len(first))
-    if 2 * length > rows:
-        return None
-    chosen = dict(zip(by_row, select_rows(by_row, np.pad(first, (0, length - len(first)), mode="edge")), strict=True))
-
-    def summed(values: np.ndarray) -> np.ndarray:
-        return np.bincount(cell, np.broadcast_to(values, rows), length)
-
+    chosen, summed, cell = dict(zip(by_row, cells.select(by_row), strict=True)), cells.sums, cells.of_row
     merged: list[Summand] = []
     for (coefficient, node), parts in zip(summands, residuals, strict=True):
         weight = summed(coefficient.value)

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesdsl import switches
+from bayesdsl.compiler.lower.following import Following, following
 from bayesdsl.compiler.lower.program import Program, Rewrite, Variable
-from bayesdsl.compiler.lower.reparameterise import Evidence, reparameterised, score_units
+from bayesdsl.compiler.lower.reparameterise import Evidence, reparameterised, score_units, value_of
 from bayesdsl.compiler.lower.summation import Total
 from bayesdsl.compiler.terms import select_term_rows
 from bayesdsl.compiler.values import Value
 from bayesdsl.distributions import transforms
-from bayesdsl.distributions.continuous import LOGNORMAL
 from bayesdsl.distributions.distribution import Distribution, Range, tighter
 from bayesdsl.errors import ModelError
 from bayesdsl.graph import arrays, maths
@@ -34,8 +34,8 @@ class Options:
     merge_from: float = 64
     # Keep only about this many rows of each term, scaled up, for a rough search; 0 leaves the terms out.
     most_rows: float = math.inf
-    # Add an input, named after the variable, to each one that is reparameterised.
-    nudged: bool = False
+    # Make the evidence an input of the graph, and lengthen x by a number to add to each element of an effect.
+    adjustable: bool = False
 
 
 @dataclass(eq=False)
@@ -49,6 +49,14 @@ class Lowered:
     # Each variable as a function of x, and the effect behind each one that is reparameterised.
     values: dict[Variable, Node]
     effects: dict[Variable, Node]
+    following: Following
+    # If it is adjustable: where in x, after the first `size` coordinates, the additions to each effect lie.
+    nudges: dict[Variable, slice] = field(default_factory=dict)
+
+    @staticmethod
+    def inputs(evidence: Mapping[str, Evidence]) -> dict[str, np.ndarray]:
+        """The evidence, as an adjustable graph takes it."""
+        return {f"{key} {name}": value for key, own in evidence.items() for name, value in vars(own).items()}
 
     def _of_x(self, values: Mapping[str, Value]) -> list[Node]:
         rewrite = Substitution({variable.node: node for variable, node in self.values.items()})
@@ -112,13 +120,15 @@ def refuse_discrete(program: Program) -> None:
 def lower(program: Program, options: Options) -> Lowered:
     refuse_discrete(program)
     units = score_units(program) if options.evidence else {}
-    blocks = _blocks(sorted(program.variables, key=units.__contains__))
+    follow = following(program, options.evidence)
+    blocks = _blocks(sorted(program.variables, key=lambda v: (v not in follow.early, v in units)))
     shapes = [(len(b),) if len(b) > 1 else transforms.free_shape(b[0].structure, b[0].node.shape) for b in blocks]
     size = sum(map(math.prod, shapes))
-    x, offset = placeholder("x", (size,)), 0
+    nudged = sum(own.precision.size for own in options.evidence.values()) if options.adjustable else 0
+    x, offset = placeholder("x", (size + nudged,)), 0
     total = Total(options.merge_from if switches.enabled("merge_rows") else math.inf)
     rewrite = Substitution()
-    lowered = Lowered(program, options, x, x, size, {}, {}, {})
+    lowered = Lowered(program, options, x, x, size, {}, {}, {}, follow)
     for block, shape in zip(blocks, shapes, strict=True):
         free = arrays.reshape(arrays.part(x, offset, offset + math.prod(shape)), shape)
         if block[0].key in options.evidence:
@@ -146,14 +156,26 @@ def lower(program: Program, options: Options) -> Lowered:
 def _lower_effect(
     lowered: Lowered, variable: Variable, free: Node, unit: Node, rewrite: Substitution, total: Total
 ) -> Node:
-    distribution = variable.distribution.rewritten(rewrite)
-    effect, terms = reparameterised(free, distribution, lowered.options.evidence[variable.key], unit)
+    distribution, options = variable.distribution.rewritten(rewrite), lowered.options
+    precision, shift, pull = (
+        placeholder(name, value.shape) if options.adjustable else constant(value)
+        for name, value in lowered.inputs({variable.key: options.evidence[variable.key]}).items()
+    )
+    if pull.size:
+        leading = [arrays.reshape(lowered.values[v], (v.node.size,)) for v in lowered.following.leaders]
+        shift = shift + arrays.reshape(arrays.matmul(pull, arrays.concat(leading)), shift.shape)
+    if noise := lowered.following.noise.get(variable):
+        weight = 1 / maths.square(lowered.values[noise])
+        precision, shift = weight * precision, weight * shift
+    effect, terms = reparameterised(free, distribution, precision, shift, unit)
     lowered.effects[variable] = effect
-    for term in (*terms, *(maths.where(test, 0, -math.inf) for test in distribution.validity())):
+    for term in terms:
         total.add(term, term.shape)
-    if lowered.options.nudged:
-        effect = effect + placeholder(variable.key + "+", effect.shape)
-    return maths.exp(effect) if distribution.family is LOGNORMAL else effect / unit
+    if options.adjustable:
+        start = max((place.stop for place in lowered.nudges.values()), default=lowered.size)
+        lowered.nudges[variable] = slice(start, start + effect.size)
+        effect = effect + arrays.reshape(arrays.part(lowered.x, start, start + effect.size), effect.shape)
+    return value_of(effect, distribution, unit)
 
 
 def _lower_block(block: Sequence[Variable], free: Node, jacobian: bool, rewrite: Substitution, total: Total) -> Node:

@@ -1,0 +1,72 @@
+"""Which other parameters the data's evidence about an effect must follow.
+
+What the data say about a group's intercept moves with the slope of a predictor that is not centred, and how firmly
+they say it goes with the noise. Evidence that stood still would leave a curved ridge for the sampler to follow.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from bayesdsl.compiler.lower.program import Program, Term, Variable
+from bayesdsl.distributions.continuous import LOGNORMAL
+from bayesdsl.graph.node import Node, inputs_under
+
+_MOST_LEADING = 32
+
+
+@dataclass(frozen=True)
+class Following:
+    # The variables with fixed priors, which can be lowered before any effect.
+    early: list[Variable]
+    # The evidence about each follower has a mean that is linear in the leaders.
+    leaders: list[Variable]
+    followers: list[Variable]
+    # For some effects, the scale of all the outcomes that bear on them.
+    noise: dict[Variable, Variable]
+
+    def width(self, effect: Variable) -> int:
+        """How many numbers it follows."""
+        return sum(leader.node.size for leader in self.leaders) * (effect in self.followers)
+
+
+def _scale(term: Term) -> Node | None:
+    if term.distribution is None:
+        return None
+    family = term.distribution.family
+    places = (0, 1) if family is LOGNORMAL else family.location_scale
+    return term.distribution.arguments[places[1]] if places else None
+
+
+def following(program: Program, keys: Collection[str]) -> Following:
+    """For the effects with these keys."""
+    effects = [v for v in program.variables if v.key in keys]
+    if not effects:
+        return Following([], [], [], {})
+    early = [v for v in program.variables if v.key not in keys and v.distribution.is_fixed and not v.after]
+    in_term = {term: set(inputs_under(term.nodes())) for term in program.terms}
+    in_prior = {v: set(inputs_under(v.distribution.nodes())) for v in program.variables}
+    in_terms, in_priors = set().union(*in_term.values()), set().union(*in_prior.values())
+    leaders: list[Variable] = []
+    for v in sorted(early, key=lambda v: (v.node.size, v.key)):
+        is_free = not v.structure and v.distribution.range() == (None, None)
+        if is_free and v.node in in_terms and sum(own.node.size for own in (*leaders, v)) <= _MOST_LEADING:
+            leaders.append(v)
+    # Of crossed effects only one may follow, or the same move would be made up for twice.
+    direct = [v for v in effects if v.node in in_terms and v.distribution.support.lower is None]
+    followers = sorted(direct, key=lambda v: (not _mean(v).known, v.node.size, v.key))[-1:]
+    for v in reversed(effects):
+        if any(v.node in inputs_under([_mean(own)]) for own in followers):
+            followers.append(v)
+    noise, scalars = {}, {v.node: v for v in early if not v.node.shape}
+    for v in effects:
+        scale, *others = {_scale(term) for term, used in in_term.items() if v.node in used} or {None}
+        if scale is not None and scale in scalars and not others and v.node not in in_priors:
+            noise[v] = scalars[scale]
+    return Following(early, leaders, followers, noise)
+
+
+def _mean(effect: Variable) -> Node:
+    places = effect.distribution.family.location_scale
+    return effect.distribution.arguments[places[0] if places else 0]

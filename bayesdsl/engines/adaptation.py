@@ -1,0 +1,88 @@
+"""The warm-up of NUTS: windows that refit the metric, then one that tunes the step size."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from bayesdsl.engines.chains import Sampler
+from bayesdsl.engines.window import Window
+
+# The usual iterations for four chains, and each window's share of them, with a mode to start from and without.
+_FROM_MODE = 250, (0.1, 0.2, 0.45)
+_FROM_AFAR = 600, (0.03, 0.04, 0.06, 0.12, 0.2, 0.4)
+_MOST_ITERATIONS = 1500
+# Until the metric is worth trusting, a longer trajectory than this would only waste time.
+_EARLY_DEPTH = 7
+_FEWEST_TO_REFIT = 8
+# While a whitened scale is off by more than this factor, there is another window, this many times as long.
+_UNSETTLED, _GROWTH = 1.6, 1.5
+# A chain keeps its own step size if that is this much shorter than the others', on the log scale.
+_MUCH_SHORTER = 0.7
+# From this much trouble, a warm-up has failed.
+FAILED = 0.8
+
+
+class WarmUp:
+    """With no number of iterations, it goes on until the metric has settled.
+
+    `summit` is the density at the highest mode that is known, which chains should not climb far above.
+    """
+
+    def __init__(self, sampler: Sampler, iterations: int | None, target: float, summit: float | None) -> None:
+        usual, shares = _FROM_AFAR if summit is None else _FROM_MODE
+        self._summit = math.inf if summit is None else summit
+        total = int(usual * max(1, math.sqrt(4 / len(sampler.chains)))) if iterations is None else iterations
+        self.sampler, self._target, self._may_grow = sampler, target, iterations is None
+        *self._early, self._main = lengths = [int(total * share) for share in shares]
+        self._last = total - sum(lengths)
+
+    def begin(self) -> float:
+        """Runs the early windows, and gives the trouble in the last: near 0 if all is well."""
+        sampler = self.sampler
+        sampler.expect(sum(self._early))
+        for length in self._early:
+            window = sampler.run(length, self._target, min(sampler.max_treedepth, _EARLY_DEPTH))
+            self._refit(window, skip=length // 3)
+        if length < 4 * _FEWEST_TO_REFIT or sampler.max_treedepth <= _EARLY_DEPTH:
+            return 0.0
+        statistics, size = window.statistics, sampler.density.size
+        levels = statistics["lp"][:, length // 2 :].mean(1)
+        is_stranded = not np.ptp(levels) < 50 + 10 * math.sqrt(size) + size
+        is_misled = levels.max() > self._summit + 5 + 2 * math.sqrt(size)
+        failures = statistics["reached_max_treedepth"].mean() + 2 * statistics["diverging"].mean()
+        return float(failures + is_stranded + is_misled)
+
+    def finish(self) -> None:
+        sampler, length = self.sampler, self._main
+        sampler.expect(length + self._last)
+        while self._refit(sampler.run(length, self._target)) > _UNSETTLED and self._may_grow:
+            if sampler.warmup + self._last + (length := int(length * _GROWTH)) >= _MOST_ITERATIONS:
+                break
+            sampler.expect(length)
+        tune_step(sampler, self._last, self._target)
+
+    def _refit(self, window: Window, skip: int = 0) -> float:
+        """Gives the old metric's misfit."""
+        assert window.gradients is not None
+        sampler = self.sampler
+        if window.positions.shape[1] - skip < _FEWEST_TO_REFIT:
+            return 1.0
+        with np.errstate(all="ignore"):
+            draws, gradients = (
+                (part[:, skip:] - part[:, skip:].mean(1, keepdims=True)).reshape(-1, sampler.density.size)
+                for part in (window.positions, window.gradients)
+            )
+            if not np.isfinite(np.square(draws).sum() + np.square(gradients).sum()):
+                return 1.0
+            misfit, sampler.metric = sampler.metric.misfit(draws, gradients), sampler.metric.refitted(draws, gradients)
+        return misfit
+
+
+def tune_step(sampler: Sampler, iterations: int, target: float) -> None:
+    """One chain's estimate is noisy, so they share it."""
+    sampler.run(iterations, target)
+    shared = float(np.median([chain.log_step for chain in sampler.chains]))
+    for chain in sampler.chains:
+        chain.log_step = chain.log_step if chain.log_step < shared - _MUCH_SHORTER else shared

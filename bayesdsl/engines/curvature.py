@@ -1,0 +1,242 @@
+"""Minus the Hessian, factorised by its sparsity: a small block for each group, and coordinates that all groups share.
+
+A dense matrix has only shared coordinates, and a diagonal one only blocks. Vectors here are columns.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.lbfgs import diagonal_curvature
+from bayesdsl.engines.newton import FACTORISED_FROM, equilibrated
+from bayesdsl.engines.threads import load_lapack
+
+_MOST_SHARED = 2500
+# The entries of the columns that are formed, and the arithmetic that forms them.
+_MOST_ENTRIES, _MOST_WORK = 2e7, 5e9
+# Above this much arithmetic for a dense Hessian, blocks that are only nearly uncoupled will do.
+_DEAR = 5e7
+_SPARSE_FROM, _SPARSE_SHARE = 2_000_000, 0.1
+_SINGULAR = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    # Column g has the coordinates of group g, which interact with those of no other group.
+    blocks: Array
+    shared: Array
+    # Given if no blocks were found, so that only the diagonal is estimated, from one product for each colour.
+    colours: Array | None = None
+
+    @classmethod
+    def around(cls, blocks: Array, size: int) -> Pattern:
+        is_shared = np.ones(size, bool)
+        is_shared[blocks] = False
+        return cls(blocks, np.flatnonzero(is_shared))
+
+    @classmethod
+    def dense(cls, size: int) -> Pattern:
+        return cls(np.zeros((0, 0), int), np.arange(size))
+
+    @classmethod
+    def diagonal(cls, colours: Array) -> Pattern:
+        return cls(np.arange(len(colours))[None], np.zeros(0, int), colours)
+
+    @property
+    def size(self) -> int:
+        return self.blocks.size + len(self.shared)
+
+    @property
+    def products(self) -> int:
+        """How many products with the Hessian give all of it."""
+        return len(self.blocks) + len(self.shared) if self.colours is None else int(self.colours.max()) + 1
+
+    def probes(self, size: int) -> Array:
+        """The directions of those products, in rows."""
+        width, probes = len(self.blocks), np.zeros((self.products, size))
+        probes[np.arange(width)[:, None], self.blocks] = 1
+        probes[width + np.arange(len(self.shared)), self.shared] = 1
+        return probes
+
+
+def find_pattern(density: Density, point: Array, candidates: Iterable[Array], colours: Array) -> Pattern:
+    """The first candidate for the blocks whose groups are in fact uncoupled at the point."""
+    size, rng = density.size, np.random.default_rng(0)
+    tolerance = 0.3 if density.work * size > _DEAR and density.calls_lapack else 1e-7
+
+    def is_affordable(pattern: Pattern) -> bool:
+        count = pattern.products
+        return count <= _MOST_SHARED and count * size <= _MOST_ENTRIES and count * density.work <= _MOST_WORK
+
+    for blocks in candidates:
+        if not is_affordable(pattern := Pattern.around(blocks, size)):
+            continue
+        probes, trial = Pattern(blocks, pattern.shared[:0]).probes(size), np.zeros(size)
+        trial[blocks] = rng.standard_normal(blocks.shape)
+        products = density.curvatures(point[None], np.vstack([probes, trial]))[2][0][:, blocks]
+        with np.errstate(all="ignore"):
+            predicted = (products[:-1] * trial[blocks][:, None]).sum(0)
+            if np.abs(predicted - products[-1]).sum() <= tolerance * np.abs(predicted).sum() < np.inf:
+                return pattern
+    return Pattern.dense(size) if is_affordable(Pattern.dense(size)) else Pattern.diagonal(colours)
+
+
+def _inverse_root(matrix: Array) -> tuple[Array, bool]:
+    """A with A t(A) the inverse, taking upward curvature as downward, and whether there was none. Stacks will do."""
+    if matrix.shape[-1] < 2:
+        return np.where(np.abs(matrix) > 1e-280, np.abs(matrix), 1) ** -0.5, bool(np.all(matrix > 0))
+    if matrix.ndim == 2 and len(matrix) > FACTORISED_FROM:
+        with contextlib.suppress(np.linalg.LinAlgError):
+            return np.asarray(load_lapack().lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0].T), True
+    scales, values, vectors = equilibrated(matrix)
+    roots = np.sqrt(np.maximum(np.abs(values), 1e-15))
+    return scales[..., None] * vectors / roots[..., None, :], bool(values.min() > _SINGULAR)
+
+
+def _by_block(matrices: Array, vectors: Array) -> Array:
+    """Each group's matrix times its part of the columns."""
+    if len(matrices) == 1:
+        return np.asarray(matrices[0, ..., None] * vectors)
+    return np.asarray(np.einsum("ijg,jgc->igc", matrices, vectors))
+
+
+@dataclass(frozen=True, eq=False)
+class Curvature:
+    """A factor A of the inverse. It takes whitened w, with the blocks first, to
+
+    x[shared] = factor w[shared]  and  x[blocks] = roots (w[blocks] - coupling x[shared]).
+    """
+
+    pattern: Pattern
+    roots: Array
+    # Dense or sparse.
+    coupling: Any
+    factor: Array
+    diagonal: Array
+    is_definite: bool
+
+    @classmethod
+    def of_matrix(cls, matrix: Array) -> Curvature:
+        return cls.of_columns(Pattern.dense(len(matrix)), matrix)
+
+    @classmethod
+    def of_diagonal(cls, diagonal: Array) -> Curvature:
+        return cls.of_columns(Pattern.diagonal(np.zeros(len(diagonal), int)), diagonal[None])
+
+    @classmethod
+    def of_columns(cls, pattern: Pattern, columns: Array) -> Curvature:
+        """From its product with each of the pattern's probes, in rows."""
+        blocks, shared, width = pattern.blocks, pattern.shared, len(pattern.blocks)
+        own, corner = columns[:width, blocks].T, columns[width:, shared]
+        diagonal = np.empty(pattern.size)
+        diagonal[blocks], diagonal[shared] = np.diagonal(own, 0, 1, 2).T, np.diag(corner)
+        roots, blocks_definite = _inverse_root(own)
+        roots = np.ascontiguousarray(roots.transpose(1, 2, 0))
+        coupling: Any = _by_block(roots.swapaxes(0, 1), columns[width:].T[blocks]).reshape(blocks.size, len(shared))
+        factor, definite = _inverse_root((corner + corner.T) / 2 - coupling.T @ coupling)
+        if coupling.size > _SPARSE_FROM and np.count_nonzero(coupling) < _SPARSE_SHARE * coupling.size:
+            from scipy import sparse
+
+            coupling = sparse.csr_array(coupling)
+        return cls(pattern, roots, coupling, factor, diagonal, blocks_definite and definite)
+
+    @classmethod
+    def measured(cls, density: Density, point: Array, pattern: Pattern, bounded: Array) -> Curvature | None:
+        """None if the Hessian is not finite."""
+        if pattern.colours is not None:
+            return cls.of_diagonal(diagonal_curvature(density, point[None], pattern.colours)[0])
+        columns = -density.curvatures(point[None], probes := pattern.probes(density.size))[2][0]
+        if not np.abs(columns).max() < 1e150:
+            return None
+        if (curvature := cls.of_columns(pattern, columns)).is_definite:
+            return curvature
+        # Far from the mode it is mostly the coupling of scales to locations that bends the surface the wrong way.
+        is_scale = np.append(np.zeros(len(pattern.blocks), bool), bounded[pattern.shared])
+        columns[np.ix_(is_scale, ~bounded)] = 0
+        columns[np.ix_(~is_scale, pattern.shared[bounded[pattern.shared]])] = 0
+        columns[is_scale] *= probes[is_scale]
+        return replace(cls.of_columns(pattern, columns), is_definite=False)
+
+    @property
+    def entries(self) -> int:
+        return int(self.roots.size + self.coupling.size + self.factor.size)
+
+    def colour(self, whitened: Array) -> Array:
+        """A w. For standard normal w, this is a draw from the Gaussian with this curvature."""
+        blocks = self.pattern.blocks
+        shared = self.factor @ whitened[blocks.size :]
+        if not blocks.size:
+            return np.asarray(shared)
+        result = np.empty_like(whitened)
+        result[self.pattern.shared] = shared
+        own = whitened[: blocks.size] - self.coupling @ shared
+        result[blocks] = _by_block(self.roots, own.reshape(*blocks.shape, -1))
+        return result
+
+    def whiten_gradient(self, slopes: Array) -> Array:
+        """t(A) g."""
+        blocks = self.pattern.blocks
+        if not blocks.size:
+            return np.asarray(self.factor.T @ slopes)
+        own = _by_block(self.roots.swapaxes(0, 1), slopes.take(blocks, 0)).reshape(blocks.size, -1)
+        return np.concatenate([own, self.factor.T @ (slopes[self.pattern.shared] - self.coupling.T @ own)])
+
+    def whiten(self, offsets: Array) -> Array:
+        """The inverse of `colour`."""
+        blocks, shared = self.pattern.blocks, offsets[self.pattern.shared]
+        own = _by_block(np.linalg.inv(self.roots.T).T, offsets[blocks]).reshape(blocks.size, offsets.shape[1])
+        return np.concatenate([own + self.coupling @ shared, np.linalg.solve(self.factor, shared)])
+
+    def solve(self, slope: Array) -> Array:
+        return self.colour(self.whiten_gradient(slope[:, None]))[:, 0]
+
+    def logdet(self) -> float:
+        return -2 * float(np.linalg.slogdet(self.roots.T)[1].sum() + np.linalg.slogdet(self.factor)[1])
+
+    def draw(self, rng: np.random.Generator, count: int) -> Array:
+        return self.colour(rng.standard_normal((self.pattern.size, count)))
+
+    def as_dense(self) -> Curvature:
+        """With the same whitened coordinates."""
+        size = self.pattern.size
+        factor = self.colour(np.eye(size))
+        return Curvature(Pattern.dense(size), np.zeros((0, 0, 0)), factor[:0], factor, self.diagonal, self.is_definite)
+
+    def stretched(self, scales: Array, mixing: Array) -> Curvature:
+        """A times a matrix that scales each coordinate of the blocks, and mixes the shared ones."""
+        coupling = self.coupling * (1 / scales[:, None])
+        return replace(
+            self,
+            roots=self.roots * scales.reshape(self.pattern.blocks.shape),
+            coupling=coupling if isinstance(coupling, np.ndarray) else coupling.tocsr(),
+            factor=self.factor @ mixing if mixing.ndim == 2 else self.factor * mixing,
+        )
+
+    def astype(self, dtype: type) -> Curvature:
+        parts = {name: getattr(self, name).astype(dtype) for name in ("roots", "coupling", "factor")}
+        return replace(self, **parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Peak:
+    """A Gaussian that stands for the density near a point."""
+
+    point: Array
+    value: float
+    curvature: Curvature
+    converged: bool
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's estimate, up to a constant."""
+        return self.value - 0.5 * self.curvature.logdet()
+
+    def distances(self, points: Array) -> Array:
+        """How many sds away each of the points, in rows, lies."""
+        return np.asarray(np.linalg.norm(self.curvature.whiten((points - self.point).T), axis=0))

@@ -1,0 +1,40 @@
+"""The progress bar of a sampler."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+_BAR_DELAY = 0.7
+
+
+def _is_watched() -> bool:
+    """Whether a person is looking at the output, in a terminal or a notebook."""
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+class Progress:
+    """It counts draws, and appears only if the run lasts."""
+
+    def __init__(self) -> None:
+        self._bar: Any = None
+
+    def __enter__(self) -> Progress:
+        if _is_watched():
+            from tqdm import tqdm
+
+            file = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+            self._bar = tqdm(total=0, desc="sampling", unit=" draws", delay=_BAR_DELAY, leave=False, file=file)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def expect(self, draws: int) -> None:
+        if self._bar is not None:
+            self._bar.total += draws
+
+    def advance(self, draws: int) -> None:
+        if self._bar is not None:
+            self._bar.update(draws)

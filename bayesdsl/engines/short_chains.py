@@ -1,0 +1,170 @@
+"""Many short chains of Hamiltonian Monte Carlo, side by side in NumPy, so that nothing is compiled.
+
+They move in coordinates that a `Curvature` has whitened. Each step follows the standard normal part of the density
+exactly, as a rotation, between two half kicks by what remains (Shahbaba, Lan, Johnson and Neal 2014), so a posterior
+that is nearly Gaussian takes few steps. The steps may use 32-bit gradients: any force keeps the map reversible and its
+volume, and the choice to accept uses the density in 64 bits.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.engines.curvature import Curvature
+from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.metric import DENSE_UP_TO, Metric, spread_ratio
+from bayesdsl.engines.progress import Progress
+from bayesdsl.engines.threads import Crew
+
+STATISTICS = ("lp", "energy", "energy_error", "step_size", "moved")
+# Up to this size one dense product is quicker than the several calls of a sparse one.
+_DENSE_FRAME = 200
+# The error in a whitened 32-bit gradient, summed in squares, that costs no acceptance worth having.
+_SINGLE_ERROR = 0.01
+# Each iteration's trajectory is longer or shorter by up to this share, so that none returns to where it began.
+_JITTER = 0.2
+_GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """Arrays are chains by iterations. Warm-up keeps whitened points and slopes, and sampling the density's own."""
+
+    points: Array
+    slopes: Array | None
+    statistics: dict[str, Array]
+
+
+class ShortChains:
+    """The chains are in a fixed number of groups, each with its own random numbers, whatever the number of cores."""
+
+    def __init__(
+        self, density: Density, centre: Array, curvature: Curvature, count: int, groups: int, rng: np.random.Generator
+    ) -> None:
+        self.count, self.iterations, self.progress = count, 0, Progress()
+        self._centre, self._crew = centre[:, None], Crew()
+        self._curvature = curvature.as_dense() if density.size <= DENSE_UP_TO else curvature
+        self._groups = [slice(count * k // groups, count * (k + 1) // groups) for k in range(groups)]
+        self._streams = [np.random.default_rng(seed) for seed in rng.integers(2**63, size=(groups, 2))]
+        self._value = density.column_values()
+        self.points = rng.standard_normal((density.size, count))
+        self._use(density, np.float64 if density.calls_lapack else np.float32)
+        if not density.calls_lapack and not self._is_single_enough(density):
+            self._use(density, np.float64)
+
+    def _use(self, density: Density, dtype: Any) -> None:
+        self._slope, self._dtype = density.column_slopes(dtype), dtype
+        self._reframe()
+
+    def _reframe(self) -> None:
+        self._frame = self._curvature.as_dense() if len(self._centre) <= _DENSE_FRAME else self._curvature
+        with np.errstate(over="ignore"):
+            self._quick_frame, self._quick_centre = self._frame.astype(self._dtype), self._centre.astype(self._dtype)
+
+    @np.errstate(all="ignore")
+    def _is_single_enough(self, density: Density) -> bool:
+        points = self.points[:, :4]
+        slopes = density.gradients(self._place(points).T)[1]
+        exact = self._frame.whiten_gradient(slopes.T) + points
+        return bool(np.sort(np.square(self._force(points.astype(self._dtype)) - exact).sum(0))[2] < _SINGLE_ERROR)
+
+    def _place(self, points: Array) -> Array:
+        placed = self._frame.colour(points.astype(float, copy=False))
+        placed += self._centre
+        return placed
+
+    def _force(self, points: Array) -> Array:
+        """The whitened slope of the density, less that of a standard normal."""
+        placed = self._quick_frame.colour(points)
+        placed += self._quick_centre
+        force = self._quick_frame.whiten_gradient(self._slope(placed))
+        force += points
+        return force
+
+    def run(self, iterations: int, steps: int, length: float, every: int = 0) -> Stretch:
+        """Trajectories of about this length in time. With `every` it is sampling, and keeps one draw in so many."""
+        kept = iterations // (every or 1)
+        points = np.empty((self.count, kept, len(self._centre)), float if every else self._dtype)
+        slopes = None if every else np.empty_like(points)
+        statistics = np.empty((len(STATISTICS), self.count, iterations))
+        phases = (self.iterations + np.arange(iterations)) * _GOLDEN % 1
+        sizes = (length / steps * (1 + _JITTER * (2 * phases - 1))).tolist()
+
+        @np.errstate(all="ignore")
+        def advance(number: int) -> None:
+            group, rng = self._groups[number], self._streams[number]
+            point = self.points[:, group].astype(self._dtype)
+            force, placed = self._force(point), self._place(point)
+            value = np.nan_to_num(self._value(placed), nan=-np.inf, neginf=-np.inf)
+            for iteration, size in enumerate(sizes):
+                if self._crew.stopped.is_set():
+                    return
+                momentum = rng.standard_normal(point.shape, self._dtype)
+                energy = _kinetic(momentum) - value
+                new_point, momentum, new_force = self._trajectory(point, momentum, force, steps, size)
+                new_value = self._value(new_placed := self._place(new_point))
+                error = _kinetic(momentum) - new_value - energy
+                error[~np.isfinite(error)] = np.inf
+                moved = error < rng.standard_exponential(len(error))
+                stayed = np.flatnonzero(~moved)
+                for new, old in ((new_point, point), (new_force, force), (new_placed, placed), (new_value, value)):
+                    new[..., stayed] = old[..., stayed]
+                point, force, placed, value = new_point, new_force, new_placed, new_value
+                record = statistics[:, group, iteration]
+                record[0], record[1], record[2], record[3], record[4] = value, energy, error, size, moved
+                if slopes is not None:
+                    points[group, iteration], slopes[group, iteration] = point.T, (force - point).T
+                elif iteration % every == every - 1:
+                    points[group, iteration // every] = placed.T
+                self.progress.advance(len(moved))
+            self.points[:, group] = point
+
+        self.progress.expect(self.count * iterations)
+        self._crew.map(advance, range(len(self._groups)))
+        self.iterations += iterations
+        return Stretch(points, slopes, dict(zip(STATISTICS, statistics, strict=True)))
+
+    def _trajectory(self, point: Array, momentum: Array, force: Array, steps: int, size: float) -> tuple[Array, ...]:
+        cos, sin = math.cos(size), math.sin(size)
+        momentum += size / 2 * force
+        for remaining in reversed(range(steps)):
+            turned = cos * point
+            turned += sin * momentum
+            momentum *= cos
+            momentum -= sin * point
+            force = self._force(point := turned)
+            momentum += (size if remaining else size / 2) * force
+        return point, momentum, force
+
+    def refit(self, points: Array, slopes: Array) -> Array:
+        """Moves and stretches the whitened coordinates to suit these rows, and gives the rows in the new ones."""
+        mean, mean_slope = points.mean(0, dtype=float), slopes.mean(0, dtype=float)
+        points, slopes = points - mean.astype(points.dtype), slopes - mean_slope.astype(points.dtype)
+        scales, own = spread_ratio(points, slopes, np.ones(len(mean))), self._curvature.pattern.blocks.size
+        mixing = scales[own:]
+        if 1 < len(mixing) <= DENSE_UP_TO:
+            metric = Metric.of(np.ones(len(mixing))).refitted(
+                points[:, own:].astype(float), slopes[:, own:].astype(float)
+            )
+            mixing = metric.colour(np.eye(len(mixing))).T
+
+        def converted(columns: Array) -> Array:
+            result = columns / scales[:, None]
+            if mixing.ndim == 2:
+                result[own:] = np.linalg.inv(mixing) @ columns[own:]
+            return result
+
+        # For a Gaussian the slope says exactly how far the mean of the rows is from the true one.
+        shift = (mean + np.clip(scales**2 * mean_slope, -scales, scales))[:, None]
+        self._centre = self._centre + self._curvature.colour(shift)
+        self._curvature, self.points = self._curvature.stretched(scales[:own], mixing), converted(self.points - shift)
+        self._reframe()
+        return converted(points.T)[own:].T
+
+
+def _kinetic(momentum: Array) -> Array:
+    return np.asarray(0.5 * np.einsum("ic,ic->c", momentum, momentum, dtype=float))

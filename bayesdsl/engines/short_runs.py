@@ -1,0 +1,174 @@
+"""Warming up many short chains, running them, and the checks that they must pass."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.engines.convergence import energy_fraction
+from bayesdsl.engines.curvature import Peak
+from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.progress import Progress
+from bayesdsl.engines.short_chains import ShortChains, Stretch
+from bayesdsl.engines.window import Window
+
+# The iterations of each stage of warm-up, and whether the coordinates are refitted after it.
+_STAGES = ((2, False), (4, True), (6, True), (4, False))
+_TARGET = 0.88
+_FIRST_STEPS, _MOST_STEPS = 3, 40
+# A little more than the quarter turn that makes a Gaussian's draws independent, which makes up for those rejected.
+_TURN = 1.85
+_LONGEST = 2.0
+# Errors in the energy: Stan's mark of a divergence, and one that shows a place which the steps cannot enter.
+_DIVERGENCE, _LARGE_ERROR = 1000.0, 10.0
+# As many trajectories try to enter such a place as it has mass, so this bounds the mass that can be missed.
+_MOST_LARGE_ERRORS = 0.002
+_LONGEST_STAY = 12
+_MOST_DRIFT = 4.5
+# This many sds out, the log density must have fallen by this much, as that of a Student-t with 4 df just has.
+_FAR, _LEAST_FALL, _PROBED = 20.0, 12.0, 12
+_MOST_RUNS = 4
+# The arithmetic that NumPy does in the time that Python takes to call it for each step of a plan.
+_CALL_WORK = 2500
+
+
+@dataclass(frozen=True)
+class ShortRun:
+    # The short chains end to end, as the few long ones that were asked for.
+    window: Window
+    settings: dict[str, Any]
+
+
+class Refusal(Exception):
+    """Why these chains cannot be trusted with this posterior."""
+
+
+def _layout(density: Density, draws: int) -> tuple[int, int]:
+    """The numbers of chains and groups. More chains share the cost of each call, but each must warm up."""
+    if density.together == 1:
+        return 16, 2
+    best = math.sqrt(draws * _CALL_WORK * density.calls / (sum(length for length, _ in _STAGES) * density.work))
+    count = int(np.clip(2 ** round(math.log2(best)), 32, 256))
+    return count, 2 if density.suits_threads(count // 2) and density.work * count > 2e6 else 1
+
+
+def short_runs(
+    density: Density, peak: Peak, rng: np.random.Generator, chains: int, draws: int, progress: Progress, patient: bool
+) -> Iterator[ShortRun]:
+    """Runs that pass the checks here. Each is thinned twice as much as the last, for a caller who is not content.
+
+    Only if `patient` does a divergence lead to shorter steps, and not to a refusal.
+    """
+    short = ShortChains(density, peak.point, peak.curvature, *_layout(density, chains * draws), rng)
+    short.progress = progress
+    steps, length = _warm_up(short, rng)
+    each, every, fault = -(-draws * chains // short.count), 1, "they mix slowly"
+    for _ in range(_MOST_RUNS):
+        if steps * every > _MOST_STEPS:
+            break
+        warmup, stretch = short.iterations, short.run(each * every, steps, length, every)
+        if _has_heavy_tails(density, stretch):
+            raise Refusal("the posterior's tails are heavy")
+        if _is_rough(stretch):
+            fault, steps = "their steps are too long for part of the posterior", math.ceil(1.5 * steps)
+            if not patient:
+                break
+        elif _has_drifted(stretch, peak):
+            fault, every = "they had not settled", 2 * every
+        else:
+            yield _joined(stretch, chains, draws, steps, {"warmup": warmup, "thinning": every})
+            fault, every = "they mix slowly", 2 * every
+    raise Refusal(fault)
+
+
+def _acceptance(stretch: Stretch) -> Array:
+    return np.asarray(np.exp(-np.maximum(stretch.statistics["energy_error"], 0)))
+
+
+def _warm_up(short: ShortChains, rng: np.random.Generator) -> tuple[int, float]:
+    """The number of steps in a trajectory, and its length in time."""
+    steps, length, stages = _FIRST_STEPS, _TURN, list(_STAGES)
+    while stages:
+        iterations, refits = stages[0]
+        stretch = short.run(iterations, steps, length)
+        assert stretch.slopes is not None
+        # The first draws are from a Gaussian, some of which may lie where the density has all but ended.
+        sound = stretch.statistics["moved"].any(1) & np.isfinite(stretch.slopes[:, -1].sum(1))
+        if sound.mean() < 0.5:
+            if (steps := 2 * steps) > _MOST_STEPS:
+                raise Refusal("few of their moves were accepted")
+            short.points[:, ~sound] *= 0.8
+            continue
+        short.points[:, ~sound] = short.points[:, rng.choice(np.flatnonzero(sound), np.count_nonzero(~sound))]
+        del stages[0]
+        rejected = 1 - _acceptance(stretch)[sound, iterations // 2 :].mean()
+        # The share that is rejected goes as the square of the step.
+        size = length / steps * np.clip(math.sqrt((1 - _TARGET) / max(rejected, 1e-6)), 0.5, 2)
+        large = np.mean(stretch.statistics["energy_error"][sound, iterations // 2 :] > _LARGE_ERROR)
+        if len(stages) < 2 and large > _MOST_LARGE_ERRORS / 2:
+            size = min(size, length / steps * (0.8 if large < 4 * _MOST_LARGE_ERRORS else 0.6))
+        if refits:
+            moved = np.logical_or.accumulate(stretch.statistics["moved"], 1) & sound[:, None]
+            shared = short.refit(stretch.points[moved], stretch.slopes[moved])
+            # A skewed coordinate is wider than its slopes say, and takes longer to cross.
+            widest = shared.std(0).max(initial=0) / (1 + 2 / math.sqrt(len(shared)))
+            length = _TURN * float(np.clip(widest, 1, _LONGEST))
+        if (steps := math.ceil(length / size - 0.1)) > _MOST_STEPS:
+            raise Refusal("they need very short steps")
+    return steps, length
+
+
+def _is_rough(stretch: Stretch) -> bool:
+    errors, moved = stretch.statistics["energy_error"], stretch.statistics["moved"]
+    moves = np.cumsum(moved, 1)
+    is_stuck = (moves[:, _LONGEST_STAY:] == moves[:, :-_LONGEST_STAY]).any() or not moves[:, -1].all()
+    return bool(is_stuck or errors.max() > _DIVERGENCE or np.mean(errors > _LARGE_ERROR) > _MOST_LARGE_ERRORS)
+
+
+@np.errstate(all="ignore")
+def _has_heavy_tails(density: Density, stretch: Stretch) -> bool:
+    """Short chains would not get far into one. The coordinates with the most extreme draws are probed beyond them."""
+    draws = stretch.points[:, -max(1, 1000 // len(stretch.points)) :].reshape(-1, density.size)
+    offsets = draws - draws.mean(0)
+    sds = np.sqrt(np.einsum("ij,ij->j", offsets, offsets) / len(draws))
+    probed = np.argsort(-np.abs(offsets).max(0) / sds)[:_PROBED]
+    alone = (probed[:, None] == np.arange(density.size)) * sds
+    followed = (offsets[:, probed] / sds[probed]).T @ offsets / len(draws)
+    far = draws[-1] + _FAR * np.vstack([alone, -alone, followed, -followed])
+    return not density.values(far).max() < stretch.statistics["lp"][-1, -1] - _LEAST_FALL
+
+
+def _has_drifted(stretch: Stretch, peak: Peak) -> bool:
+    """Whether the chains, which are independent, have all moved one way. R-hat cannot see a fault that they share."""
+    shared = stretch.points[..., peak.curvature.pattern.shared[:100]]
+    shared = shared - shared.mean((0, 1))
+    changes = []
+    for series in (stretch.statistics["lp"][..., None], shared, np.abs(shared)):
+        third = max(1, series.shape[1] // 3)
+        changes.append(series[:, :third].mean(1) - series[:, third:].mean(1))
+    change = np.hstack(changes)
+    # The allowance is for the heavier tails of a t statistic from few chains.
+    limit = _MOST_DRIFT * (1 + 8 / len(change)) / math.sqrt(len(change))
+    return bool((np.abs(change.mean(0)) > limit * change.std(0)).any())
+
+
+def _joined(stretch: Stretch, chains: int, draws: int, steps: int, settings: dict[str, Any]) -> ShortRun:
+    """R-hat between such chains is the nested R-hat of Margossian and others (2023), near enough."""
+    every, record = settings["thinning"], stretch.statistics
+    acceptance = _acceptance(stretch)
+    statistics = {name: record[name] for name in ("lp", "energy", "step_size")} | {"acceptance_rate": acceptance}
+    statistics = {name: x[:, every - 1 :: every].reshape(chains, -1)[:, :draws] for name, x in statistics.items()}
+    statistics |= {name: np.zeros((chains, draws)) for name in ("diverging", "reached_max_treedepth")}
+    statistics["n_steps"] = np.full((chains, draws), float(steps))
+    settings |= {
+        "short_chains": len(acceptance),
+        "adapt_delta": _TARGET,
+        "max_treedepth": _MOST_STEPS.bit_length(),
+        "e_bfmi": energy_fraction(record["energy"].reshape(chains, -1)).tolist(),
+    }
+    positions = stretch.points.reshape(chains, -1, stretch.points.shape[2])[:, :draws]
+    return ShortRun(Window(positions, None, statistics), settings)
