@@ -1,13 +1,15 @@
-"""The command line: fit, check and predict."""
+"""The command line: fit, check, predict, contrast and compare."""
 
 from __future__ import annotations
 
 import argparse
+import contextlib
 import io
 import json
 import os
+import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _METHODS = {"auto": "fit", "quap": "quap", "nuts": "ulam", "grid": "grid"}
+_DOCUMENTS = ("csv", "markdown", "latex")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -29,25 +32,36 @@ def _parser() -> argparse.ArgumentParser:
     fit = commands.add_parser("fit", help="fit a model and print its summary")
     check = commands.add_parser("check", help="say what each name is, with sizes and bounds, without fitting")
     predict = commands.add_parser("predict", help="predict new rows from a saved fit")
-    for command, run in ((fit, _fit), (check, _check), (predict, _predict)):
+    contrast = commands.add_parser("contrast", help="the effect of setting columns one way and not another")
+    compare = commands.add_parser("compare", help="rank saved fits by how well they predict")
+    runs = {fit: _fit, check: _check, predict: _predict, contrast: _contrast, compare: _compare}
+    for command, run in runs.items():
         command.set_defaults(run=run)
     for command in (fit, check):
         command.add_argument("model", metavar="MODEL", help="a .model file")
         command.add_argument(
             "data", metavar="DATA", nargs=None if command is fit else "?", help="a CSV, Excel, Parquet, JSON or R file"
         )
-    predict.add_argument("fit", metavar="FIT", help="a file written by fit --save")
+    for command in (predict, contrast):
+        command.add_argument("fit", metavar="FIT", help="a file written by fit --save")
+    contrast.add_argument("first", metavar="FIRST", help='the values to set, as in male=1 or "dose=2, site=north"')
+    contrast.add_argument("second", metavar="SECOND", help="the values whose outcome is subtracted")
+    compare.add_argument("fits", metavar="FIT", nargs="+", help="files written by fit --save")
+    compare.add_argument("--func", choices=("psis", "waic", "kfold"), default="psis", help="the score (default psis)")
+    for command in (contrast, compare):
+        command.add_argument("--outcome", action="append", metavar="NAME", help="only this outcome; it may be repeated")
     predict.add_argument("data", metavar="NEWDATA", help="the predictors for the new rows")
     fit.add_argument(
         "--method", choices=_METHODS, default="auto", help="auto picks the quickest that passes its checks"
     )
     for command in (fit, check, predict):
         command.add_argument("--where", metavar="CONDITION", help='use only some rows, as in "age >= 18"')
-    for command in (fit, predict):
+    for command in (fit, predict, contrast):
         command.add_argument("--prob", type=float, default=0.89, metavar="P", help="the intervals' mass (default 0.89)")
+    for command in (fit, predict, contrast, compare):
         command.add_argument("--seed", type=int, metavar="N", help="make the draws reproducible")
-        command.add_argument("--format", choices=("table", "csv", "json"), default="table")
-    fit.add_argument("--save", metavar="FILE", help="save the fit, for predict or load_fit")
+        command.add_argument("--format", choices=("table", "json", *_DOCUMENTS), default="table")
+    fit.add_argument("--save", metavar="FILE", help="save the fit, for the other commands or load_fit")
     fit.add_argument("--plot", metavar="FILE", help="draw the estimates to a PNG, PDF or SVG file")
     predict.add_argument(
         "--new-groups", choices=("error", "sample"), default="error", help="what to do with unseen labels"
@@ -58,8 +72,8 @@ def _parser() -> argparse.ArgumentParser:
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # CSV that goes to a file or a program must keep every name, whatever the console can show.
-        is_file = getattr(options, "format", None) == "csv" and not sys.stdout.isatty()
+        # A document that goes to a file or a program must keep every name, whatever the console can show.
+        is_file = getattr(options, "format", None) in _DOCUMENTS and not sys.stdout.isatty()
         sys.stdout.reconfigure(encoding="utf-8" if is_file else None, errors="backslashreplace")
     with holding_warnings() as held:
         try:
@@ -163,20 +177,44 @@ def _predict(options: argparse.Namespace) -> None:
     )
 
 
+def _setting(text: str, columns: Mapping[str, Any]) -> dict[str, Any]:
+    """NAME=VALUE, or several between commas. The column says whether 007 is a number or a label."""
+    setting: dict[str, Any] = {}
+    for part in re.split(r"[,;](?=[^,;=()]+=(?!=))", text):
+        name, _, value = (side.strip() for side in part.partition("="))
+        if not name or not value or name in setting:
+            raise BayesError(f"cannot read '{text}' as values to set", hint='write male=1, or "dose=2, site=north"')
+        setting[name] = value = value[1:-1] if re.fullmatch(r"""(["']).*\1""", value) else value
+        if name in columns and columns[name].dtype != object:
+            with contextlib.suppress(ValueError):
+                setting[name] = float({"true": "1", "false": "0"}.get(value.lower(), value))
+    return setting
+
+
+def _contrast(options: argparse.Namespace) -> None:
+    fit = bd.load_fit(options.fit)
+    sides = [_setting(text, fit.data) for text in (options.first, options.second)]
+    effects = bd.contrast(fit, *sides, vars=options.outcome, seed=options.seed)
+    _print(bd.precis(effects, options.prob, depth=3).drop(columns="histogram").rename_axis("outcome"), options.format)
+
+
+def _compare(options: argparse.Namespace) -> None:
+    stems = [Path(path).stem for path in options.fits]
+    names = stems if len(set(stems)) == len(stems) else options.fits
+    fits = dict(zip(names, map(bd.load_fit, options.fits), strict=True))
+    table = bd.compare(fits, func=getattr(bd, options.func), outcome=options.outcome, seed=options.seed)
+    _print(table.rename_axis("fit"), options.format)
+
+
 def _print(table: pd.DataFrame, style: str) -> None:
+    from bayesdsl.posterior.reporting import cells_as_text
     from bayesdsl.posterior.summaries import rounded
 
     if style == "table":
-        print(rounded(table).rename_axis(None).to_string())
+        print((rounded if "sd" in table else cells_as_text)(table).rename_axis(None).to_string())
     elif style == "json":
         # JSON's own escapes keep it ASCII, which every console passes on unharmed.
         finite = table.astype(object).where(table.abs() < float("inf"), None)
         print(json.dumps(finite.to_dict("index"), indent=1))
     else:
-        # A spreadsheet would run a name that starts like a formula.
-        print(
-            table.rename(index=lambda name: "'" * name.startswith(tuple("=+-@\t\r")) + name).to_csv(
-                lineterminator="\n"
-            ),
-            end="",
-        )
+        print(bd.format_table(table, style), end="")

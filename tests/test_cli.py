@@ -96,3 +96,37 @@ def test_output_keeps_every_name_on_any_console(style, encoding, monkeypatch):
     written.seek(0)
     names = json.load(written) if style == "json" else pd.read_csv(written)["parameter"]
     assert list(names) == ["a[São Paulo]", "a[Łódź]", "a[🐸]"]
+
+
+@pytest.fixture
+def saved():
+    Path("flat.model").write_text("height ~ dnorm(mu, sigma); mu ~ dnorm(178, 20); sigma ~ dunif(0, 50)")
+    for name in ("heights", "flat"):
+        bd.fit(f"{name}.model", "people.csv", seed=1).save(f"{name}.fit")
+    return bd.load_fit("heights.fit")
+
+
+def test_contrast(saved, capsys):
+    assert main(["contrast", "heights.fit", "sex=male, weight=50", "sex=female,weight=48", "--format", "json"]) == 0
+    by_hand = bd.extract_samples(saved).eval("a['male'] - a['female'] + 2*b")
+    assert json.loads(capsys.readouterr().out)["height"]["mean"] == pytest.approx(by_hand.mean())
+    for side, message in [("male", "write male=1"), ("sx=male", "did you mean 'sex'"), ("sex=mal", "'mal'")]:
+        assert main(["contrast", "heights.fit", side, "sex=female"]) == 1
+        assert message in capsys.readouterr().err
+
+
+def test_a_label_that_looks_like_a_number_stays_a_label_in_a_contrast(capsys):
+    rows = {"g": ["007", "7"], "ok": [True, False], "y": [1, 5]}
+    bd.quap("y ~ dnorm(a[g] + 10*ok, 0.001); a[g] ~ dnorm(0, 50)", rows).save("g.fit")
+    assert main(["contrast", "g.fit", "g=007,ok=TRUE", "g=7,ok=false", "--format", "json"]) == 0
+    assert json.loads(capsys.readouterr().out)["y"]["mean"] == pytest.approx(-4, abs=0.01)
+
+
+def test_compare(saved, capsys):
+    assert main(["compare", "flat.fit", "heights.fit", "--format", "json"]) == 0
+    rows = json.loads(capsys.readouterr().out)
+    assert list(rows) == ["heights", "flat"] and rows["heights"]["psis"] == pytest.approx(bd.psis(saved)["psis"])
+    for style, line in [("table", "heights "), ("markdown", "| heights |"), ("latex", "heights & $")]:
+        assert main(["compare", "flat.fit", "heights.fit", "--func", "waic", "--format", style]) == 0
+        printed = capsys.readouterr().out
+        assert "\n" + line in printed and "waic" in printed

@@ -173,16 +173,17 @@ def _histogram(values: np.ndarray) -> str:
     return "".join(bars[level] for level in np.ceil((len(bars) - 1) * counts / counts.max() - 0.25).astype(int))
 
 
-def rounded(table: pd.DataFrame) -> pd.DataFrame:
-    """A summary as text, with each row's decimals matched to its sd."""
+def rounded(table: pd.DataFrame, digits: int = 3, least_decimals: int = 2) -> pd.DataFrame:
+    """A summary as text, with the decimals that show `digits` of each row's sd."""
 
     def cell(value: Any, column: str, sd: float) -> str:
         if isinstance(value, str) or math.isnan(value):
             return value if isinstance(value, str) else ""
         if column in ("rhat", "ess_bulk"):
             return f"{value:.2f}" if column == "rhat" else f"{value:.0f}"
-        decimals = max(2, 2 - math.floor(math.log10(sd))) if 1e-13 * abs(value) < sd < math.inf else 2
-        return f"{value:.{decimals}f}" if decimals <= 8 and abs(value) < 1e10 else f"{value:.4g}"
+        varies = 1e-13 * abs(value) < sd < math.inf
+        decimals = max(least_decimals, digits - 1 - math.floor(math.log10(sd))) if varies else 2
+        return f"{value:z.{decimals}f}" if decimals <= 8 and abs(value) < 1e10 else f"{value:.4g}"
 
     rows = [[cell(value, str(column), row["sd"]) for column, value in row.items()] for _, row in table.iterrows()]
     return pd.DataFrame(rows, table.index, table.columns)

@@ -58,11 +58,15 @@ def _parse(text: str, path: str | None, start: str) -> Any:
         current_source.reset(previous)
 
 
+def read_grammar(name: str) -> str:
+    # A wheel has the grammars inside the package, and a clone has them beside the package.
+    places = (folder / "grammar" / f"{name}.lark" for folder in Path(__file__).parents[1:3])
+    return next(filter(Path.is_file, places)).read_text(encoding="utf-8")
+
+
 @functools.cache
 def _parser() -> Lark:
-    # A wheel has the grammar inside the package, and a clone has it beside the package.
-    places = (folder / "grammar" / "model.lark" for folder in Path(__file__).parents[1:3])
-    grammar = next(filter(Path.is_file, places)).read_text(encoding="utf-8")
+    grammar = read_grammar("model")
     build = functools.partial(
         Lark, grammar, parser="lalr", lexer="basic", start=["model", "expression"], postlex=Layout(),
         transformer=_Builder(),

@@ -1,0 +1,35 @@
+"""The sets of variables that identify an effect."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from bayesdsl.arguments import one_of
+from bayesdsl.causal.dagitty import DagLike, dag
+from bayesdsl.causal.dags import Names
+from bayesdsl.causal.paths import Effect
+from bayesdsl.causal.separation import Separators, first_of, progeny
+
+
+def adjustment_sets(
+    graph: DagLike, exposure: Names = None, outcome: Names = None, effect: str = "total", *, max_results: int = 1000
+) -> list[set[str]]:
+    """The minimal sets of observed variables that identify the "total" or the "direct" effect, smallest first.
+
+    The result is `[set()]` if nothing is needed, and `[]` if no set works. `exposure` and `outcome` are a name or
+    several, by default those marked in the graph. Variables marked `[adjusted]` are in every set.
+    """
+    direct = one_of(effect, "effect", ("total", "direct")) == "direct"
+    asked = Effect(dag(graph), exposure, outcome)
+    found = first_of(minimal_sets(asked, asked.graph.adjusted, direct), max_results, "sets")
+    return sorted(map(set, found), key=lambda names: (len(names), sorted(names)))
+
+
+def minimal_sets(effect: Effect, required: Collection[str], direct: bool = False) -> Iterator[frozenset[str]]:
+    """By the complete adjustment criterion (Shpitser and others, 2010), or for a direct effect Pearl's single door."""
+    network = effect.without(effect.outcomes) if direct else effect.back_doors
+    forbidden = progeny(effect.network, effect.outcomes) if direct else effect.forbidden
+    required = set(required) - effect.exposures - effect.outcomes
+    if not required & forbidden:
+        allowed = effect.graph.observed - forbidden
+        yield from Separators(network).between(effect.exposures, effect.outcomes, allowed, required)
