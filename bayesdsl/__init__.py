@@ -6,13 +6,15 @@ Names are imported when first used, so that `import bayesdsl` and a syntax error
 import importlib
 from typing import Any
 
+from bayesdsl.version import __version__ as __version__
+
 _UNIVARIATE = """
     norm halfnorm lnorm unif triangle exp gamma gamma2 chisq invgamma beta beta2 student t cauchy halfcauchy logis
     laplace weibull pareto binom bern pois geom nbinom gampois betabinom zipois zibinom ordlogit categorical
 """
 _MODULES = {
-    "distributions.r_functions": " ".join(kind + name for name in _UNIVARIATE.split() for kind in "dpqr"),
-    "distributions.r_multivariate": "ddirichlet dlkjcorr dmvnorm2 rdirichlet rlkjcorr rmvnorm2",
+    "distributions.r.univariate": " ".join(kind + name for name in _UNIVARIATE.split() for kind in "dpqr"),
+    "distributions.r.vector_valued": "ddirichlet dlkjcorr dmvnorm2 rdirichlet rlkjcorr rmvnorm2",
     "distributions.rescaling": "inv_logit logit normalize standardize",
     "errors": "BayesError BayesWarning DataError FitError ModelError ParseError",
     "model": "Model load",
@@ -25,7 +27,7 @@ _MODULES = {
     "fitting.sampled": "ulam",
     "workflow.calibration": "Calibration calibrate",
     "workflow.cross_validation": "kfold",
-    "posterior.fit": "Fit",
+    "posterior.fit": "Fit load_fit",
     "posterior.draws": "Draws",
     "posterior.predict": "extract_prior extract_samples link sim",
     "posterior.contrasts": "contrast",
@@ -34,7 +36,6 @@ _MODULES = {
     "posterior.criteria": "psis waic",
     "posterior.comparison": "compare",
     "workflow.diagnosis": "Diagnosis diagnose",
-    "posterior.storage": "load_fit",
     "causal.dags": "Dag",
     "causal.dagitty": "dag",
     "causal.adjustment": "adjustment_sets",
@@ -54,7 +55,6 @@ _MODULES = {
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
 
-__version__ = "0.1.0"
 __all__ = sorted(_HOMES)
 
 

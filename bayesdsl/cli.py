@@ -95,10 +95,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _data(options: argparse.Namespace) -> Any:
-    from bayesdsl.compiler.selection import rows_where
+    from bayesdsl.compiler.pipeline import select_rows_where
 
     data = bd.read_data(options.data)
-    return data if options.where is None else rows_where(data, options.where)
+    return data if options.where is None else select_rows_where(data, options.where)
 
 
 def _check_outputs(options: argparse.Namespace) -> None:

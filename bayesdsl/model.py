@@ -46,7 +46,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     """Reads a `.model` file. Errors then name the file."""
     if not isinstance(path, str | os.PathLike):
         raise BayesError(f"load needs the path of a file, not a {type(path).__name__}")
-    file = Path(path).expanduser()
+    file = Path(os.path.expanduser(path))
     if os.path.isfile(file) and file.stat().st_size > 4 * limits.MODEL_CHARACTERS:
         raise ParseError(f"'{path}' is too large to be a model", hint="the model comes first, then the data")
     return Model(read_text(file), os.fspath(path))

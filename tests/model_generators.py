@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import special, stats
 
-from bayesdsl.compiler.functions import FUNCTIONS
+from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.distributions import family as domains
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.syntax.tree import TYPES

@@ -12,7 +12,7 @@ import pytest
 
 import bayesdsl as bd
 from bayesdsl.cli import main
-from bayesdsl.compiler.functions import FUNCTIONS
+from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.distributions.table import DISTRIBUTIONS
 
 ROOT = Path(__file__).parent.parent

@@ -1,1 +1,1 @@
-"""A syntax tree and data to a Program, and a Program to a log density."""
+"""A syntax tree and data to the IR, and the IR with values to graphs. docs/design.md follows a model through."""

@@ -1,15 +1,16 @@
 """What each name of a compiled model is, for `bayesdsl check`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from bayesdsl.compiler.bounds import Uses, infer_uses
-from bayesdsl.compiler.calls import is_distribution
-from bayesdsl.compiler.functions import is_function, unknown_function
+from bayesdsl.compiler.frontend.bounds import Uses, infer_uses
+from bayesdsl.compiler.frontend.calls import is_distribution
+from bayesdsl.compiler.frontend.outline import Tilde
+from bayesdsl.compiler.frontend.resolve import filling, resolve
+from bayesdsl.compiler.frontend.signs import with_positive_scales
+from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.resolve import Line, filling, resolve
-from bayesdsl.compiler.values import Axes
 from bayesdsl.distributions.continuous import UNIFORM
 from bayesdsl.distributions.family import REAL
 from bayesdsl.errors import counted, listing
@@ -21,11 +22,12 @@ from bayesdsl.syntax.tree import Call, Index, Name, Statement
 Row = tuple[str, str, str, str]
 
 
-def _size(axes: Axes) -> str:
+def _size(dims: Dims, tables: Mapping[Dim, str]) -> str:
     parts = [
-        f"{axis.size:,} by {axis.column} ({listing(axis.names(), 4, quote=False)})" if axis.column
-        else counted(axis.size, "row") if axis.rows else f"{axis.size:,}"
-        for axis in axes
+        f"{dim.size:,} by {dim.column} ({listing(dim.names(), 4, quote=False)})" if dim.column
+        else counted(dim.size, "row") + tables.get(dim, "") if dim.follows_data
+        else f"{dim.size:,}" + (f" ({listing(labels, 4, quote=False)})" if (labels := dim.labels or dim.keys) else "")
+        for dim in dims
     ]  # fmt: skip
     return " x ".join(parts) or "1"
 
@@ -44,33 +46,43 @@ def _range(variable: Variable) -> str:
 
 
 def describe(program: Program) -> Iterator[Row]:
-    scope = program.scope
-    for name, column in scope.table.items():
-        shape, present = column.values.shape, column.values[~column.missing]
-        size = " x ".join([counted(shape[0], "row"), *map(str, shape[1:])]) if shape else "1"
+    sites, tables = program.ir.sites, dict[Dim, str]()
+    # Where the model has several tables, each is named after one of its columns, an outcome if it has one.
+    for name in (*program.ir.named("observed"), *program.table):
+        tables |= {dim: f" of {name}" for dim in sites[name].dims if dim.follows_data and dim not in tables}
+    tables = tables if len(tables) > 1 else {}
+    for name, column in program.table.items():
+        present = column.values[~column.missing]
         span = (
             counted(len(column.labels()), "label")
             if column.text or not present.size
             else f"{present.min():g} to {present.max():g}"
         )
         missing = f", {column.missing.sum():,} missing" if column.missing.any() else ""
-        yield name, "outcome" if name in scope.outcome_columns else "data", size, span + missing
+        yield (
+            name,
+            "outcome" if sites[name].role == "observed" else "data",
+            _size(sites[name].dims, tables),
+            span + missing,
+        )
     for name, value in program.definitions.items():
-        yield name, "definition" + " (reported)" * (name in program.reported), _size(value.axes), ""
+        yield name, "definition" + " (reported)" * (name in program.reported), _size(value.axes, tables), ""
     for name, value in program.parameters.items():
         for variable in (variable for variable in program.variables if name in variable.names):
             whole = variable.position is None
-            yield name if whole else variable.key, "parameter", _size(value.axes if whole else ()), _range(variable)
+            yield (
+                name if whole else variable.key,
+                "parameter",
+                _size(value.axes if whole else (), tables),
+                _range(variable),
+            )
 
 
 def describe_without_data(statements: Sequence[Statement]) -> Iterator[Row]:
     """What can be told from the text alone."""
     data, observed = _likely_data(statements)
     outline = resolve(statements, data)
-    for call in (node for node in outline.nodes if isinstance(node, Call)):
-        if not is_function(call.function.text) and not is_distribution(call):
-            raise unknown_function(call)
-    uses = infer_uses(outline, {})
+    uses = with_positive_scales(outline, infer_uses(outline, {}))
     yield from ((name, "outcome" if name in observed else "data", "", "") for name in data)
     yield from ((name, "definition", "", "") for name in outline.definitions)
     for name, lines in outline.parameters.items():
@@ -96,7 +108,7 @@ def _likely_data(statements: Sequence[Statement]) -> tuple[list[str], set[str]]:
     return [name for name in every if name in observed or name not in introduced], observed
 
 
-def _written_size(line: Line | None) -> str:
+def _written_size(line: Tilde | None) -> str:
     if line is None or line.is_element():
         return ""
     declaration = line.statement.declaration
@@ -104,7 +116,7 @@ def _written_size(line: Line | None) -> str:
     return " ".join(parts + [f"by {index.span.text}" for index in line.indexes])
 
 
-def _written_range(line: Line | None, uses: Uses) -> str:
+def _written_range(line: Tilde | None, uses: Uses) -> str:
     support = line.form.family.support if line and line.form else REAL
     ends: list[object] = [support.lower, support.upper]
     if line and line.form and line.form.family is UNIFORM:

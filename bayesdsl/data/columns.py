@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from bayesdsl.data.files import read_data
+from bayesdsl.data.labels import Label, label_text
 from bayesdsl.errors import DataError
 
-Label = int | str
 _LARGEST_EXACT = 2**53
 
 
@@ -28,25 +29,42 @@ class Column:
     # The order of a categorical whose categories are numbers.
     order: tuple[float, ...] | None = None
     boolean: bool = False
-    # For a square matrix that came as a DataFrame with the same labels on both sides: those labels.
-    names: tuple[str, ...] | None = None
+    # Whether it is a categorical that is ordered, or whose categories are not simply sorted.
+    ranked: bool = False
+    # The labels that pandas gave its rows, and its columns. A default index is no label, but makes it `counted`.
+    index: np.ndarray | None = None
+    header: np.ndarray | None = None
+    counted: bool = False
+    # Columns that came in one table have the same number here.
+    table: int | None = None
 
     @functools.cached_property
     def missing(self) -> np.ndarray:
         return np.isnan(self.values)
 
+    @functools.cached_property
+    def distinct(self) -> tuple[list[Label | float], np.ndarray]:
+        """Each different value, as a label unless it is missing or fractional; and which one each element has."""
+        found, inverse = np.unique(self.values, return_inverse=True)
+        labels = [
+            value if not value.is_integer() else self.text[int(value)] if self.text else int(value)
+            for value in found.astype(float).tolist()
+        ]
+        return labels, inverse.reshape(self.values.shape)
+
     def labels(self) -> tuple[Label, ...]:
         """The labels present: sorted, or in a categorical's own order."""
-        present = np.unique(self.values)
-        whole = [int(value) for value in present[np.isfinite(present) & (present == np.round(present))]]
-        if self.text is not None:
-            return tuple(self.text[position] for position in whole)
+        present = [label for label in self.distinct[0] if not isinstance(label, float)]
         if self.order is not None:
-            whole.sort(key={value: place for place, value in enumerate(self.order)}.__getitem__)
-        return tuple(map(bool, whole)) if self.boolean and set(whole) <= {0, 1} else tuple(whole)
+            present.sort(key={value: place for place, value in enumerate(self.order)}.__getitem__)  # type: ignore[arg-type]
+        return tuple(map(bool, present)) if self.boolean and set(present) <= {0, 1} else tuple(present)
+
+    def levels(self) -> tuple[str, ...] | tuple[float, ...] | None:
+        """The categories of text or of a categorical, unused ones included."""
+        return self.text or self.order
 
     def rows(self, chosen: np.ndarray) -> Column:
-        return replace(self, values=self.values[chosen])
+        return replace(self, values=self.values[chosen], index=None if self.index is None else self.index[chosen])
 
     def plain(self) -> np.ndarray:
         """The values as a user would write them."""
@@ -57,14 +75,28 @@ class Column:
 
 class Table(Mapping[str, Column]):
     def __init__(self, data: Any = None) -> None:
-        self._raw = _by_name(data)
-        self._is_mapping = isinstance(data, Mapping)
+        data = read_data(data) if isinstance(data, str | os.PathLike) else data
+        self._raw, self._is_one_table = _by_name(data), not isinstance(data, Mapping)
         self._columns: dict[str, Column] = {}
+        self._indexes: list[Any] = []
 
     def __getitem__(self, name: str) -> Column:
         if name not in self._columns:
-            self._columns[name] = as_column(name, self._raw[name]())
+            raw = self._raw[name]()
+            column = as_column(name, raw)
+            if self._is_one_table:
+                column = replace(column, table=0)
+            elif hasattr(raw, "iloc"):
+                column = self._with_labels(column, raw)
+            self._columns[name] = column
         return self._columns[name]
+
+    def _with_labels(self, column: Column, raw: Any) -> Column:
+        """Series that were taken from one DataFrame still share its index."""
+        table = next((place for place, index in enumerate(self._indexes) if index.is_(raw.index)), len(self._indexes))
+        self._indexes[table : table + 1] = [raw.index]
+        index, header = _own_labels(raw.index), _own_labels(raw.columns) if column.values.ndim == 2 else None
+        return replace(column, index=index, header=header, counted=index is None, table=table)
 
     def __contains__(self, name: object) -> bool:
         return name in self._raw
@@ -75,26 +107,23 @@ class Table(Mapping[str, Column]):
     def __len__(self) -> int:
         return len(self._raw)
 
-    def keep_only(self, names: Iterable[str]) -> None:
-        """Lets go of the user's table, so that a fit neither holds it in memory nor sees later changes to it."""
-        self._columns = {name: self[name] for name in names}
-        _refuse_shuffled_series({name: self._raw[name]() for name in self._columns} if self._is_mapping else {})
-        self._raw = _by_name(self._columns)
+
+def _own_labels(index: Any) -> np.ndarray | None:
+    """A name shows that 0 to n - 1 are labels, as after a groupby."""
+    labels = np.array(index)
+    counts = labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(len(labels)))
+    return None if counts and index.name is None else labels
 
 
 def _by_name(data: Any) -> dict[str, Any]:
     """For each name, a function that fetches its values."""
-    if isinstance(data, str | os.PathLike):
-        from bayesdsl.data.files import read_data
-
-        data = read_data(data)
     if data is None:
         return {}
     if _is_series(data) and all(isinstance(name, str) for name in data.index):
         # One row of a table.
         data = data.to_dict()
     if hasattr(data, "column_names"):
-        return {name: functools.partial(lambda name: data[name].to_pandas(), name) for name in data.column_names}
+        return {name: functools.partial(data[name].to_pandas, integer_object_nulls=True) for name in data.column_names}
     if isinstance(data, Mapping):
         names: Iterable[Any] = data.keys()
     elif hasattr(data, "columns") and hasattr(data, "shape"):
@@ -109,17 +138,6 @@ def _by_name(data: Any) -> dict[str, Any]:
         repeated = str(name) in fetchers
         fetchers[str(name)] = functools.partial(_refuse_repeat if repeated else data.__getitem__, name)
     return fetchers
-
-
-def _refuse_shuffled_series(columns: Mapping[str, Any]) -> None:
-    """Columns pair up by position, where pandas would pair them by index."""
-    firsts: dict[int, tuple[str, Any]] = {}
-    for name, column in columns.items():
-        if _is_series(column):
-            first, index = firsts.setdefault(len(column), (name, column.index))
-            if not index.equals(column.index) and set(index) == set(column.index):
-                problem = f"'{first}' and '{name}' have the same index in different orders"
-                raise DataError(problem, hint="put them in one DataFrame to pair them by index, or pass .to_numpy()")
 
 
 def _is_series(data: Any) -> bool:
@@ -145,16 +163,11 @@ def as_column(name: str, raw: Any) -> Column:
         array = array.astype(str)
     column = Column(array.astype(float), boolean=array.dtype == bool) if array.dtype.kind in "biuf" else None
     column = column or _from_objects(name, array, categories)
-    if array.ndim == 2 and hasattr(raw, "index") and hasattr(raw, "columns"):
-        rows, columns = (tuple(map(str, side)) for side in (raw.index, raw.columns))
-        if rows != columns and set(rows) == set(columns):
-            raise DataError(
-                f"'{name}' has its rows and its columns in different orders", hint=f"use {name}[{name}.index]"
-            )
-        return replace(column, names=rows if rows == columns and type(raw.columns).__name__ != "RangeIndex" else None)
-    if categories is not None and column.text is None:
-        return replace(column, order=tuple(map(float, categories)))
-    return column
+    if categories is None:
+        return column
+    levels: Any = column.text or tuple(map(float, categories))
+    ranked = getattr(raw.dtype, "ordered", True) or list(levels) != sorted(levels)
+    return replace(column, order=None if column.text is not None else levels, ranked=bool(ranked))
 
 
 def _as_array(name: str, raw: Any) -> tuple[np.ndarray, list[Any] | None]:
@@ -163,6 +176,12 @@ def _as_array(name: str, raw: Any) -> tuple[np.ndarray, list[Any] | None]:
     categories = categories.to_list() if hasattr(categories, "to_list") else None
     if isinstance(raw, np.ma.MaskedArray):
         return np.where(np.ma.getmaskarray(raw), np.array(None), raw.data), None
+    if categories is None and str(getattr(raw, "dtype", "")) in ("Int64", "UInt64") and hasattr(raw, "to_list"):
+        # With a missing value these would pass through floats, in which long identifiers merge.
+        floats = np.asarray(raw)
+        if floats.dtype.kind != "f" or np.nanmax(np.abs(floats), initial=0) < _LARGEST_EXACT:
+            return floats, None
+        return np.array(raw.to_list(), dtype=object), None
     if isinstance(raw, Mapping | set | Iterator) or callable(raw):
         raise DataError(f"'{name}' is a {type(raw).__name__}", hint="give a number, a list or an array")
     try:
@@ -185,7 +204,11 @@ def _is_missing(item: Any) -> bool:
 
 def _from_objects(name: str, array: np.ndarray, categories: list[Any] | None) -> Column:
     if array.dtype.kind in "mM":
-        array = np.where(np.isnat(array), "", array.astype(str))
+        moments, inverse = np.unique(array, return_inverse=True)
+        array = np.array(["" if np.isnat(x) else label_text(x) for x in moments], dtype=object)[
+            inverse.ravel()
+        ].reshape(array.shape)
+        categories = categories and [label_text(getattr(x, "to_numpy", lambda x=x: x)()) for x in categories]
     items = array.astype(str).ravel().tolist() if array.dtype.kind == "S" else array.ravel().tolist()
     try:
         present = [item for item in dict.fromkeys(items) if not _is_missing(item)]
@@ -197,8 +220,8 @@ def _from_objects(name: str, array: np.ndarray, categories: list[Any] | None) ->
     ):
         text, codes = None, {item: float(item) for item in present}
     else:
-        text = tuple(map(str, categories)) if categories is not None else tuple(sorted(set(map(str, present))))
+        text = tuple(map(label_text, categories) if categories is not None else sorted(set(map(label_text, present))))
         places = {label: float(place) for place, label in enumerate(text)}
-        codes = {item: places[str(item)] for item in present}
+        codes = {item: places[label_text(item)] for item in present}
     values = np.array([codes.get(item, np.nan) for item in items]).reshape(array.shape)
     return Column(values, text, boolean=bool(present) and all(isinstance(x, bool | np.bool_) for x in present))

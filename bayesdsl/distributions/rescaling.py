@@ -1,5 +1,6 @@
 """The book's helpers for changing the scale of a variable."""
 
+import functools
 import sys
 from typing import Any
 
@@ -7,6 +8,21 @@ import numpy as np
 
 from bayesdsl.distributions.conversion import as_numbers, plain
 from bayesdsl.errors import BayesError
+
+# For each rescaling, here and in a model: the summary that is its origin, and the one that gives its unit.
+RESCALINGS = {
+    "standardize": ("mean", "sd"),
+    "scale": ("mean", "sd"),
+    "center": ("mean", None),
+    "normalize": ("min", "max"),
+}
+_SUMMARIES: dict[str, Any] = {
+    "mean": np.nanmean, "sd": functools.partial(np.nanstd, ddof=1), "min": np.nanmin, "max": np.nanmax,
+}  # fmt: skip
+
+
+def unit_of(name: str, origin: Any, end: Any) -> Any:
+    return end - origin if RESCALINGS[name][1] == "max" else end
 
 
 def _shaped_like(x: Any, values: np.ndarray) -> Any:
@@ -27,17 +43,20 @@ def _varying(function: str, x: Any) -> np.ndarray:
     return values
 
 
+def _rescaled(name: str, x: Any) -> Any:
+    values = _varying(name, x)
+    origin, end = (_SUMMARIES[str(summary)](values, 0) for summary in RESCALINGS[name])
+    return _shaped_like(x, (values - origin) / unit_of(name, origin, end))
+
+
 def standardize(x: Any) -> Any:
     """x less its mean, in standard deviations (n - 1). Missing values stay missing; a table goes by column."""
-    values = _varying("standardize", x)
-    return _shaped_like(x, (values - np.nanmean(values, 0)) / np.nanstd(values, 0, ddof=1))
+    return _rescaled("standardize", x)
 
 
 def normalize(x: Any) -> Any:
     """x rescaled to run from 0 to 1. Missing values stay missing; a table goes by column."""
-    values = _varying("normalize", x)
-    above_least = values - np.nanmin(values, 0)
-    return _shaped_like(x, above_least / np.nanmax(above_least, 0))
+    return _rescaled("normalize", x)
 
 
 def logit(x: Any) -> Any:

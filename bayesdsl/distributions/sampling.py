@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesdsl.distributions.family import Family
-from bayesdsl.distributions.laws import FamilyLaw
+from bayesdsl.distributions.numerical_laws import FamilyLaw
 
 Array = np.ndarray
 _REJECTION_ROUNDS = 40

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from bayesdsl.graph.op import OPS, Shape
+
+Item = TypeVar("Item")
 
 
 class Node:
@@ -138,10 +140,10 @@ def build(op: str, inputs: tuple[Node, ...], attr: Any, shape: Shape) -> Node:
     return constant(value)
 
 
-def ordered(roots: Iterable[Node], inputs_of: Callable[[Node], Sequence[Node]] | None = None) -> list[Node]:
-    """The nodes under the roots, each after its inputs. Iterative, since a long sum is a deep graph."""
-    order: list[Node] = []
-    seen: set[Node] = set()
+def ordered(roots: Iterable[Item], inputs_of: Callable[[Item], Sequence[Item]] | None = None) -> list[Item]:
+    """The nodes, or other items, under the roots, each after its inputs. Iterative, since a long sum is deep."""
+    order: list[Item] = []
+    seen: set[Item] = set()
     pending = [(root, False) for root in roots][::-1]
     while pending:
         node, expanded = pending.pop()
@@ -150,7 +152,7 @@ def ordered(roots: Iterable[Node], inputs_of: Callable[[Node], Sequence[Node]] |
         elif node not in seen:
             seen.add(node)
             pending.append((node, True))
-            for source in reversed(inputs_of(node) if inputs_of else node.inputs):
+            for source in reversed(inputs_of(node) if inputs_of else node.inputs):  # type: ignore[attr-defined]
                 if source not in seen:
                     pending.append((source, False))
     return order

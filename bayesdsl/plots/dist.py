@@ -10,18 +10,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bayesdsl.compiler.calls import is_distribution
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import BayesError, ModelError, suggest
-from bayesdsl.fitting.prepare import read_problem
 from bayesdsl.graph.node import Node, constant
 from bayesdsl.graph.plan import evaluate
 from bayesdsl.model import Model
 from bayesdsl.plots import style
 from bayesdsl.plots.dens import leave_headroom
 from bayesdsl.plots.marginals import MOST_BARS
-from bayesdsl.posterior.predict import prior_draws
+from bayesdsl.posterior.predict import prior_draws, unfitted_program
 from bayesdsl.syntax import tree
 
 _POINTS = 600
@@ -73,7 +71,7 @@ def _read(text: Any) -> _Written:
     statement, right = model.statements[0], model.statements[0].right
     if len(model.statements) > 1:
         raise ModelError("each text must hold one distribution", model.statements[1].span, "pass them one by one")
-    if not is_distribution(right):
+    if not isinstance(right, tree.Call) or right.function.text not in DISTRIBUTIONS:
         hint = suggest(right.function.text, DISTRIBUTIONS, example) if isinstance(right, tree.Call) else example
         raise ModelError(f"'{right.span.text}' is not a distribution", right.span, hint)
     cut = statement.truncation
@@ -81,7 +79,7 @@ def _read(text: Any) -> _Written:
         if name.text != "pi":
             hint = "give it a number; extract_prior draws from a prior that depends on others"
             raise ModelError(f"'{name.text}' has no value here", name.span, hint)
-    program = read_problem(model, None, fitting=False).program
+    program = unfitted_program(model, None, None)
     if len(program.variables) != 1 or program.variables[0].node.shape or program.terms:
         raise ModelError("plot_dist draws the distribution of a single number", right.span, "use dens on draws of it")
     (variable,) = program.variables

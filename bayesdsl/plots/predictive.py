@@ -14,9 +14,9 @@ from bayesdsl.errors import BayesError, listing
 from bayesdsl.plots import style
 from bayesdsl.plots.dens import draw_marginal, leave_headroom
 from bayesdsl.plots.marginals import Marginal, Names
-from bayesdsl.plots.plotted import PlottedOutcome, outcomes_of
-from bayesdsl.posterior.contrasts import expected
-from bayesdsl.posterior.fit import Fit, require_fit
+from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.fitted import require_fit
+from bayesdsl.posterior.outcome_view import OutcomeView, outcome_views
 from bayesdsl.posterior.predict import sim
 from bayesdsl.posterior.summaries import density_curve
 
@@ -41,8 +41,8 @@ def postcheck(
     Several outcomes get a panel each, and the figure is returned.
     """
     prob, rng, kind = probability(prob), generator(seed), one_of(kind, "kind", ("auto", "rows", "distribution"))
-    outcomes = outcomes_of(require_fit(fit, "postcheck"))
-    simulable = [name for name, one in outcomes.items() if all(line.form for line in one.lines)]
+    outcomes = outcome_views(require_fit(fit, "postcheck"))
+    simulable = [name for name, one in outcomes.items() if all(line.law for line in one.lines)]
     names = (simulable or list(outcomes)) if outcome is None else name_list(outcome, "outcome", list(outcomes))
     if not names or len(names) > (style.MOST_PANELS if ax is None else 1):
         raise BayesError(
@@ -60,7 +60,7 @@ def postcheck(
 
 
 def _draw_panel(
-    ax: Axes, outcome: PlottedOutcome, simulated: Array, kind: str, prob: float, rng: np.random.Generator
+    ax: Axes, outcome: OutcomeView, simulated: Array, kind: str, prob: float, rng: np.random.Generator
 ) -> None:
     observed = outcome.observed.ravel()
     # An imputed cell was never observed, and a row that no line covers is never simulated.
@@ -91,7 +91,7 @@ def _draw_single(ax: Axes, name: str, observed: float, simulated: Array, prob: f
     return [(mark, "observed"), (key, f"{style.percent(prob)} of simulations")]
 
 
-def _draw_rows(ax: Axes, outcome: PlottedOutcome, rows: Array, simulated: Array, prob: float) -> list[style.Entry]:
+def _draw_rows(ax: Axes, outcome: OutcomeView, rows: Array, simulated: Array, prob: float) -> list[style.Entry]:
     trials = np.broadcast_to(outcome.trials(), outcome.observed.shape).ravel()
     rows = rows[np.isfinite(trials[rows])]
     if len(rows) > _MOST_ROWS:
@@ -123,8 +123,8 @@ def _draw_rows(ax: Axes, outcome: PlottedOutcome, rows: Array, simulated: Array,
     ]
 
 
-def _chances(outcome: PlottedOutcome, count: int, rng: np.random.Generator) -> Array:
-    return np.asarray(expected(outcome.fit, n=count, vars=outcome.name, seed=rng)[outcome.name].mean(0).ravel())
+def _chances(outcome: OutcomeView, count: int, rng: np.random.Generator) -> Array:
+    return outcome.expected(count, rng).mean(0).ravel()
 
 
 def _draw_chances(

@@ -11,8 +11,7 @@ import numpy as np
 from bayesdsl.data.columns import Column, as_column
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.plots import style
-from bayesdsl.plots.plotted import PlottedOutcome
-from bayesdsl.syntax.tree import Expression, Index, Name, Operation, children
+from bayesdsl.posterior.outcome_view import OutcomeView
 
 Array = np.ndarray
 
@@ -26,36 +25,10 @@ class Levels:
     of_rows: Array
 
 
-def _row_by_row(outcome: PlottedOutcome) -> list[Expression]:
-    """The parts of the outcome's distribution, but not what lies behind u in u[g], whose rows are the groups."""
-    definitions = dict(outcome.scope.outline.definitions)
-    nodes = [part for line in outcome.lines for part in line.right_side()]
-    for node in nodes:
-        if isinstance(node, Name) and node.text in definitions:
-            nodes.append(definitions.pop(node.text).statement.right)
-        looked_up = isinstance(node, Index) and node.indexes[0] and not outcome.scope.is_row_index(node.indexes[0])
-        nodes.extend(children(node)[1:] if looked_up else children(node))
-    return nodes
-
-
 class Predictors:
-    def __init__(self, outcome: PlottedOutcome) -> None:
-        self.outcome, self.outline, self.table = outcome, outcome.scope.outline, outcome.fit.program.scope.table
-        rows = outcome.observed.shape[:1]
-        nodes = _row_by_row(outcome)
-        used = [node.text for node in nodes if isinstance(node, Name) and node.text in outcome.uses]
-        used = [name for name in used if self.outline.is_column(name) and name != outcome.name]
-        self.columns = {name: self.table[name] for name in used if rows and self.table[name].values.shape[:1] == rows}
-        # A value between two labels means nothing as an index, or on one side of ==.
-        exact: list[Expression] = []
-        for node in nodes:
-            if isinstance(node, Index):
-                exact += filter(None, node.indexes)
-            elif isinstance(node, Operation) and {"==", "!="} & set(node.operators):
-                exact += [operand for operand in node.operands if isinstance(operand, Name)]
-        self._labels = set(self.outline.reach(*exact))
-        sizes = [line.arguments["size"] for line in outcome.lines if "size" in line.arguments]
-        self._sizes = set(self.outline.reach(*sizes))
+    def __init__(self, outcome: OutcomeView) -> None:
+        self.outcome, self.columns = outcome, outcome.predictors
+        self._labels, self._sizes = outcome.label_columns, outcome.size_columns
 
     def require(self, name: Any, argument: str, matrix_allowed: bool = False) -> Column:
         choices = [other for other, column in self.columns.items() if matrix_allowed or column.values.ndim == 1]
@@ -65,13 +38,8 @@ class Predictors:
             hint = "name a single column; for a spline, write bs( ) of that column in the model"
             raise BayesError(f"{argument} cannot be '{name}', which is a matrix", hint=hint)
         have = f"its predictors are {listing(choices, 12)}" if choices else "it has none that is a single column"
-        if isinstance(name, str) and name in self.outline.data_definitions:
-            behind = [
-                other
-                for other in self.outline.reach(self.outline.definitions[name].statement.right)
-                if other in choices
-            ]
-            have = f"use {listing(behind)}, from which the model computes it" if behind else have
+        if behind := [other for other in self.outcome.columns_behind(str(name)) if other in choices]:
+            have = f"use {listing(behind)}, from which the model computes it"
         problem = f"{argument} cannot be {name!r}, which is not a column that predicts '{self.outcome.name}' row by row"
         raise BayesError(problem, hint=suggest(str(name), choices, have))
 
@@ -141,6 +109,10 @@ class Predictors:
     def rows(self, values: Mapping[str, Array], count: int) -> dict[str, Column]:
         """New data with `count` rows, in which single values are repeated."""
         return {
-            name: replace(column, values=np.broadcast_to(values[name], (count, *column.values.shape[1:])).astype(float))
+            name: replace(
+                column,
+                values=np.broadcast_to(values[name], (count, *column.values.shape[1:])).astype(float),
+                index=None,
+            )
             for name, column in self.columns.items()
         }

@@ -17,10 +17,11 @@ from bayesdsl.arguments import Seed, generator, one_of, probability, whole
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.plots import style
-from bayesdsl.plots.plotted import PlottedOutcome, outcomes_of
 from bayesdsl.plots.predictors import Levels, Predictors
-from bayesdsl.posterior.fit import Fit, require_fit
-from bayesdsl.posterior.predict import extract_prior, extract_samples, sim
+from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.fitted import require_fit
+from bayesdsl.posterior.outcome_view import OutcomeView, outcome_views
+from bayesdsl.posterior.predict import extract_prior, extract_samples
 
 Array = np.ndarray
 _POINTS, _DRAWS, _SIMULATED_VALUES = 81, 2000, 3_000_000
@@ -69,7 +70,7 @@ def plot_fit(
     groups, notes = _groups(predictors, by, x, len(column.values))
     crowd = len(groups.values) > len(style.COLOURS)
     across = categories.values if categories else np.linspace(low, high, 31 if crowd else _POINTS)
-    if shown.size is not None and x in shown.scope.outline.reach(shown.size) and not categories:
+    if shown.size is not None and x in shown.size_columns and not categories:
         across = np.unique(across.round())
     values, held = predictors.held({x, by or x}, at)
     values[x] = np.tile(across, len(groups.values))
@@ -113,14 +114,14 @@ def plot_fit(
     return ax
 
 
-def _choose_outcome(fit: Fit, x: Any, name: str | None) -> PlottedOutcome:
+def _choose_outcome(fit: Fit, x: Any, name: str | None) -> OutcomeView:
     """Unless one is named, the first that `x` predicts."""
-    outcomes = outcomes_of(fit)
+    outcomes = outcome_views(fit)
     predicted = [one for one in outcomes.values() if isinstance(x, str) and x in one.uses and x != one.name]
     chosen = [*predicted, *outcomes.values()][0] if name is None else outcomes[one_of(name, "outcome", list(outcomes))]
     chosen.require_simulable()
     line = chosen.lines[0]
-    if chosen.observed.ndim > 1 or (line.form and line.form.family.support.rank and len(line.targets) == 1):
+    if chosen.observed.ndim > 1 or (line.law and line.law.form.family.support.rank and len(line.targets) == 1):
         problem = f"'{chosen.name}' is modelled as a whole vector, so it has no band for a single row"
         raise BayesError(problem, line.span, "link( ) gives draws of its mean")
     if chosen.family == "dcategorical":
@@ -150,7 +151,7 @@ def _groups(predictors: Predictors, by: str | None, x: str, rows: int) -> tuple[
 
 
 def _predict(
-    outcome: PlottedOutcome,
+    outcome: OutcomeView,
     data: dict[str, Column],
     shape: tuple[int, int],
     lines: int | None,
@@ -173,8 +174,7 @@ def _predict(
         # Several individuals for each draw, so that the band's edges are smooth.
         repeats = int(np.clip(_SIMULATED_VALUES // (count * size), 1, 20))
         tiled = {name: column.rows(np.tile(np.arange(count), repeats)) for name, column in data.items()}
-        simulated = sim(outcome.fit, tiled, post, vars=outcome.name, seed=rng)
-        individuals = simulated[outcome.name].reshape(-1, *shape) / trials
+        individuals = outcome.simulate(tiled, post, rng).reshape(-1, *shape) / trials
         individual_band = _quantiles(individuals, tails)
         if draws is None:
             return _Prediction(kind, individuals.mean(0), None, None, individual_band)
@@ -193,7 +193,7 @@ def _quantiles(draws: Array, shares: list[float]) -> Array:
 
 def _draw_data(
     ax: Axes,
-    outcome: PlottedOutcome,
+    outcome: OutcomeView,
     across: Array,
     categories: Levels | None,
     groups: Levels,
@@ -282,7 +282,7 @@ def _keys(prediction: _Prediction, source: str, colour: str, lines: int | None, 
     return entries
 
 
-def _finish(ax: Axes, outcome: PlottedOutcome, x: str, categories: Levels | None, xlim: Any, prior: bool) -> None:
+def _finish(ax: Axes, outcome: OutcomeView, x: str, categories: Levels | None, xlim: Any, prior: bool) -> None:
     ax.autoscale_view()
     observed = outcome.observed / outcome.trials()
     if categories:

@@ -10,12 +10,12 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bayesdsl.arguments import whole
-from bayesdsl.compiler.values import element_names
 from bayesdsl.engines.convergence import statistic
 from bayesdsl.errors import BayesError
 from bayesdsl.plots import style
 from bayesdsl.plots.marginals import Names, choose, informative
-from bayesdsl.posterior.fit import Fit, require_fit
+from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.fitted import require_fit
 from bayesdsl.posterior.representations import Sample
 
 _METHODS = {"quap": "a quadratic approximation", "grid": "a grid"}
@@ -68,7 +68,7 @@ def _by_element(fit: Fit, function: str, pars: Names, paint: Painter, across: st
     if not isinstance(sample, Sample):
         problem = f"{function} needs chains, and a fit by {_METHODS.get(fit.method, fit.method)} has none"
         raise BayesError(problem, hint="use fit( ) or ulam( ) to get chains, or look at this fit with pairs( )")
-    groups = {name: element_names(name, value.axes) for name, value in fit.program.outputs.items()}
+    groups = {name: fit.elements(name) for name in fit.program.outputs}
     places = {element: place for place, element in enumerate(e for own in groups.values() for e in own)}
     varying = {name: informative(own, sample.draws[name]) for name, own in groups.items()}
     elements, small = choose(varying, pars, places), {e for own in varying.values() if len(own) <= 3 for e in own}

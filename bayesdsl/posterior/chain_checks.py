@@ -13,7 +13,7 @@ from bayesdsl.errors import BayesWarning, counted, listing
 from bayesdsl.posterior.representations import Sample
 
 if TYPE_CHECKING:
-    from bayesdsl.posterior.fit import Fit
+    from bayesdsl.posterior.fitted import Fitted
 
 LARGEST_RHAT = 1.01
 LEAST_ESS_PER_CHAIN = 100
@@ -38,7 +38,7 @@ class Mixing:
         return self.is_poor() and not (self.rhat > 1.3).any()
 
 
-def mixing(fit: Fit, screened: bool = False) -> Mixing:
+def mixing(fit: Fitted, screened: bool = False) -> Mixing:
     """Of every element that varies.
 
     With `screened`, and for a large definition, a quick estimate first rules out those that are sure to be sound.
@@ -85,7 +85,7 @@ def sampler_summary(sample: Sample) -> dict[str, Any]:
     return summary
 
 
-def _most_related(fit: Fit, sample: Sample, signal: np.ndarray) -> list[str]:
+def _most_related(fit: Fitted, sample: Sample, signal: np.ndarray) -> list[str]:
     """The elements whose ranks go most closely with a statistic of each draw."""
     draws = sample.by_chain(fit.program.parameters).reshape(sample.size, -1)
     centred, strengths = signal.ravel() - signal.mean(), []
@@ -97,7 +97,7 @@ def _most_related(fit: Fit, sample: Sample, signal: np.ndarray) -> list[str]:
     return [names[k] for k in np.argsort(-strength)[:3] if strength[k] >= min(0.8 * strength.max(), strength.max())]
 
 
-def chain_warnings(fit: Fit, mixed: Mixing) -> list[BayesWarning]:
+def chain_warnings(fit: Fitted, mixed: Mixing) -> list[BayesWarning]:
     sample = fit.posterior
     assert isinstance(sample, Sample)
     record, found = sample.statistics, []

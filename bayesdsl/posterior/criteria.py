@@ -14,7 +14,8 @@ from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.engines.pareto import largest_reliable_k, leave_one_out
 from bayesdsl.errors import BayesError, BayesWarning, listing, warn
-from bayesdsl.posterior.fit import Fit, require_fit
+from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.fitted import require_fit
 from bayesdsl.posterior.own_effects import integrated_blocks
 from bayesdsl.posterior.pointwise import Observations, chosen_observations, rows_on_a_bound
 from bayesdsl.posterior.representations import evenly_spaced

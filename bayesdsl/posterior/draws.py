@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesdsl.arguments import check_answer_size
-from bayesdsl.compiler.prediction import Prediction
-from bayesdsl.compiler.scope import Scope
-from bayesdsl.compiler.values import Axes, Axis, Value, element_names, shape_of
+from bayesdsl.compiler.binding.binder import Binder
+from bayesdsl.compiler.frontend.queries import typed_query
+from bayesdsl.compiler.ir.dims import Dim, Dims, element_names
+from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.errors import BayesError, ModelError, counted, listing, suggest
-from bayesdsl.graph.node import constant, inputs_under, placeholder
+from bayesdsl.graph.node import inputs_under
 from bayesdsl.graph.plan import evaluate
-from bayesdsl.syntax import tree
 from bayesdsl.syntax.parser import parse_expression
-from bayesdsl.syntax.tree import Expression, Name, Text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -31,13 +30,16 @@ class Draws(Mapping[str, np.ndarray]):
     """Maps each name to an array with the draws first. `draws["a[female]"]` is one element."""
 
     def __init__(
-        self, arrays: Mapping[str, Any], axes: Mapping[str, Axes] | None = None, context: Prediction | None = None
+        self,
+        arrays: Mapping[str, Any],
+        axes: Mapping[str, Dims] | None = None,
+        context: Callable[[], Binder] | None = None,
     ) -> None:
         self._arrays = {name: np.atleast_1d(values) for name, values in arrays.items()}
         if len({len(values) for values in self._arrays.values()}) > 1:
             raise BayesError("every name must have the same number of draws, along its first axis")
         given = axes or {}
-        self.axes = {name: given.get(name, tuple(map(Axis, x.shape[1:]))) for name, x in self._arrays.items()}
+        self.axes = {name: given.get(name, tuple(map(Dim, x.shape[1:]))) for name, x in self._arrays.items()}
         # What the other names in an expression mean: the model's data and definitions.
         self._context = context
 
@@ -93,9 +95,10 @@ class Draws(Mapping[str, np.ndarray]):
             draws = Draws(draws._arrays | {name: values}, draws.axes | {name: axes}, self._context)
         return draws
 
-    def _evaluate(self, expression: str) -> tuple[np.ndarray, Axes]:
+    def _evaluate(self, expression: str) -> tuple[np.ndarray, Dims]:
         parsed = parse_expression(expression)
-        value = _DrawsScope(self, self._context).number(parsed).check()
+        binder = self._context() if self._context else VariableBinder(ModelIR({}, ()), {})
+        value = binder.value(typed_query(parsed, binder, self.axes)).number().check()
         if absent := [node.attr for node in inputs_under([value.node]) if node.attr not in self._arrays]:
             problem = f"this needs '{absent[0].removesuffix(' (drawn)')}', which these draws do not have"
             raise ModelError(problem, parsed.span, f"they have {listing(self)}")
@@ -107,40 +110,3 @@ class Draws(Mapping[str, np.ndarray]):
         if not self:
             return "<no draws: the model has no definitions>"
         return f"<{counted(self.size, 'draw')} of {', '.join(shapes)}>"
-
-
-class _DrawsScope(Scope):
-    outer: Prediction | None
-
-    def __init__(self, draws: Draws, context: Prediction | None) -> None:
-        self.draws, self.outer = draws, context
-
-    @functools.cached_property
-    def _known(self) -> set[str]:
-        outline = self.outer.outline if self.outer else None
-        return {*self.draws, *((*outline.mentioned, *outline.definitions) if outline else ())}
-
-    def lookup(self, name: Name) -> Value:
-        if name.text in self.draws.axes:
-            axes = self.draws.axes[name.text]
-            labelled = any(axis.column for axis in axes)
-            return Value(placeholder(name.text, shape_of(axes)), axes, name.span, bare=name if labelled else None)
-        if name.text not in self._known and any(
-            name.text in (axis.labels or ()) for axes in self.draws.axes.values() for axis in axes
-        ):
-            # As elements are printed: a[male].
-            return self.evaluate(Text(name.text, name.span))
-        if name.text == "pi" and "pi" not in self._known:
-            return Value(constant(np.pi), (), name.span)
-        if self.outer is None or name.text not in self._known or self.is_row_index(name):
-            hint = suggest(name.text, self._known, f"the names here are {listing(sorted(self._known), 12)}")
-            raise ModelError(f"'{name.text}' is not in these draws or in the model", name.span, hint)
-        return self.outer.lookup(name)
-
-    def is_data(self, expression: Expression) -> bool:
-        names = [name.text for name in tree.names(expression)]
-        if not names or self.outer is None:
-            return not names
-        return all(name in self._known and name not in self.draws.axes for name in names) and self.outer.is_data(
-            expression
-        )

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-import bayesdsl
 from bayesdsl.arguments import Seed, check_answer_size, generator, whole
-from bayesdsl.compiler.values import Axes
-from bayesdsl.posterior.fit import Fit
+from bayesdsl.compiler.ir.dims import Dims
+from bayesdsl.posterior.fitted import Fitted
 from bayesdsl.posterior.pointwise import observations
 from bayesdsl.posterior.representations import Sample
+from bayesdsl.version import __version__
 
 _STATISTIC_TYPES = {"diverging": bool, "reached_max_treedepth": bool, "n_steps": int, "tree_depth": int}
 
@@ -23,7 +23,7 @@ def _key(name: str) -> str:
     return name.replace("/", "_") + "_" * (name in ("chain", "draw"))
 
 
-def _dimensions(name: str, axes: Axes, coordinates: dict[str, Any], taken: Collection[str]) -> list[str]:
+def _dimensions(name: str, axes: Dims, coordinates: dict[str, Any], taken: Collection[str]) -> list[str]:
     """An axis is named after its index column where that is free, and otherwise after its parameter."""
     dimensions: list[str] = []
     for place, axis in enumerate(axes):
@@ -35,7 +35,7 @@ def _dimensions(name: str, axes: Axes, coordinates: dict[str, Any], taken: Colle
     return dimensions
 
 
-def to_datatree(fit: Fit, n: int | None, log_likelihood: bool, seed: Seed) -> xr.DataTree:
+def to_datatree(fit: Fitted, n: int | None, log_likelihood: bool, seed: Seed) -> xr.DataTree:
     program, sample = fit.program, fit.posterior if isinstance(fit.posterior, Sample) else None
     count = sample.size if sample else 4000 if n is None else whole(n, "n")
     draws, chains = fit.draws(count, generator(seed)), sample.chains if sample else 1
@@ -51,7 +51,7 @@ def to_datatree(fit: Fit, n: int | None, log_likelihood: bool, seed: Seed) -> xr
     }
     attributes = {
         "inference_library": "bayesdsl",
-        "inference_library_version": bayesdsl.__version__,
+        "inference_library_version": __version__,
         "method": fit.method,
     }
     groups = {"posterior": xr.Dataset(posterior, base | labels, attributes)}
@@ -74,7 +74,7 @@ def to_datatree(fit: Fit, n: int | None, log_likelihood: bool, seed: Seed) -> xr
             variables = program.variable_draws(draws)
             matrices = {name: by_chain(own.matrix(variables, count), [f"{name}_row"]) for name, own in observed.items()}
             groups["log_likelihood"] = xr.Dataset(matrices, base | rows)
-    columns = {_key(name): column for name, column in program.scope.table.items() if _key(name) not in observed}
+    columns = {_key(name): column for name, column in program.table.items() if _key(name) not in observed}
     if columns:
         plain = {
             name: column.plain().astype(str) if column.text else column.values.copy()

@@ -5,8 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from bayesdsl.compiler.binding.values import Value
+from bayesdsl.compiler.ir.dims import element_names
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.values import Value, element_names
+from bayesdsl.compiler.messages.of_shapes import size_of
+from bayesdsl.data.labels import is_reordering, match, same_labels
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.posterior.draws import Draws
 
@@ -43,7 +46,7 @@ def read_post(program: Program, post: Any, what: str = "post") -> tuple[dict[str
 def _check_labels(post: Any, name: str, value: Value) -> None:
     theirs = post.axes[name] if isinstance(post, Draws) else ()
     for own, other in zip(value.axes, theirs, strict=False):
-        if other.labels and list(map(str, other.names())) != list(map(str, own.names())):
+        if other.labels and not same_labels(other.names(), own.names()):
             raise BayesError(
                 f"the given '{name}' has the labels {listing(other.names())}, but here it has {listing(own.names())}"
             )
@@ -53,10 +56,12 @@ def _in_label_order(name: str, values: Any, value: Value) -> Any:
     """A Series, or a DataFrame's columns, may name the elements in any order."""
     if not hasattr(values, "iloc") or len(value.axes) != 1:
         return values
-    own = list(map(str, values.axes[-1]))
-    for labels in (list(map(str, value.axes[0].names())), element_names(name, value.axes)):
-        if sorted(own) == sorted(labels):
-            return values.to_numpy()[..., [own.index(label) for label in labels]]
+    own, dim = list(values.axes[-1]), value.axes[0]
+    for labels in (dim.names(), element_names(name, value.axes), list(map(str, dim.names())), dim.keys or ()):
+        if is_reordering(labels, own):
+            return values.to_numpy()[..., match(labels, own)]
+    if dim.labels and len(own) == dim.size and own != list(range(dim.size)):
+        raise BayesError(f"the given '{name}' has the labels {listing(own)}, but here it has {listing(dim.labels)}")
     return values
 
 
@@ -75,6 +80,6 @@ def _with_draws_first(name: str, values: Any, value: Value) -> np.ndarray:
     if array.shape in ((), shape):
         return np.broadcast_to(array, (1, *shape))
     if array.shape[1:] != shape:
-        problem = f"the given '{name}' has the shape {array.shape}, but the parameter has {value.describe()}"
+        problem = f"the given '{name}' has the shape {array.shape}, but the parameter has {size_of(value.axes)}"
         raise BayesError(problem, hint="give one value for it, or an array with the draws first")
     return array

@@ -11,7 +11,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Program, Term, Variable
-from bayesdsl.compiler.terms import select_term_rows
+from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.multivariate import MULTI_NORMAL, given_the_rest

@@ -10,7 +10,6 @@ import numpy as np
 from bayesdsl.arguments import name_list
 from bayesdsl.compiler.lower.program import Program, Rewrite, Term
 from bayesdsl.compiler.lower.summation import Total
-from bayesdsl.compiler.terms import target_value
 from bayesdsl.distributions.continuous import NORMAL
 from bayesdsl.distributions.multivariate import MULTI_NORMAL, given_the_rest
 from bayesdsl.errors import BayesError, listing
@@ -133,7 +132,8 @@ def observations(program: Program) -> dict[str, Observations]:
         for term in terms:
             scored = _scored_rows(term)
             own = np.flatnonzero(scored) if term.rows is None else term.rows[scored]
-            observed = target_value(program.scope.fitted(), term.line).node.value
+            observed = term.observed
+            assert observed is not None
             length = term.value.size if is_whole_column(term) else term.length
             rows.append(own)
             values.append(

@@ -9,20 +9,23 @@ import secrets
 import zipfile
 import zlib
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import numpy as np
 
 from bayesdsl import limits
-from bayesdsl.compiler.elaborate import Settings, elaborate
+from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.data.columns import Column, Table
+from bayesdsl.compiler.pipeline import compile_program
+from bayesdsl.data.columns import Column
+from bayesdsl.data.labels import as_label
 from bayesdsl.errors import BayesError, BayesWarning, DataError, Span, holding_warnings
 from bayesdsl.model import Model
-from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.fitted import Fitted
 from bayesdsl.posterior.representations import Gaussian, Lattice, Posterior, Sample
 
-FORMAT, VERSION = "bayesdsl fit", 1
+FORMAT, VERSION = "bayesdsl fit", 2
+Kind = TypeVar("Kind", bound=Fitted)
 _MANIFEST = "fit.json"
 _DAMAGE = (
     zipfile.BadZipFile,
@@ -45,8 +48,12 @@ def _labels(program: Program) -> dict[str, list[list[Any] | None]]:
     }
 
 
-def _write(fit: Fit, file: IO[bytes]) -> None:
-    scope, posterior = fit.program.scope, fit.posterior
+def _plain_labels(labels: np.ndarray | None) -> list[Any] | None:
+    return None if labels is None else list(map(as_label, labels))
+
+
+def _write(fit: Fitted, file: IO[bytes]) -> None:
+    settings, posterior = fit.program.settings, fit.posterior
     with zipfile.ZipFile(file, "w") as archive:
 
         def put(array: np.ndarray) -> str:
@@ -82,26 +89,32 @@ def _write(fit: Fit, file: IO[bytes]) -> None:
                     "text": column.text,
                     "order": column.order,
                     "boolean": column.boolean,
-                    "names": column.names,
+                    "ranked": column.ranked,
+                    "index": _plain_labels(column.index),
+                    "header": _plain_labels(column.header),
+                    "counted": column.counted,
+                    "table": column.table,
                 }
-                for name, column in scope.table.items()
+                for name, column in fit.program.table.items()
             },
-            "start": put_all(scope.settings.start),
-            "constraints": scope.settings.constraints,
-            "impute": scope.settings.impute,
+            "start": put_all(settings.start),
+            "constraints": settings.constraints,
+            "impute": settings.impute,
+            "ignored": settings.ignored,
+            "edition": settings.edition,
             "labels": _labels(fit.program),
-            "summaries": put_all(scope.summaries()),
+            "summaries": put_all(settings.summaries),
             "posterior": held,
             "warnings": [[w.problem, w.span and [w.span.start, w.span.end], w.hint] for w in fit.warnings],
         }
         archive.writestr(_MANIFEST, json.dumps(manifest, indent=1))
 
 
-def save_fit(fit: Fit, path: str | os.PathLike[str]) -> None:
+def save_fit(fit: Fitted, path: str | os.PathLike[str]) -> None:
     """The file appears whole or not at all, so a failure leaves an earlier one as it was."""
     if not isinstance(path, str | os.PathLike):
         raise BayesError(f"a fit is saved to the path of a file, not to a {type(path).__name__}")
-    target = Path(path).expanduser().resolve()
+    target = Path(os.path.expanduser(path)).resolve()
     draft = target.parent / f".{secrets.token_hex(8)}.tmp"
     try:
         try:
@@ -118,27 +131,26 @@ def save_fit(fit: Fit, path: str | os.PathLike[str]) -> None:
         raise DataError(f"cannot save the fit to '{path}': {error.strerror or error}") from None
 
 
-def load_fit(path: str | os.PathLike[str]) -> Fit:
-    """Reads a fit that `Fit.save` wrote. Nothing in the file is ever run."""
+def read_fit(path: str | os.PathLike[str], kind: type[Kind]) -> Kind:
     if not isinstance(path, str | os.PathLike):
         raise BayesError(f"load_fit needs the path of a file, not a {type(path).__name__}")
     try:
-        with open(Path(path).expanduser(), "rb") as file:
-            return _read(file, f"'{path}'")
+        with open(Path(os.path.expanduser(path)), "rb") as file:
+            return _read(file, f"'{path}'", kind)
     except OSError as error:
         raise DataError(f"cannot read '{path}': {error.strerror or error}") from None
 
 
-def to_bytes(fit: Fit) -> bytes:
+def to_bytes(fit: Fitted) -> bytes:
     _write(fit, buffer := io.BytesIO())
     return buffer.getvalue()
 
 
-def from_bytes(content: bytes) -> Fit:
-    return _read(io.BytesIO(content), "this")
+def from_bytes(content: bytes, kind: type[Kind]) -> Kind:
+    return _read(io.BytesIO(content), "this", kind)
 
 
-def _read(file: IO[bytes], shown: str) -> Fit:
+def _read(file: IO[bytes], shown: str, kind: type[Kind]) -> Kind:
     foreign = DataError(f"{shown} is not a saved bayesdsl fit", hint="load_fit reads what Fit.save writes")
     if file.read(2) != b"PK":
         raise foreign
@@ -152,12 +164,22 @@ def _read(file: IO[bytes], shown: str) -> Fit:
             if manifest["version"] > VERSION:
                 problem = f"{shown} was saved by a newer bayesdsl, in version {manifest['version']} of the format"
                 raise DataError(problem, hint=f"this one reads up to version {VERSION}; upgrade it")
-            return _rebuild(manifest, archive)
+            return _rebuild(manifest, archive, kind)
     except _DAMAGE:
         raise DataError(f"{shown} is damaged or truncated", hint="copy it again, or refit the model") from None
 
 
-def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Fit:
+def _from_version_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    """Its model is read by the first edition of the language, in which all data went by position."""
+    unlabelled = {"ranked": False, "index": None, "header": None, "counted": False, "table": None}
+    return manifest | {
+        "data": {name: saved | unlabelled for name, saved in manifest["data"].items()},
+        "ignored": [],
+        "edition": 1,
+    }
+
+
+def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile, kind: type[Kind]) -> Kind:
     def get(name: str) -> np.ndarray:
         # Reading the member whole is what checks its CRC.
         return np.asarray(np.lib.format.read_array(io.BytesIO(archive.read(name)), allow_pickle=False), float)
@@ -166,15 +188,21 @@ def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Fit:
         return {name: get(member) for name, member in names.items()}
 
     def column(saved: dict[str, Any]) -> Column:
-        text, order, names = (None if saved[key] is None else tuple(saved[key]) for key in ("text", "order", "names"))
-        return Column(get(saved["values"]), text, order, saved["boolean"], names)
+        text, order = (None if saved[key] is None else tuple(saved[key]) for key in ("text", "order"))
+        index, header = (None if saved[key] is None else np.array(saved[key], object) for key in ("index", "header"))
+        flags = {key: saved[key] for key in ("boolean", "ranked", "counted", "table")}
+        return Column(get(saved["values"]), text, order, index=index, header=header, **flags)
 
+    manifest = _from_version_1(manifest) if manifest["version"] == 1 else manifest
     columns = {name: column(saved) for name, saved in manifest["data"].items()}
     model, held = Model(manifest["model"]), manifest["posterior"]
     constraints = {name: (ends[0], ends[1]) for name, ends in manifest["constraints"].items()}
-    settings = Settings(get_all(manifest["start"]), constraints, manifest["impute"])
+    start, summaries = get_all(manifest["start"]), get_all(manifest["summaries"])
+    settings = Settings(
+        start, constraints, manifest["impute"], summaries, tuple(manifest["ignored"]), manifest["edition"]
+    )
     with holding_warnings():
-        program = elaborate(model.statements, Table(columns), settings, False, get_all(manifest["summaries"]))
+        program = compile_program(model.statements, columns, settings)
     size, posterior = len(program.parameter_elements()), _posterior(manifest["method"], held, get, get_all)
     if isinstance(posterior, Sample):
         fits = all(
@@ -186,7 +214,7 @@ def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile) -> Fit:
     if not fits or _labels(program) != manifest["labels"]:
         raise ValueError("the draws do not match the model")
     fit, source = (
-        Fit(model, program, posterior, manifest["method"], manifest["reason"]),
+        kind(model, program, posterior, manifest["method"], manifest["reason"]),
         model.statements[0].span.source,
     )
     fit.warnings = [

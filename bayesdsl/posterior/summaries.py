@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from bayesdsl.arguments import Seed, generator, probability, whole
-from bayesdsl.compiler.values import Axes, element_names
+from bayesdsl.compiler.ir.dims import Dims, element_names
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError, DataError, listing, nearest, suggest
 from bayesdsl.keywords import require_known
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.fit import Fit, require_fit
+from bayesdsl.posterior.fitted import Fitted, require_fit
 from bayesdsl.posterior.predict import as_draws
 from bayesdsl.posterior.representations import Gaussian, Lattice, Sample
 
@@ -29,7 +29,7 @@ def to_draws(x: Any, count: int = _SIMULATED, seed: Seed = 0) -> Draws:
     """Draws from a fit, an array, or the numeric columns of a table."""
     if isinstance(x, Draws):
         return x
-    if isinstance(x, Fit):
+    if isinstance(x, Fitted):
         elements = x.program.output_size
         size = x.posterior.size if isinstance(x.posterior, Sample) else min(count, max(1000, 20_000_000 // elements))
         return as_draws(x.program, x.draws(size, generator(seed)))
@@ -51,7 +51,7 @@ def _numeric_columns(x: Any) -> dict[str, np.ndarray]:
     return columns
 
 
-def _selected(axes: Mapping[str, Axes], depth: int, pars: str | Iterable[str] | None) -> Iterator[tuple[str, Any]]:
+def _selected(axes: Mapping[str, Dims], depth: int, pars: str | Iterable[str] | None) -> Iterator[tuple[str, Any]]:
     """Each name to show, and which of its elements. A name in `pars` is shown whatever its depth."""
     depth = whole(depth, "depth", 1, 3)
     if pars is None:
@@ -75,7 +75,7 @@ def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str]
     """
     tail = (1 - probability(prob)) / 2
     columns = ["mean", "sd", *(f"{round(100 * share, 8):g}%" for share in (tail, 1 - tail))]
-    if isinstance(x, Fit):
+    if isinstance(x, Fitted):
         axes = x.program.output_axes
         columns += ["rhat", "ess_bulk"] * isinstance(x.posterior, Sample)
         summarise = _FitRows(x, tail)
@@ -120,7 +120,7 @@ def weighted_quantiles(values: np.ndarray, weights: np.ndarray, shares: Iterable
 
 
 class _FitRows:
-    def __init__(self, fit: Fit, tail: float) -> None:
+    def __init__(self, fit: Fitted, tail: float) -> None:
         self.fit, self.tail = fit, tail
         self._draws: Draws | None = None
         self._ends: np.ndarray | None = None
@@ -217,7 +217,7 @@ def _mode(values: np.ndarray) -> float:
 def point_estimates(x: Any) -> pd.DataFrame:
     """The mean, median and mode of each element. A mode is that of the element's own marginal distribution."""
     rows: dict[str, Any] = {}
-    posterior = x.posterior if isinstance(x, Fit) else None
+    posterior = x.posterior if isinstance(x, Fitted) else None
     for place, name in enumerate(x.program.parameter_elements() if isinstance(posterior, Gaussian | Lattice) else ()):
         if isinstance(posterior, Lattice):
             values, weights = posterior.axes[place], posterior.marginal(place)
@@ -250,7 +250,7 @@ def prob(x: Any, event: str, *, seed: Seed = 0) -> Any:
             )
         return values
 
-    if isinstance(x, Fit) and isinstance(lattice := x.posterior, Lattice):
+    if isinstance(x, Fitted) and isinstance(lattice := x.posterior, Lattice):
         weights = lattice.weights.ravel()
         cells = np.flatnonzero(weights)
         chunks = np.array_split(cells, -(-len(cells) // 50_000))
@@ -265,9 +265,9 @@ def prob(x: Any, event: str, *, seed: Seed = 0) -> Any:
 
 def named_fits(
     function: str, fits: Sequence[Any], named: Mapping[str, Any], options: Sequence[str] = ()
-) -> dict[str, Fit]:
+) -> dict[str, Fitted]:
     # Any name may be a fit's, so a misspelt option shows only by its value.
-    slips = [name for name, value in named.items() if not isinstance(value, Fit) and nearest(name, options)]
+    slips = [name for name, value in named.items() if not isinstance(value, Fitted) and nearest(name, options)]
     require_known(function, slips, options)
     if len(fits) == 1 and isinstance(fits[0], Mapping):
         named, fits = {**fits[0], **named}, ()
@@ -277,6 +277,6 @@ def named_fits(
     return {name: require_fit(fit, function) for name, fit in found.items()}
 
 
-def coeftab(*fits: Any, **named: Fit) -> pd.DataFrame:
+def coeftab(*fits: Any, **named: Fitted) -> pd.DataFrame:
     """The estimates of several fits side by side, with NaN where a fit lacks the parameter."""
     return pd.concat({name: fit.coef for name, fit in named_fits("coeftab", fits, named).items()}, axis=1, sort=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,12 @@ import pandas as pd
 
 from bayesdsl import switches
 from bayesdsl.arguments import Seed, generator, whole
+from bayesdsl.compiler.ir.dims import element_names
+from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.lower.scenario import Question, Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
-from bayesdsl.compiler.prediction import Prediction, Request
-from bayesdsl.compiler.values import element_names
+from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing, warn
 from bayesdsl.fitting.automatic import fit
 from bayesdsl.fitting.prepare import Recipe, read_problem
@@ -83,7 +85,7 @@ def calibrate(
     """
     if not callable(fitter):
         raise BayesError(f"fitter must be a function such as fit, quap or ulam, not {fitter!r}")
-    problem, rng = read_problem(model, data, constraints=constraints, fitting=False), generator(seed)
+    problem, rng = read_problem(model, data, constraints), generator(seed)
     recipe = Recipe.of(problem.model, problem.program)
     results = run_all(_rank_once, [(recipe, fitter, int(rng.integers(2**63))) for _ in range(whole(n, "n"))], executor)
     ranks, errors = [r[0] for r in results if isinstance(r, tuple)], [r for r in results if isinstance(r, FitError)]
@@ -111,25 +113,24 @@ def calibrate(
 
 def _absent_outcomes(program: Program) -> list[str]:
     """With no outcome in the data, they are the names that nothing else uses."""
-    outline = program.scope.outline
-    return [] if program.likelihood else [name for name in outline.parameters if name not in outline.used]
+    return [] if program.likelihood else [name for name in program.parameters if name not in program.ir.used]
 
 
 def _ranked(program: Program) -> list[str]:
-    return [name for name in program.parameters if name not in (*_absent_outcomes(program), *program.scope.imputed)]
+    return [name for name in program.parameters if name not in (*_absent_outcomes(program), *program.ir.imputed)]
 
 
-def _fake_outcomes(program: Program, truth: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, np.ndarray]:
-    outcomes = list(Prediction(program, Request(program.parameters)).outcomes)
-    if hidden := [name for name in outcomes if name not in program.scope.table]:
+def _fake_outcomes(program: Program, truth: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, Column]:
+    outcomes = list(outcomes_of(program.ir))
+    if hidden := [name for name in outcomes if name not in program.table]:
         raise BayesError(
             f"'{hidden[0]}' is computed from the data, so fake data cannot be made for it", hint="make it a column"
         )
-    scope = Prediction.settled(program, Request(program.parameters, redrawn=outcomes))
-    values = Simulation([scope.simulated(name).value.node for name in outcomes], scope.variables).run(truth, 1, rng)
-    return {name: x[0] for name, x in zip(outcomes, values, strict=True)} | {
-        name: truth[name][0] for name in _absent_outcomes(program)
-    }
+    scenario = Scenario(program, Question(redrawn=outcomes))
+    nodes = [scenario.value(name, simulated=True).node for name in outcomes]
+    values = Simulation(nodes, scenario.variables).run(truth, 1, rng)
+    fakes = {name: replace(program.table[name], values=x[0]) for name, x in zip(outcomes, values, strict=True)}
+    return fakes | {name: Column(truth[name][0]) for name in _absent_outcomes(program)}
 
 
 def _rank_once(recipe: Recipe, fitter: Callable[..., Fit], seed: int) -> tuple[np.ndarray, bool] | FitError:

@@ -12,14 +12,15 @@ import pandas as pd
 
 from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Term
-from bayesdsl.compiler.terms import select_term_rows
+from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, listing, warn
 from bayesdsl.fitting.automatic import fit_problem
 from bayesdsl.fitting.gridded import grid_problem
 from bayesdsl.fitting.prepare import Recipe
 from bayesdsl.fitting.quadratic import quap_problem
 from bayesdsl.posterior.criteria import OutcomeNames, lppd_by_row, totals
-from bayesdsl.posterior.fit import Fit, require_fit
+from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.fitted import require_fit
 from bayesdsl.posterior.pointwise import chosen_observations, data_rows
 from bayesdsl.workflow.workers import run_all
 

@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, generator
+from bayesdsl.compiler.ir.dims import element_names
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import standard_scores
 from bayesdsl.compiler.lower.summation import Total
-from bayesdsl.compiler.values import element_names
 from bayesdsl.errors import BayesError, holding_warnings, listing
 from bayesdsl.fitting.automatic import fit_problem
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.graph.plan import evaluate
 from bayesdsl.posterior.criteria import influential_rows, psis_table
-from bayesdsl.posterior.fit import Fit, require_fit
+from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.fitted import require_fit
 from bayesdsl.posterior.pointwise import observations, total_log_likelihood
 from bayesdsl.posterior.predict import prior_draws
 from bayesdsl.posterior.representations import Named, flatten

@@ -243,25 +243,27 @@ def test_an_unused_prior_is_a_warning():
         bd.quap("y ~ dnorm(a, 1); a ~ dnorm(0, 1)\nb_x ~ dnorm(0, 1)", DATA)
 
 
-def test_a_matrix_must_be_in_the_order_of_the_labels():
+def test_a_matrix_is_matched_with_the_labels():
     model, sites = "y ~ dnorm(k[site], 1); k[site] ~ multi_normal(0, K)", ["b", "c", "a"]
     matrix = pd.DataFrame(np.diag([1.0, 2, 3]), sites, sites)
-    with pytest.raises(bd.ModelError, match="rows in the order 'b', 'c' and 'a'"):
-        bd.quap(model, {"y": [1, 1, 1], "site": sites, "K": matrix})
     with pytest.raises(bd.ModelError, match="may follow the table's rows or its labels"):
         bd.quap(model, {"y": [1, 1, 1], "site": sites, "K": matrix.to_numpy()})
+    with pytest.raises(bd.DataError, match="'K' cannot be matched with the labels of 'site': it lacks 'd'"):
+        bd.quap(model, {"y": [1, 1, 1], "site": ["b", "c", "d"], "K": matrix})
     for site, given in (
         (pd.Categorical(sites, sites), matrix.to_numpy()),
-        (sites, matrix.loc[list("abc"), list("abc")]),
+        (sites, matrix),
+        (sites, matrix.reset_index(drop=True)),
+        (sites, matrix.loc[list("abc"), list("cba")]),
     ):
         coef = bd.quap(model, {"y": [1, 1, 1], "site": site, "K": given}).coef
         assert coef.to_dict() == pytest.approx({"k[b]": 1 / 2, "k[c]": 2 / 3, "k[a]": 3 / 4})
 
 
-def test_series_in_different_orders_are_refused():
+def test_series_in_different_orders_are_paired_by_index():
     table = pd.DataFrame(DATA)
-    with pytest.raises(bd.DataError, match="'y' and 'x' have the same index in different orders"):
-        bd.quap("y ~ dnorm(b*x, 1); b ~ dflat()", {"y": table["y"].sort_values(), "x": table["x"]})
+    fit = bd.quap("y ~ dnorm(b*x, 1); b ~ dflat()", {"y": table["y"].sort_values(), "x": table["x"]})
+    assert fit.coef["b"] == pytest.approx(X @ Y / (X @ X))
 
 
 def test_one_label_of_a_text_outcome():

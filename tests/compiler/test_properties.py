@@ -14,7 +14,7 @@ from model_generators import damage_text, random_case, random_formula, random_mo
 from scipy import stats
 
 import bayesdsl as bd
-from bayesdsl.compiler.functions import FUNCTIONS
+from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.distributions.table import DISTRIBUTIONS
 
 # A random model often has a prior that nothing uses, or too little data.

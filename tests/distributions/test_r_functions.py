@@ -14,7 +14,7 @@ from scipy import integrate, special, stats
 from test_distributions import CASES, COVARIANCE, MU, POINTS, RHO, SIGMA, assert_follows, lkj_of_three, univariate
 
 import bayesdsl as bd
-from bayesdsl.distributions.r_functions import FUNCTIONS, TITLES
+from bayesdsl.distributions.r.univariate import FUNCTIONS, TITLES
 from bayesdsl.distributions.table import DISTRIBUTIONS
 
 R_CASES = [case for case in CASES if univariate(case) and case.names.startswith("d")]

@@ -105,6 +105,7 @@ def test_one_of_a_rows_two_effects_is_integrated_given_the_other():
         ("y | id > 9 ~ dnorm(a[id], 1); y | id <= 9 ~ dnorm(a[1], 1)", range(9, ROWS)),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*no line covers some rows")
 def test_only_an_effect_that_nothing_else_uses_is_integrated(lines, rows):
     data = DATA | {"g": [1, 1, 2, 2, *IDS[4:]]}
     assert sorted(integrated(lines + "; vector[12]:a ~ dnorm(0, 1)", {"a": near(VALUES, 1)}, data)) == list(rows)

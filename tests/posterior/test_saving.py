@@ -62,7 +62,7 @@ def rewritten(path, change):
 
 
 def _newer(members):
-    members["fit.json"] = members["fit.json"].replace(b'"version": 1', b'"version": 2')
+    members["fit.json"] = members["fit.json"].replace(b'"version": 1', b'"version": 99')
 
 
 def _pickled(members):
@@ -81,7 +81,7 @@ def _flipped(content):
         (lambda path: path.read_bytes()[:-40], "damaged or truncated"),
         (lambda path: _flipped(path.read_bytes()), "damaged or truncated"),
         (lambda path: rewritten(path, _pickled), "damaged or truncated"),
-        (lambda path: rewritten(path, _newer), "newer bayesdsl, in version 2"),
+        (lambda path: rewritten(path, _newer), "newer bayesdsl, in version 99"),
         (lambda path: rewritten(path, lambda members: members.pop("fit.json")), "not a saved bayesdsl fit"),
         (lambda path: pickle.dumps([1]), "not a saved bayesdsl fit"),
         (lambda path: b"", "not a saved bayesdsl fit"),

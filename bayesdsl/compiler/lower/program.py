@@ -1,16 +1,18 @@
-"""The compiled model. The log posterior, prior draws, prediction and the pointwise likelihood all read it."""
+"""The IR with its fitted data bound to it, as graphs. The engines, the prior and the scores read it."""
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bayesdsl.compiler.resolve import Line
-from bayesdsl.compiler.values import Axes, Value, element_names
+from bayesdsl.compiler.binding.values import Value
+from bayesdsl.compiler.ir.dims import Dims, element_names
+from bayesdsl.compiler.ir.model import Line, ModelIR
+from bayesdsl.compiler.ir.settings import Settings
+from bayesdsl.data.columns import Column
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.errors import Span
 from bayesdsl.graph.arrays import broadcast
@@ -19,16 +21,13 @@ from bayesdsl.graph.plan import evaluate
 
 Rewrite = Callable[[Node], Node]
 
-if TYPE_CHECKING:
-    from bayesdsl.compiler.elaborate import Elaboration
-
 
 @dataclass(eq=False)
 class Variable:
     """An unknown with one prior: a parameter, one element of it, or several that share a multivariate prior."""
 
     node: Node
-    axes: Axes
+    axes: Dims
     distribution: Distribution
     span: Span
     # The parameters that it stands for: several share its last axis.
@@ -80,6 +79,8 @@ class Term:
     length: int = 1
     # Which of its terms have an outcome that was really observed; None for all.
     scored: np.ndarray | None = None
+    # For an outcome: its values in all `length` rows, after any transformation; NaN where they are missing.
+    observed: np.ndarray | None = None
 
     def nodes(self) -> list[Node]:
         own = self.distribution.nodes() if self.distribution else []
@@ -105,8 +106,10 @@ class Program:
     definitions: dict[str, Value]
     # The definitions that are reported with the parameters.
     reported: list[str]
-    # How the names were understood, from which the model is compiled again for new data.
-    scope: Elaboration
+    # What it was bound from. The table has the columns that the model uses, in the order of their dimensions.
+    ir: ModelIR
+    table: Mapping[str, Column]
+    settings: Settings
     start: dict[str, np.ndarray] = field(default_factory=dict)
 
     @functools.cached_property
@@ -125,7 +128,7 @@ class Program:
         return sum(value.node.size for value in self.outputs.values())
 
     @property
-    def output_axes(self) -> dict[str, Axes]:
+    def output_axes(self) -> dict[str, Dims]:
         return {name: value.axes for name, value in self.outputs.items()}
 
     @property

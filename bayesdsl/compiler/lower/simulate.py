@@ -9,11 +9,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Term, Variable
-from bayesdsl.compiler.priors import same_distribution
+from bayesdsl.compiler.lower.variables import same_distribution
+from bayesdsl.compiler.messages import of_new_data as say
 from bayesdsl.distributions import sampling
 from bayesdsl.distributions.distribution import Distribution
-from bayesdsl.errors import BayesWarning, ModelError, warn
-from bayesdsl.graph.node import Node, Shape, inputs_under, literal, ordered
+from bayesdsl.errors import warn
+from bayesdsl.graph import arrays
+from bayesdsl.graph.node import Node, Shape, build, constant, inputs_under, literal, ordered
 from bayesdsl.graph.plan import Plan
 
 Array = np.ndarray
@@ -91,8 +93,7 @@ class Simulation:
             assert term.distribution
             return inputs_under(term.distribution.nodes())
         if variable.structure not in (None, "ordered", variable.distribution.support.structure):
-            hint = "give it a prior made for its type, such as dirichlet or lkj_corr"
-            raise ModelError(f"the prior of '{variable.key}' cannot be simulated", variable.span, hint)
+            raise say.prior_not_simulable(variable.key, variable.span)
         return inputs_under(node for member in self._chain(variable) for node in member.distribution.nodes())
 
     def _refuse_cycles(self, needed: Sequence[Node]) -> None:
@@ -100,26 +101,18 @@ class Simulation:
         for node in needed:
             if node in self._by_node and self._placements and not seen.issuperset(self._parents(node)):
                 variable = self._by_node[node]
-                raise ModelError(
-                    f"'{variable.key}' cannot be simulated: its distribution depends on itself", variable.span
-                )
+                raise say.depends_on_itself(variable.key, variable.span)
             seen.add(node)
 
     def _place(self, variable: Variable) -> tuple[Term, Array]:
         """Imputed values have no prior of their own: they are cells of a value that has a distribution."""
-        markers = (1e200 * (1 + np.arange(variable.node.size) / variable.node.size)).reshape(1, *variable.node.shape)
         for term in self._terms:
-            inputs = inputs_under([term.value])
-            if term.distribution and variable.node in inputs:
-                given = {node.attr: np.zeros((1, *node.shape)) for node in inputs} | {variable.key: markers}
-                cells = Plan([term.value]).over_draws(given, 1)[0].ravel()
-                found = np.flatnonzero(np.isin(cells, markers))
-                if len(found) == markers.size:
-                    self._placements[variable] = term, found[np.argsort(cells[found])]
-                    return self._placements[variable]
+            sources = _elements_in(term.value, variable.node).ravel() if term.distribution else np.empty(0)
+            if len(found := np.flatnonzero(sources >= 0)) == variable.node.size:
+                self._placements[variable] = term, found[np.argsort(sources[found])]
+                return self._placements[variable]
         custom = any(term.distribution is None and variable.node in inputs_under([term.value]) for term in self._terms)
-        problem = f"'{variable.key}' has a {'custom' if custom else 'flat'} prior, which cannot be simulated"
-        raise ModelError(problem, variable.span, "give it a distribution, such as dnorm(0, 10)")
+        raise say.improper_prior(variable.key, variable.span, custom)
 
     def _source(self, key: object, distribution: Distribution, shape: Shape) -> _Source:
         if key not in self._sources:
@@ -142,12 +135,7 @@ class Simulation:
             for result, values in zip(results, self.plan.over_draws(draws, size), strict=True):
                 result[start : start + chunk] = values
         for variable, lost in list(failed.items())[:1]:
-            share = lost / (count * variable.node.size)
-            problem = (
-                f"{share:.2%} of the simulated values of '{variable.span.text}' are NaN: an argument of its "
-                "distribution was out of range"
-            )
-            warn(BayesWarning(problem, variable.span, "a link, as in log(sigma) <- ..., keeps an argument in range"))
+            warn(say.simulated_nan(variable.span, lost / (count * variable.node.size)))
         return results
 
     def _draw(
@@ -172,7 +160,7 @@ class Simulation:
             return
         values = _draw_in_order(variable, sources, draws, count, rng)
         draws.update(
-            {member.key: values[:, place] for place, member in enumerate(chain)}
+            {member.key: values[..., place] for place, member in enumerate(chain)}
             if len(chain) > 1
             else {variable.key: values}
         )
@@ -197,5 +185,16 @@ def _draw_in_order(
         if not pending.any():
             return values
         values[pending] = attempt()[pending]
-    problem = f"the priors of the cutpoints seldom put them in order, so '{variable.key}' cannot be simulated"
-    raise ModelError(problem, variable.span, "give them the same prior, or priors with increasing means")
+    raise say.seldom_in_order(variable.key, variable.span)
+
+
+def _elements_in(root: Node, source: Node) -> Array:
+    """Which element of the source each cell of the root is, or -1."""
+    found = {source: constant(np.arange(source.size).reshape(source.shape))}
+    for node in ordered([root]):
+        if node.op in arrays.MOVES and node not in found and any(x in found for x in node.inputs):
+            moved = len(node.inputs) - (node.op == "take")
+            inputs = [found.get(x) if x in found else constant(np.full(x.shape, -1)) for x in node.inputs[:moved]]
+            if all(x.known for x in node.inputs[moved:]):
+                found[node] = build(node.op, (*inputs, *node.inputs[moved:]), node.attr, node.shape)  # type: ignore[arg-type]
+    return np.asarray(found[root].value if root in found else np.full(root.shape, -1))

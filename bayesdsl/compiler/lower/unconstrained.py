@@ -10,12 +10,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesdsl import switches
+from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.lower.following import Following, following
 from bayesdsl.compiler.lower.program import Program, Rewrite, Variable
 from bayesdsl.compiler.lower.reparameterise import Evidence, reparameterised, score_units, value_of
 from bayesdsl.compiler.lower.summation import Total
-from bayesdsl.compiler.terms import select_term_rows
-from bayesdsl.compiler.values import Value
+from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range, tighter
 from bayesdsl.errors import ModelError
@@ -210,7 +210,7 @@ def natural_log_density(program: Program) -> Node:
         total.add(variable.distribution.log_density(variable.node), variable.batch_shape)
         node, size = variable.node, variable.node.shape[-1] if variable.axes else 0
         if variable.after:
-            total.add(maths.where(node > variable.after.node, 0, -math.inf), ())
+            total.add(maths.where(node > variable.after.node, 0, -math.inf), node.shape)
         if variable.structure == "ordered" and size > 1:
             rising = arrays.part(node, 0, size - 1) < arrays.part(node, 1, size)
             total.add(maths.where(rising, 0, -math.inf), rising.shape)

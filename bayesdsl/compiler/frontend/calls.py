@@ -1,0 +1,89 @@
+"""Matching a call's arguments to a signature, by position or by name."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bayesdsl.compiler.library.functions import FUNCTIONS
+from bayesdsl.compiler.messages import of_names as say
+from bayesdsl.distributions.family import Form
+from bayesdsl.distributions.table import DISTRIBUTIONS
+from bayesdsl.syntax.tree import DENSITY_SUFFIXES, Call, Expression, Number
+
+
+def match_arguments(call: Call, parameters: Sequence[str], required: int | None = None) -> dict[str, Expression]:
+    """The arguments given, in the order of the parameters, of which the first `required` must be there."""
+    function, given = call.function.text, {}
+    for keyword, argument in zip(call.keywords, call.arguments, strict=True):
+        if keyword is None:
+            continue
+        if keyword.text not in parameters:
+            raise say.unknown_keyword(function, keyword, parameters, is_function=function in FUNCTIONS)
+        if keyword.text in given:
+            raise say.repeated_keyword(function, keyword, parameters)
+        given[keyword.text] = argument
+    free = [parameter for parameter in parameters if parameter not in given]
+    positional = [argument for keyword, argument in zip(call.keywords, call.arguments, strict=True) if not keyword]
+    if len(positional) > len(free):
+        raise say.extra_argument(call, positional[len(free)].span, parameters, is_function=function in FUNCTIONS)
+    given.update(zip(free, positional, strict=False))
+    if absent := [parameter for parameter in parameters[:required] if parameter not in given]:
+        raise say.absent_arguments(call, absent, parameters)
+    return {parameter: given[parameter] for parameter in parameters if parameter in given}
+
+
+def match_form(call: Call, forms: Sequence[Form], leading: Sequence[str] = ()) -> tuple[Form, dict[str, Expression]]:
+    """The first form that fits the call. `leading` names the arguments before the distribution's own."""
+    keywords = {keyword.text for keyword in call.keywords if keyword}
+
+    def misfit(form: Form) -> tuple[int, int]:
+        unknown = keywords - {*leading, *form.parameters}
+        return len(unknown), abs(len(leading) + len(form.parameters) - len(call.arguments))
+
+    form = min(forms, key=misfit)
+    return form, match_arguments(call, [*leading, *form.parameters])
+
+
+def is_distribution(expression: Expression) -> bool:
+    """Whether the right side of `~` is a distribution. `logistic` with one argument is the function."""
+    if not isinstance(expression, Call):
+        return False
+    name = expression.function.text
+    return name == "custom" or (name in DISTRIBUTIONS and (name != "logistic" or len(expression.arguments) != 1))
+
+
+def distribution_function(name: str) -> tuple[str, list[Form]] | None:
+    """For dnorm, pnorm, normal_lpdf and their kin: "d", "p" or the suffix, and the distribution's forms."""
+    if name.endswith(DENSITY_SUFFIXES):
+        forms = DISTRIBUTIONS.get(name[:-6] if name.endswith("_lccdf") else name[:-5])
+        return forms and (name[name.rindex("_") :], forms) or None
+    forms = DISTRIBUTIONS.get("d" + name[1:]) if name[0] in "dp" and name != "dflat" else None
+    return (name[0], forms) if forms else None
+
+
+def is_function(name: str) -> bool:
+    return name in FUNCTIONS or distribution_function(name) is not None
+
+
+def match_density(
+    call: Call, kind: str, forms: Sequence[Form]
+) -> tuple[Form, Expression, dict[str, Expression], Expression | None]:
+    """For a distribution inside an expression: its form, the value, its arguments, and R's `lower.tail`."""
+    first, form, tail = {"d": "x", "p": "q"}.get(kind, "y"), forms[0], None
+    for place, keyword in enumerate(call.keywords):
+        if kind == "p" and keyword and keyword.text == "lower.tail" and tail is None:
+            tail, others = call.arguments[place], [k for k in range(len(call.arguments)) if k != place]
+            call = replace(
+                call,
+                arguments=tuple(call.arguments[k] for k in others),
+                keywords=tuple(call.keywords[k] for k in others),
+            )
+    # R's defaults apply to a p function, as in pnorm(z). A d function that is short of arguments was meant for `~`.
+    short = kind == "p" and len(call.arguments) <= len(form.parameters) and len(forms) == 1
+    if short or (kind == "d" and len(call.arguments) == 1 and set(form.defaults) == set(form.parameters)):
+        given: dict[str, Expression] = {name: Number(number, call.span) for name, number in form.defaults.items()}
+        given |= match_arguments(call, [first, *form.parameters], required=1)
+        if absent := [name for name in form.parameters if name not in given]:
+            raise say.absent_arguments(call, absent, [first, *form.parameters])
+    else:
+        form, given = match_form(call, forms, [first])
+    return form, given[first], {name: given[name] for name in form.parameters}, tail

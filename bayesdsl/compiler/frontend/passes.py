@@ -1,0 +1,48 @@
+"""The front end: a syntax tree and data to the IR."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from bayesdsl.compiler.binding.binder import Binder
+from bayesdsl.compiler.frontend import slips
+from bayesdsl.compiler.frontend.bounds import infer_uses
+from bayesdsl.compiler.frontend.dimensions import infer_dims
+from bayesdsl.compiler.frontend.resolve import resolve
+from bayesdsl.compiler.frontend.row_use import find_row_use
+from bayesdsl.compiler.frontend.settling import settle
+from bayesdsl.compiler.frontend.signs import with_positive_scales
+from bayesdsl.compiler.ir.expr import SUMMARY
+from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.ir.settings import Settings
+from bayesdsl.data.columns import Column
+from bayesdsl.syntax.tree import Statement
+
+
+def translate(
+    statements: Sequence[Statement], table: Mapping[str, Column], settings: Settings, fitting: bool
+) -> tuple[ModelIR, dict[str, Column]]:
+    """The IR, and the columns that it uses. Without `fitting`, an absent outcome is simply one more unknown."""
+    outline = resolve(statements, table, settings.start)
+    if fitting:
+        slips.refuse_misspelt_outcome(outline)
+    uses = infer_uses(outline, settings.constraints)
+    if settings.edition > 1:
+        slips.refuse_other_index(outline, table)
+        uses = with_positive_scales(outline, uses)
+    rows = find_row_use(outline, table)
+    draft, unifier = infer_dims(outline, table, uses, rows, settings)
+    model, columns = settle(draft, unifier, table)
+    return freeze(model, columns), columns
+
+
+def freeze(model: ModelIR, columns: Mapping[str, Column]) -> ModelIR:
+    """Computes the summaries of data once, so that new rows leave them as they are."""
+    summaries = {expr.attr[0]: expr for expr in model.expressions() if expr.op is SUMMARY}
+    if not summaries:
+        return model
+    binder = Binder(model, columns)
+    return replace(
+        model, summaries={**model.summaries, **{text: binder.value(x).node.value for text, x in summaries.items()}}
+    )

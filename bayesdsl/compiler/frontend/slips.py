@@ -1,0 +1,77 @@
+"""Models that are legal, but almost surely not what was meant."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Mapping
+
+from bayesdsl.compiler.frontend.outline import Outline
+from bayesdsl.compiler.ir.expr import LAW, SITE, Expr
+from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.messages import of_names as say
+from bayesdsl.data.columns import Column
+from bayesdsl.data.labels import is_reordering
+from bayesdsl.errors import BayesWarning, nearest
+from bayesdsl.syntax.tree import Name
+
+_COEFFICIENT_PREFIX = r"(a|b|beta|β)[_.]?"
+# The ending of a distribution that applies a link itself, the place of that argument, and what the link makes.
+_OWN_LINKS = {
+    "_logit": (-1, "probability"),
+    "_log": (-1, "positive"),
+    "dordlogit": (0, "probability"),
+    "ordered_logistic": (0, "probability"),
+}
+
+
+def refuse_misspelt_outcome(outline: Outline) -> None:
+    unused = (
+        [name for name in outline.data if name not in outline.mentioned]
+        if set(outline.parameters) - outline.used
+        else []
+    )
+    for name in (name for name in outline.parameters if name not in outline.used and len(name) >= 3):
+        closest = nearest(name, unused, 0.8)
+        if closest and not re.fullmatch(_COEFFICIENT_PREFIX + re.escape(closest), name, re.IGNORECASE):
+            raise say.no_column(outline.mention(name).span, closest)
+
+
+def refuse_other_index(outline: Outline, table: Mapping[str, Column]) -> None:
+    """A prior b[actor] that is used only as b[block]."""
+    for name, lines in outline.parameters.items():
+        uses, line = outline.indexed.get(name), lines[0] if lines else None
+        own = line.indexes[0] if line and len(line.indexes) == 1 else None
+        if not uses or not isinstance(own, Name) or not outline.is_column(own.text):
+            continue
+        others = [use.indexes[0] for use in uses]
+        if not all(isinstance(x, Name) and x != own and outline.is_column(x.text) for x in others):
+            continue
+        columns, index = [table[x.text] for x in others if isinstance(x, Name)], table[own.text]
+        whole = sum(isinstance(node, Name) and node.text == name for node in outline.nodes) > len(uses)
+        same_rows = index.values.ndim == 1 and all(column.values.shape == index.values.shape for column in columns)
+        # A list of the groups, one in each row, is a table of its own that happens to be as long.
+        lists_groups = len(index.labels()) == index.values.size and (
+            index.table is None or index.table != columns[0].table
+        )
+        used = list(dict.fromkeys(label for column in columns for label in column.labels()))
+        if same_rows and not whole and not lists_groups and not is_reordering(used, index.labels()):
+            raise say.prior_by_another_index(name, own, uses[0])
+
+
+def links_applied_twice(model: ModelIR) -> Iterator[BayesWarning]:
+    def behind(expr: Expr) -> Expr:
+        while expr.op is SITE and model.sites[expr.attr].role == "definition":
+            expr = model.sites[expr.attr].body
+        return expr
+
+    for expr in model.expressions():
+        place, link = 0, expr.op.link
+        if expr.op is LAW:
+            ending = next((ending for ending in _OWN_LINKS if expr.attr.function.endswith(ending)), "")
+            place, link = _OWN_LINKS.get(ending, (0, ""))
+            place %= max(1, len(expr.attr.form.parameters))
+        if not link or (inner := behind(expr.args[place])).op.link != link:
+            continue
+        # exp(exp(x)), written out, is meant.
+        if link == "probability" or expr.op is LAW or "link" in (expr.attr, inner.attr):
+            yield say.link_twice(expr.span, inner.span)

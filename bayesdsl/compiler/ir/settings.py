@@ -1,0 +1,24 @@
+"""What, besides its text and its data, decides how a model is read."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from bayesdsl.compiler.ir.expr import Limits
+
+EDITION = 2
+
+
+@dataclass(frozen=True)
+class Settings:
+    start: Mapping[str, np.ndarray] = field(default_factory=dict)
+    constraints: Mapping[str, Limits] = field(default_factory=dict)
+    # Whether missing values in a column with a line of its own become parameters.
+    impute: bool = True
+    # Frozen summaries that are known already, by their text.
+    summaries: Mapping[str, np.ndarray] = field(default_factory=dict)
+    # Columns of the fitted data that the model ignored, but whose names could mislead in new data.
+    ignored: tuple[str, ...] = ()
+    # The rules of the language. A saved fit is read by those under which it was made; docs/saving.md lists them.
+    edition: int = EDITION

@@ -1,0 +1,1 @@
+"""The functions and operators of the language: for each, the dimensions of its result and its code."""

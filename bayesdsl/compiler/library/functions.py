@@ -1,0 +1,136 @@
+"""The table of functions. One entry has a function's signature, what it demands of its arguments, and its code."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+from bayesdsl.compiler.ir.expr import Expr, Operator
+from bayesdsl.compiler.library import matrices, reductions, vectors
+from bayesdsl.compiler.library.building import Invocation
+from bayesdsl.compiler.library.operators import IFELSE, INVERSE_LINKS
+from bayesdsl.distributions.family import POSITIVE, PROBABILITY, Domain
+from bayesdsl.distributions.multivariate import factor_of
+from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.node import Node, apply
+
+
+@dataclass(frozen=True)
+class Function:
+    # Gives the expression, with its dimensions and its code.
+    build: Callable[[Invocation], Expr]
+    # None for any number of unnamed arguments.
+    parameters: tuple[str, ...] | None = ("x",)
+    required: int | None = None
+    # The range that an argument gives to a parameter that is passed as it.
+    domains: Mapping[str, Domain] = field(default_factory=dict)
+    # A letter for each dimension of some arguments. A parameter with no size takes it from those with its letters.
+    sizes: Mapping[str, str] = field(default_factory=dict)
+    # Whether it works element by element.
+    elementwise: bool = False
+    # Whether it summarises its first argument, and whether that may be text.
+    summarises: bool = False
+    takes_text: bool = False
+
+
+def _each(op: Operator, *parameters: str, required: int | None = None, **domains: Domain) -> Function:
+    def build(call: Invocation) -> Expr:
+        return call.builder.elementwise(op, call.args, call.span)
+
+    return Function(
+        build, None if parameters == ("...",) else parameters or ("x",), required, domains, elementwise=True
+    )
+
+
+def _primitive(name: str, inverse: Callable[[Node], Node] | None = None) -> Function:
+    return _each(Operator(name, functools.partial(apply, name), inverse=inverse))
+
+
+def _log(x: Node, base: Node | None = None) -> Node:
+    return maths.log(x) if base is None else maths.log(x) / maths.log(base)
+
+
+def _exp(x: Node, base: Node | None = None) -> Node:
+    return maths.exp(x if base is None else x * maths.log(base))
+
+
+def _logarithm(base: int) -> Function:
+    return _each(Operator("log", lambda x: maths.log(x) / math.log(base), inverse=lambda x: apply("pow", base, x)))
+
+
+def _link(name: str, code: Callable[[Node], Node]) -> Function:
+    return _each(Operator(name, code, inverse=INVERSE_LINKS[name].code))
+
+
+def _log_mix(p: Node, a: Node, b: Node) -> Node:
+    return maths.logaddexp(maths.log(p) + a, maths.log1m(p) + b)
+
+
+def _covariance(squared: bool) -> Function:
+    return Function(matrices.distance_covariance(squared), ("D", "a", "r", "d"), domains=dict.fromkeys("ard", POSITIVE))
+
+
+_RESCALED = Function(reductions.rescaled, elementwise=True, summarises=True)
+
+FUNCTIONS: dict[str, Function] = {
+    **{name: _primitive(name) for name in ("expm1", "abs", "sin", "cos", "tan", "tanh", "square", "lgamma")},
+    "exp": _each(INVERSE_LINKS["log"]),
+    "log1p": _primitive("log1p", maths.expm1),
+    "sqrt": _primitive("sqrt", maths.square),
+    "log": _each(Operator("log", _log, inverse=_exp), "x", "base", required=1),
+    "log2": _logarithm(2),
+    "log10": _logarithm(10),
+    "log1m": _each(Operator("log1m", maths.log1m)),
+    "pow": _each(Operator("pow", maths.power), "x", "y"),
+    "logit": _link("logit", maths.logit),
+    "probit": _link("probit", functools.partial(apply, "ndtri")),
+    "cloglog": _link("cloglog", lambda p: maths.log(-maths.log1m(p))),
+    "inv_logit": _each(INVERSE_LINKS["logit"]),
+    "logistic": _each(INVERSE_LINKS["logit"]),
+    "log_inv_logit": _each(Operator("log_inv_logit", maths.log_logistic)),
+    "log1m_inv_logit": _each(Operator("log1m_inv_logit", lambda x: maths.log_logistic(-x))),
+    "log_mix": _each(Operator("log_mix", _log_mix), "p", "a", "b", p=PROBABILITY),
+    "log_sum_exp": Function(vectors.log_sum_exp, None),
+    "ifelse": _each(IFELSE, "test", "yes", "no"),
+    "pmin": _each(reductions.PAIRWISE["min"], "..."),
+    "pmax": _each(reductions.PAIRWISE["max"], "..."),
+    **{name: Function(reductions.reduction, None, summarises=True, takes_text=name == "length")
+       for name in reductions.REDUCTIONS},
+    "standardize": _RESCALED,
+    "center": _RESCALED,
+    "normalize": _RESCALED,
+    "scale": Function(reductions.rescaled, ("x", "center", "scale"), 1, elementwise=True, summarises=True),
+    "bs": Function(reductions.spline_basis, ("x", "df", "degree"), 2, summarises=True),
+    "c": Function(lambda call: vectors.combine(call.builder, call.args, call.span), None),
+    "softmax": Function(vectors.along_vector(Operator("softmax", maths.softmax, link="probability")), None),
+    "cumulative_sum": Function(vectors.along_vector(Operator("cumulative_sum", arrays.cumsum)), None),
+    "rep": Function(vectors.rep, ("x", "times")),
+    "rep_vector": Function(vectors.repeated, ("x", "n")),
+    "rep_matrix": Function(vectors.repeated, ("x", "m", "n"), 2),
+    "append_row": Function(vectors.append_row, None),
+    "append_col": Function(vectors.append_col, None),
+    "merge_missing": Function(vectors.merge_missing, ("x", "x_impute")),
+    "t": Function(lambda call: matrices.transposed(call.builder, call.args[0], call.span)),
+    "dot_product": Function(
+        lambda call: matrices.dot_product(call.builder, call.args[0], call.args[1], call.span),
+        ("x", "y"), sizes={"x": "k", "y": "k"},
+    ),
+    "diag_matrix": Function(matrices.diag_matrix),
+    "diag_pre_multiply": Function(
+        lambda call: matrices.scaled(call.builder, call.args[0], call.args[1], call.span),
+        ("s", "M"), sizes={"s": "k", "M": "kn"},
+    ),
+    "quad_form_diag": Function(
+        lambda call: matrices.scaled(call.builder, call.args[1], call.args[0], call.span, both_sides=True),
+        ("M", "s"), domains={"s": POSITIVE}, sizes={"M": "kk", "s": "k"},
+    ),
+    "cholesky_decompose": Function(matrices.of_square(factor_of)),
+    "Chol_to_Corr": Function(matrices.of_square(lambda lower: arrays.matmul(lower, arrays.transpose(lower)))),
+    "compose_noncentered": Function(
+        matrices.compose_noncentered, ("s", "L", "z"), domains={"s": POSITIVE}, sizes={"s": "k", "L": "kk", "z": "kn"}
+    ),
+    "cov_GPL2": _covariance(squared=True),
+    "cov_GPL1": _covariance(squared=False),
+}  # fmt: skip

@@ -1,0 +1,171 @@
+"""A question about a fit: the IR rewritten for it, with the new data bound."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesdsl.compiler.binding.values import Value
+from bayesdsl.compiler.ir.dims import Dim
+from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.ir.outcomes import causes, outcomes_of
+from bayesdsl.compiler.lower import new_data
+from bayesdsl.compiler.lower.conditioning import informed_draws
+from bayesdsl.compiler.lower.measurements import latents_under, measurements
+from bayesdsl.compiler.lower.program import Program, Variable
+from bayesdsl.compiler.lower.reparameterise import standard_scores
+from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.lower.variables import VariableBinder
+from bayesdsl.compiler.messages import of_new_data as say
+from bayesdsl.compiler.rewrite import sites
+from bayesdsl.compiler.rewrite.simulation import with_simulation
+from bayesdsl.data.columns import Column
+from bayesdsl.errors import BayesWarning
+from bayesdsl.graph.node import Node
+
+
+@dataclass(frozen=True)
+class Question:
+    # The parameters whose draws are given, or None for all; the others are drawn from their distributions.
+    given: Collection[str] | None = None
+    # New rows; or, with `same_rows`, values for some columns of the fitted ones.
+    data: Mapping[str, Column] | None = None
+    same_rows: bool = False
+    # With the fitted rows: the outcomes and parameters that are simulated again.
+    redrawn: Collection[str] = ()
+    sample_new_groups: bool = False
+    # The outcomes in the new rows that are held fixed, but are not to inform what they depend on.
+    uninformative: Collection[str] = ()
+
+
+class Scenario:
+    def __init__(self, program: Program, question: Question = Question()) -> None:  # noqa: B008
+        self.program, self.question, ir = program, question, program.ir
+        self.outcomes = outcomes_of(ir)
+        self.has_new_rows = question.data is not None and not question.same_rows
+        self._fitted = VariableBinder(sites.with_draws(ir, program.parameters), program.table)
+        self.new = {} if question.data is None else new_data.read_new_columns(program, question.data)
+        self._absent: dict[str, Expr] = {}
+        self._simulated = {name for name in question.redrawn if name in self.outcomes and name not in self.new}
+        if self.has_new_rows:
+            ir = self._on_new_rows(ir)
+        elif question.data is not None:
+            rows = {dim for site in ir.sites.values() for dim in site.dims[:1] if dim.observed}
+            ir = replace(
+                ir,
+                altered=frozenset(
+                    rows | {dim for name in self.new for dim in ir.sites[name].dims[:1] if dim.follows_data}
+                ),
+            )
+        ir, self.new = new_data.aligned(
+            ir, new_data.filled(ir, self.new), [dim for dim in ir.resized if dim.follows_data]
+        )
+        self.observed = {name for name in self.outcomes if name in self.new and self.has_new_rows} - set(
+            question.uninformative
+        )
+        for lookup in new_data.lookups_in_order(ir) if question.sample_new_groups else ():
+            if grown := new_data.with_unseen_labels(self._binder(ir), lookup):
+                ir = replace(ir, resized={**ir.resized, lookup.mixes[0]: grown})
+        ir, self.new = new_data.aligned(ir, self.new)
+        self.binder = self._binder(ir)
+        self.model = self.binder.model
+
+    def _on_new_rows(self, ir: ModelIR) -> ModelIR:
+        """Finds what the rows lack: outcomes are then simulated, and other columns are absent."""
+        table = self.question.data
+        assert table is not None
+        resized, carried = new_data.new_lengths(ir, self.new, table), new_data.carried_over(ir)
+        rows = {dim for site in ir.sites.values() for dim in site.dims[:1] if dim.observed}
+        given = {dim for name in self.new for dim in ir.sites[name].dims[:1]}
+        without = rows - carried - resized.keys() - given
+        unused, kept = [name for name in table if name not in ir.sites], []
+        for name, site in ir.sites.items():
+            if not site.is_column or name in self.new:
+                continue
+            if not site.dims or not (site.dims[0] in without or site.dims[0] in resized):
+                kept.append(name)
+            elif name in self.outcomes:
+                self._simulated.add(name)
+            else:
+                other_table = any(dim.observed for dim in resized) and site.dims[0] in without
+                self._absent[name] = sites.refusal(site.body, say.absent_column(name, site.span, unused, other_table))
+        for name in self.outcomes.keys() & ir.named("definition") - self.new.keys():
+            if not self._absent.keys().isdisjoint(ir.reach([ir.sites[name].body], "definition")):
+                self._simulated.add(name)
+        new_data.refuse_misspellings(
+            self.program, table, [*kept, *(x for x in self._simulated if unused and self._matters(x))]
+        )
+        return replace(ir, resized=resized, altered=frozenset(without | (rows & given) - resized.keys()))
+
+    def _matters(self, outcome: str) -> bool:
+        """Whether giving an outcome would change the prediction of anything else."""
+        ir, targets = self.program.ir, self.outcomes[outcome]
+        behind = ir.reach([part for target in targets for part in target.line.right_side()], "definition", "parameter")
+        latent = any(ir.sites[name].role == "parameter" and new_data.can_be_set(ir.sites[name]) for name in behind)
+        return latent or len(targets[0].line.targets) > 1 or any(outcome in parents for parents in causes(ir).values())
+
+    def _binder(self, ir: ModelIR) -> VariableBinder:
+        question = self.question
+        given = set(self.program.parameters if question.given is None else question.given) - set(question.redrawn)
+        model = with_simulation(ir, self._simulated, self.observed)
+        model = sites.with_draws(sites.intervene(sites.with_bodies(model, self._absent), self.new), given)
+        advice = None if question.sample_new_groups else say.SAMPLE_NEW_GROUPS
+        return VariableBinder(model, self.program.table, self._fitted, self.new, advice)
+
+    @property
+    def variables(self) -> list[Variable]:
+        return self.binder.variables
+
+    def expression(self, name: str, simulated: bool = False) -> Expr:
+        """What a name stands for here; or an outcome, simulated even if the data has it."""
+        return self.model.simulated[name].value if simulated else self.model.sites[name].use()
+
+    def value(self, name: str, simulated: bool = False) -> Value:
+        value = self.binder.value(self.expression(name, simulated))
+        # The only faults left in a simulated value are its rows that no line covers.
+        return replace(value, faults=tuple(x for x in value.faults if not x.curable)).check() if simulated else value
+
+    def own_evidence(self, name: str, asked: Collection[str]) -> frozenset[str]:
+        """What must not inform the simulation of a name: its own values, and those simulated jointly with it."""
+        if name not in self.observed:
+            return frozenset()
+        lines = {target.line for target in self.outcomes[name]}
+        joint = {other for other in asked if other in self.observed and self.outcomes[other][0].line in lines}
+        has_say = any(len(line.targets) > 1 or latents_under(self.model, line.right_side()) for line in lines)
+        return frozenset(joint if has_say else ())
+
+    def run(
+        self,
+        asked: Sequence[Expr],
+        nodes: Sequence[Node],
+        given: Mapping[str, np.ndarray],
+        count: int,
+        rng: np.random.Generator,
+    ) -> list[np.ndarray]:
+        """Draws of nodes that were bound from the `asked` expressions, informed by what the new rows observe."""
+        draws = dict(given)
+        for measured in measurements(self.binder, asked, self.observed) if self.observed else ():
+            draws |= informed_draws(measured, [x for x in self.variables if x.key not in draws], draws, count, rng)
+        return Simulation(nodes, [x for x in self.variables if x.key not in draws]).run(draws, count, rng)
+
+    def warnings(self) -> Iterator[BayesWarning]:
+        """About new data that is accepted, but will not do what its author probably expects."""
+        if not self.has_new_rows:
+            return
+        yield from new_data.unused_values(self.program, self.question.data or {}, self.new)
+        for variable in self.program.variables:
+            for dim in (dim for dim in variable.axes if self._grown(dim)):
+                if variable.distribution.is_fixed and variable not in self._scores:
+                    label = str(self.model.resized[dim].names()[dim.size])
+                    yield say.new_label_of_fixed_effect(variable.key, variable.span, label, dim.names())
+
+    def _grown(self, dim: Dim) -> bool:
+        return dim in self.model.resized and not dim.follows_data
+
+    @functools.cached_property
+    def _scores(self) -> Collection[Variable]:
+        return standard_scores(self.program, fewest=1)

@@ -1,0 +1,73 @@
+"""Binding the lines for data and for defined values: each becomes a term of the log posterior."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdsl.compiler.binding.binder import Binder
+from bayesdsl.compiler.binding.densities import support_faults
+from bayesdsl.compiler.binding.values import Value, by_row
+from bayesdsl.compiler.ir.dims import shape_of
+from bayesdsl.compiler.ir.model import Line
+from bayesdsl.compiler.lower.program import Term
+from bayesdsl.compiler.messages import of_values as say
+from bayesdsl.distributions.distribution import Distribution
+from bayesdsl.graph.arrays import broadcast
+from bayesdsl.graph.rows import select_rows
+
+
+def rows_where(condition: Value, length: int) -> np.ndarray:
+    """Which rows meet a line's condition."""
+    if not condition.check().node.known:
+        raise say.condition_on_unknown(condition.span)
+    return np.broadcast_to(condition.node.value != 0, length)
+
+
+def on_rows(distribution: Distribution, batch_rank: int, length: int, rows: np.ndarray) -> Distribution:
+    """The distribution for some of the rows."""
+    ranks = [max(domain.rank, distribution.support.rank) for domain in distribution.form.parameters.values()] + [0, 0]
+    pairs = zip(distribution.nodes(), ranks, strict=False)
+    varying = [node for node, rank in pairs if node.ndim == batch_rank + rank and node.shape[0] == length]
+    chosen = dict(zip(varying, select_rows(varying, rows), strict=True))
+    return distribution.rewritten(lambda node: chosen.get(node, node))
+
+
+def bind_term(binder: Binder, line: Line, among: np.ndarray | None = None) -> Term:
+    """`among` leaves out the other rows, whatever the line's condition says."""
+    value, density = binder.value(line.value).number(), binder.value(line.density).number()
+    shape, parts = shape_of(map(binder.dim, line.batch)), [value, density]
+    observed = None if not line.outcome else value if value.node.known else binder.observed.value(line.value)
+    custom = None if density.distribution else broadcast(density.node, shape)
+    term = Term(line, line.outcome, value.node, density.distribution, custom, shape, None, shape[0] if shape else 1)
+    if observed:
+        term.observed, missing = np.asarray(observed.node.value), np.isnan(observed.node.value)
+        faults = (
+            support_faults(density.distribution, observed, line.law.function)
+            if density.distribution and line.law
+            else []
+        )
+        if observed is not value:
+            term.scored = ~missing if missing.shape == shape else ~by_row(missing)
+            faults = [replace(x, bad=x.bad & ~(by_row(missing) if x.bad.shape else missing.any())) for x in faults]
+        parts.append(replace(value, faults=tuple(faults)))
+    needed = rows_where(binder.value(line.condition), shape[0]) if line.condition else None
+    needed = needed if among is None else among if needed is None else among & needed
+    for part in parts:
+        part.check(needed)
+    return term if needed is None else select_term_rows(term, np.flatnonzero(needed))
+
+
+def select_term_rows(term: Term, rows: np.ndarray) -> Term:
+    """The term for some of its rows."""
+    count = term.shape[0]
+    return replace(
+        term,
+        value=select_rows([term.value], rows)[0] if term.value.shape[:1] == (count,) else term.value,
+        distribution=term.distribution and on_rows(term.distribution, len(term.shape), count, rows),
+        custom=None if term.custom is None else select_rows([term.custom], rows)[0],
+        shape=(len(rows), *term.shape[1:]),
+        rows=rows if term.rows is None else term.rows[rows],
+        scored=None if term.scored is None else term.scored[rows],
+    )

@@ -1,0 +1,71 @@
+"""Model text and data to a Program: the front end, then binding."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.compiler.frontend.bounds import read_constraints
+from bayesdsl.compiler.frontend.passes import translate
+from bayesdsl.compiler.frontend.queries import rows_where
+from bayesdsl.compiler.frontend.slips import links_applied_twice
+from bayesdsl.compiler.ir.settings import Settings
+from bayesdsl.compiler.lower import assembly
+from bayesdsl.compiler.lower.new_data import misleading_names
+from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.messages import of_names, of_parameters
+from bayesdsl.data.columns import Column, Table
+from bayesdsl.errors import warn
+from bayesdsl.syntax.parser import parse_expression
+from bayesdsl.syntax.tree import Statement
+
+
+def read_settings(start: Any = None, constraints: Any = None, impute: bool = True) -> Settings:
+    try:
+        values = {str(name): np.array(value, dtype=float) for name, value in ({} if start is None else start).items()}
+    except (AttributeError, TypeError, ValueError):
+        raise of_parameters.start_not_a_dict() from None
+    return Settings(values, read_constraints(constraints), impute)
+
+
+def compile_program(
+    statements: Sequence[Statement], table: Mapping[str, Column], settings: Settings, fitting: bool = False
+) -> Program:
+    """Without `fitting`, an outcome that is not in the data is simply one more unknown."""
+    model, columns = translate(statements, table, settings, fitting)
+    ignored = (*settings.ignored, *misleading_names(model, [name for name in table if name not in columns]))
+    return assembly.bind_program(model, columns, replace(settings, summaries=model.summaries, ignored=ignored))
+
+
+def compile_for_fitting(
+    statements: Sequence[Statement], table: Mapping[str, Column], settings: Settings, prior_allowed: bool = False
+) -> Program:
+    """With the checks for a posterior. `prior_allowed` is for an engine that can sample a prior."""
+    program = compile_program(statements, table, settings, fitting=True)
+    if not assembly.require_likelihood(program, table, prior_allowed):
+        warn(of_names.only_the_prior())
+        return program
+    for warning in (
+        *assembly.unused_priors(program),
+        *links_applied_twice(program.ir),
+        *assembly.uncovered_rows(program),
+    ):
+        warn(warning)
+    return program
+
+
+def select_rows_where(data: Any, condition: str) -> Any:
+    """The table, or the dict's columns of that length, with only the rows that meet a condition in the language."""
+    kept = rows_where(Table(data), parse_expression(condition))
+    if not isinstance(data, dict):
+        return data[kept]
+
+    def chosen(x: Any) -> Any:
+        if not hasattr(x, "__len__") or isinstance(x, str) or len(x) != len(kept):
+            return x
+        return [x[row] for row in np.flatnonzero(kept)] if isinstance(x, list) else x[kept]
+
+    return {name: chosen(x) for name, x in data.items()}

@@ -1,0 +1,1 @@
+"""IR to IR: the model as a question about it needs it."""

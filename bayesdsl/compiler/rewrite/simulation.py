@@ -1,0 +1,124 @@
+"""The rewrite that makes outcomes into unknowns, to be drawn from their lines."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from bayesdsl.compiler.ir import expr as ops
+from bayesdsl.compiler.ir.expr import Expr, Operator, Unknown
+from bayesdsl.compiler.ir.model import Line, ModelIR, Simulated
+from bayesdsl.compiler.ir.outcomes import Target, outcomes_of
+from bayesdsl.compiler.library.operators import ADD, IFELSE
+from bayesdsl.compiler.library.picking import element
+from bayesdsl.compiler.messages import of_names, of_new_data
+from bayesdsl.compiler.rewrite.sites import refusal, with_bodies
+from bayesdsl.distributions.multivariate import MULTI_NORMAL
+from bayesdsl.errors import BayesError
+
+# A multivariate normal draw, moved to agree with the parts that were observed. Its arguments are the draw and its
+# law, then each observed part and what was taken out of the law's mean for it; `attr` has their places.
+GIVEN_OTHERS = Operator("given others")
+# The category that each number from 1 stands for, among `attr`.
+OF_LEVEL = Operator("of level")
+
+
+def with_simulation(model: ModelIR, replaced: Collection[str], observed: Collection[str] = ()) -> ModelIR:
+    """Every outcome can be simulated, and those `replaced` are simulated where they are used.
+
+    The `observed` ones inform the other outcomes of their line.
+    """
+    outcomes, draws, simulated = outcomes_of(model), dict[Line, tuple[Expr, Sequence[Expr | None]]](), {}
+    for line in model.lines:
+        if line.outcome and line.law and line.law.form.family.draw:
+            places = [x.place for name in observed for x in outcomes[name] if x.line is line]
+            draws[line] = _draw(model, line, f"line {len(draws)}", sorted(places))
+    for name, targets in outcomes.items():
+        lines = tuple(target.line for target in targets)
+        if error := _obstacle(model, name, targets, draws):
+            simulated[name] = Simulated(refused := refusal(targets[0].source, error), refused, lines)
+        else:
+            drawn = [_part(target, *draws[target.line]) for target in targets]
+            values = [_undone(target, x) for target, x in zip(targets, drawn, strict=True)]
+            simulated[name] = Simulated(_merged(lines, drawn), _merged(lines, values), lines)
+    bodies = {name: simulated[name].value for name in replaced if name in model.sites}
+    return replace(with_bodies(model, bodies), simulated=simulated)
+
+
+def separate_means(model: ModelIR, line: Line) -> Sequence[Expr] | None:
+    """For c(y1, y2) ~ multi_normal(c(m1, m2), ...): m1 and m2."""
+    if len(line.targets) < 2 or not line.law or line.law.form.family is not MULTI_NORMAL:
+        return None
+    means = line.density.args[0]
+    while means.op is ops.SITE and model.sites[means.attr].role == "definition":
+        means = model.sites[means.attr].body
+    return means.args if means.op.name == "c" and len(means.args) == len(line.targets) else None
+
+
+def _zero(line: Line) -> Expr:
+    return Expr(ops.NUMBER, (), (), line.span, 0.0, is_data=True)
+
+
+def residual_law(line: Line) -> Expr:
+    return replace(line.density, args=(_zero(line), *line.density.args[1:]))
+
+
+def _draw(model: ModelIR, line: Line, key: str, observed: Sequence[int]) -> tuple[Expr, Sequence[Expr | None]]:
+    """The line's draw, and what must be added to each of its parts."""
+    means = separate_means(model, line)
+    # The residuals are drawn together and each mean added in turn, so one outcome may predict another.
+    law = residual_law(line) if means else line.density
+    unknown = Unknown((line.span.text,), key=key, conditional=line.condition is not None)
+    draw = Expr(ops.UNKNOWN, (law, *[x for x in [line.condition] if x]), line.value.dims, line.span, unknown)
+    if observed and len(observed) < len(line.targets):
+        parts = [x for place in observed for x in (line.targets[place], means[place] if means else _zero(line))]
+        draw = Expr(GIVEN_OTHERS, (draw, law, *parts), draw.dims, line.span, tuple(observed))
+    return draw, means or [None] * len(line.targets)
+
+
+def _obstacle(
+    model: ModelIR, name: str, targets: Sequence[Target], draws: dict[Line, tuple[Expr, Sequence[Expr | None]]]
+) -> BayesError | None:
+    for line in (target.line for target in targets):
+        if line not in draws:
+            return of_new_data.not_simulable(name, line.law.function if line.law else "custom", line.call)
+    if len(targets) > 1 and not all(target.line.condition for target in targets):
+        return of_names.two_distributions(name, targets[1].line.span, targets[0].line.span)
+    for target in targets:
+        line, (draw, means) = target.line, draws[target.line]
+        columns = [x for x in model.reach([target.source], "definition") if model.sites[x].is_column]
+        draw = draw.args[0] if draw.op is GIVEN_OTHERS else draw
+        used = model.reach([*draw.args, *[x for x in [means[target.place]] if x]], "definition")
+        for own in (name, *(columns if len(columns) == len(line.targets) == 1 else ())):
+            if own in used:
+                return of_new_data.uses_itself(name, used[own])
+    return None
+
+
+def _part(target: Target, draw: Expr, means: Sequence[Expr | None]) -> Expr:
+    if len(means) == 1:
+        return draw
+    span, mean = target.source.span, means[target.place]
+    part = Expr(element(target.place), (draw,), draw.dims[:-1], span)
+    return Expr(ADD, (part, mean), part.dims, span) if mean else part
+
+
+def _undone(target: Target, value: Expr) -> Expr:
+    for step, place in target.steps:
+        others = (arg for other, arg in enumerate(step.args) if other != place)
+        op = OF_LEVEL if step.op is ops.LEVEL else Operator("undo", step.op.inverse)
+        value = Expr(op, (value, *others), value.dims, value.span, step.attr, is_text=step.args[place].is_text)
+    return value
+
+
+def _merged(lines: Sequence[Line], values: Sequence[Expr]) -> Expr:
+    """Each row from the line that covers it. One that none covers is NaN."""
+    if len(lines) == 1 and (len(lines[0].targets) == 1 or not lines[0].condition):
+        return values[0]
+    merged = Expr(ops.NUMBER, (), (), values[0].span, math.nan)
+    for line, x in zip(lines[::-1], values[::-1], strict=True):
+        assert line.condition
+        lifted = (0,) if len(x.dims) > len(line.condition.dims) > 0 else ()
+        merged = Expr(IFELSE, (line.condition, x, merged), x.dims, x.span, is_text=x.is_text, lifted=lifted)
+    return merged

@@ -1,0 +1,87 @@
+"""Rewrites that change what names stand for: given draws, values that are set, and new rows or groups."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+
+from bayesdsl.compiler.ir import expr as ops
+from bayesdsl.compiler.ir.dims import Dim
+from bayesdsl.compiler.ir.expr import Expr, Operator
+from bayesdsl.compiler.ir.model import ModelIR, Site
+from bayesdsl.compiler.ir.outcomes import causes
+from bayesdsl.compiler.messages import of_new_data as say
+from bayesdsl.errors import BayesError
+from bayesdsl.graph import arrays
+from bayesdsl.graph.node import Node, ordered
+
+
+def with_bodies(model: ModelIR, bodies: Mapping[str, Expr]) -> ModelIR:
+    changed = {name: replace(model.sites[name], body=body) for name, body in bodies.items()}
+    return replace(model, sites={**model.sites, **changed}) if changed else model
+
+
+def refusal(like: Expr, error: BayesError) -> Expr:
+    return replace(like, op=ops.REFUSED, args=(), attr=error, mixes=(), lifted=())
+
+
+def intervene(model: ModelIR, names: Collection[str]) -> ModelIR:
+    """Each of these is now a column of the new data, whatever gave it its value before."""
+    sites = [model.sites[name] for name in names]
+    return with_bodies(model, {x.name: replace(x.use(), op=ops.COLUMN, is_data=True) for x in sites})
+
+
+def downstream(model: ModelIR, names: Collection[str]) -> set[str]:
+    """The names that depend on these, however indirectly."""
+    effects: dict[str, list[str]] = {}
+    for name, parents in causes(model).items():
+        for parent in parents:
+            effects.setdefault(parent, []).append(name)
+    return set(ordered(names, lambda name: effects.get(name, ()))) - set(names)
+
+
+def is_whole(model: ModelIR, name: str) -> bool:
+    laws = [x.args[0].attr for x in model.unknowns(name) if x.args and x.args[0].op is ops.LAW]
+    return bool(laws) and all(law.form.family.support.whole for law in laws)
+
+
+def with_draws(model: ModelIR, names: Collection[str]) -> ModelIR:
+    """The draws of these parameters are given. What they lack, for a new group or a new row, is drawn afresh."""
+    bodies = {}
+    for site in (model.sites[name] for name in model.named("parameter")):
+        if site.body.op is ops.COLUMN:
+            continue
+        resized = [dim for dim in site.dims if dim in model.resized]
+        drawn = _drawn_anew(model, site, resized, site.name in names) if resized else site.body
+        if site.name in names and not any(dim.follows_data for dim in resized):
+            # Copies of its dimensions keep their fitted sizes.
+            dims = tuple(replace(dim) if dim in resized else dim for dim in site.dims)
+            given = Expr(
+                ops.GIVEN, (), dims, site.span, (site.name, is_whole(model, site.name)), across=site.body.across
+            )
+            drawn = replace(given, op=_EXTENDED, args=(given, drawn), dims=site.dims, attr=None) if resized else given
+        bodies[site.name] = drawn
+    return with_bodies(model, bodies)
+
+
+def _drawn_anew(model: ModelIR, site: Site, resized: list[Dim], is_given: bool) -> Expr:
+    for unknown in model.unknowns(site.name):
+        law = unknown.args[0].attr if unknown.args and unknown.args[0].op is ops.LAW else None
+        joint = unknown.attr.structure or (law and law.form.family.support.rank)
+        kept = is_given and not resized[0].follows_data
+        if unknown.attr.position is not None or (joint and kept and unknown.dims[-1] in resized):
+            return refusal(site.body, say.cannot_add_group(site.name, site.span, unknown.attr.position is None))
+    return site.body
+
+
+def _extended(given: Node, drawn: Node) -> Node:
+    """Fresh draws for the new labels, and the given ones for the rest."""
+    for axis, size in enumerate(drawn.shape):
+        if size > given.shape[axis]:
+            fresh = arrays.part(drawn, given.shape[axis], size, axis)
+            fresh = arrays.part(fresh, 0, given.shape[1], 1) if axis == 0 and drawn.ndim == 2 else fresh
+            given = arrays.concat([given, fresh], axis)
+    return given
+
+
+_EXTENDED = Operator("extended", _extended)

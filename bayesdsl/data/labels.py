@@ -1,0 +1,66 @@
+"""When two labels are the same, and how one is written. All matching of labels goes through here."""
+
+import datetime
+import numbers
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+Label = int | str
+
+_MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)[T ](\d\d:\d\d)(:\d\d)?(\.\d+)?(Z|[+-]\d\d:\d\d)?")
+
+
+def _plain_moment(text: str) -> str:
+    if text[10:11] not in ("T", " ") or not (parts := _MOMENT.fullmatch(text)):
+        return text
+    day, minutes, seconds, fraction, zone = parts.groups("")
+    time = minutes + (seconds or ":00") + fraction.rstrip("0").rstrip(".")
+    return day if time == "00:00:00" else f"{day} {time}{zone}"
+
+
+def label_text(item: Any) -> str:
+    """How an item that is not a number is shown. A date is 2020-03-01, whatever its type."""
+    return _plain_moment(str(item)) if isinstance(item, datetime.date | np.datetime64) else str(item)
+
+
+def as_label(item: Any) -> Label:
+    """A whole number as an int, and anything else as text."""
+    whole = isinstance(item, numbers.Integral | np.bool_) or (isinstance(item, float) and item.is_integer())
+    return int(item) if whole else label_text(item)
+
+
+def label_key(item: Any) -> str:
+    """Equal for equal labels: 3, 3.0 and "3"; True and 1; a date and its text."""
+    return _plain_moment(item) if isinstance(item, str) else str(as_label(item))
+
+
+def match(wanted: Iterable[Any], among: Iterable[Any]) -> np.ndarray:
+    """The position of each wanted label among the others, or -1."""
+    if all(isinstance(x, np.ndarray) and x.dtype.kind == "i" and x.size for x in (wanted, among)):
+        return _match_numbers(np.asarray(wanted), np.asarray(among))
+    places = {label_key(label): place for place, label in enumerate(among)}
+    return np.array([places.get(label_key(label), -1) for label in wanted], dtype=np.intp)
+
+
+def _match_numbers(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """An index may have millions."""
+    order = np.argsort(among, kind="stable")
+    places = order[np.searchsorted(among, wanted, "right", order) - 1]
+    return np.where(among[places] == wanted, places, -1)
+
+
+def same_labels(first: Any, second: Any) -> bool:
+    """Whether two sequences have equal labels in the same order."""
+    if first is second or len(first) != len(second):
+        return first is second
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and first.dtype == second.dtype != object:
+        return bool(np.array_equal(first, second))
+    return all(label_key(one) == label_key(other) for one, other in zip(first, second, strict=True))
+
+
+def is_reordering(first: Any, second: Any) -> bool:
+    """Whether two sequences have the same labels, each once, in any order."""
+    return len(first) == len(second) and np.array_equal(np.sort(match(first, second)), np.arange(len(first)))

@@ -1,0 +1,151 @@
+"""The d and r functions for vectors and matrices. An invalid parameter gives NaN, and a wrong shape an error."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesdsl.arguments import Seed, check_answer_size, generator, whole
+from bayesdsl.distributions import sampling
+from bayesdsl.distributions.conversion import as_numbers, plain
+from bayesdsl.distributions.distribution import Distribution
+from bayesdsl.distributions.family import POSITIVE, Family
+from bayesdsl.distributions.multivariate import DIRICHLET, LKJ, MULTI_NORMAL
+from bayesdsl.distributions.r.univariate import bind, flag
+from bayesdsl.distributions.table import DISTRIBUTIONS
+from bayesdsl.errors import BayesError
+from bayesdsl.graph.arrays import cholesky
+from bayesdsl.graph.node import constant
+
+Array = np.ndarray
+
+
+def _checked(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Reports a wrong or missing argument as the univariate functions do."""
+    signature = inspect.signature(function)
+
+    @functools.wraps(function)
+    def call(*values: Any, **named: Any) -> Any:
+        with np.errstate(all="ignore"):
+            return function(**bind(function.__name__, signature, values, named))
+
+    return call
+
+
+def _square(function: str, name: str, value: ArrayLike) -> Array:
+    matrix = as_numbers(function, name, value)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not matrix.size:
+        raise BayesError(f"{function}: {name} must be a square matrix, but its shape is {matrix.shape}")
+    return matrix
+
+
+def _correlation_factor(matrix: Array) -> Array:
+    """The Cholesky factor, which is NaN if this is no correlation matrix."""
+    valid = np.allclose(matrix, matrix.T) and np.allclose(np.diag(matrix), 1)
+    return cholesky(constant(matrix)).value if valid else np.full(matrix.shape, np.nan)
+
+
+def _vectors(function: str, name: str, value: ArrayLike, size: int, repeat: bool = True) -> Array:
+    """A vector, or one in each row. With `repeat`, a scalar stands for every element."""
+    array = as_numbers(function, name, value)
+    if not array.ndim and (repeat or size == 1):
+        return np.full(size, array)
+    if array.ndim > 2 or array.shape[-1:] != (size,):
+        raise BayesError(f"{function}: {name} must have {size} values, or rows of {size}; its shape is {array.shape}")
+    return array
+
+
+def _check_rows(function: str, n: int | None, **arrays: Array) -> None:
+    counts = ({} if n is None else {"n": n}) | {
+        name: len(x) for name, x in arrays.items() if x.ndim > 1 and len(x) != 1
+    }
+    if len(set(counts.values())) > 1:
+        found = ", ".join(f"{count} for {name}" for name, count in counts.items())
+        raise BayesError(f"{function}: the numbers of rows do not match: {found}")
+
+
+def _density(function: str, logs: Array, valid: ArrayLike, log: bool) -> float | Array:
+    return plain(np.where(valid, logs if flag(function, "log", log) else np.exp(logs), np.nan))
+
+
+def _draws(
+    family: Family, n: int, shape: tuple[int, ...], arguments: list[Array], valid: ArrayLike, seed: Seed
+) -> Array:
+    check_answer_size(n, int(np.prod(shape)), "or draw in batches")
+    values = sampling.draw(family, generator(seed), (n, *shape), arguments)
+    values[~np.broadcast_to(valid, n)] = np.nan
+    return values
+
+
+def _normal_arguments(function: str, mu: ArrayLike, sigma: ArrayLike, matrix: ArrayLike) -> tuple[Array, Array, Array]:
+    lower = _correlation_factor(_square(function, "Rho", matrix))
+    return _vectors(function, "Mu", mu, len(lower)), lower, _vectors(function, "sigma", sigma, len(lower))
+
+
+@_checked
+def dmvnorm2(x: ArrayLike, Mu: ArrayLike, sigma: ArrayLike, Rho: ArrayLike, log: bool = False) -> float | Array:
+    """The multivariate normal density at x, or at each of its rows, with covariance diag(sigma) Rho diag(sigma)."""
+    mu, lower, scales = _normal_arguments("dmvnorm2", Mu, sigma, Rho)
+    points = _vectors("dmvnorm2", "x", x, len(lower), repeat=False)
+    _check_rows("dmvnorm2", None, x=points, Mu=mu, sigma=scales)
+    logs = MULTI_NORMAL.log_density(*map(constant, (points, mu, lower, scales))).value
+    logs = np.where(np.isinf(points).any(-1) & ~np.isnan(points - mu).any(-1), -np.inf, logs)
+    return _density("dmvnorm2", logs, (scales > 0).all(-1) & np.isfinite(lower).all(), log)
+
+
+@_checked
+def rmvnorm2(n: int, Mu: ArrayLike, sigma: ArrayLike, Rho: ArrayLike, *, seed: Seed = None) -> Array:
+    """n multivariate normal draws, one in each row. The covariance is diag(sigma) Rho diag(sigma)."""
+    mu, lower, scales = _normal_arguments("rmvnorm2", Mu, sigma, Rho)
+    _check_rows("rmvnorm2", n := whole(n, "n", least=0), Mu=mu, sigma=scales)
+    return _draws(MULTI_NORMAL, n, (len(lower),), [mu, lower, scales], (scales >= 0).all(-1), seed)
+
+
+def _concentrations(function: str, alpha: ArrayLike) -> tuple[Array, Array]:
+    """alpha with 1 for each invalid element, and which of its rows are valid."""
+    array = as_numbers(function, "alpha", alpha)
+    if array.ndim not in (1, 2) or not array.shape[-1]:
+        raise BayesError(f"{function}: alpha must have one value for each category; its shape is {array.shape}")
+    valid = POSITIVE.admits(array)
+    return np.where(valid, array, 1), np.asarray(valid.all(-1))
+
+
+@_checked
+def ddirichlet(x: ArrayLike, alpha: ArrayLike, log: bool = False) -> float | Array:
+    """The Dirichlet density at a vector of probabilities, or at each row of x."""
+    weights, valid = _concentrations("ddirichlet", alpha)
+    points = _vectors("ddirichlet", "x", x, weights.shape[-1], repeat=False)
+    _check_rows("ddirichlet", None, x=points, alpha=weights)
+    logs = Distribution(DISTRIBUTIONS["ddirichlet"][0], (constant(weights),)).log_density(constant(points))
+    return _density("ddirichlet", logs.value, valid, log)
+
+
+@_checked
+def rdirichlet(n: int, alpha: ArrayLike, *, seed: Seed = None) -> Array:
+    """n Dirichlet draws, one vector of probabilities in each row."""
+    weights, valid = _concentrations("rdirichlet", alpha)
+    _check_rows("rdirichlet", n := whole(n, "n", least=0), alpha=weights)
+    return _draws(DIRICHLET, n, weights.shape[-1:], [weights], valid, seed)
+
+
+@_checked
+def dlkjcorr(x: ArrayLike, eta: ArrayLike = 1, log: bool = False) -> float | Array:
+    """The normalised LKJ density at one correlation matrix, for each value of eta."""
+    matrix, etas = _square("dlkjcorr", "x", x), as_numbers("dlkjcorr", "eta", eta)
+    logs = np.full(etas.shape, -np.inf)
+    if np.isfinite(_correlation_factor(matrix)).all():
+        logs.flat[:] = [LKJ.log_density(constant(matrix), constant(value)).value for value in etas.flat]
+    return _density("dlkjcorr", logs, POSITIVE.admits(etas) & ~np.isnan(matrix).any(), log)
+
+
+@_checked
+def rlkjcorr(n: int, K: int, eta: ArrayLike = 1, *, seed: Seed = None) -> Array:
+    """n correlation matrices of K rows from the LKJ distribution, as an array of shape (n, K, K)."""
+    n, size, etas = whole(n, "n", least=0), whole(K, "K"), as_numbers("rlkjcorr", "eta", eta)
+    if etas.shape not in ((), (1,), (n,)):
+        raise BayesError(f"rlkjcorr: eta must have one value, or one for each draw; its shape is {etas.shape}")
+    valid = POSITIVE.admits(etas)
+    return _draws(LKJ, n, (size, size), [np.where(valid, etas, 1)], valid, seed)

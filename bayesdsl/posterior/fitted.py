@@ -1,0 +1,140 @@
+"""What a fit holds. `Fit` adds the ways to show, save and export it."""
+
+from __future__ import annotations
+
+import functools
+from typing import TYPE_CHECKING, Self, TypeVar
+
+import numpy as np
+
+from bayesdsl.arguments import check_answer_size
+from bayesdsl.compiler.ir.dims import element_names
+from bayesdsl.compiler.lower.program import Program
+from bayesdsl.errors import BayesError, BayesWarning, Span, counted, warn
+from bayesdsl.model import Model
+from bayesdsl.posterior.pointwise import total_log_likelihood
+from bayesdsl.posterior.representations import Lattice, Posterior, Sample, unflatten
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_TITLES = {
+    "quap": "Quadratic approximation",
+    "importance": "Importance sampling",
+    "collapsed": "Importance sampling with Gaussian effects integrated out",
+    "hmc": "Hamiltonian Monte Carlo",
+    "nuts": "NUTS",
+    "grid": "Grid approximation",
+}
+
+
+class Fitted:
+    """A posterior, with the model and the data behind it.
+
+    `method` is "quap", "importance", "collapsed", "hmc", "nuts" or "grid"; `reason` says why `fit` chose it;
+    `warnings` are those given while fitting.
+    """
+
+    def __init__(self, model: Model, program: Program, posterior: Posterior, method: str, reason: str = "") -> None:
+        self.model, self.program, self.posterior, self.method, self.reason = model, program, posterior, method, reason
+        self.warnings: list[BayesWarning] = []
+
+    @property
+    def coef(self) -> pd.Series:
+        """The posterior mean of each element, which for `quap` is the mode."""
+        import pandas as pd
+
+        return pd.Series(self.posterior.mean(self.program), self.program.parameter_elements(), name="mean", copy=True)
+
+    @property
+    def vcov(self) -> pd.DataFrame:
+        import pandas as pd
+
+        names = self.program.parameter_elements()
+        if len(names) > 10_000:
+            raise BayesError(
+                f"the covariance of {len(names):,} elements is too large",
+                hint="use numpy.cov on the draws that you need",
+            )
+        return pd.DataFrame(self.posterior.covariance(self.program), names, names)
+
+    @functools.cached_property
+    def log_likelihood(self) -> float:
+        """Of all the observed lines, at `coef`."""
+        return float(
+            total_log_likelihood(self.program, unflatten(self.posterior.mean(self.program)[None], self.program))[0]
+        )
+
+    @property
+    def data(self) -> dict[str, np.ndarray]:
+        """The columns that the model uses."""
+        return {name: column.plain().copy() for name, column in self.program.table.items()}
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """For a grid: its points, and the weight of each."""
+        import pandas as pd
+
+        if not isinstance(self.posterior, Lattice):
+            raise _NotForThisMethod("only a grid has a table of points", hint="use extract_samples(fit).to_frame()")
+        names = self.program.parameter_elements()
+        table = pd.DataFrame(self.posterior.points(np.arange(self.posterior.weights.size)), columns=names)
+        table.insert(len(names), "weight" + "_" * ("weight" in names), self.posterior.weights.ravel())
+        return table
+
+    @property
+    def convergence(self) -> pd.DataFrame:
+        """For draws: the rank-normalised R-hat, and the bulk and tail effective sample sizes, of every element."""
+        import pandas as pd
+
+        if not isinstance(self.posterior, Sample):
+            raise _NotForThisMethod(f"a fit by {self.method} has no chains", hint="use fit( ) or ulam( )")
+        table = self.posterior.convergence(self.program.parameters).T
+        return pd.DataFrame(table, self.coef.index, ["rhat", "ess_bulk", "ess_tail"])
+
+    def announced(self) -> Self:
+        """This fit, once its warnings have been given."""
+        for warning in self.warnings:
+            warn(warning)
+        return self
+
+    def elements(self, name: str) -> list[str]:
+        return element_names(name, self.program.outputs[name].axes)
+
+    def span_of(self, element: str) -> Span:
+        """Where in the model an element's parameter has its prior."""
+        outputs = self.program.outputs
+        return outputs[element if element in outputs else element.partition("[")[0]].span
+
+    def draws(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        check_answer_size(count, self.program.output_size, "with n=")
+        return self.posterior.draw(self.program, count, rng)
+
+    def default_draws(self, otherwise: int) -> int:
+        """A sampled fit gives all its draws unless asked for another number."""
+        posterior = self.posterior
+        return int(posterior.settings.get("n", posterior.size)) if isinstance(posterior, Sample) else otherwise
+
+    @property
+    def heading(self) -> str:
+        """The method, its size, and why it was chosen."""
+        heading, posterior = _TITLES[self.method], self.posterior
+        if isinstance(posterior, Sample):
+            chains = f"{counted(posterior.chains, 'chain')} of {counted(posterior.size // posterior.chains, 'draw')}"
+            heading += f", {counted(posterior.size, 'draw') if 'ess' in posterior.settings else chains}"
+        elif isinstance(posterior, Lattice):
+            heading += f", {counted(posterior.weights.size, 'point')}"
+        return f"{heading} ({self.reason})" if self.reason else heading
+
+
+class _NotForThisMethod(BayesError, AttributeError):
+    """An AttributeError too, so that hasattr and tab completion work."""
+
+
+AnyFit = TypeVar("AnyFit")
+
+
+def require_fit(fit: AnyFit, function: str) -> AnyFit:
+    if not isinstance(fit, Fitted):
+        raise BayesError(f"{function} needs a fit, not a {type(fit).__name__}", hint="make one with fit(model, data)")
+    return fit

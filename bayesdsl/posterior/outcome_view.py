@@ -1,0 +1,193 @@
+"""An outcome as a plot shows it: its observed values, its scale, and draws of its mean."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesdsl.compiler.ir import expr as ops
+from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.model import Line
+from bayesdsl.compiler.ir.outcomes import Target, size_argument, trials_of
+from bayesdsl.compiler.lower.expectation import expectation
+from bayesdsl.compiler.lower.scenario import Scenario
+from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.data.columns import Column
+from bayesdsl.errors import BayesError
+from bayesdsl.graph.node import inputs_under, literal, ordered
+from bayesdsl.graph.plan import evaluate
+from bayesdsl.posterior.draws import Draws
+from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.predict import Job
+
+Array = np.ndarray
+# These may have no mean at all.
+_HEAVY_TAILED = ("dstudent", "dcauchy", "dpareto", "dinvgamma")
+_QUADRATURE_POINTS = 16
+
+
+@dataclass(eq=False)
+class OutcomeView:
+    fit: Fit
+    name: str
+    targets: list[Target]
+    scenario: Scenario
+
+    @property
+    def lines(self) -> list[Line]:
+        return [target.line for target in self.targets]
+
+    def _fitted(self, expr: Expr) -> Array:
+        value = self.scenario.binder.observed.value(expr)
+        return np.asarray(value.node.value + bool(value.text))
+
+    @functools.cached_property
+    def observed(self) -> Array:
+        """With any transformation undone, as `sim` gives it."""
+        return self._fitted(self.targets[0].source)
+
+    @functools.cached_property
+    def uses(self) -> Mapping[str, Any]:
+        """The names that its distribution depends on, directly or through definitions."""
+        return self.fit.program.ir.reach([part for line in self.lines for part in line.right_side()], "definition")
+
+    @functools.cached_property
+    def _row_by_row(self) -> list[Expr]:
+        sites = self.fit.program.ir.sites
+
+        def inputs(expr: Expr) -> Sequence[Expr]:
+            if expr.op is ops.SITE:
+                return [sites[expr.attr].body] if sites[expr.attr].role == "definition" else []
+            return () if expr.op in (ops.SUMMARY, ops.PER_LABEL) else expr.args
+
+        return ordered([part for line in self.lines for part in line.right_side()], inputs)
+
+    @functools.cached_property
+    def predictors(self) -> dict[str, Column]:
+        """The columns of its own rows that it depends on."""
+        table, rows = self.fit.program.table, self.lines[0].value.dims[:1]
+        used = [x.attr for x in self._row_by_row if x.op is ops.SITE and rows and x.dims[:1] == rows]
+        return {name: table[name] for name in used if name in table and name != self.name}
+
+    @functools.cached_property
+    def label_columns(self) -> set[str]:
+        """A value between two labels means nothing as an index, or on one side of ==."""
+        exact = [x for x in self._row_by_row if x.op is ops.POSITIONS]
+        exact += [arg for x in self._row_by_row if x.op.name in ("==", "!=") for arg in x.args if arg.op is ops.SITE]
+        return set(self.fit.program.ir.reach(exact, "definition"))
+
+    @functools.cached_property
+    def size_columns(self) -> set[str]:
+        return set(self.fit.program.ir.reach(filter(None, map(size_argument, self.lines)), "definition"))
+
+    def columns_behind(self, name: str) -> list[str]:
+        """The names that a definition of data alone is computed from."""
+        ir = self.fit.program.ir
+        site = ir.sites.get(name)
+        return (
+            list(ir.reach([site.body], "definition"))
+            if site and site.role == "definition" and site.body.is_data
+            else []
+        )
+
+    @property
+    def family(self) -> str:
+        law = self.lines[0].law
+        return law.form.family.name if law else "custom"
+
+    def require_simulable(self) -> None:
+        for line in self.lines:
+            if line.law is None:
+                problem = f"'{self.name}' has a custom line, which cannot be simulated, so it cannot be plotted"
+                raise BayesError(problem, line.call, "link( ) gives draws of the model's definitions")
+
+    @property
+    def is_whole(self) -> bool:
+        counts = all(line.law and line.law.form.family.support.whole for line in self.lines)
+        return counts and not np.any(np.nan_to_num(self.observed) % 1)
+
+    @functools.cached_property
+    def size(self) -> Expr | None:
+        """For a count of successes, the number of trials, if the data gives it."""
+        return trials_of(self.lines)
+
+    @functools.cached_property
+    def is_binary(self) -> bool:
+        bernoulli = self.family == "dbinom" and size_argument(self.lines[0]) is None
+        return bernoulli or (self.size is not None and bool(np.all(self.trials() == 1)))
+
+    def trials(self, data: Mapping[str, Any] | None = None) -> Array:
+        """What divides the outcome to make it a proportion: 1 for any other kind, and NaN where there were none."""
+        if self.size is None:
+            return np.array(1.0)
+        sizes = (
+            self._fitted(self.size)
+            if data is None
+            else self._job(data, None, None).scenario.binder.value(self.size).node.value
+        )
+        return np.where(sizes > 0, sizes, np.nan)
+
+    @property
+    def axis_label(self) -> str:
+        if self.is_binary:
+            return f"probability that {self.name} = 1"
+        return self.name if self.size is None else f"{self.name} / {self.size.span.text}"
+
+    def _job(self, data: Mapping[str, Any], post: Draws | None, rng: np.random.Generator | None) -> Job:
+        """A plot sets its predictors, so none of them tells about anything else."""
+        return Job(self.fit, data, post, None, rng, informed=False)
+
+    def simulate(self, data: Mapping[str, Any], post: Draws, rng: np.random.Generator) -> Array:
+        return self._job(data, post, rng).simulate([self.name], insist=True)[self.name]
+
+    def expected(self, count: int, rng: np.random.Generator) -> Array:
+        """Draws of its mean in each fitted row."""
+        node = expectation(self.scenario.value(self.name, simulated=True).node, self.scenario.variables)
+        return Simulation([node], self.scenario.variables).run(self.fit.draws(count, rng), count, rng)[0]
+
+    def centre(self, data: Mapping[str, Any], post: Draws, rng: np.random.Generator) -> tuple[str, Array | None]:
+        """Draws of the "mean" in each new row, or of the "median" if the mean may be infinite.
+
+        They are None if there is no way to tell them from the noise of individual outcomes.
+        """
+        scenario, transformed = self._job(data, post, rng).scenario, any(target.steps for target in self.targets)
+        value = scenario.value(self.name, simulated=True)
+        node = value.node + 1 if value.text else value.node
+        own = [v for v in scenario.variables if v.span in [x.span for x in self.lines]]
+        mean = expectation(node, own)
+        if not {v.node for v in own} & set(inputs_under([mean])) and (self.is_whole or not transformed):
+            return "mean", Simulation([mean], scenario.variables).run(post, post.size, rng)[0]
+        if len(self.lines) > 1 or len(self.lines[0].targets) > 1 or self.lines[0].condition or self.is_whole:
+            return "mean", None
+        distribution = own[0].distribution
+        if distribution.family.scipy is None:
+            return "mean", None
+        # Only a normal's tails are thin enough to keep a mean under any of the transformations.
+        has_mean = self.family == "dnorm" or (not transformed and self.family not in _HEAVY_TAILED)
+        ends = (distribution.lower, -np.inf), (distribution.upper, np.inf)
+        nodes = [*(literal(widest) if end is None else end for end, widest in ends), *distribution.arguments]
+        drawn = Simulation(nodes, scenario.variables).run(post, post.size, rng)
+        lower, upper, *arguments = (values.reshape(post.size, -1) for values in drawn)
+
+        from scipy import stats
+
+        points, weights = np.polynomial.hermite_e.hermegauss(_QUADRATURE_POINTS if has_mean else 1)
+        total = np.zeros((post.size, *node.shape))
+        with np.errstate(all="ignore"):
+            frozen = distribution.family.scipy(stats, *arguments)
+            below, kept = frozen.cdf(lower), frozen.cdf(upper) - frozen.cdf(lower)
+            for share, weight in zip(stats.norm.cdf(points), weights / weights.sum(), strict=True):
+                quantiles = frozen.ppf(np.minimum(below + share * kept, 1 - 1e-16)).clip(lower, upper)
+                total += weight * evaluate([node], {own[0].key: np.broadcast_to(quantiles, total.shape)}, post.size)[0]
+        return "mean" if has_mean else "median", total
+
+
+def outcome_views(fit: Fit) -> dict[str, OutcomeView]:
+    scenario = Scenario(fit.program)
+    if not scenario.outcomes:
+        raise BayesError("the model has no outcome to plot", hint="dens and pairs show its parameters")
+    return {name: OutcomeView(fit, name, targets, scenario) for name, targets in scenario.outcomes.items()}
