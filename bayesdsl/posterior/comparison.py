@@ -12,12 +12,12 @@ import pandas as pd
 from bayesdsl.arguments import Seed, generator, one_of
 from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, warn
 from bayesdsl.posterior.criteria import OutcomeNames, psis, standard_error, totals, waic
-from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.fitted import Fitted
 from bayesdsl.posterior.pointwise import chosen_observations
 from bayesdsl.posterior.summaries import named_fits
 
 
-def _refuse_different_outcomes(fits: Mapping[str, Fit], outcome: OutcomeNames) -> None:
+def _refuse_different_outcomes(fits: Mapping[str, Fitted], outcome: OutcomeNames) -> None:
     (first, own), *others = ((name, chosen_observations(fit.program, outcome)) for name, fit in fits.items())
     for name, theirs in others:
         for ours, other in zip(own, theirs, strict=False):
@@ -43,7 +43,7 @@ def _refuse_different_outcomes(fits: Mapping[str, Fit], outcome: OutcomeNames) -
             )
 
 
-def _refuse_different_measures(fits: Mapping[str, Fit], outcome: OutcomeNames) -> None:
+def _refuse_different_measures(fits: Mapping[str, Fitted], outcome: OutcomeNames) -> None:
     """A density depends on the outcome's units and a probability does not, so their difference means nothing."""
     for same in zip(*(chosen_observations(fit.program, outcome) for fit in fits.values()), strict=True):
         for (first, ours), (second, theirs) in itertools.permutations(zip(fits, same, strict=True), 2):
@@ -61,7 +61,7 @@ def compare(
     outcome: OutcomeNames = None,
     n: int | None = None,
     seed: Seed = None,
-    **named: Fit,
+    **named: Fitted,
 ) -> pd.DataFrame:
     """The fits from best to worst, with each one's difference from the best, that difference's se, and its weight."""
     models = named_fits("compare", fits, named, ("func", "outcome", "n", "seed"))

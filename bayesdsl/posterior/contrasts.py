@@ -18,7 +18,7 @@ from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.scenario import Question, Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.terms import rows_where
-from bayesdsl.compiler.rewrite.sites import downstream
+from bayesdsl.compiler.rewrite.substitutes import downstream
 from bayesdsl.data.columns import Table
 from bayesdsl.data.labels import as_label
 from bayesdsl.distributions.discrete import CATEGORICAL

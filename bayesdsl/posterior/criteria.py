@@ -14,8 +14,7 @@ from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.engines.pareto import largest_reliable_k, leave_one_out
 from bayesdsl.errors import BayesError, BayesWarning, listing, warn
-from bayesdsl.posterior.fit import Fit
-from bayesdsl.posterior.fitted import require_fit
+from bayesdsl.posterior.fitted import Fitted, require_fit
 from bayesdsl.posterior.own_effects import integrated_blocks
 from bayesdsl.posterior.pointwise import Observations, chosen_observations, rows_on_a_bound
 from bayesdsl.posterior.representations import evenly_spaced
@@ -66,20 +65,20 @@ def _scored(
 
 
 def _each_outcome(
-    fit: Fit, chosen: Sequence[Observations], draws: Mapping[str, Array], table_of: Callable[..., pd.DataFrame]
+    fit: Fitted, chosen: Sequence[Observations], draws: Mapping[str, Array], table_of: Callable[..., pd.DataFrame]
 ) -> pd.DataFrame:
     count, variables = len(next(iter(draws.values()))), fit.program.variable_draws(draws)
     tables = {outcome.name: table_of(outcome, variables, count) for outcome in chosen if len(outcome.rows)}
     return pd.concat(tables, names=["outcome"]) if len(chosen) > 1 else tables[chosen[0].name]
 
 
-def lppd_by_row(fit: Fit, chosen: Sequence[Observations], draws: Mapping[str, Array], held_out: bool) -> pd.Series:
+def lppd_by_row(fit: Fitted, chosen: Sequence[Observations], draws: Mapping[str, Array], held_out: bool) -> pd.Series:
     """The log of each observation's mean likelihood. One that the fit has not seen may be impossible in some draws."""
     table_of = functools.partial(_scored, score=lambda block: {"lppd": log_mean_exp(block)}, may_be_impossible=held_out)
     return _each_outcome(fit, chosen, draws, table_of)["lppd"]
 
 
-def _draws_for(fit: Fit, name: str, n: int | None, seed: Seed) -> tuple[dict[str, Array], int]:
+def _draws_for(fit: Fitted, name: str, n: int | None, seed: Seed) -> tuple[dict[str, Array], int]:
     count = fit.default_draws(_DEFAULT_DRAWS) if n is None else whole(n, "n")
     if count < 50:
         raise BayesError(f"{name} needs at least 50 draws, not {count}")
@@ -113,7 +112,7 @@ def rows_above(values: pd.Series, limit: float, what: str) -> str | None:
 
 
 def waic(
-    fit: Fit, outcome: OutcomeNames = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None
+    fit: Fitted, outcome: OutcomeNames = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None
 ) -> Any:
     """The widely applicable information criterion, with `lppd`, `penalty` and `se`; or a table of them by row."""
     chosen = chosen_observations(require_fit(fit, "waic").program, outcome)
@@ -145,7 +144,7 @@ def _without_own_effects(
 
 
 def psis_table(
-    fit: Fit, chosen: Sequence[Observations], draws: Mapping[str, Array], every_k: bool = False
+    fit: Fitted, chosen: Sequence[Observations], draws: Mapping[str, Array], every_k: bool = False
 ) -> pd.DataFrame:
     """Without `every_k`, rows whose weights are nearly even get a Pareto k of 0."""
 
@@ -168,7 +167,7 @@ def influential_rows(table: pd.DataFrame, count: int) -> str | None:
 
 
 def psis(
-    fit: Fit, outcome: OutcomeNames = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None
+    fit: Fitted, outcome: OutcomeNames = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None
 ) -> Any:
     """Leave-one-out cross-validation by Pareto-smoothed importance sampling. The table by row adds Pareto `k`.
 

@@ -11,7 +11,7 @@ from bayesdsl.arguments import check_answer_size
 from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.frontend.queries import typed_query
 from bayesdsl.compiler.ir.dims import Dim, Dims, element_names
-from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.errors import BayesError, ModelError, counted, listing, suggest
 from bayesdsl.graph.node import inputs_under

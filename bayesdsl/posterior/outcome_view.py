@@ -11,8 +11,8 @@ import numpy as np
 
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.model import Line
 from bayesdsl.compiler.ir.outcomes import Target, size_argument, trials_of
+from bayesdsl.compiler.ir.sites import Line
 from bayesdsl.compiler.lower.expectation import expectation
 from bayesdsl.compiler.lower.scenario import Scenario
 from bayesdsl.compiler.lower.simulate import Simulation

@@ -16,7 +16,7 @@ from bayesdsl.compiler.lower.scenario import Question, Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.messages.of_new_data import AbsentColumn, density_in_prior
 from bayesdsl.compiler.pipeline import compile_program, read_settings
-from bayesdsl.compiler.rewrite.sites import is_whole
+from bayesdsl.compiler.rewrite.substitutes import is_whole
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError, listing, warn
 from bayesdsl.model import ModelLike, as_model

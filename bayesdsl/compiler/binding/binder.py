@@ -13,7 +13,7 @@ from bayesdsl.compiler.binding.values import Value, by_row, column_value, derive
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr, Operator
-from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.library.matrices import PRODUCT
 from bayesdsl.compiler.library.operators import IFELSE
 from bayesdsl.compiler.library.picking import TAKE_CELLS, TAKE_ROWS

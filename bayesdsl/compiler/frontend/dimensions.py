@@ -17,13 +17,13 @@ from bayesdsl.compiler.frontend.imputation import imputed_limits, imputing_line,
 from bayesdsl.compiler.frontend.likelihoods import typed_line
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde
 from bayesdsl.compiler.frontend.priors import Priors
-from bayesdsl.compiler.frontend.settling import Settling
+from bayesdsl.compiler.frontend.settlement import Settling
 from bayesdsl.compiler.frontend.sizing import Circular, Sizing
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.ir.expr import Expr, Unknown
-from bayesdsl.compiler.ir.model import ModelIR, Site
 from bayesdsl.compiler.ir.settings import Settings
+from bayesdsl.compiler.ir.sites import ModelIR, Site
 from bayesdsl.compiler.library import vectors
 from bayesdsl.compiler.library.building import Builder
 from bayesdsl.compiler.library.operators import INVERSE_LINKS

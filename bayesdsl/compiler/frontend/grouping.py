@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import OF_GROUP, PER_LABEL, Expr
-from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.library.building import Builder
 from bayesdsl.compiler.messages import of_shapes as say
 from bayesdsl.data.columns import Column

@@ -10,7 +10,7 @@ from bayesdsl.compiler.frontend.expressions import FITTED, PLAIN, Context, Typer
 from bayesdsl.compiler.frontend.outline import Outline, Tilde
 from bayesdsl.compiler.ir.dims import Dims
 from bayesdsl.compiler.ir.expr import LEVEL, Expr, Law
-from bayesdsl.compiler.ir.model import Line
+from bayesdsl.compiler.ir.sites import Line
 from bayesdsl.compiler.library import laws, vectors
 from bayesdsl.compiler.library.building import Builder
 from bayesdsl.compiler.messages import of_shapes, of_values

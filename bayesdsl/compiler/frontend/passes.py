@@ -11,11 +11,11 @@ from bayesdsl.compiler.frontend.bounds import infer_uses
 from bayesdsl.compiler.frontend.dimensions import infer_dims
 from bayesdsl.compiler.frontend.resolve import resolve
 from bayesdsl.compiler.frontend.row_use import find_row_use
-from bayesdsl.compiler.frontend.settling import settle
+from bayesdsl.compiler.frontend.settlement import settle
 from bayesdsl.compiler.frontend.signs import with_positive_scales
 from bayesdsl.compiler.ir.expr import SUMMARY
-from bayesdsl.compiler.ir.model import ModelIR
 from bayesdsl.compiler.ir.settings import Settings
+from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.data.columns import Column
 from bayesdsl.syntax.tree import Statement
 

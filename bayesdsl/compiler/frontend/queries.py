@@ -14,8 +14,8 @@ from bayesdsl.compiler.frontend.expressions import PLAIN, Context, Typer
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.model import ModelIR, Site
 from bayesdsl.compiler.ir.settings import EDITION
+from bayesdsl.compiler.ir.sites import ModelIR, Site
 from bayesdsl.compiler.library.building import Builder
 from bayesdsl.compiler.messages import of_names, of_values
 from bayesdsl.data.columns import Column

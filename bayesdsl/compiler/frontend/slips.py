@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 
 from bayesdsl.compiler.frontend.outline import Outline
 from bayesdsl.compiler.ir.expr import LAW, SITE, Expr
-from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.messages import of_names as say
 from bayesdsl.data.columns import Column
 from bayesdsl.data.labels import is_reordering

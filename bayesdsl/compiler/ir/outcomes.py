@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bayesdsl.compiler.ir.expr import LEVEL, SITE, Expr, subexpressions
-from bayesdsl.compiler.ir.model import Line, ModelIR
+from bayesdsl.compiler.ir.sites import Line, ModelIR
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from bayesdsl import limits
 from bayesdsl.compiler.binding.densities import outside
 from bayesdsl.compiler.binding.values import Value, by_row
 from bayesdsl.compiler.ir.expr import SITE
-from bayesdsl.compiler.ir.model import ModelIR
 from bayesdsl.compiler.ir.settings import Settings
+from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.lower.program import Program, Term
 from bayesdsl.compiler.lower.terms import bind_term
 from bayesdsl.compiler.lower.variables import VariableBinder

@@ -11,8 +11,8 @@ from bayesdsl.compiler.binding.values import by_row
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim, shape_of
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.model import Line, ModelIR
 from bayesdsl.compiler.ir.outcomes import outcomes_of
+from bayesdsl.compiler.ir.sites import Line, ModelIR
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.terms import bind_term, on_rows, rows_where
 from bayesdsl.compiler.lower.variables import VariableBinder, observed_patterns

@@ -13,8 +13,8 @@ from bayesdsl.compiler.binding.lookups import places_on
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim, shape_of
 from bayesdsl.compiler.ir.expr import Expr, subexpressions
-from bayesdsl.compiler.ir.model import ModelIR, Site
 from bayesdsl.compiler.ir.outcomes import outcomes_of
+from bayesdsl.compiler.ir.sites import ModelIR, Site
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_new_data as say
 from bayesdsl.compiler.messages import of_values

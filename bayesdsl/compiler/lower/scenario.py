@@ -11,8 +11,8 @@ import numpy as np
 from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.model import ModelIR
 from bayesdsl.compiler.ir.outcomes import causes, outcomes_of
+from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.lower import new_data
 from bayesdsl.compiler.lower.conditioning import informed_draws
 from bayesdsl.compiler.lower.measurements import latents_under, measurements
@@ -21,7 +21,7 @@ from bayesdsl.compiler.lower.reparameterise import standard_scores
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.compiler.messages import of_new_data as say
-from bayesdsl.compiler.rewrite import sites
+from bayesdsl.compiler.rewrite import substitutes
 from bayesdsl.compiler.rewrite.simulation import with_simulation
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesWarning
@@ -47,7 +47,7 @@ class Scenario:
         self.program, self.question, ir = program, question, program.ir
         self.outcomes = outcomes_of(ir)
         self.has_new_rows = question.data is not None and not question.same_rows
-        self._fitted = VariableBinder(sites.with_draws(ir, program.parameters), program.table)
+        self._fitted = VariableBinder(substitutes.with_draws(ir, program.parameters), program.table)
         self.new = {} if question.data is None else new_data.read_new_columns(program, question.data)
         self._absent: dict[str, Expr] = {}
         self._simulated = {name for name in question.redrawn if name in self.outcomes and name not in self.new}
@@ -92,7 +92,9 @@ class Scenario:
                 self._simulated.add(name)
             else:
                 other_table = any(dim.observed for dim in resized) and site.dims[0] in without
-                self._absent[name] = sites.refusal(site.body, say.absent_column(name, site.span, unused, other_table))
+                self._absent[name] = substitutes.refusal(
+                    site.body, say.absent_column(name, site.span, unused, other_table)
+                )
         for name in self.outcomes.keys() & ir.named("definition") - self.new.keys():
             if not self._absent.keys().isdisjoint(ir.reach([ir.sites[name].body], "definition")):
                 self._simulated.add(name)
@@ -112,7 +114,9 @@ class Scenario:
         question = self.question
         given = set(self.program.parameters if question.given is None else question.given) - set(question.redrawn)
         model = with_simulation(ir, self._simulated, self.observed)
-        model = sites.with_draws(sites.intervene(sites.with_bodies(model, self._absent), self.new), given)
+        model = substitutes.with_draws(
+            substitutes.intervene(substitutes.with_bodies(model, self._absent), self.new), given
+        )
         advice = None if question.sample_new_groups else say.SAMPLE_NEW_GROUPS
         return VariableBinder(model, self.program.table, self._fitted, self.new, advice)
 

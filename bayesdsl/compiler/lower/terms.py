@@ -10,7 +10,7 @@ from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.binding.densities import support_faults
 from bayesdsl.compiler.binding.values import Value, by_row
 from bayesdsl.compiler.ir.dims import shape_of
-from bayesdsl.compiler.ir.model import Line
+from bayesdsl.compiler.ir.sites import Line
 from bayesdsl.compiler.lower.program import Term
 from bayesdsl.compiler.messages import of_values as say
 from bayesdsl.distributions.distribution import Distribution

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.expr import Expr, Operator, Unknown
-from bayesdsl.compiler.ir.model import Line, ModelIR, Simulated
 from bayesdsl.compiler.ir.outcomes import Target, outcomes_of
+from bayesdsl.compiler.ir.sites import Line, ModelIR, Simulated
 from bayesdsl.compiler.library.operators import ADD, IFELSE
 from bayesdsl.compiler.library.picking import element
 from bayesdsl.compiler.messages import of_names, of_new_data
-from bayesdsl.compiler.rewrite.sites import refusal, with_bodies
+from bayesdsl.compiler.rewrite.substitutes import refusal, with_bodies
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.errors import BayesError
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.model import Line, ModelIR, Site
+from bayesdsl.compiler.ir.sites import Line, ModelIR, Site
 from bayesdsl.compiler.library.building import Builder
 from bayesdsl.compiler.messages import of_shapes as say
 from bayesdsl.data.alignment import Side, line_up

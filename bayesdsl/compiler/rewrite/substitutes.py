@@ -8,8 +8,8 @@ from dataclasses import replace
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr, Operator
-from bayesdsl.compiler.ir.model import ModelIR, Site
 from bayesdsl.compiler.ir.outcomes import causes
+from bayesdsl.compiler.ir.sites import ModelIR, Site
 from bayesdsl.compiler.messages import of_new_data as say
 from bayesdsl.errors import BayesError
 from bayesdsl.graph import arrays
