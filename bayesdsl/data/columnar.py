@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
-from bayesdsl.data.cells import as_frame, labels, whole_numbers
+from bayesdsl.data.cell_types import as_frame, labels, whole_numbers
 from bayesdsl.data.header import require_distinct
 from bayesdsl.errors import DataError
 from bayesdsl.textfile import SIZE_HINT

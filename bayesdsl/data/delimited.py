@@ -17,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from bayesdsl.data.cells import Cells
+from bayesdsl.data.cell_types import Cells
 from bayesdsl.data.header import OPENING_ROWS, Row, cells_by_position, find_header, named_columns
 from bayesdsl.data.spelling import QUOTABLE, QUOTED, is_number
 from bayesdsl.data.totals import table_without_totals

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesdsl.data.cells import Cells
+from bayesdsl.data.cell_types import Cells
 from bayesdsl.data.spelling import NO_NUMBER, QUOTED, is_number
 from bayesdsl.errors import BayesWarning, DataError, counted, listing, warn
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bayesdsl.data.cells import as_frame, labels, typed_columns
+from bayesdsl.data.cell_types import as_frame, labels, typed_columns
 from bayesdsl.data.header import require_distinct
 from bayesdsl.data.spelling import NO_LABEL, NO_NUMBER, QUOTABLE
 from bayesdsl.errors import DataError

@@ -14,7 +14,7 @@ import pyarrow as pa
 import rdata
 import xarray
 
-from bayesdsl.data.cells import as_frame
+from bayesdsl.data.cell_types import as_frame
 from bayesdsl.data.columnar import plain_values
 from bayesdsl.data.header import are_row_numbers, spare_name
 from bayesdsl.errors import DataError

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 import pyarrow.compute as pc
 
-from bayesdsl.data.cells import Cells, as_frame, typed_columns
+from bayesdsl.data.cell_types import Cells, as_frame, typed_columns
 from bayesdsl.errors import BayesWarning, DataError, counted, listing, warn
 
 Statistic = Callable[[np.ndarray], Any]
