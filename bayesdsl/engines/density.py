@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import copy
 import functools
 from collections.abc import Callable, Mapping
@@ -10,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.engines.evaluator import Evaluator
 from bayesdsl.engines.structures import Structure, Traceable
 from bayesdsl.engines.threads import Crew, load_lapack, serial_blas
 from bayesdsl.graph.arrays import sum_over
+from bayesdsl.graph.evaluator import Evaluator
 from bayesdsl.graph.fusion import fused
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, inputs_under, placeholder
@@ -25,6 +26,7 @@ Array = np.ndarray
 _WORTH_COMPILING = 3e8
 # Below this much arithmetic in all, or in one array of a call, threads would only queue for the interpreter.
 _WORTH_THREADS, _THREADED_ARRAY = 2e7, 20_000
+_SMALL_SIZE, _SMALL_WORK = 25, 2e6
 # The elements in the largest array of one call, which keeps it in the cache.
 _CALL_ELEMENTS = 1 << 17
 # NumPy's inner loops run over the points, and are slow with fewer than this.
@@ -46,7 +48,7 @@ class _Evaluators:
     def __init__(self, node: Node, size: int) -> None:
         self._value = fused(node) if switches.enabled("fuse_predictors") else node
         self._x = next((x for x in inputs_under([node]) if x.attr == "x"), placeholder("x", (size,)))
-        self.value = Evaluator([self._value])
+        self.value = Evaluator(Plan([self._value]))
 
     @functools.cached_property
     def _gradient(self) -> Node:
@@ -54,26 +56,23 @@ class _Evaluators:
 
     @functools.cached_property
     def gradient(self) -> Evaluator:
-        return Evaluator([self._value, self._gradient])
+        return Evaluator(Plan([self._value, self._gradient]))
 
     @functools.cached_property
     def curvature(self) -> Evaluator:
         along = sum_over(self._gradient * placeholder("v", self._x.shape))
-        return Evaluator([self._value, self._gradient, gradient(along, [self._x])[0]])
+        return Evaluator(Plan([self._value, self._gradient, gradient(along, [self._x])[0]]))
 
     def slope(self, dtype: type) -> Evaluator:
-        return Evaluator([self._gradient], dtype)
+        return Evaluator(Plan([self._gradient]), dtype)
 
 
 class Density:
-    """Points are rows. It runs in NumPy, but for large jobs with primitives that NumPy is slow at.
+    """Points are rows. It runs in NumPy, but for large jobs with primitives that NumPy is slow at."""
 
-    With `compile_hessian`, Hessians run in JAX whatever their size, which suits a model that is refitted many times.
-    """
-
-    def __init__(self, node: Node, size: int, compile_hessian: bool = False) -> None:
+    def __init__(self, node: Node, size: int) -> None:
         self.node, self.size, self._plan = node, size, Plan([node])
-        self.work, self._compile_hessian = self._plan.work, compile_hessian
+        self.work = self._plan.work
         steps = [step for step in self._plan.steps if step.inputs]
         self.calls = len(steps)
         self.suits_numpy = all(step.op in _WHOLE_ARRAY or OPS[step.op].elementwise for step in steps)
@@ -124,6 +123,11 @@ class Density:
         """Whether calls of this many points spend their time outside the interpreter."""
         return min(count, self.together) * self._evaluators.value.plan.widest >= _THREADED_ARRAY
 
+    def blas_held(self, count: int = 1) -> contextlib.AbstractContextManager[None]:
+        """BLAS starts no threads for a few points of a small model, and finding it would take longer than they do."""
+        is_small = self.size <= _SMALL_SIZE and self.work * count < _SMALL_WORK and not self.calls_lapack
+        return contextlib.nullcontext() if is_small else serial_blas()
+
     def _may_compile(self, work: float) -> bool:
         return not self.suits_numpy and work > _WORTH_COMPILING and not (self.calls_lapack or self._given)
 
@@ -139,7 +143,7 @@ class Density:
                 result[ends[number] : ends[number + 1]] = output.T
 
         threaded = evaluator.plan.work * count > _WORTH_THREADS and self.suits_threads(count)
-        with serial_blas():
+        with self.blas_held(count):
             Crew(None if threaded else 1).map(run, range(len(jobs)))
         return results
 
@@ -160,7 +164,7 @@ class Density:
     def curvatures(self, points: Array, directions: Array) -> tuple[Array, Array, Array]:
         """At each point: the value, the gradient, and the Hessian times each direction."""
         count, each = len(points), len(directions)
-        if self._compile_hessian and not self.calls_lapack or self._may_compile(50 * self.work * each):
+        if self._may_compile(50 * self.work * each):
             values, slopes, products = self._traceable.curvatures(points, directions)
             return _cleaned(values), slopes, products
         if 2 * each <= self.together:

@@ -10,7 +10,6 @@ from bayesdsl.compiler.lower.unconstrained import Lowered, Options, lower
 from bayesdsl.engines.density import Density
 from bayesdsl.engines.modes import Search, Starts, distinct
 from bayesdsl.engines.newton import Run
-from bayesdsl.engines.threads import serial_blas
 from bayesdsl.errors import FitError, ModelError
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.fitting.starts import is_linear, starting_points
@@ -20,11 +19,11 @@ from bayesdsl.graph.plan import evaluate
 _SEARCH_ROWS = 4000
 
 
-def lowered_density(problem: Problem, options: Options, compile_hessian: bool = False) -> tuple[Lowered, Density]:
+def lowered_density(problem: Problem, options: Options) -> tuple[Lowered, Density]:
     lowered = lower(problem.program, options)
     if not lowered.size:
         raise ModelError("the model's parameters have nothing free to vary")
-    return lowered, Density(lowered.log_density, lowered.x.size, compile_hessian)
+    return lowered, Density(lowered.log_density, lowered.x.size)
 
 
 def search_from_prior(lowered: Lowered, density: Density, tolerance: float, exact: bool) -> Search:
@@ -33,7 +32,6 @@ def search_from_prior(lowered: Lowered, density: Density, tolerance: float, exac
     return Search(density, starting_points(lowered, draws), tolerance, exact)
 
 
-@serial_blas()
 def find_modes(problem: Problem, lowered: Lowered, search: Search, count: int) -> list[Run]:
     """Where about `count` searches end, best first; a model that is not linear gets more."""
     program, linear = problem.program, is_linear(problem.program)
@@ -50,10 +48,11 @@ def find_modes(problem: Problem, lowered: Lowered, search: Search, count: int) -
         )
     cost = rough.density.work * (lowered.size if search.exact else 10)
     count = int(np.clip(2e8 / cost, 2, count) if linear else np.clip(4e5 / cost, count, 24))
-    runs = rough.modes(count, hop=not linear)
-    if rough is not search:
-        runs = distinct(search.climb(np.array([run.point for run in runs[:4]]))) if runs else []
-        runs = runs or search.modes(count, hop=False)
+    with search.density.blas_held():
+        runs = rough.modes(count, hop=not linear)
+        if rough is not search:
+            runs = distinct(search.climb(np.array([run.point for run in runs[:4]]))) if runs else []
+            runs = runs or search.modes(count, hop=False)
     if not runs:
         raise no_start(lowered, search.starts)
     return runs

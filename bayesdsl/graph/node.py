@@ -144,17 +144,21 @@ def ordered(roots: Iterable[Item], inputs_of: Callable[[Item], Sequence[Item]] |
     """The nodes, or other items, under the roots, each after its inputs. Iterative, since a long sum is deep."""
     order: list[Item] = []
     seen: set[Item] = set()
-    pending = [(root, False) for root in roots][::-1]
+    path: list[Item] = []
+    pending = [iter(roots)]
     while pending:
-        node, expanded = pending.pop()
-        if expanded:
-            order.append(node)
-        elif node not in seen:
-            seen.add(node)
-            pending.append((node, True))
-            for source in reversed(inputs_of(node) if inputs_of else node.inputs):  # type: ignore[attr-defined]
-                if source not in seen:
-                    pending.append((source, False))
+        for node in pending[-1]:
+            if node not in seen:
+                seen.add(node)
+                if sources := inputs_of(node) if inputs_of else node.inputs:  # type: ignore[attr-defined]
+                    path.append(node)
+                    pending.append(iter(sources))
+                    break
+                order.append(node)
+        else:
+            pending.pop()
+            if path:
+                order.append(path.pop())
     return order
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesdsl.graph.evaluator import Evaluator
 from bayesdsl.graph.node import Node, Shape, literal, ordered, placeholder
 from bayesdsl.graph.op import OPS, Array
 
@@ -70,19 +72,9 @@ class Plan:
         return [nodes[slot] for slot in self.outputs]
 
     @functools.cached_property
-    def _program(self) -> tuple[list[Any], list[tuple[Any, ...]]]:
-        """The values known in advance, and each remaining step's function, inputs, and values that it frees."""
-        last_use = {slot: place for place, step in enumerate(self.steps) for slot in step.inputs}
-        known: list[Any] = [None] * len(self.steps)
-        calls = []
-        for place, (op, attr, inputs, _) in enumerate(self.steps):
-            if op in ("literal", "constant"):
-                known[place] = np.asarray(attr if op == "literal" else self.constants[attr])[..., None]
-            elif op != "input":
-                function = OPS[op].numpy if OPS[op].elementwise else functools.partial(OPS[op].numpy, attr)
-                freed = [slot for slot in inputs if last_use[slot] == place and slot not in self.outputs]
-                calls.append((place, function, inputs, freed))
-        return known, calls
+    def _evaluator(self) -> Evaluator:
+        # A copy, since a cycle would keep the constants in memory until the next collection.
+        return Evaluator(copy.copy(self))
 
     @functools.cached_property
     def inputs(self) -> dict[Any, int]:
@@ -90,16 +82,8 @@ class Plan:
 
     def run(self, inputs: Mapping[Any, Array]) -> list[Array]:
         """The outputs, for inputs whose last axis runs over draws."""
-        known, calls = self._program
-        values = known.copy()
-        for name, place in self.inputs.items():
-            values[place] = inputs[name]
         with np.errstate(all="ignore"):
-            for place, function, sources, freed in calls:
-                values[place] = function(*[values[slot] for slot in sources])
-                for slot in freed:
-                    values[slot] = None
-        return [values[slot] for slot in self.outputs]
+            return self._evaluator(inputs)
 
     def over_draws(
         self, draws: Mapping[Any, Array], count: int, fixed: Mapping[Any, Array] | None = None
@@ -109,7 +93,7 @@ class Plan:
         chunk = max(1, _CHUNK_ELEMENTS // max(self.widest, 1))
         # NumPy's inner loop runs over the draws, and is slow when they are only a few.
         chunk = 1 if chunk < 8 else max(chunk, 64)
-        inputs = {name: value[..., None] for name, value in (fixed or {}).items()}
+        inputs = {name: np.asarray(value, float)[..., None] for name, value in (fixed or {}).items()}
         varying = [name for name in self.inputs if name not in inputs]
         for start in range(0, count, chunk):
             for name in varying:

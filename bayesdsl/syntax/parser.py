@@ -49,7 +49,7 @@ def _parse(text: str, path: str | None, start: str) -> Any:
     source = Source(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), path)
     previous = current_source.set(source)
     try:
-        return _parser().parse(source.text, start=start)
+        return _PARSER.parse(source.text, start=start)
     except UnexpectedCharacters as error:
         raise explain_character(source, error.pos_in_stream or 0) from None
     except UnexpectedToken as error:
@@ -64,8 +64,7 @@ def read_grammar(name: str) -> str:
     return next(filter(Path.is_file, places)).read_text(encoding="utf-8")
 
 
-@functools.cache
-def _parser() -> Lark:
+def _load_parser() -> Lark:
     grammar = read_grammar("model")
     build = functools.partial(
         Lark, grammar, parser="lalr", lexer="basic", start=["model", "expression"], postlex=Layout(),
@@ -184,3 +183,6 @@ class _Builder(Transformer[Token, Any]):
             arguments[:1] = [(None, side) for side in _split_at_bar(arguments[0][1]) if side]
         keywords, values = zip(*arguments, strict=True) if arguments else ((), ())
         return Call(_name(function), values, keywords, span_of(function).to(span_of(rest[-1])))
+
+
+_PARSER = _load_parser()

@@ -94,4 +94,7 @@ def test_the_search_holds_blas_to_one_thread_and_then_lets_go(monkeypatch):
     with threadpoolctl.threadpool_limits(2, "blas"):
         before = blas_threads()
         bd.quap("y ~ dnorm(m, s); m ~ dnorm(0, 1); s ~ dexp(1)", {"y": [1, 2, 4]})
+        assert seen == before, "a model too small for BLAS to start threads leaves it alone"
+        seen.clear()
+        bd.quap("y ~ dnorm(m, 1); vector[30]:m ~ dnorm(0, 1)", {"y": np.arange(30)})
         assert seen == {1} and blas_threads() == before

@@ -79,8 +79,18 @@ _define("tanh", np.tanh, lambda g, out, _: g * (1 - square(out)), total=True)
 _define("atan2", np.arctan2, lambda g, _, y, x: g * x / (x * x + y * y), lambda g, _, y, x: -g * y / (x * x + y * y))
 
 
+def _logistic(x: Array) -> Array:
+    result = np.asarray(np.negative(x))
+    np.exp(result, out=result)
+    result += 1
+    return np.divide(1, result, out=result)
+
+
 def _softplus(x: Array) -> Array:
-    return np.log1p(np.exp(x)) if np.max(x, initial=0) < 80 else np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    # Even in 32 bits, exp overflows only beyond this.
+    if not x.max(initial=0) < 80:
+        return np.maximum(x, 0) + np.log1p(np.exp(-np.abs(x)))
+    return np.log1p(result := np.asarray(np.exp(x)), out=result)
 
 
 def _lesser_odds(x: Traced) -> Traced:
@@ -90,7 +100,7 @@ def _lesser_odds(x: Traced) -> Traced:
 
 define_elementwise(
     "logistic",
-    lambda x: 1 / (1 + np.exp(-x)),
+    _logistic,
     lambda x: lax.div(choose(lax.gt(x, 0.0), 1.0, odds := _lesser_odds(x)), lax.add(1.0, odds)),
     lambda g, out, _: g * (out * (1 - out)),
     total=True,

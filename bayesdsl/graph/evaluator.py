@@ -1,22 +1,20 @@
-"""A plan run over and over in NumPy, in 64 or 32 bits, with its large arrays reused."""
+"""The steps of a plan run in NumPy, in 64 or 32 bits, with its large arrays reused."""
 
 from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
-from bayesdsl.graph.node import Node
 from bayesdsl.graph.op import OPS, Array
-from bayesdsl.graph.plan import Plan
 
 # Arrays of this many elements in a draw are worth overwriting, and summing by BLAS.
 _LARGE = 256
 # They give a new array, and keep no view of their inputs.
-_FRESH = ("linear", "sum")
+_FRESH = ("linear", "sum", "logistic", "softplus")
 
 
 def _overwriting(function: Callable[..., Array], position: int, *operands: Array) -> Array:
@@ -27,19 +25,6 @@ def _overwriting(function: Callable[..., Array], position: int, *operands: Array
 
 def _total(ones: Array, x: Array) -> Array:
     return np.asarray(ones @ x.reshape(len(ones), -1))
-
-
-def _logistic(x: Array) -> Array:
-    result = np.negative(x)
-    np.exp(result, out=result)
-    result += 1
-    return np.divide(1, result, out=result)
-
-
-def _softplus(x: Array) -> Array:
-    if not x.max() < 80:
-        return OPS["softplus"].numpy(x)
-    return np.log1p(result := np.exp(x), out=result)
 
 
 def _choice(test: Array, _: Array, yes: Array, no: Array) -> Array:
@@ -57,10 +42,10 @@ _SINGLE: dict[str, Callable[..., Array]] = {
 
 
 class Evaluator:
-    """Inputs and outputs have a last axis that runs over draws, as in `Plan.run`. The caller hushes warnings."""
+    """Runs a `Plan`. Inputs and outputs have a last axis that runs over draws. The caller hushes warnings."""
 
-    def __init__(self, outputs: Sequence[Node], dtype: type = np.float64) -> None:
-        self.plan = plan = Plan(outputs)
+    def __init__(self, plan: Any, dtype: type = np.float64) -> None:
+        self.plan = plan
         steps, self._dtype = plan.steps, dtype
         self._known: list[Any] = [None] * len(steps)
         self._calls = []
@@ -78,7 +63,7 @@ class Evaluator:
                 is_ufunc = isinstance(function, np.ufunc)
                 if is_ufunc and (free := [slot for slot in spent if slot in unshared and steps[slot].shape == shape]):
                     function = functools.partial(_overwriting, function, inputs.index(free[0]))
-                if not (is_ufunc or name in _FRESH or function in (_logistic, _softplus)):
+                if not (is_ufunc or name in _FRESH):
                     unshared -= set(inputs)
                 elif math.prod(shape) >= _LARGE:
                     unshared.add(place)
@@ -88,8 +73,6 @@ class Evaluator:
         name, attr, inputs, shape = self.plan.steps[place]
         if name == "sum" and not shape and (size := math.prod(self.plan.steps[inputs[0]].shape)) >= _LARGE // 16:
             return functools.partial(_total, np.ones(size, self._dtype))
-        if name in ("logistic", "softplus") and 0 not in shape:
-            return _logistic if name == "logistic" else _softplus
         if name == "where" and (test := self._known[inputs[0]]) is not None and not np.isnan(test).any():
             return functools.partial(_choice, test != 0)
         if self._dtype is np.float32 and name in _SINGLE:
