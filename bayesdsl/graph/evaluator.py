@@ -31,6 +31,10 @@ def _choice(test: Array, _: Array, yes: Array, no: Array) -> Array:
     return np.where(test, yes, no)
 
 
+def _rows_at(positions: Array, x: Array, _: Array) -> Array:
+    return x.take(positions, 0)
+
+
 def _single(compare: np.ufunc) -> Callable[[Array, Array], Array]:
     return lambda a, b: compare(a, b).astype(np.float32)
 
@@ -75,6 +79,8 @@ class Evaluator:
             return functools.partial(_total, np.ones(size, self._dtype))
         if name == "where" and (test := self._known[inputs[0]]) is not None and not np.isnan(test).any():
             return functools.partial(_choice, test != 0)
+        if name == "take" and attr is None and self.plan.steps[inputs[1]].op == "constant":
+            return functools.partial(_rows_at, self.plan.constants[self.plan.steps[inputs[1]].attr].astype(np.intp))
         if self._dtype is np.float32 and name in _SINGLE:
             return _SINGLE[name]
         op = OPS[name]

@@ -86,10 +86,18 @@ class Plan:
             return self._evaluator(inputs)
 
     def over_draws(
-        self, draws: Mapping[Any, Array], count: int, fixed: Mapping[Any, Array] | None = None
+        self,
+        draws: Mapping[Any, Array],
+        count: int,
+        fixed: Mapping[Any, Array] | None = None,
+        out: list[Array] | None = None,
     ) -> list[Array]:
         """The outputs with the draws first, for inputs with the draws first. `fixed` inputs have no draws axis."""
-        results = [np.empty((count, *self.steps[slot].shape)) for slot in self.outputs]
+        results = out or [np.empty((count, *self.steps[slot].shape)) for slot in self.outputs]
+        if len(self.inputs) == len(self.steps) and not fixed:
+            for result, slot in zip(results, self.outputs, strict=True):
+                result[:] = draws[self.steps[slot].attr][:count]
+            return results
         chunk = max(1, _CHUNK_ELEMENTS // max(self.widest, 1))
         # NumPy's inner loop runs over the draws, and is slow when they are only a few.
         chunk = 1 if chunk < 8 else max(chunk, 64)

@@ -81,7 +81,14 @@ def prior_draws(program: Program, count: int, rng: np.random.Generator) -> dict[
 
 
 def _as_counts(values: np.ndarray) -> np.ndarray:
-    return values.astype(np.int64) if values.size and np.abs(values).max() < 2**53 else values
+    """As integers, if they all are. It uses the same memory, since a second array would take longer than the draws."""
+    flat = values.reshape(-1)
+    blocks = [flat[start : start + (1 << 16)] for start in range(0, flat.size, 1 << 16)]
+    if not (blocks and all(np.abs(block).max() < 2**53 and np.array_equal(block, np.floor(block)) for block in blocks)):
+        return values
+    for block in blocks:
+        block.view(np.int64)[:] = block.astype(np.int64)
+    return flat.view(np.int64).reshape(values.shape)
 
 
 def _whole_numbers(variables: Iterable[Any], arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -205,7 +212,7 @@ class Job:
                 if targets
                 else is_whole(self.program.ir, name)
             )
-            arrays[name] = _as_counts(x) if counts and not np.any(x % 1) else x
+            arrays[name] = _as_counts(x) if counts else x
         return self.draws({name: values[name] for name in names if name in values}, arrays)
 
 

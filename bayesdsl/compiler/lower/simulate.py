@@ -49,7 +49,8 @@ class _Source:
         if not family.support.rank:
             # A link keeps an argument in range only until it overflows or underflows.
             for x, domain in zip(arguments, family.parameters.values(), strict=True):
-                valid = np.where(~np.isnan(x).any(-1) if domain.rank else domain.admits(x), valid, 0)
+                if domain.rank or domain.whole or (x.size and not domain.admits(np.array([x.min(), x.max()])).all()):
+                    valid = np.where(~np.isnan(x).any(-1) if domain.rank else domain.admits(x), valid, 0)
         if np.all(valid == 1):
             return sampling.draw(family, rng, shape, arguments, *bounds)
         chosen = np.broadcast_to(valid == 1, shape)
@@ -130,10 +131,9 @@ class Simulation:
             for variable in self.order:
                 if variable.key not in draws:
                     self._draw(variable, draws, size, rng, shared)
-                if lost := int(np.isnan(draws[variable.key]).sum()):
+                if lost := int(np.count_nonzero(np.isnan(draws[variable.key]))):
                     failed[variable] = failed.get(variable, 0) + lost
-            for result, values in zip(results, self.plan.over_draws(draws, size), strict=True):
-                result[start : start + chunk] = values
+            self.plan.over_draws(draws, size, out=[result[start : start + chunk] for result in results])
         for variable, lost in list(failed.items())[:1]:
             warn(say.simulated_nan(variable.span, lost / (count * variable.node.size)))
         return results
