@@ -55,6 +55,10 @@ class Formula:
         return self.text if self.level >= level else f"({self.text})"
 
 
+def is_positive(formula):
+    return Formula(f"{formula.within(SUM)} > 0", lambda row: np.float64(formula.value(row) > 0), COMPARE)
+
+
 def make_data(rng, rows):
     numbers = np.random.default_rng(rng.getrandbits(32))
 
@@ -302,6 +306,8 @@ class ModelWriter:
             return Formula(text, chosen)
         sign = self.pick(*_BINARY, *"++--**")
         level, combine = _BINARY[sign]
+        if level <= AND:
+            first, second = is_positive(first), is_positive(second)
         text = f"{first.within(level + (level == COMPARE))} {sign} {second.within(level + 1)}"
         return Formula(text, lambda row: np.float64(combine(first.value(row), second.value(row))), level)
 
@@ -441,6 +447,8 @@ class ModelWriter:
 def random_model(rng, wildness=0.0, rows=None):
     writer = ModelWriter(rng, rows or rng.choice([3, 4, 6, 9, 9, 12, 90, 200]), wildness)
     writer.lines.append(writer.special_likelihood() if writer.chance(0.25) else writer.likelihood())
+    if not writer.names:
+        return random_model(rng, wildness, rows)
     if writer.chance(0.1):
         writer.lines.append(f"w ~ dlnorm({writer.location()}, 1)")
     return writer.case()

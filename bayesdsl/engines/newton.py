@@ -70,7 +70,7 @@ def newton(
     """Stops when a full step would gain less than `tolerance`. The `held` coordinates do not move."""
     points = starts.copy()
     values, slopes, hessians = (np.array(x) for x in density.hessians(points))
-    usable = np.isfinite(values + slopes.sum(1) + hessians.sum((1, 2)))
+    usable = np.isfinite(values) & np.isfinite(slopes).all(1) & np.isfinite(hessians).all((1, 2))
     lengths, converged = np.ones(len(points)), np.zeros(len(points), bool)
     near = np.zeros(len(points), int)
     live = np.flatnonzero(usable)

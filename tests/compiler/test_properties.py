@@ -1,6 +1,5 @@
 """What holds for every model that the generators write. fuzz.py runs the same checks for longer."""
 
-import contextlib
 import random
 import re
 from dataclasses import replace
@@ -8,10 +7,9 @@ from dataclasses import replace
 import fuzz
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, assume, given, settings
-from hypothesis import strategies as st
 from model_generators import damage_text, random_case, random_formula, random_model, random_statement
 from scipy import stats
+from seeded import first_that, for_random, unless_refused
 
 import bayesdsl as bd
 from bayesdsl.compiler.library.functions import FUNCTIONS
@@ -19,23 +17,6 @@ from bayesdsl.distributions.table import DISTRIBUTIONS
 
 # A random model often has a prior that nothing uses, or too little data.
 pytestmark = pytest.mark.filterwarnings("ignore::bayesdsl.errors.BayesWarning")
-
-
-def for_random(examples):
-    """Runs a test with each seed below `examples`. A smaller seed is no simpler, so nothing is shrunk."""
-    options = settings(
-        max_examples=examples, derandomize=True, database=None, deadline=None, phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )  # fmt: skip
-    return lambda test: options(given(rng=st.integers(0, examples - 1).map(random.Random))(test))
-
-
-@contextlib.contextmanager
-def unless_refused():
-    try:
-        yield
-    except bd.BayesError:
-        assume(False)
 
 
 def statements_shuffled(case, rng):
@@ -94,22 +75,20 @@ def test_the_gradient_is_the_slope_and_optimisations_change_nothing(rng):
         fuzz.check_density(random_model(rng), rng)
 
 
-@pytest.mark.parametrize("shuffled", [statements_shuffled, rows_shuffled])
 @for_random(100)
-def test_order_does_not_change_the_log_density(shuffled, rng):
+def test_the_order_of_lines_does_not_change_the_log_density(rng):
     case = random_model(rng)
-    assume(case.exchangeable or shuffled is statements_shuffled)
     with unless_refused():
         compiled = bd.compile_model(case.text, case.data)
     values = compiled.constrain([rng.gauss(0, 0.5) for _ in range(compiled.size)])
-    other = shuffled(case, rng)
+    other = statements_shuffled(case, rng)
     assert bd.compile_model(other.text, other.data).log_density(values) == pytest.approx(compiled.log_density(values))
 
 
-@for_random(30)
+# Half of these models have no mode, or have it at an edge.
+@for_random(30, refused=0.6)
 def test_order_does_not_change_quap(rng):
-    case = random_model(rng, rows=40)
-    assume(case.exchangeable and 3 < len(case.lines) < 9)
+    case = first_that(lambda x: x.exchangeable and 3 < len(x.lines) < 9, lambda rng: random_model(rng, rows=40), rng)
     with unless_refused():
         fit = bd.quap(case.text, case.data)
     other = rows_shuffled(statements_shuffled(case, rng), rng)
@@ -125,8 +104,7 @@ def test_any_model_compiles_and_predicts_or_is_refused(rng):
 
 @for_random(50)
 def test_a_damaged_model_fits_or_is_refused(rng):
-    case = damage_text(rng, random_model(rng))
-    assume(len(case.lines) < 10)
+    case = first_that(lambda x: len(x.lines) < 10, lambda rng: damage_text(rng, random_model(rng)), rng)
     try:
         assert np.isfinite(bd.quap(case.text, case.data).coef).all()
     except bd.BayesError as error:

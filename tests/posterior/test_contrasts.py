@@ -1,5 +1,7 @@
 """contrast against its exact value in each draw."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -13,7 +15,9 @@ DATA = {"x": [0, 1] * 10, "m": [1] * 20, "y": [1] * 20, "g": [1, 2] * 10}
 
 
 def effect(lines, data=DATA, **values):
-    return bd.contrast(fit_at(f"{lines}; b ~ dflat()", data, len(B), b=B, **values), {"x": 1}, {"x": 0}, seed=1)["y"]
+    # An outcome's line needs a parameter, which `zero` is.
+    lines = re.sub(r"y ~ (\w+\((?:inv_logit\()?)", r"y ~ \1zero + ", lines) + "; b ~ dflat(); zero ~ dflat()"
+    return bd.contrast(fit_at(lines, data, len(B), b=B, zero=0, **values), {"x": 1}, {"x": 0}, seed=1)["y"]
 
 
 def logistic_normal(mean):
@@ -29,7 +33,7 @@ def logistic_normal(mean):
         ("m ~ dnorm(b*x, 1); y ~ dbern(inv_logit(m))", logistic_normal(B) - 0.5),
         ("m | g == 1 ~ dbern(b*x/2); m | g == 2 ~ dbern(x*b/4); y ~ dnorm(m^3, 1)", 0.375 * B),
         ("m ~ dbern(b*x/2); y ~ dnorm(c(5, 7)[m + 1], 1)", B),
-        ("log(y) ~ dnorm(b*x, 1.5)", (np.exp(B) - 1) * np.exp(1.125)),
+        ("log(y) ~ dnorm(zero + b*x, 1.5)", (np.exp(B) - 1) * np.exp(1.125)),
     ],
 )
 def test_what_lies_between_is_integrated_exactly(lines, expected):

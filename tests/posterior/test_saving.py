@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import LINE
+from saved.make import DATA, answers
 
 import bayesdsl as bd
 
@@ -123,3 +124,15 @@ def test_arviz_reads_the_datatree(fit, people):
     arviz.plot_forest(given)
     assert any("female" in text.get_text() for text in plt.gcf().findobj(plt.Text))
     plt.close("all")
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("models_*/*.fit")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+)
+def test_a_saved_model_keeps_the_meaning_that_it_was_fitted_with(path):
+    expected = json.loads((path.parent / "answers.json").read_text())[path.stem]
+    for loaded in (first := bd.load_fit(path), pickle.loads(pickle.dumps(first))):
+        found = answers(loaded, DATA[::-1].reset_index(drop=True))
+        assert found["coef"] == pytest.approx(expected["coef"])
+        np.testing.assert_allclose(found["mu"], expected["mu"])
+        np.testing.assert_allclose(found["new mu"], expected["new mu"])

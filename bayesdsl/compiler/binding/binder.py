@@ -92,7 +92,7 @@ class Binder:
             )
         if self.fitted and self._keeps_fitted_meaning(expr):
             return ()
-        return expr.args[1:] if self.fitted and self._picks_fitted_rows(expr) else expr.args
+        return expr.args[1:] if self._takes_fitted_rows(expr) else expr.args
 
     def _is_changed(self, dim: Dim) -> bool:
         return dim in self.model.resized or dim in self.model.altered
@@ -115,12 +115,15 @@ class Binder:
             and searched[0] in expr.dims[:1]
         )
 
+    def _takes_fitted_rows(self, expr: Expr) -> bool:
+        return bool(self.fitted) and expr.op.name == "take" and self._picks_fitted_rows(expr)
+
     def _bind(self, expr: Expr, args: list[Value]) -> Value:
         axes = tuple([self.dim(dim) for dim in expr.dims])
         if self.fitted:
             if self._keeps_fitted_meaning(expr):
                 return self.fitted.value(expr)
-            if expr.op.name == "take" and self._picks_fitted_rows(expr):
+            if self._takes_fitted_rows(expr):
                 args = [self.fitted.value(expr.args[0]), *args]
             self._refuse_fitted_only(expr)
         return self._handlers.get(expr.op, self._applied)(expr, args, axes)

@@ -38,7 +38,9 @@ def is_stan_product(left: Expr, right: Expr, span: Span) -> bool:
         return False
     if len(left.dims) == 1:
         return not right.looped and left.across != right.across
-    if shape_of(left.dims) == shape_of(right.dims):
+    # As in L*z, where z has a column for each group, and the groups are as many as its rows only by chance.
+    by_group = right.dims[-1].kind == "labels" and all(dim.kind == "fixed" for dim in left.dims)
+    if shape_of(left.dims) == shape_of(right.dims) and not (by_group and left.dims[0].size == left.dims[1].size):
         raise say.ambiguous_product(left.span, right.span, span)
     return True
 

@@ -101,7 +101,7 @@ def _carrier(root: Node, source: Node, path: dict[Node, None]) -> Node | None:
     only_moves = all(
         x is source or (x.op in arrays.MOVES and (x.op != "take" or x.inputs[1] not in moved)) for x in moved
     )
-    return entries[0] if only_moves else None
+    return entries[0] if only_moves and set(inputs_under(entries)) == {source} else None
 
 
 def _rule(variable: Variable, path: dict[Node, None]) -> Rule | None:
@@ -121,10 +121,15 @@ def _rule(variable: Variable, path: dict[Node, None]) -> Rule | None:
 
 
 def _summed(root: Node, source: Node, carrier: Node, rule: Rule) -> Node:
+    def carried(values: Node) -> Node:
+        return Substitution({source: arrays.broadcast(values, source.shape)})(carrier)
+
+    # A row that holds none of the source's elements has the same term each time, so any weights that sum to 1 will do.
+    is_own = constant((carried(constant(1)) - carried(constant(0))).value == 1)
     terms = []
     for value, weight in rule:
         if weight.shape:
-            weight = Substitution({source: weight})(carrier)
+            weight = maths.where(is_own, carried(weight), 1 / len(rule))
             weight = arrays.add_axis(weight) if root.ndim == 2 else weight
         term = Substitution({source: arrays.broadcast(value, source.shape)})(root)
         # A value that a row cannot have may make no sense there.

@@ -170,7 +170,7 @@ def refuse_misspellings(program: Program, table: Mapping[str, Column], filled_in
 
 def unused_values(program: Program, table: Mapping[str, Column], new: Mapping[str, Column]) -> Iterator[BayesWarning]:
     model = program.ir
-    like_the_fitted = any(name in table for name in model.named("observed"))
+    like_the_fitted = all(name in table for name in model.named("observed"))
     for name, site in model.sites.items():
         if name in table and name not in new and site.role == "parameter":
             yield say.parameter_in_new_data(name, site.span)

@@ -12,7 +12,7 @@ DATA = {"y": [0, 0, 0], "x": [2, 3, 7], "g": list("aba")}
 
 def linked(mean, new):
     fit = fit_at(
-        f"y ~ dnorm(mu, 1); mu <- {mean}; b ~ dflat(); a[g] ~ dnorm(0, s); s ~ dexp(1)", DATA, b=1, s=1, a=[1, 5]
+        f"y ~ dnorm(mu, b); mu <- {mean}; b ~ dflat(); a[g] ~ dnorm(0, s); s ~ dexp(1)", DATA, b=1, s=1, a=[1, 5]
     )
     return bd.link(fit, new, new_groups="sample")["mu"][0].tolist()
 

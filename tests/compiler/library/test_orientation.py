@@ -37,8 +37,8 @@ norm = stats.norm.logpdf
 )
 @pytest.mark.parametrize("rows", [3, 4])
 def test_value(expression, expected, rows):
-    text = f"y ~ dnorm(0, 1); m <- {expression}; vector[3]:c(v, w) ~ dflat(); row_vector[3]:u ~ dflat(); matrix[3, 2]:M ~ dflat()"
-    text = text.replace("y ~ dnorm(0, 1)", "y ~ dnorm(v[1], 1)")
+    text = f"""y ~ dnorm(v[1], 1); m <- {expression}
+    vector[3]:c(v, w) ~ dflat(); row_vector[3]:u ~ dflat(); matrix[3, 2]:M ~ dflat()"""
     found = bd.link(text, {"y": np.zeros(rows)}, post={"v": V, "w": W, "u": W, "M": M}, n=1)["m"][0]
     np.testing.assert_allclose(found, expected, strict=np.ndim(expected) > 0 and isinstance(expected, np.ndarray))
 
@@ -49,9 +49,7 @@ def test_a_stan_density_keeps_only_the_rows(value):
     assert found == pytest.approx(np.logaddexp(-9, norm(M).sum(1)).sum())
 
 
-@pytest.mark.parametrize(
-    "lines", ["v ~ custom(normal_lpdf(v | 0, 1))", "v ~ custom(l); l <- normal_lpdf(!Y | 0, 1)".replace("!Y", "v")]
-)
+@pytest.mark.parametrize("lines", ["v ~ custom(normal_lpdf(v | 0, 1))", "v ~ custom(l); l <- normal_lpdf(v | 0, 1)"])
 def test_a_custom_prior_counts_each_element_once(lines):
     found = density(f"y ~ dnorm(sum(v), 1); vector[3]:{lines}", {"y": [6]}, v=V)
     assert found == pytest.approx(norm([0, *V]).sum())
