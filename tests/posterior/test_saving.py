@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import LINE
-from saved.make import DATA, answers
+from saved.make import answers
 
 import bayesdsl as bd
 
@@ -132,7 +132,7 @@ def test_arviz_reads_the_datatree(fit, people):
 def test_a_saved_model_keeps_the_meaning_that_it_was_fitted_with(path):
     expected = json.loads((path.parent / "answers.json").read_text())[path.stem]
     for loaded in (first := bd.load_fit(path), pickle.loads(pickle.dumps(first))):
-        found = answers(loaded, DATA[::-1].reset_index(drop=True))
-        assert found["coef"] == pytest.approx(expected["coef"])
-        np.testing.assert_allclose(found["mu"], expected["mu"])
-        np.testing.assert_allclose(found["new mu"], expected["new mu"])
+        found = answers(loaded)
+        assert found.keys() == expected.keys() and found.pop("coef") == pytest.approx(expected["coef"])
+        for name, values in found.items():
+            np.testing.assert_allclose(values, expected[name])

@@ -40,9 +40,13 @@ MODELS = {
 }
 
 
-def answers(fit, rows):
-    found = {"coef": fit.coef.to_dict(), "mu": bd.link(fit, post=bd.extract_samples(fit))["mu"].mean(0).tolist()}
-    return found | {"new mu": bd.link(fit, rows, post=bd.extract_samples(fit))["mu"].mean(0).tolist()}
+def answers(fit):
+    def mean_of_mu(rows):
+        return bd.link(fit, rows, post=bd.extract_samples(fit))["mu"].mean(0).tolist()
+
+    found, rows = {"coef": fit.coef.to_dict(), "mu": mean_of_mu(None)}, DATA[::-1].reset_index(drop=True)
+    # New rows may draw values of their own, and then have no one answer.
+    return found | ({"new mu": new} if (new := mean_of_mu(rows)) == mean_of_mu(rows) else {})
 
 
 if __name__ == "__main__":
@@ -52,7 +56,7 @@ if __name__ == "__main__":
     for name, text in MODELS.items():
         try:
             fit = bd.ulam(text, DATA, chains=1, draws=10, warmup=50, seed=1)
-            expected[name] = answers(fit, DATA[::-1].reset_index(drop=True))
+            expected[name] = answers(fit)
         except bd.BayesError as error:
             print(f"{name} is refused: {error.message}")
         else:
