@@ -5,6 +5,7 @@ from dataclasses import replace
 from bayesdsl.distributions import continuous as c
 from bayesdsl.distributions import discrete as d
 from bayesdsl.distributions import multivariate as m
+from bayesdsl.distributions.areal import ICAR
 from bayesdsl.distributions.family import (
     BINARY,
     CORRELATION,
@@ -111,6 +112,7 @@ _ENTRIES: dict[str, list[Form]] = {
     "multi_normal_cholesky": [Form(m.MULTI_NORMAL, {"mu": VECTOR, "L": FACTOR}, lambda mu, lower: (mu, lower, _ONE))],
     "dlkjcorr lkj_corr lkjcorr": [_own(m.LKJ)],
     "lkj_corr_cholesky": [_own(m.LKJ_FACTOR)],
+    "dicar": [_own(ICAR)],
     "ddirichlet dirichlet": [_own(m.DIRICHLET)],
 }  # fmt: skip
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from bayesdsl.distributions.multivariate import factor_of
+from bayesdsl.distributions.zero_sum import SumsToZero
 from bayesdsl.graph.arrays import (
     add_axis,
     broadcast,
@@ -25,6 +26,8 @@ Bound = Node | None
 
 def free_shape(structure: str | None, shape: Shape) -> Shape:
     """The shape of the unconstrained numbers behind a value."""
+    if isinstance(structure, SumsToZero):
+        return structure.free_shape(shape)
     if structure == "simplex":
         return (*shape[:-1], shape[-1] - 1)
     if structure in ("corr_matrix", "cholesky_factor_corr", "cov_matrix"):
@@ -35,6 +38,8 @@ def free_shape(structure: str | None, shape: Shape) -> Shape:
 def constrain(free: Node, structure: str | None, shape: Shape, lower: Bound, upper: Bound) -> tuple[Node, Node]:
     """The value, and terms that sum to the log Jacobian."""
     match structure:
+        case SumsToZero():
+            return structure.constrain(free), literal(0)
         case "simplex":
             return _simplex(free)
         case "ordered":
@@ -101,6 +106,8 @@ def _covariance(free: Node, size: int) -> tuple[Node, Node]:
 
 def unconstrain(value: Node, structure: str | None, lower: Bound, upper: Bound) -> Node:
     """The inverse of `constrain`. It is not finite for a value outside the range."""
+    if isinstance(structure, SumsToZero):
+        return structure.unconstrain(value)
     if structure == "simplex":
         size = value.shape[-1]
         return log(part(value, 0, size - 1)) - log(part(value, size - 1, size))

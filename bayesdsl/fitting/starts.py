@@ -9,6 +9,7 @@ from bayesdsl.compiler.lower.reparameterise import score_units
 from bayesdsl.compiler.lower.unconstrained import Lowered, variable_range
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range
+from bayesdsl.distributions.zero_sum import SUM_TO_ZERO
 from bayesdsl.engines.modes import Starts
 from bayesdsl.errors import ModelError
 from bayesdsl.graph import arrays
@@ -32,7 +33,7 @@ def starting_points(lowered: Lowered, count: int) -> Starts:
         scattered[:, place] = rng.standard_normal((count, place.stop - place.start))
         distribution = variable.distribution.rewritten(at_centre)
         bounds = variable_range(variable, distribution, at_centre)
-        bounded[place] = variable.structure is not None or any(bound is not None for bound in bounds)
+        bounded[place] = variable.structure not in (None, SUM_TO_ZERO) or any(bound is not None for bound in bounds)
         floored[place] = bounds[0] is not None and not variable.structure and not variable.after
         value, free = _centre(program, variable, distribution, bounds)
         at_centre.done[variable.node] = value

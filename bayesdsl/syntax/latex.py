@@ -41,7 +41,7 @@ _FAMILIES = {
     "dbeta": "Beta", "dstudent": "Student", "dcauchy": "Cauchy", "dlogis": "Logistic", "dlaplace": "Laplace",
     "dweibull": "Weibull", "dbinom": "Binomial", "dbern": "Bernoulli", "dpois": "Poisson", "dgeom": "Geometric",
     "dgampois": "GammaPoisson", "dbetabinom": "BetaBinomial", "dzipois": "ZIPoisson", "dordlogit": "OrderedLogit",
-    "dcategorical": "Categorical", "dlkjcorr": "LKJcorr", "multi_normal": "MVNormal",
+    "dicar": "ICAR", "dcategorical": "Categorical", "dlkjcorr": "LKJcorr", "multi_normal": "MVNormal",
 }  # fmt: skip
 _SIGNS = {
     "*": r"\cdot", "%*%": r"\,", ".*": r"\odot", "./": r"\oslash", "<": r"\lt", ">": r"\gt", "<=": r"\le",

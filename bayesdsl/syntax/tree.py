@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 
 from bayesdsl.errors import Span
 
@@ -112,7 +112,7 @@ DENSITY_SUFFIXES = ("_lpdf", "_lpmf", "_lcdf", "_lccdf")
 # Each type, and the numbers of sizes that it may take.
 TYPES = {
     "real": (0, 1), "int": (0, 1), "vector": (1,), "row_vector": (1,), "matrix": (2,), "simplex": (1,),
-    "ordered": (1,), "corr_matrix": (1,), "cov_matrix": (1,), "cholesky_factor_corr": (1,),
+    "ordered": (1,), "corr_matrix": (1,), "cov_matrix": (1,), "cholesky_factor_corr": (1,), "sum_to_zero": (1,),
 }  # fmt: skip
 
 
@@ -136,6 +136,23 @@ def walk(*roots: Expression | None) -> Iterator[Expression]:
         node = pending.pop()
         yield node
         pending.extend(reversed(children(node)))
+
+
+def rewritten(node: Expression, change: Callable[[Expression], Expression | None]) -> Expression:
+    """The tree with the outermost nodes for which `change` gives another replaced."""
+    if (changed := change(node)) is not None:
+        return changed
+    match node:
+        case Operation():
+            return replace(node, operands=tuple(rewritten(x, change) for x in node.operands))
+        case Call():
+            return replace(node, arguments=tuple(rewritten(x, change) for x in node.arguments))
+        case Unary():
+            return replace(node, operand=rewritten(node.operand, change))
+        case Index():
+            indexes = tuple(x and rewritten(x, change) for x in node.indexes)
+            return replace(node, base=rewritten(node.base, change), indexes=indexes)
+    return node
 
 
 def names(*roots: Expression | None) -> list[Name]:

@@ -131,6 +131,9 @@ class Binder:
     def _refuse_fitted_only(self, expr: Expr) -> None:
         resized = self.model.resized
         for dim in (dim for dim in self._mixed(expr) if dim in resized):
+            # With a triangular factor, the fitted sites of a process do not depend on those that come after them.
+            if expr.op is PRODUCT and not dim.follows_data and self._is_factor(expr.args[0]):
+                continue
             # A new square matrix says how the new rows mix.
             if not (expr.op is PRODUCT and dim.observed and any(arg.dims == (dim, dim) for arg in expr.args)):
                 raise of_new_data.mixes_fitted(expr.span, dim)
@@ -138,6 +141,11 @@ class Binder:
             repeats = expr.op.name in ("broadcast", "repeat")
             if dim in resized and not repeats and not any(dim in arg.dims for arg in expr.args):
                 raise of_new_data.written_for_fitted(expr.span, dim)
+
+    def _is_factor(self, expr: Expr) -> bool:
+        while expr.op is ops.SITE and self.model.sites[expr.attr].role == "definition":
+            expr = self.model.sites[expr.attr].body
+        return expr.op.name == "cholesky_decompose"
 
     def _applied(self, expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
         assert expr.op.code

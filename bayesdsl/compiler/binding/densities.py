@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from bayesdsl.compiler.binding.adjacency import on_map
 from bayesdsl.compiler.binding.values import Fault, Value, by_row, derive
 from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr, Law
 from bayesdsl.compiler.messages import of_values as say
+from bayesdsl.distributions.areal import ADJACENCY, ICAR
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.family import Domain
+from bayesdsl.distributions.zero_sum import SumsToZero
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant, literal
 
@@ -26,6 +29,8 @@ def outside(values: np.ndarray, domain: Domain) -> np.ndarray:
         bad = bad.any(-1)
         if domain.structure == "simplex":
             bad |= np.abs(values.sum(-1) - 1) > 1e-6
+        elif isinstance(domain.structure, SumsToZero):
+            bad |= domain.structure.holds(constant(values)).value == 0
         elif domain.structure:
             bad |= (np.diff(values) <= 0).any(-1)
     if domain.rank == 2:
@@ -46,7 +51,7 @@ def _first_bad(values: np.ndarray, domain: Domain, rows: np.ndarray) -> say.Foun
 
 def _argument_faults(law: Law, name: str, argument: Value) -> list[Fault]:
     values, domain = argument.node.value, law.form.parameters[name]
-    if values is None or not (bad := by_row(outside(values, domain))).any():
+    if values is None or domain is ADJACENCY or not (bad := by_row(outside(values, domain))).any():
         return []
     return [Fault(bad, lambda rows: say.bad_argument(law, name, argument.span, _first_bad(values, domain, rows)))]
 
@@ -61,6 +66,7 @@ def bind_law(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
         ]
     nodes = [arrays.add_axis(x.usable()) if k in expr.lifted else x.usable() for k, x in enumerate(args)]
     distribution = Distribution(law.form, tuple(nodes[:count]))
+    distribution = on_map(expr, args, axes) if law.form.family is ICAR else distribution
     distribution = distribution.cut(0, None) if law.form.half else distribution
     if law.cut:
         given, ends = iter(zip(args[count:], nodes[count:], strict=True)), list[Node | None]()

@@ -11,11 +11,12 @@ from bayesdsl.compiler.frontend.expressions import FITTED, PLAIN, Typer
 from bayesdsl.compiler.frontend.likelihoods import category_count, target_value
 from bayesdsl.compiler.frontend.outline import Outline, Tilde
 from bayesdsl.compiler.ir.dims import Dim, Dims
+from bayesdsl.compiler.library import smooths
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.compiler.library.vectors import missing_count
 from bayesdsl.distributions.family import CATEGORY, Form
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
-from bayesdsl.syntax.tree import Call, Expression, Operation
+from bayesdsl.syntax.tree import Call, Expression, Index, Operation
 
 
 class Offer(NamedTuple):
@@ -52,6 +53,10 @@ class Offers:
         elif name == "merge_missing":
             column, filling = match_arguments(call, function.parameters or ()).values()
             yield Offer(filling, partial(self._gaps, column))
+        elif name == "smooth":
+            given = match_arguments(call, function.parameters or (), function.required)
+            curves = given[smooths.ADDED[1]]
+            yield Offer(curves.base if isinstance(curves, Index) else curves, partial(self._curves, given))
         elif letters := function.sizes:
             given = match_arguments(call, function.parameters or ())
             for own, other in ((own, other) for own in letters for other in reversed(list(letters)) if own != other):
@@ -81,6 +86,11 @@ class Offers:
 
     def _gaps(self, column: Expression) -> Dims:
         return (Dim(missing_count(self.builder, self.typer.number(column, FITTED))),)
+
+    def _curves(self, given: Mapping[str, Expression]) -> Dims:
+        x, k = (self.typer.typed(given[name], FITTED) if name in given else None for name in "xk")
+        assert x
+        return (*[Dim(1)] * ("by" in given), Dim(smooths.knot_count(self.builder, x, k) - 2))
 
     def _lettered(self, rank: int, other: Expression, its_rank: int) -> Dims:
         dims = self._dims(other)

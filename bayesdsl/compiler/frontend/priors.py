@@ -23,7 +23,7 @@ from bayesdsl.errors import Span
 from bayesdsl.graph import arrays
 from bayesdsl.syntax.tree import Expression, Name
 
-_STRUCTURES = ("simplex", "ordered", *SQUARE_TYPES)
+_STRUCTURES = ("simplex", "ordered", "sum_to_zero", *SQUARE_TYPES)
 _ELEMENTS = Operator("elements", lambda shape, *parts: arrays.reshape(arrays.stack(parts), shape), shaped=True)
 
 

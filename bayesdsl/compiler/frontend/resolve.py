@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from bayesdsl.compiler.frontend.calls import is_distribution, is_function, match_arguments, match_form
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde, is_i
+from bayesdsl.compiler.frontend.splines import with_smooths
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
 from bayesdsl.compiler.messages import of_names as say
@@ -20,6 +21,7 @@ from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Statemen
 
 def resolve(statements: Sequence[Statement], data: Collection[str], started: Collection[str] = ()) -> Outline:
     """`started` names what has a starting value, and so may go without a prior."""
+    statements = with_smooths(statements)
     outline = Outline(statements, dict.fromkeys(data))
     lines: list[Tilde] = []
     for statement in statements:

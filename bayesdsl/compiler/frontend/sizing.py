@@ -16,7 +16,9 @@ from bayesdsl.compiler.frontend.outline import Outline, Tilde
 from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.messages import of_parameters as say
-from bayesdsl.data.labels import Label
+from bayesdsl.compiler.messages import of_space
+from bayesdsl.data.labels import Label, as_label, match
+from bayesdsl.distributions.areal import ICAR
 from bayesdsl.syntax.tree import Expression, Index, Name, Operation
 
 Partial = list[Dim | None]
@@ -139,6 +141,8 @@ class Sizing:
     def _with_prior(self, name: Name, line: Tilde, found: Partial, attempts: Callable[..., Iterator[Dims]]) -> Partial:
         assert line.form
         domains, b = line.form.parameters, self.builder
+        if line.form.family is ICAR and len(found) == 1 and found[0] and found[0].column:
+            return [self._areas(found[0], self.typer.number(line.arguments["A"], FITTED))]
         if not line.form.family.support.rank and found and all(found):
             return found
         context = self.declarations.context(line.indexes, None, found[:1])
@@ -164,6 +168,16 @@ class Sizing:
         ):
             return [*found, shown[-1]]
         return found
+
+    def _areas(self, labels: Dim, matrix: Expr) -> Dim:
+        """A map may have areas that no row is in."""
+        if len(matrix.dims) != 2 or not matrix.is_data or (size := matrix.dims[0].size) == labels.size:
+            return labels
+        column = self.builder.evaluate(matrix, False)
+        given = next((x for x in (column.index, column.header) if x is not None), range(1, size + 1))
+        if (match(labels.names(), given) < 0).any():
+            raise of_space.other_areas(matrix.span, size, str(labels.column), labels.size)
+        return Dim(size, "labels", labels.column, tuple(map(as_label, given)))
 
     def _is_one_vector(self, name: Name, groups: Dim, event: Dim) -> bool:
         """Whether v[g] ~ multi_normal( ) is one vector over the groups, as a Gaussian process is, or one for each."""

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from bayesdsl.compiler.ir.expr import Expr, Operator
-from bayesdsl.compiler.library import matrices, reductions, vectors
+from bayesdsl.compiler.library import matrices, reductions, smooths, vectors
 from bayesdsl.compiler.library.building import Invocation
 from bayesdsl.compiler.library.operators import IFELSE, INVERSE_LINKS
 from bayesdsl.distributions.family import POSITIVE, PROBABILITY, Domain
@@ -103,6 +103,9 @@ FUNCTIONS: dict[str, Function] = {
     "normalize": _RESCALED,
     "scale": Function(reductions.rescaled, ("x", "center", "scale"), 1, elementwise=True, summarises=True),
     "bs": Function(reductions.spline_basis, ("x", "df", "degree"), 2, summarises=True),
+    "smooth": Function(
+        smooths.smooth, (*smooths.WRITTEN, *smooths.ADDED), 2, {"s": POSITIVE}, summarises=True, takes_text=True
+    ),
     "c": Function(lambda call: vectors.combine(call.builder, call.args, call.span), None),
     "softmax": Function(vectors.along_vector(Operator("softmax", maths.softmax, link="probability")), None),
     "cumulative_sum": Function(vectors.along_vector(Operator("cumulative_sum", arrays.cumsum)), None),

@@ -17,7 +17,7 @@ from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.ir.sites import ModelIR, Site
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_new_data as say
-from bayesdsl.compiler.messages import of_values
+from bayesdsl.compiler.messages import of_space, of_values
 from bayesdsl.data.alignment import line_up
 from bayesdsl.data.columns import Column
 from bayesdsl.data.labels import Label, as_label, label_key, match
@@ -119,6 +119,8 @@ def aligned(
             resized[dim] = replace(now, keys=tuple(map(as_label, labels)) if keyed else None)
             continue
         order = now.labels if now.column or now.keys is None else now.keys
+        for name, _ in own if now.size > dim.size else ():
+            columns[name] = _numbered(columns[name], dim, now)
         line_up(columns, own, order, f"the labels of '{now.column}'" if now.column else "the fitted data")
         added = list(now.names()[dim.size :])
         for name, axis in own if added and added != list(range(dim.size + 1, now.size + 1)) else ():
@@ -129,6 +131,26 @@ def aligned(
             ):
                 raise say.unplaced_groups(model.sites[name].span, added)
     return replace(model, resized=resized), columns
+
+
+def _numbered(column: Column, fitted: Dim, now: Dim) -> Column:
+    """Where the sites are numbered from 1, a square matrix with no labels may cover more than those asked for."""
+    shape, labels = column.values.shape, list(now.names())
+    if len(shape) != 2 or shape[0] != shape[1] or column.index is not None or column.header is not None:
+        return column
+    numbers = np.arange(1, shape[0] + 1)
+    counted = labels[: fitted.size] == list(range(1, fitted.size + 1)) and (match(labels, numbers) >= 0).all()
+    return replace(column, index=numbers, header=numbers) if counted else column
+
+
+def refuse_moved_sites(model: ModelIR, fitted: Mapping[str, Column], new: Mapping[str, Column]) -> None:
+    """A square matrix that gains sites must keep what it said of the fitted ones."""
+    for name in new.keys() & fitted.keys():
+        dims, before, now = model.sites[name].dims, fitted[name].values, new[name].values
+        grown = len(dims) == 2 and dims[0] is dims[1] and dims[0] in model.resized and not dims[0].follows_data
+        grown = grown and now.shape == shape_of(model.current(dims))
+        if grown and not np.allclose(now[: len(before), : len(before)], before, 1e-4, 0, equal_nan=True):
+            raise of_space.fitted_sites_differ(model.sites[name].span)
 
 
 def lookups_in_order(model: ModelIR) -> list[Expr]:

@@ -19,6 +19,7 @@ from bayesdsl.distributions import transforms
 from bayesdsl.distributions.continuous import BETA, EXPONENTIAL, GAMMA, LOGNORMAL, NORMAL
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
+from bayesdsl.distributions.zero_sum import ZeroSumNormal
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, ordered
 
@@ -41,6 +42,8 @@ def is_hierarchical(variable: Variable) -> bool:
     """Whether its prior has a location and a scale, or something like them, and depends on other parameters."""
     distribution = variable.distribution
     family = distribution.family
+    if isinstance(family, ZeroSumNormal):
+        return len(variable.axes) == 1 and variable.node.size > 1 and not distribution.arguments[1].known
     if variable.structure or variable.after or (distribution.is_cut and not family.location_scale):
         return False
     if family in (GAMMA, BETA, EXPONENTIAL):
@@ -121,6 +124,8 @@ def _unbounded(
     free: Node, distribution: Distribution, precision: Node, shift: Node, unit: Node
 ) -> tuple[Node, list[Node]]:
     family, arguments = distribution.family, list(distribution.arguments)
+    if isinstance(family, ZeroSumNormal):
+        return _summing_to_zero(free, family, arguments, precision, shift)
     if family is MULTI_NORMAL:
         mu, lower, sigma = arguments
         if free.ndim == 1:
@@ -187,6 +192,18 @@ def _in_sequence(
         effects.append(mean + weights[k] * score)
         terms += [NORMAL.log_density(score, _ZERO, _ONE), log_slope]
     return arrays.stack(effects), terms
+
+
+def _summing_to_zero(
+    free: Node, family: ZeroSumNormal, arguments: list[Node], precision: Node, shift: Node
+) -> tuple[Node, list[Node]]:
+    """Each element is scaled as if the others were known, and shrunk as if it had no neighbours."""
+    zero_sum, (mu, sigma) = family.zero_sum, arguments
+    prior = 1 / maths.square(sigma)
+    spread = zero_sum.free_elements(precision + prior * constant(family.stiffness))
+    centre = zero_sum.centred((shift + prior * mu) / (precision + prior))
+    effect = centre + zero_sum.constrain(free / maths.sqrt(spread))
+    return effect, [family.log_density(effect, mu, sigma), -0.5 * maths.log(spread)]
 
 
 def _whole_vector(free: Node, mu: Node, lower: Node, precision: Node, shift: Node) -> tuple[Node, list[Node]]:

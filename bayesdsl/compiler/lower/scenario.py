@@ -71,6 +71,7 @@ class Scenario:
             if grown := new_data.with_unseen_labels(self._binder(ir), lookup):
                 ir = replace(ir, resized={**ir.resized, lookup.mixes[0]: grown})
         ir, self.new = new_data.aligned(ir, self.new)
+        new_data.refuse_moved_sites(ir, program.table, self.new)
         self.binder = self._binder(ir)
         self.model = self.binder.model
 

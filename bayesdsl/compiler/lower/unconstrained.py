@@ -18,6 +18,7 @@ from bayesdsl.compiler.lower.summation import Total
 from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range, tighter
+from bayesdsl.distributions.zero_sum import SumsToZero
 from bayesdsl.errors import ModelError
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant, literal, placeholder
@@ -211,6 +212,8 @@ def natural_log_density(program: Program) -> Node:
         node, size = variable.node, variable.node.shape[-1] if variable.axes else 0
         if variable.after:
             total.add(maths.where(node > variable.after.node, 0, -math.inf), node.shape)
+        if isinstance(variable.structure, SumsToZero):
+            total.add(maths.where(variable.structure.holds(node), 0, -math.inf), node.shape[:-1])
         if variable.structure == "ordered" and size > 1:
             rising = arrays.part(node, 0, size - 1) < arrays.part(node, 1, size)
             total.add(maths.where(rising, 0, -math.inf), rising.shape)

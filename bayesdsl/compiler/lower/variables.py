@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesdsl.compiler.binding.adjacency import with_zero_sum
 from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.ir import expr as ops
@@ -16,6 +17,7 @@ from bayesdsl.compiler.ir.expr import Expr, Unknown
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.terms import on_rows, rows_where
 from bayesdsl.compiler.messages import of_parameters as say
+from bayesdsl.compiler.rewrite.new_sites import GIVEN_SITES, given_sites
 from bayesdsl.compiler.rewrite.simulation import GIVEN_OTHERS, OF_LEVEL
 from bayesdsl.distributions.continuous import FLAT
 from bayesdsl.distributions.distribution import Distribution
@@ -35,6 +37,7 @@ class VariableBinder(Binder):
         self.variable_of: dict[Expr, Variable] = {}
         self._handlers |= {
             ops.UNKNOWN: self._unknown, ops.GIVEN: self._given, GIVEN_OTHERS: _given_others, OF_LEVEL: _of_level,
+            GIVEN_SITES: _given_sites,
         }  # fmt: skip
 
     def _given(self, expr: Expr, _: Sequence[Value], axes: Dims) -> Value:
@@ -60,9 +63,10 @@ class VariableBinder(Binder):
                 on_rows(distribution, rank, shape[0], np.flatnonzero(needed)),
                 (int(needed.sum()), *shape[1:]),
             )
+        distribution, structure = with_zero_sum(distribution, unknown.structure, shape, expr.span)
         # In a question the given draws have the plain names.
         node = placeholder((unknown.key or ",".join(unknown.names)) + " (drawn)" * bool(self.fitted), shape)
-        variable = Variable(node, axes, distribution, expr.span, unknown.names, unknown.position, unknown.structure)
+        variable = Variable(node, axes, distribution, expr.span, unknown.names, unknown.position, structure)
         _check_range(variable)
         if unknown.follows:
             _follow(variable, self.variable_of[expr.args[-1]])
@@ -75,6 +79,12 @@ def _spread(node: Node, rows: np.ndarray) -> Node:
     """Values for the chosen rows, with NaN in the others."""
     gap = constant(np.full((1, *node.shape[1:]), np.nan))
     return arrays.take(arrays.concat([node, gap], 0), np.where(rows, rows.cumsum() - 1, node.shape[0]))
+
+
+def _given_sites(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
+    given, drawn, law = args
+    assert law.distribution
+    return Value(given_sites(given.node, drawn.node, law.distribution), axes, expr.span)
 
 
 def _of_level(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:

@@ -11,6 +11,7 @@ from bayesdsl.compiler.ir.expr import Expr, Operator
 from bayesdsl.compiler.ir.outcomes import causes
 from bayesdsl.compiler.ir.sites import ModelIR, Site
 from bayesdsl.compiler.messages import of_new_data as say
+from bayesdsl.compiler.rewrite.new_sites import GIVEN_SITES, is_process
 from bayesdsl.errors import BayesError
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, ordered
@@ -59,13 +60,14 @@ def with_draws(model: ModelIR, names: Collection[str]) -> ModelIR:
             given = Expr(
                 ops.GIVEN, (), dims, site.span, (site.name, is_whole(model, site.name)), across=site.body.across
             )
-            drawn = replace(given, op=_EXTENDED, args=(given, drawn), dims=site.dims, attr=None) if resized else given
+            op, args = (GIVEN_SITES, drawn.args) if is_process(drawn) else (_EXTENDED, ())
+            drawn = replace(given, op=op, args=(given, drawn, *args), dims=site.dims, attr=None) if resized else given
         bodies[site.name] = drawn
     return with_bodies(model, bodies)
 
 
 def _drawn_anew(model: ModelIR, site: Site, resized: list[Dim], is_given: bool) -> Expr:
-    for unknown in model.unknowns(site.name):
+    for unknown in () if is_process(site.body) else model.unknowns(site.name):
         law = unknown.args[0].attr if unknown.args and unknown.args[0].op is ops.LAW else None
         joint = unknown.attr.structure or (law and law.form.family.support.rank)
         kept = is_given and not resized[0].follows_data

@@ -1,0 +1,85 @@
+"""The pass that gives each smooth( ) its own coefficients, with lines for their priors."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bayesdsl.compiler.frontend.calls import is_distribution, match_arguments, match_form
+from bayesdsl.compiler.library.smooths import ADDED, WRITTEN
+from bayesdsl.compiler.messages import of_space as say
+from bayesdsl.distributions.continuous import EXPONENTIAL, UNIFORM
+from bayesdsl.distributions.table import DISTRIBUTIONS
+from bayesdsl.errors import Span
+from bayesdsl.syntax import tree
+from bayesdsl.syntax.printer import show
+from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation, Statement
+
+# A slope is for one sd of x. Its prior has heavy tails, so that the data can overrule its scale.
+_SLOPE_FREEDOM, _SLOPE_SCALE = 3, 2.5
+
+
+def is_smooth(node: Expression) -> bool:
+    return isinstance(node, Call) and node.function.text == "smooth"
+
+
+def with_smooths(statements: Sequence[Statement]) -> Sequence[Statement]:
+    if not any(is_smooth(node) for statement in statements for node in tree.walk(*statement.parts())):
+        return statements
+    priors = {name.text: statement for statement in statements for name in _described(statement.left)}
+    added: list[Statement] = []
+    stems: set[str] = set()
+
+    def expanded(call: Expression) -> Expression | None:
+        if not isinstance(call, Call) or not is_smooth(call):
+            return None
+        given, span = match_arguments(call, WRITTEN, required=2), call.span
+        _refuse_smooths(*given.values())
+        plain = "_".join(["smooth", *re.findall(r"\w+", show(given["x"]) + " " + show(given.get("by")))])
+        stem = next(x for n in itertools.count(1) if (x := plain if n == 1 else f"{plain}_{n}") not in stems)
+        stems.add(stem)
+        slope, curves = Name(f"{stem}_slope", span), Name(f"{stem}_curves", span)
+        scale = Operation(("*",), (Number(_SLOPE_SCALE, span), _scale_of(given["s"], priors)), span)
+        laws = {slope: _call("dstudent", span, _SLOPE_FREEDOM, 0, scale), curves: _call("dnorm", span, 0, 1)}
+        added.extend(Statement(name, "~", law, span) for name, law in laws.items() if name.text not in priors)
+        by = given.get("by")
+        own = (Index(slope, (by,), span), Index(curves, (by, None), span)) if by else (slope, curves)
+        keywords = tuple(Name(text, span) for text in ADDED)
+        return replace(call, arguments=(*call.arguments, *own), keywords=(*call.keywords, *keywords))
+
+    for statement in statements:
+        _refuse_smooths(*(part for part in statement.parts() if part is not statement.right))
+    rewritten = [replace(statement, right=tree.rewritten(statement.right, expanded)) for statement in statements]
+    return [*rewritten, *added]
+
+
+def _refuse_smooths(*roots: Expression) -> None:
+    if found := next(filter(is_smooth, tree.walk(*roots)), None):
+        raise say.smooth_out_of_place(found.span)
+
+
+def _call(function: str, span: Span, *arguments: Expression | float) -> Call:
+    parts = tuple(Number(x, span) if isinstance(x, int | float) else x for x in arguments)
+    return Call(Name(function, span), parts, (None,) * len(parts), span)
+
+
+def _described(left: Expression) -> list[Name]:
+    if isinstance(left, Call) and left.function.text == "c":
+        return [name for part in left.arguments for name in _described(part)]
+    return _described(left.base) if isinstance(left, Index) else [left] if isinstance(left, Name) else []
+
+
+def _scale_of(s: Expression, priors: dict[str, Statement]) -> Expression:
+    """How large the linear model's values are, as far as the wiggliness or its prior shows; at least 1."""
+    one, scale = Number(1, s.span), s
+    line = next((priors.get(name.text) for name in _described(s)), None)
+    if line and isinstance(law := line.right, Call) and is_distribution(law) and law.function.text in DISTRIBUTIONS:
+        form, arguments = match_form(law, DISTRIBUTIONS[law.function.text])
+        places, written = form.family.location_scale, list(arguments.values())
+        if form.family is EXPONENTIAL:
+            scale = Operation(("/",), (one, written[0]), s.span)
+        elif form.family is UNIFORM or (places and len(written) == len(form.family.parameters)):
+            scale = written[places[1] if places else 1]
+    return one if tree.names(scale) else _call("pmax", s.span, one, scale)

@@ -1,0 +1,88 @@
+"""Smooths, maps, vectors that sum to 0, and the new sites of a Gaussian process."""
+
+from __future__ import annotations
+
+from bayesdsl.errors import BayesWarning, DataError, ModelError, Span
+
+
+def smooth_of_unknown(span: Span) -> ModelError:
+    return ModelError(f"smooth( ) works on data only, and '{span.text}' is not known", span, "give it in the data")
+
+
+def smooth_of_no_column(span: Span) -> ModelError:
+    problem = f"smooth( ) needs one number in each row, and '{span.text}' is not that"
+    return ModelError(problem, span, "the column comes first, and then the wiggliness: smooth(x, s)")
+
+
+def smooth_out_of_place(span: Span) -> ModelError:
+    hint = "write it on the right of a definition in the model, as in f <- smooth(x, s), and then use f"
+    return ModelError("smooth( ) brings coefficients of its own, so it cannot stand here", span, hint)
+
+
+def too_few_to_smooth(span: Span, distinct: int, asked: Span | None) -> ModelError:
+    problem = f"'{span.text}' has only {distinct} different value{'s' * (distinct != 1)}"
+    if asked is None or distinct < 3:
+        return ModelError(f"{problem}, and a smooth needs 3", span, f"use a slope, as in b*{span.text}")
+    return ModelError(f"{problem}, too few for {asked.text} knots", asked, f"k can be at most {distinct}")
+
+
+def too_many_knots(span: Span, most: int) -> ModelError:
+    return ModelError(f"a smooth can have at most {most} knots", span, "the penalty makes the number matter little")
+
+
+def bad_wiggliness(span: Span) -> ModelError:
+    hint = "it is a parameter with a prior, as in s ~ dexp(1), or a number; for two predictors, add two smooths"
+    return ModelError(f"'{span.text}' cannot be a smooth's wiggliness, which is an sd of 0 or more", span, hint)
+
+
+def smooth_by_no_labels(span: Span) -> ModelError:
+    hint = f"for a slope that changes smoothly, write {span.text}*(b + smooth(x, s))"
+    return ModelError(f"by = needs a column of labels, and '{span.text}' is not one", span, hint)
+
+
+def smooth_extrapolated(column: Span, low: float, high: float, span: Span) -> BayesWarning:
+    problem = f"'{column.text}' goes outside the fitted range, {low:g} to {high:g}"
+    return BayesWarning(problem, span, "the smooth goes on as a straight line there, with too little uncertainty")
+
+
+def one_map(span: Span) -> ModelError:
+    hint = "write u[area] ~ dicar(A, s), where A has a row and a column for each area"
+    return ModelError("dicar describes one value for each area of a map, with one scale for all", span, hint)
+
+
+def other_areas(span: Span, size: int, index: str, count: int) -> DataError:
+    problem = f"'{span.text}' has {size:,} areas, which cannot be matched with the {count:,} labels of '{index}'"
+    return DataError(problem, span, f"number the areas 1 to {size:,}, or pass a DataFrame that is labelled by area")
+
+
+def unknown_map(span: Span) -> ModelError:
+    return ModelError(f"the adjacency matrix must be data, and '{span.text}' depends on parameters", span)
+
+
+def negative_weight(span: Span, row: object, column: object) -> DataError:
+    hint = "an adjacency matrix has 1, or a positive weight, for neighbours and 0 elsewhere"
+    return DataError(f"'{span.text}' is negative for the areas {row} and {column}", span, hint)
+
+
+def one_sided(span: Span, row: object, column: object) -> DataError:
+    problem = f"'{span.text}' is not symmetric: its value for the areas {row} and {column} depends on their order"
+    return DataError(problem, span, "neighbours are mutual, so mark each pair both ways, and do not rescale the rows")
+
+
+def distances_as_map(span: Span) -> DataError:
+    problem = f"'{span.text}' looks like distances: it would make every area a neighbour of every other"
+    return DataError(problem, span, f"mark the neighbours, as in dicar({span.text} < 50, s), or use cov_GPL2")
+
+
+def other_type(span: Span, structure: str | None) -> ModelError:
+    return ModelError(f"dicar makes '{span.text}' sum to 0, so it cannot also be {structure}", span)
+
+
+def cannot_sum_to_zero(span: Span) -> ModelError:
+    hint = "use dnorm, or a distribution on all the real numbers whose arguments are known"
+    return ModelError(f"'{span.text}' sums to 0, which its prior cannot be made to do", span, hint)
+
+
+def fitted_sites_differ(span: Span) -> DataError:
+    hint = "its first rows and columns must be those of the fitted sites, in their order; or label them, in a DataFrame"
+    return DataError(f"the new '{span.text}' disagrees with the fitted one about the fitted sites", span, hint)

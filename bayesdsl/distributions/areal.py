@@ -1,0 +1,106 @@
+"""dicar: an intrinsic autoregression on a map, scaled so that its variances have a geometric mean of 1.
+
+Its precision is the map's Laplacian. The density sums over pairs of neighbours, and nothing here forms a dense matrix.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NoReturn
+
+import numpy as np
+
+from bayesdsl.distributions.family import POSITIVE, VECTOR, Domain, Family, Form
+from bayesdsl.distributions.zero_sum import PARAMETERS, SumsToZero, ZeroSumNormal, support_of
+from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.node import Node, Shape, constant, literal
+
+ADJACENCY = Domain("an adjacency matrix", rank=2)
+_SMALLEST_BLOCK = 32
+
+
+def _needs_a_map(*_: object) -> NoReturn:
+    raise TypeError("dicar is a family only on a map")
+
+
+# Its entry in the table. Binding replaces it with `Map.form`.
+ICAR = Family("dicar", {"A": ADJACENCY, "s": POSITIVE}, VECTOR, _needs_a_map, _needs_a_map)
+
+
+class Map:
+    """Areas, and each pair of neighbours once, with its weight."""
+
+    def __init__(self, size: int, first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> None:
+        from scipy import linalg, sparse
+        from scipy.sparse import csgraph
+
+        self._first, self._second, self._weights = first, second, weights
+        links = sparse.csr_array((np.r_[weights, weights], (np.r_[first, second], np.r_[second, first])), (size, size))
+        parts = csgraph.connected_components(links, directed=False)[1].astype(int)
+        self.zero_sum = SumsToZero(parts, keeps_singles=True)
+        sizes, degrees = self.zero_sum.sizes, links.sum(0)
+        self._alone = np.flatnonzero(degrees == 0)
+        # Tying one area of each part to 0 makes the precision invertible, and centring then undoes the tie.
+        ties = np.ones(size)
+        ties[self.zero_sum.free_places] = 0
+        ties[self._alone] = 1
+        order = csgraph.reverse_cuthill_mckee(links, symmetric_mode=True)
+        self._ranks = np.argsort(order)
+        tied = (sparse.diags_array(degrees + ties) - links).tocsr()[order][:, order]
+        upper = sparse.triu(tied).tocoo()
+        width = int((upper.col - upper.row).max())
+        banded = np.zeros((width + 1, size))
+        banded[width + upper.row - upper.col, upper.col] = upper.data
+        self._factor = linalg.cholesky_banded(banded)
+        means = linalg.cho_solve_banded((self._factor, False), np.ones(size))[self._ranks] / sizes[parts]
+        variances = _inverse_diagonal(tied, max(width, _SMALLEST_BLOCK))[self._ranks]
+        variances += (np.bincount(parts, means) / sizes)[parts] - 2 * means
+        variances[self._alone] = 1
+        log_scales = np.bincount(parts, np.log(variances)) / sizes
+        self._scales = np.exp(log_scales)[parts]
+        # By the matrix-tree theorem, a part's nonzero eigenvalues multiply to its size times the tied determinant.
+        log_determinant = 2 * np.log(self._factor[-1]).sum() + np.log(sizes).sum() + (sizes - 1) @ log_scales
+        self._rank = len(self.zero_sum.free_places)
+        self._log_constant = (log_determinant - self._rank * math.log(2 * math.pi)) / 2
+        self._stiffness = np.where(degrees == 0, 1, degrees * self._scales)
+
+    def _log_density(self, x: Node, _: Node, s: Node) -> Node:
+        steps = arrays.take(x, self._first) - arrays.take(x, self._second)
+        energy = arrays.sum_over(constant(self._weights * self._scales[self._first]) * maths.square(steps))
+        if len(self._alone):
+            energy += arrays.sum_over(maths.square(arrays.take(x, self._alone)))
+        return constant(self._log_constant) - self._rank * maths.log(s) - 0.5 * energy / maths.square(s)
+
+    def _draw(self, rng: np.random.Generator, shape: Shape, _: np.ndarray, s: np.ndarray) -> np.ndarray:
+        from scipy.linalg import lapack
+
+        parts, sizes = self.zero_sum.parts, self.zero_sum.sizes
+        tied = lapack.dtbtrs(self._factor, rng.standard_normal(shape).T)[0][self._ranks]
+        sums = np.zeros((len(sizes), shape[0]))
+        np.add.at(sums, parts, tied)
+        return np.asarray(s * (tied - (sums * ((sizes > 1) / sizes)[:, None])[parts]).T / np.sqrt(self._scales))
+
+    def form(self) -> Form:
+        """Its one argument is the scale."""
+        family = ZeroSumNormal(
+            "dicar", PARAMETERS, support_of(self.zero_sum), self._log_density, self._draw,
+            zero_sum=self.zero_sum, stiffness=self._stiffness,
+        )  # fmt: skip
+        return Form(family, {"s": POSITIVE}, lambda s: (literal(0), s))
+
+
+def _inverse_diagonal(matrix: Any, width: int) -> np.ndarray:
+    """For a sparse matrix whose band is at most `width`, so that in blocks of that size it is tridiagonal."""
+    blocks = [slice(start, start + width) for start in range(0, matrix.shape[0], width)]
+    inverses, gains, update = [], [], 0.0
+    for block in blocks:
+        rows = matrix[block, block.start : block.stop + width].toarray()
+        own, across = rows[:, : len(rows)], rows[:, len(rows) :]
+        inverses.append(np.linalg.inv(own - update))
+        gains.append(inverses[-1] @ across)
+        update = across.T @ gains[-1]
+    diagonal, later = np.empty(matrix.shape[0]), np.zeros((0, 0))
+    for block, inverse, gain in zip(blocks[::-1], inverses[::-1], gains[::-1], strict=True):
+        later = inverse + gain @ later @ gain.T
+        diagonal[block] = np.diag(later)
+    return diagonal

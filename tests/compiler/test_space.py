@@ -1,0 +1,124 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import linalg, stats
+
+import bayesdsl as bd
+
+
+def lattice(rows, columns):
+    cells = np.indices((rows, columns)).reshape(2, -1).T
+    return 1.0 * (np.abs(cells[:, None] - cells).sum(-1) == 1)
+
+
+def covariance(part):
+    inverse = np.linalg.pinv(np.diag(part.sum(1)) - part, hermitian=True, rcond=1e-12) if len(part) > 1 else np.eye(1)
+    return inverse / stats.gmean(np.diag(inverse))
+
+
+PARTS = [lattice(8, 9), np.zeros((1, 1)), np.array([[0, 2, 0], [2, 0, 0.5], [0, 0.5, 0]]), lattice(1, 2)]
+ORDER = np.random.default_rng(0).permutation(78)
+A, COVARIANCE = (linalg.block_diag(*parts)[np.ix_(ORDER, ORDER)] for parts in (PARTS, map(covariance, PARTS)))
+MAP = "y ~ dnorm(u[area], 0.5); u[area] ~ dicar(A, s); s ~ dexp(1)"
+DATA = {"A": A, "area": np.arange(1, 79), "y": np.random.default_rng(1).normal(size=78)}
+
+
+def test_dicar_has_the_density_of_its_singular_normal():
+    prior = stats.multivariate_normal(cov=0.49 * COVARIANCE, allow_singular=True, seed=1)
+    compiled = bd.compile_model(MAP, DATA)
+    x = np.random.default_rng(2).normal(size=compiled.size)
+    values = compiled.constrain(x) | {"s": 0.7}
+    u = values["u"]
+    expected = prior.logpdf(u) + stats.norm.logpdf(DATA["y"], u, 0.5).sum() - 0.7
+    assert compiled.size == 78 - 3 + 1
+    assert compiled.log_density(values) == pytest.approx(expected)
+    assert compiled.log_density(values | {"u": u + 0.1}) == -np.inf
+    np.testing.assert_allclose(compiled.unconstrain(compiled.constrain(x)), x)
+
+
+def test_dicar_draws_have_its_covariance():
+    u = bd.extract_prior(MAP.replace("dexp(1)", "dnorm(2, 1e-9)"), DATA, n=20_000, seed=1)["u"]
+    np.testing.assert_allclose(np.cov(u.T) / 4, COVARIANCE, atol=0.1)
+
+
+def exact_posterior(prior, design, y, noise):
+    """The means of s and of the effects, for s ~ dexp(1)."""
+    grid = np.linspace(0.002, 8, 500)
+    totals = [s**2 * design @ prior @ design.T + noise**2 * np.eye(len(y)) for s in grid]
+    pulls = np.array([np.linalg.solve(total, y) for total in totals])
+    logs = -grid - 0.5 * (pulls @ y + np.linalg.slogdet(totals)[1])
+    weights = np.exp(logs - logs.max()) / np.exp(logs - logs.max()).sum()
+    return weights @ grid, (weights * grid**2) @ pulls @ design @ prior
+
+
+def test_a_map_with_areas_that_have_no_rows_is_matched_by_label():
+    names = np.array([f"area {k}" for k in ORDER])
+    data = {"A": pd.DataFrame(A, names, names), "area": names[:60], "y": DATA["y"][:60]}
+    draws = bd.extract_samples(bd.fit(MAP, data, seed=1))
+    s, u = exact_posterior(COVARIANCE, np.eye(78)[:60], data["y"], 0.5)
+    assert draws["s"].mean() == pytest.approx(s, abs=0.015)
+    np.testing.assert_allclose([draws[f"u[{name}]"].mean() for name in names], u, atol=0.08)
+
+
+def test_sum_to_zero_conditions_the_prior_on_the_sum():
+    model = "y ~ dnorm(b[g], 1); sum_to_zero[g]:b ~ dnorm(0, s); s ~ dexp(1)"
+    data = {"y": np.array([1.5, 2.5, -1, 0.3, -2, -2.2, 0.4]), "g": np.array([1, 1, 2, 2, 3, 3, 4])}
+    draws = bd.extract_samples(bd.fit(model, data, seed=1))
+    s, b = exact_posterior(np.eye(4) - 1 / 4, np.eye(4)[data["g"] - 1], data["y"], 1)
+    np.testing.assert_allclose(draws["b"].sum(1), 0, atol=1e-12)
+    np.testing.assert_allclose([draws["s"].mean(), *draws["b"].mean(0)], [s, *b], atol=0.05)
+
+
+def test_sum_to_zero_with_a_mean_and_a_scale_for_each():
+    model = "y ~ dnorm(b[1], 1); sum_to_zero[3]:b ~ dnorm(c(1, 0, 2), c(1, 2, 3))"
+    variances = np.array([1, 4, 9])
+    exact = stats.multivariate_normal(
+        [1, 0, 2] - 3 * variances / 14, np.diag(variances) - np.outer(variances, variances) / 14, allow_singular=True
+    )
+    b = bd.extract_prior(model, {"y": 0}, n=20_000, seed=1)["b"]
+    np.testing.assert_allclose(np.vstack([b.mean(0), np.cov(b.T)]), np.vstack([exact.mean, exact.cov]), atol=0.1)
+    found = bd.compile_model(model, {"y": 0}).log_density({"b": b[0]})
+    assert found == pytest.approx(exact.logpdf(b[0]) + stats.norm.logpdf(b[0, 0]))
+
+
+KM = np.array([0, 1, 2, 3, 4, 5, 1.5, 9, 1.7])
+D = np.abs(KM[:, None] - KM)
+NAMES = list("fbdacezyx")
+PROCESSES = {
+    "centred": "vector[site]:k ~ multi_normal(0, K)",
+    "not centred": "transpars> vector[site]:k <- L %*% z; vector[site]:z ~ dnorm(0, 1); L <- cholesky_decompose(K)",
+}
+
+
+@pytest.mark.filterwarnings("ignore::bayesdsl.BayesWarning")
+@pytest.mark.parametrize("labelled", [False, True])
+@pytest.mark.parametrize("process", PROCESSES)
+def test_new_sites_are_drawn_given_the_fitted_ones(process, labelled):
+    model = f"y ~ dnorm(mu, 0.1); mu <- k[site]; {PROCESSES[process]}; K <- cov_GPL2(D, 2, 0.7, 0.01)"
+    sites, whole = (np.array(NAMES), pd.DataFrame(D, NAMES, NAMES)) if labelled else (np.arange(1, 10), D)
+    fit = bd.quap(model, {"y": np.sin(KM[:6]), "site": sites[:6], "D": whole.iloc[:6, :6] if labelled else D[:6, :6]})
+    asked = [0, 1, 2, 3, 4, 5, 8, 6]
+    mu = bd.link(fit, {"site": sites[asked], "D": whole}, n=20_000, new_groups="sample", seed=1)["mu"]
+    K = (2 * np.exp(-0.7 * D**2) + 0.01 * np.eye(9))[np.ix_(asked, asked)]
+    slopes = np.linalg.solve(K[:6, :6], K[:6, 6:])
+    residuals = mu[:, 6:] - mu[:, :6] @ slopes
+    np.testing.assert_allclose(mu[:, :6].mean(0), np.sin(KM[:6]), atol=0.02)
+    np.testing.assert_allclose(residuals.mean(0), 0, atol=0.01)
+    np.testing.assert_allclose(np.cov(residuals.T), K[6:, 6:] - K[6:, :6] @ slopes, rtol=0.1)
+
+
+def test_a_matrix_in_which_the_fitted_sites_have_moved_is_refused():
+    model = f"y ~ dnorm(mu, 0.1); mu <- k[site]; {PROCESSES['centred']}; K <- cov_GPL2(D, 2, 0.7, 0.01)"
+    fit = bd.quap(model, {"y": np.sin(KM[:6]), "site": np.arange(1, 7), "D": D[:6, :6]})
+    with pytest.raises(bd.BayesError, match="disagrees with the fitted one"):
+        bd.link(fit, {"site": [7], "D": D[6::-1, 6::-1]}, new_groups="sample")
+
+
+@pytest.mark.parametrize(
+    "matrix, words",
+    [(np.triu(A), "not symmetric"), (-A, "negative"), (A[:70, :70], "cannot be matched"),
+     (np.abs(ORDER[:, None] - ORDER), "looks like distances")],
+)  # fmt: skip
+def test_what_is_no_adjacency_matrix_is_refused(matrix, words):
+    with pytest.raises(bd.BayesError, match=words):
+        bd.compile_model(MAP, DATA | {"A": matrix})
