@@ -203,6 +203,8 @@ def assert_follows(draws, cdf):
 
 def test_the_cases_cover_every_name_and_form():
     covered = {(name, form_of(name, case.arguments)) for case in CASES for name in case.names.split()}
+    # dicar needs a map, and is tested in compiler/test_space.py.
+    covered.add(("dicar", DISTRIBUTIONS["dicar"][0]))
     assert covered == {(name, form) for name, forms in DISTRIBUTIONS.items() for form in forms}
     assert all(form_of(name, case.arguments) is case.form for case in CASES for name in case.names.split())
 
