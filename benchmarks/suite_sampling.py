@@ -15,7 +15,10 @@ WANTED = {"height": 2, "schools": 2, "chimpanzees": 8, "bangladesh": 5} | dict.f
 WANTED_ON_LARGE = 25
 # All three peers run NUTS on the same form of the model, so their effective draws are alike, and their speeds differ.
 # One is stopped when it would need this many times the effective draws of the best so far to overtake it.
-LUCK = 2
+LUCK = {model: 2 if model in SMALL else 1.5 for model in MODELS}
+# The sooner the quickest peer has run, the sooner the others are stopped. The order changes no ratio.
+FIRST = dict.fromkeys(["logistic", "item_response", "trolley", "gaussian_process"], "numpyro")
+FIRST |= dict.fromkeys(["poisson", "crossed"], "pymc")
 # The chance that some element of a model fails the check that two posteriors are the same, though they are.
 FALSE_ALARM = 1e-3
 
@@ -46,7 +49,7 @@ def measure(runner, model):
     runs = {name: runner.median(f"bayesdsl.{name}", model=model) for name in ours}
     path = runner.settings.remember
     remembered = json.loads(path.read_text()) if path and path.exists() else {}
-    for peer in runner.settings.peers:
+    for peer in sorted(runner.settings.peers, key=lambda peer: peer != FIRST.get(model)):
         key = f"{peer} {model} {runner.settings.data_seed}"
         if key not in remembered or (runner.settings.finish and "stopped" in remembered[key]):
             remembered[key] = measure_peer(runner, peer, model, quickest_peer(runs))
@@ -59,7 +62,7 @@ def measure(runner, model):
 def measure_peer(runner, peer, model, best):
     limit = runner.settings.limit
     if best and not runner.settings.finish:
-        limit = min(limit, LUCK * best["ess"] / best["rate"])
+        limit = min(limit, LUCK[model] * best["seconds"])
     return runner.median(f"{peer}.nuts", model=model, limit=limit)
 
 

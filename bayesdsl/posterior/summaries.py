@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +14,7 @@ from bayesdsl.compiler.ir.dims import Dims, element_names
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError, DataError, listing, nearest, suggest
 from bayesdsl.keywords import require_known
+from bayesdsl.posterior.column_statistics import described, moments
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fitted import Fitted, require_fit
 from bayesdsl.posterior.predict import as_draws
@@ -22,7 +22,6 @@ from bayesdsl.posterior.representations import Gaussian, Lattice, Sample
 
 # Enough draws of `quap`, for what has no formula, that the second decimal of a probability is right.
 _SIMULATED = 40_000
-_BARS, _PLAIN_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
 
 
 def to_draws(x: Any, count: int = _SIMULATED, seed: Seed = 0) -> Draws:
@@ -90,10 +89,7 @@ def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str]
 
         def summarise(name: str, chosen: Any) -> list[Any]:  # type: ignore[misc]
             values = arrays[name].reshape(len(arrays[name]), -1)[:, chosen]
-            return [
-                [*_moments(kept := column[~np.isnan(column)], tail), _histogram(kept)]
-                for column in values.T.astype(float)
-            ]
+            return described(values, tail)
 
     index, rows = [], []
     for name, chosen in _selected(axes, depth, pars):
@@ -102,14 +98,6 @@ def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str]
     table = pd.DataFrame(rows, index, columns)
     # The diagonal of a correlation matrix varies only by rounding.
     return table.assign(sd=table["sd"].mask(table["sd"] < 1e-15 * table["mean"].abs(), 0.0))
-
-
-def _moments(values: np.ndarray, tail: float) -> list[Any]:
-    if not len(values):
-        return [math.nan] * 4
-    with np.errstate(all="ignore"):
-        spread = values.std(0, ddof=1) if len(values) > 1 else values[0] * math.nan
-        return [values.mean(0), spread, *np.quantile(values, [tail, 1 - tail], axis=0)]
 
 
 def weighted_quantiles(values: np.ndarray, weights: np.ndarray, shares: Iterable[float]) -> np.ndarray:
@@ -134,11 +122,11 @@ class _FitRows:
         if isinstance(posterior, Sample):
             chains = posterior.by_chain([name])[..., chosen]
             extra = posterior.examine(chains, ("rhat", "bulk"))
-            return np.transpose([*_moments(chains.reshape(-1, chains.shape[2]), tail), *extra])
+            return np.transpose([*moments(chains.reshape(-1, chains.shape[2]), tail), *extra])
         if name not in self._places:
             self._draws = self._draws or to_draws(self.fit)
             values = self._draws[name]
-            return np.transpose(_moments(values.reshape(len(values), -1)[:, chosen], tail))
+            return np.transpose(moments(values.reshape(len(values), -1)[:, chosen], tail))
         places = self._places[name][chosen]
         if isinstance(posterior, Gaussian):
             mean, sd = posterior.mode[places], np.linalg.norm(posterior.factor[places], axis=1)
@@ -155,22 +143,6 @@ class _FitRows:
                 ]
             )
         return rows
-
-
-def _histogram(values: np.ndarray) -> str:
-    values = values[np.isfinite(values)]
-    if not len(values):
-        return ""
-    try:
-        bars = _BARS.encode(getattr(sys.stdout, "encoding", None) or "utf-8") and _BARS
-    except (UnicodeEncodeError, LookupError):
-        bars = _PLAIN_BARS
-    span = np.ptp(values)
-    if span < 12 and not np.any(values % 1):
-        counts = np.bincount((values - values.min()).astype(int))
-    else:
-        counts = np.bincount(np.minimum(12 * (values - values.min()) / (span or 1), 11).astype(int))
-    return "".join(bars[level] for level in np.ceil((len(bars) - 1) * counts / counts.max() - 0.25).astype(int))
 
 
 def rounded(table: pd.DataFrame, digits: int = 3, least_decimals: int = 2) -> pd.DataFrame:

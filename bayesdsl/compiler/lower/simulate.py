@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
+import os
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -19,7 +21,8 @@ from bayesdsl.graph.node import Node, Shape, build, constant, inputs_under, lite
 from bayesdsl.graph.plan import Plan
 
 Array = np.ndarray
-_CHUNK_ELEMENTS = 1 << 21
+_CHUNK_ELEMENTS = 1 << 20
+_MOST_THREADS = 4
 _ORDERING_ROUNDS = 3000
 
 
@@ -123,19 +126,28 @@ class Simulation:
     def run(self, given: Mapping[str, Array], count: int, rng: np.random.Generator) -> list[Array]:
         results = [np.empty((count, *self.plan.steps[slot].shape)) for slot in self.plan.outputs]
         chunk = max(1, _CHUNK_ELEMENTS // max([self.plan.widest, *(variable.node.size for variable in self.order)]))
-        failed: dict[Variable, int] = {}
-        for start in range(0, count, chunk):
+
+        def fill(start: int, rng: np.random.Generator) -> list[int]:
+            """Gives the number of each variable's values that are NaN."""
             draws = {name: given[name][start : start + chunk] for name in self.given}
             size = min(chunk, count - start)
             shared: dict[Term, Array] = {}
             for variable in self.order:
                 if variable.key not in draws:
                     self._draw(variable, draws, size, rng, shared)
-                if lost := int(np.count_nonzero(np.isnan(draws[variable.key]))):
-                    failed[variable] = failed.get(variable, 0) + lost
             self.plan.over_draws(draws, size, out=[result[start : start + chunk] for result in results])
-        for variable, lost in list(failed.items())[:1]:
-            warn(say.simulated_nan(variable.span, lost / (count * variable.node.size)))
+            return [int(np.count_nonzero(np.isnan(draws[variable.key]))) for variable in self.order]
+
+        lost = [fill(0, rng)]
+        if later := range(chunk, count, chunk):
+            # Each chunk has a generator of its own, so the draws are the same with any number of cores.
+            generators = map(np.random.default_rng, rng.integers(2**63, size=(len(later), 2)))
+            with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as pool:
+                lost += pool.map(fill, later, generators)
+        for variable, failures in zip(self.order, np.sum(lost, 0), strict=True):
+            if failures:
+                warn(say.simulated_nan(variable.span, failures / (count * variable.node.size)))
+                break
         return results
 
     def _draw(
