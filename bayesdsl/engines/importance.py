@@ -26,8 +26,6 @@ _GOOD_SHARE = 0.75
 # Up to this many coordinates a mixture can be fitted, and so a much poorer pilot is worth going on from.
 _FEW, _HOPELESS = 10, {True: 0.02, False: LEAST_SHARE / 2}
 _LEAST_PROPOSALS = 5000
-# Proposals that take this much arithmetic in all cost next to nothing, and let the checks see further into the tails.
-_FREE_WORK, _WORK_TO_PROPOSE = 4e6, 400
 _HEAVY_TAILS = "the posterior's tails are too heavy for importance sampling"
 
 
@@ -43,18 +41,30 @@ class Attempt:
 
 @dataclass(frozen=True)
 class Target:
-    """A log density of points in rows, its arithmetic for each, and a Gaussian that is near it."""
+    """A log density, its arithmetic at each point, and a Gaussian that is near it."""
 
-    values: Callable[[Array], Array]
+    # Takes points in rows. Gives their log densities, and the draws that they stand for, which may be longer.
+    weigh: Callable[[Array], tuple[Array, Array]]
     work: float
     centre: Array
     factor: Array
 
-    def points(self, scores: Array) -> Array:
-        return np.asarray((self.centre[:, None] + self.factor @ scores).T)
 
-    def log_ratios(self, proposal: Proposal, scores: Array) -> Array:
-        return np.asarray(self.values(self.points(scores)) - proposal.log_density(scores))
+@dataclass(frozen=True)
+class _Proposed:
+    # In columns, in the coordinates that make the target's Gaussian standard.
+    scores: Array
+    log_ratios: Array
+    draws: Array
+
+    @classmethod
+    def at(cls, scores: Array, target: Target, proposal: Proposal) -> _Proposed:
+        values, draws = target.weigh((target.centre[:, None] + target.factor @ scores).T)
+        return cls(scores, values - proposal.log_density(scores), draws)
+
+    def joined(self, more: _Proposed) -> _Proposed:
+        scores, draws = np.hstack([self.scores, more.scores]), np.vstack([self.draws, more.draws])
+        return _Proposed(scores, np.append(self.log_ratios, more.log_ratios), draws)
 
 
 def _has_heavier_tails(target: Target, proposal: Proposal, log_ratios: Array) -> bool:
@@ -64,7 +74,7 @@ def _has_heavier_tails(target: Target, proposal: Proposal, log_ratios: Array) ->
     """
     spread = proposal.parts[-1].factor
     far = proposal.far_points(np.hstack([spread, np.linalg.inv(target.factor), spread @ (target.factor @ spread).T]))
-    return bool(target.log_ratios(proposal, far).max() > np.sort(log_ratios)[-len(log_ratios) // 200] + 2)
+    return bool(_Proposed.at(far, target, proposal).log_ratios.max() > np.sort(log_ratios)[-len(log_ratios) // 200] + 2)
 
 
 def _normalised(log_ratios: Array) -> Array:
@@ -84,45 +94,43 @@ def importance_sample(target: Target, chains: int, draws: int, rng: np.random.Ge
     proposal, earlier, tries = Proposal.around(np.zeros(size), np.eye(size)), 0.0, 0
     outcome = Attempt(None, "a pilot run showed that the posterior is far from Gaussian")
     for remaining in reversed(range(most_rounds)):
-        log_ratios = target.log_ratios(proposal, scores := proposal.draw(rng, _PILOT))
-        if not np.isfinite(log_ratios.max()):
+        proposed = _Proposed.at(proposal.draw(rng, _PILOT), target, proposal)
+        if not np.isfinite(proposed.log_ratios.max()):
             break
-        share = _share(_normalised(log_ratios))
+        share = _share(_normalised(proposed.log_ratios))
         if share >= _GOOD_SHARE or LEAST_SHARE < share < 1.1 * earlier or (not remaining and share > LEAST_SHARE / 2):
-            outcome, scores, log_ratios = _attempt(target, proposal, scores, log_ratios, chains, draws, rng)
+            outcome, proposed = _attempt(target, proposal, proposed, chains, draws, rng)
             if outcome.points is not None or outcome.reason == _HEAVY_TAILS or (tries := tries + 1) == _MOST_TRIES:
                 break
         # Uncapped, a few large weights would pull the refitted proposal onto themselves.
-        ceiling = np.sort(log_ratios)[-_CAPPED]
+        ceiling = np.sort(log_ratios := proposed.log_ratios)[-_CAPPED]
         if not np.isfinite(ceiling + log_ratios.max()):
             break
         if _share(weights := _normalised(np.minimum(log_ratios, ceiling))) < _HOPELESS[is_flexible]:
             break
         # A failed attempt usually means a skewed tail, which a wider proposal covers.
-        proposal, earlier = proposal.refitted(scores, weights, is_flexible).widened(_WIDER**tries), share
+        proposal, earlier = proposal.refitted(proposed.scores, weights, is_flexible).widened(_WIDER**tries), share
     return outcome
 
 
 def _attempt(
     target: Target,
     proposal: Proposal,
-    scores: Array,
-    log_ratios: Array,
+    proposed: _Proposed,
     chains: int,
     draws: int,
     rng: np.random.Generator,
-) -> tuple[Attempt, Array, Array]:
+) -> tuple[Attempt, _Proposed]:
     """Adds proposals to those given until few of the draws would repeat, or a check fails. Gives them all back."""
     count = chains * draws
-    wanted = max(_LEAST_PROPOSALS, int(_FREE_WORK / (target.work + _WORK_TO_PROPOSE)), int(1.2 * count))
+    wanted = max(_LEAST_PROPOSALS, int(1.2 * count))
 
-    def failure(reason: str) -> tuple[Attempt, Array, Array]:
-        return Attempt(None, reason), scores, log_ratios
+    def failure(reason: str) -> tuple[Attempt, _Proposed]:
+        return Attempt(None, reason), proposed
 
     while True:
-        more = proposal.draw(rng, wanted - len(log_ratios))
-        scores, log_ratios = np.hstack([scores, more]), np.append(log_ratios, target.log_ratios(proposal, more))
-        if not np.isfinite(log_ratios.max()):
+        proposed = proposed.joined(_Proposed.at(proposal.draw(rng, wanted - len(proposed.draws)), target, proposal))
+        if not np.isfinite((log_ratios := proposed.log_ratios).max()):
             return failure("the posterior density is unbounded")
         weights, k = smoothed(log_ratios)
         share = min(_share(weights), _share(_normalised(log_ratios)))
@@ -140,8 +148,8 @@ def _attempt(
         return failure(_HEAVY_TAILS)
     chosen = np.concatenate([own + chains * _resampled(weights[own::chains], draws, rng) for own in range(chains)])
     reason = f"Pareto k is {k:.2f}, and {share:.0%} of {wanted:,} proposals were effective"
-    ess = _effective_draws(target.factor @ scores, chosen)
-    return Attempt(target.points(scores.take(chosen, 1)), reason, ess, k), scores, log_ratios
+    ess = _effective_draws(target.factor @ proposed.scores, chosen)
+    return Attempt(proposed.draws[chosen], reason, ess, k), proposed
 
 
 def _resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:

@@ -9,16 +9,18 @@ volume, and the choice to accept uses the density in 64 bits.
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bayesdsl.engines.curvature import Curvature
+from bayesdsl.engines.curvature import Curvature, Peak
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.metric import DENSE_UP_TO, Metric, spread_ratio
 from bayesdsl.engines.progress import Progress
 from bayesdsl.engines.threads import Crew
+from bayesdsl.engines.warping import Warp, fitted_warp
 
 STATISTICS = ("lp", "energy", "energy_error", "step_size", "moved")
 # Up to this size one dense product is quicker than the several calls of a sparse one.
@@ -39,14 +41,44 @@ class Stretch:
     statistics: dict[str, Array]
 
 
+@dataclass(frozen=True)
+class _Frame:
+    """The map from whitened coordinates to the density's own."""
+
+    centre: Array
+    curvature: Curvature
+    warp: Warp | None
+
+    @np.errstate(over="ignore")
+    def astype(self, dtype: Any) -> _Frame:
+        return _Frame(self.centre.astype(dtype), self.curvature.astype(dtype), self.warp and self.warp.astype(dtype))
+
+    def place(self, points: Array) -> tuple[Array, Any, Any]:
+        """With what the warp gives, if there is one."""
+        placed = self.curvature.colour(points)
+        placed += self.centre
+        stretch, pull = self.warp.apply(placed) if self.warp else (None, None)
+        return placed, stretch, pull
+
+    def force(self, slope_of: Callable[[Array], Array], points: Array) -> Array:
+        """The whitened slope of the density, less that of a standard normal."""
+        placed, stretch, pull = self.place(points)
+        slopes = slope_of(placed)
+        if self.warp:
+            slopes = slopes if slopes.flags.writeable else slopes.copy()
+            slopes[self.warp.coordinates] = slopes[self.warp.coordinates] * stretch + pull
+        force = self.curvature.whiten_gradient(slopes)
+        force += points
+        return force
+
+
 class ShortChains:
     """The chains are in a fixed number of groups, each with its own random numbers, whatever the number of cores."""
 
-    def __init__(
-        self, density: Density, centre: Array, curvature: Curvature, count: int, groups: int, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, density: Density, peak: Peak, count: int, groups: int, rng: np.random.Generator) -> None:
         self.count, self.iterations, self.progress = count, 0, Progress()
-        self._centre, self._crew = centre[:, None], Crew()
+        self._centre, self._crew, curvature = peak.point[:, None], Crew(), peak.curvature
+        self._warp: Warp | None = None
         self._curvature = curvature.as_dense() if density.size <= DENSE_UP_TO else curvature
         self._groups = [slice(count * k // groups, count * (k + 1) // groups) for k in range(groups)]
         self._streams = [np.random.default_rng(seed) for seed in rng.integers(2**63, size=(groups, 2))]
@@ -61,29 +93,23 @@ class ShortChains:
         self._reframe()
 
     def _reframe(self) -> None:
-        self._frame = self._curvature.as_dense() if len(self._centre) <= _DENSE_FRAME else self._curvature
-        with np.errstate(over="ignore"):
-            self._quick_frame, self._quick_centre = self._frame.astype(self._dtype), self._centre.astype(self._dtype)
+        curvature = self._curvature.as_dense() if len(self._centre) <= _DENSE_FRAME else self._curvature
+        self._frame = _Frame(self._centre, curvature, self._warp)
+        self._quick_frame = self._frame.astype(self._dtype)
 
     @np.errstate(all="ignore")
     def _is_single_enough(self, density: Density) -> bool:
         points = self.points[:, :4]
-        slopes = density.gradients(self._place(points).T)[1]
-        exact = self._frame.whiten_gradient(slopes.T) + points
+        exact = self._frame.force(density.column_slopes(np.float64), points)
         return bool(np.sort(np.square(self._force(points.astype(self._dtype)) - exact).sum(0))[2] < _SINGLE_ERROR)
 
-    def _place(self, points: Array) -> Array:
-        placed = self._frame.colour(points.astype(float, copy=False))
-        placed += self._centre
-        return placed
+    def _evaluate(self, points: Array) -> tuple[Array, Array]:
+        """The density's own points, and the density of the whitened ones."""
+        placed, stretch, _ = self._frame.place(points.astype(float, copy=False))
+        return placed, self._value(placed) + (0 if stretch is None else np.log(stretch).sum(0))
 
     def _force(self, points: Array) -> Array:
-        """The whitened slope of the density, less that of a standard normal."""
-        placed = self._quick_frame.colour(points)
-        placed += self._quick_centre
-        force = self._quick_frame.whiten_gradient(self._slope(placed))
-        force += points
-        return force
+        return self._quick_frame.force(self._slope, points)
 
     def run(self, iterations: int, steps: int, length: float, every: int = 0) -> Stretch:
         """Trajectories of about this length in time. With `every` it is sampling, and keeps one draw in so many."""
@@ -98,15 +124,15 @@ class ShortChains:
         def advance(number: int) -> None:
             group, rng = self._groups[number], self._streams[number]
             point = self.points[:, group].astype(self._dtype)
-            force, placed = self._force(point), self._place(point)
-            value = np.nan_to_num(self._value(placed), nan=-np.inf, neginf=-np.inf)
+            force, (placed, value) = self._force(point), self._evaluate(point)
+            value[np.isnan(value)] = -np.inf
             for iteration, size in enumerate(sizes):
                 if self._crew.stopped.is_set():
                     return
                 momentum = rng.standard_normal(point.shape, self._dtype)
                 energy = _kinetic(momentum) - value
                 new_point, momentum, new_force = self._trajectory(point, momentum, force, steps, size)
-                new_value = self._value(new_placed := self._place(new_point))
+                new_placed, new_value = self._evaluate(new_point)
                 error = _kinetic(momentum) - new_value - energy
                 error[~np.isfinite(error)] = np.inf
                 moved = error < rng.standard_exponential(len(error))
@@ -139,6 +165,16 @@ class ShortChains:
             force = self._force(point := turned)
             momentum += (size if remaining else size / 2) * force
         return point, momentum, force
+
+    def unskew(self, points: Array) -> None:
+        """Warps the shared coordinates in which these rows are skewed. It can be done once."""
+        coordinates = self._curvature.pattern.shared[:DENSE_UP_TO]
+        axes = 1.0 * (np.arange(len(self._centre))[:, None] == coordinates)
+        draws = self._centre[coordinates] + (points @ self._curvature.whiten_gradient(axes).astype(points.dtype)).T
+        if warp := fitted_warp(coordinates, draws):
+            warp.undo(placed := self._frame.place(self.points)[0])
+            self.points, self._warp = self._curvature.whiten(placed - self._centre), warp
+            self._reframe()
 
     def refit(self, points: Array, slopes: Array) -> Array:
         """Moves and stretches the whitened coordinates to suit these rows, and gives the rows in the new ones."""

@@ -16,9 +16,9 @@ from bayesdsl.engines.progress import Progress
 from bayesdsl.engines.short_chains import ShortChains, Stretch
 from bayesdsl.engines.window import Window
 
-# The iterations of each stage of warm-up, and whether the coordinates are refitted after it.
-_STAGES = ((2, False), (4, True), (6, True), (4, False))
-_TARGET = 0.88
+# The iterations of each stage of warm-up, and what is then done to the coordinates.
+_STAGES = ((2, ""), (4, "unskew"), (3, "refit"), (5, "refit"), (3, ""))
+_TARGET = 0.91
 _FIRST_STEPS, _MOST_STEPS = 3, 40
 # A little more than the quarter turn that makes a Gaussian's draws independent, which makes up for those rejected.
 _TURN = 1.85
@@ -30,7 +30,7 @@ _MOST_LARGE_ERRORS = 0.002
 _LONGEST_STAY = 12
 _MOST_DRIFT = 4.5
 # This many sds out, the log density must have fallen by this much, as that of a Student-t with 4 df just has.
-_FAR, _LEAST_FALL, _PROBED = 20.0, 12.0, 12
+_FAR, _LEAST_FALL, _PROBED = 40.0, 15.0, 12
 _MOST_RUNS = 4
 # The arithmetic that NumPy does in the time that Python takes to call it for each step of a plan.
 _CALL_WORK = 2500
@@ -57,13 +57,19 @@ def _layout(density: Density, draws: int) -> tuple[int, int]:
 
 
 def short_runs(
-    density: Density, peak: Peak, rng: np.random.Generator, chains: int, draws: int, progress: Progress, patient: bool
+    density: Density,
+    peak: Peak,
+    rng: np.random.Generator,
+    chains: int,
+    draws: int,
+    progress: Progress,
+    patient: bool,
 ) -> Iterator[ShortRun]:
     """Runs that pass the checks here. Each is thinned twice as much as the last, for a caller who is not content.
 
     Only if `patient` does a divergence lead to shorter steps, and not to a refusal.
     """
-    short = ShortChains(density, peak.point, peak.curvature, *_layout(density, chains * draws), rng)
+    short = ShortChains(density, peak, *_layout(density, chains * draws), rng)
     short.progress = progress
     steps, length = _warm_up(short, rng)
     each, every, fault = -(-draws * chains // short.count), 1, "they mix slowly"
@@ -93,7 +99,7 @@ def _warm_up(short: ShortChains, rng: np.random.Generator) -> tuple[int, float]:
     """The number of steps in a trajectory, and its length in time."""
     steps, length, stages = _FIRST_STEPS, _TURN, list(_STAGES)
     while stages:
-        iterations, refits = stages[0]
+        iterations, then = stages[0]
         stretch = short.run(iterations, steps, length)
         assert stretch.slopes is not None
         # The first draws are from a Gaussian, some of which may lie where the density has all but ended.
@@ -111,10 +117,12 @@ def _warm_up(short: ShortChains, rng: np.random.Generator) -> tuple[int, float]:
         large = np.mean(stretch.statistics["energy_error"][sound, iterations // 2 :] > _LARGE_ERROR)
         if len(stages) < 2 and large > _MOST_LARGE_ERRORS / 2:
             size = min(size, length / steps * (0.8 if large < 4 * _MOST_LARGE_ERRORS else 0.6))
-        if refits:
-            moved = np.logical_or.accumulate(stretch.statistics["moved"], 1) & sound[:, None]
+        moved = np.logical_or.accumulate(stretch.statistics["moved"], 1) & sound[:, None]
+        if then == "unskew":
+            short.unskew(stretch.points[:, 1:][moved[:, 1:]])
+        elif then == "refit":
             shared = short.refit(stretch.points[moved], stretch.slopes[moved])
-            # A skewed coordinate is wider than its slopes say, and takes longer to cross.
+            # A coordinate with long tails is wider than its slopes say, and takes longer to cross.
             widest = shared.std(0).max(initial=0) / (1 + 2 / math.sqrt(len(shared)))
             length = _TURN * float(np.clip(widest, 1, _LONGEST))
         if (steps := math.ceil(length / size - 0.1)) > _MOST_STEPS:
@@ -132,7 +140,7 @@ def _is_rough(stretch: Stretch) -> bool:
 @np.errstate(all="ignore")
 def _has_heavy_tails(density: Density, stretch: Stretch) -> bool:
     """Short chains would not get far into one. The coordinates with the most extreme draws are probed beyond them."""
-    draws = stretch.points[:, -max(1, 1000 // len(stretch.points)) :].reshape(-1, density.size)
+    draws = stretch.points[:, -max(1, 500 // len(stretch.points)) :].reshape(-1, density.size)
     offsets = draws - draws.mean(0)
     sds = np.sqrt(np.einsum("ij,ij->j", offsets, offsets) / len(draws))
     probed = np.argsort(-np.abs(offsets).max(0) / sds)[:_PROBED]

@@ -13,8 +13,8 @@ from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
-from bayesdsl.engines.collapsing import find_collapse
-from bayesdsl.engines.importance import Attempt, Target, importance_sample
+from bayesdsl.engines.collapsing import collapsed_target
+from bayesdsl.engines.importance import Target, importance_sample
 from bayesdsl.engines.progress import Progress
 from bayesdsl.engines.short_runs import Refusal, short_runs
 from bayesdsl.engines.threads import serial_blas
@@ -34,6 +34,7 @@ _FEWEST_DRAWS = 250
 _CHEAP_COLLAPSE, _DEAREST_COLLAPSE = 1.5e4, 5e5
 # Short chains must give this many times the effective draws that NUTS would be content with.
 _MARGIN = 2
+_GAUSSIAN = {NORMAL, LOGNORMAL, MULTI_NORMAL}
 
 
 def fit(
@@ -99,36 +100,30 @@ def _candidates(program: Program, found: Exploration) -> tuple[list[str], list[_
     ]
 
 
-def _resampled_fit(job: _Job, attempt: Attempt, points: np.ndarray, method: str) -> Fit:
+def _resampled(job: _Job, target: Target, method: str) -> Fit | str:
+    attempt = importance_sample(target, _CHAINS, job.draws, job.rng)
+    if attempt.points is None:
+        return "with the Gaussian effects integrated out, " * (method == "collapsed") + attempt.reason
     # No draw can diverge, but a program that fits a multilevel model may well ask.
     statistics = {"diverging": np.zeros((_CHAINS, job.draws))} if method == "collapsed" else {}
     settings = {"ess": attempt.ess, "pareto_k": attempt.pareto_k}
-    draws = Sample(job.found.lowered.constrain(points), _CHAINS, statistics, settings)
+    draws = Sample(job.found.lowered.constrain(attempt.points), _CHAINS, statistics, settings)
     return Fit(job.problem.model, job.problem.program, draws, method, attempt.reason)
 
 
 def _by_importance(job: _Job) -> Fit | str:
     density, peak = job.found.density, job.found.corner or job.found.origin
-    target = Target(density.values, density.work, peak.point, peak.curvature.as_dense().factor)
-    attempt = importance_sample(target, _CHAINS, job.draws, job.rng)
-    return attempt.reason if attempt.points is None else _resampled_fit(job, attempt, attempt.points, "importance")
+    factor = peak.curvature.as_dense().factor
+    return _resampled(job, Target(lambda x: (density.values(x), x), density.work, peak.point, factor), "importance")
 
 
 def _by_collapsing(job: _Job, least_work: float, most_work: float) -> Fit | str | None:
     found = job.found
     families = {term.distribution and term.distribution.family for term in job.problem.program.terms}
-    if not (
-        switches.enabled("collapse") and found.density.suits_numpy and families <= {NORMAL, LOGNORMAL, MULTI_NORMAL}
-    ):
+    if not (switches.enabled("collapse") and found.density.suits_numpy and families <= _GAUSSIAN):
         return None
-    collapsed = find_collapse(found.density, found.origin, found.bounded, most_work)
-    if collapsed is None or collapsed.work <= least_work:
-        return None
-    attempt = importance_sample(collapsed.target, _CHAINS, job.draws, job.rng)
-    if attempt.points is None:
-        return f"with the Gaussian effects integrated out, {attempt.reason}"
-    points = collapsed.completed(attempt.points, job.rng)
-    return None if points is None else _resampled_fit(job, attempt, points, "collapsed")
+    target = collapsed_target(found.density, found.origin, found.bounded, (least_work, most_work), job.rng)
+    return _resampled(job, target, "collapsed") if target else None
 
 
 def _by_short_chains(job: _Job) -> Fit | str | None:

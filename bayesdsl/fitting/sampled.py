@@ -150,20 +150,22 @@ def sample(problem: Problem, found: Exploration, rng: np.random.Generator, sched
         window, delta, discarded = _draw_until_smooth(sampler, schedule)
         settings = {"warmup": sampler.warmup, "adapt_delta": delta, "max_treedepth": schedule.max_treedepth}
         fit = as_fit(problem, start.found, start.in_own_coordinates(window), settings, "nuts")
-        while thinning < schedule.most_thinning and mixing(fit).can_improve_with_more_draws():
+        mixed = mixing(fit)
+        while thinning < schedule.most_thinning and mixed.can_improve_with_more_draws():
             sampler.expect(draws * thinning)
             later = start.in_own_coordinates(sampler.run(draws * thinning))
             window, thinning = window.joined(later.thinned(thinning)).thinned(2), 2 * thinning
             # Thinning hides how slowly the energy moves.
             unthinned = {"e_bfmi": energy_fraction(later.statistics["energy"]).tolist()}
             fit = as_fit(problem, start.found, window, settings | unthinned, "nuts")
+            mixed = mixing(fit)
     with_modes = start.found if start.found.peaks else found
     steps = ["the first warm-up failed, and it started again another way"] * (start is not first)
     steps += [f"adapt_delta was raised to {delta} after divergences"] * (delta != schedule.deltas[0])
     fit.reason = "; ".join(steps + [f"the chains ran {thinning} times as long, and were thinned"] * (thinning > 1))
     fit.warnings += [
         *_unmixed_modes(with_modes, window.positions if with_modes is start.found else None),
-        *chain_warnings(fit, mixing(fit)),
+        *chain_warnings(fit, mixed),
     ]
     if discarded and not window.statistics["diverging"].any():
         fit.warnings += _hidden_funnel(start.found, discarded)

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
 LARGEST_RHAT = 1.01
 LEAST_ESS_PER_CHAIN = 100
 _LEAST_ENERGY_FRACTION = 0.3
-# An array with more elements than this may be screened. The screen's estimate can be off by this factor.
-_ALWAYS_EXAMINED, _MARGIN = 100, 2.5
+# Arrays of up to this many elements are quicker to examine together.
+_SMALL_ARRAY = 200
+# The screen's estimate can be off by this factor.
+_MARGIN = 2.5
 
 
 @dataclass(frozen=True)
@@ -45,21 +47,18 @@ def mixing(fit: Fitted, screened: bool = False) -> Mixing:
     """
     sample = fit.posterior
     assert isinstance(sample, Sample)
-    names, parts, least = [], [], LEAST_ESS_PER_CHAIN * sample.chains
-    large = [
-        name
-        for name, value in fit.program.outputs.items()
-        if value.node.size > _ALWAYS_EXAMINED and (screened or name not in fit.program.parameters)
-    ]
-    for name, value in fit.program.outputs.items():
-        names += element_names(name, value.axes)
-        if name in large:
-            chains, own = sample.by_chain([name]), np.full((3, value.node.size), np.nan)
+    outputs, least = fit.program.outputs, LEAST_ESS_PER_CHAIN * sample.chains
+    small = [name for name, value in outputs.items() if value.node.size <= _SMALL_ARRAY]
+    names, parts = [], []
+    for group in filter(None, (small, *([name] for name in outputs if name not in small))):
+        names += [element for name in group for element in element_names(name, outputs[name].axes)]
+        chains = sample.by_chain(group)
+        if screened or (group is not small and group[0] not in fit.program.parameters):
+            parts.append(np.full((3, chains.shape[2]), np.nan))
             doubtful = np.flatnonzero(rough_efficiency(chains) * sample.size < _MARGIN * least)
-            own[:, doubtful] = statistics(chains[..., doubtful])
+            parts[-1][:, doubtful] = statistics(chains[..., doubtful])
         else:
-            own = sample.convergence([name], along_with=fit.program.outputs.keys() - large)
-        parts.append(own)
+            parts.append(np.array(statistics(chains)))
     rhat, bulk, tail = np.hstack(parts)
     ess = np.fmin(bulk, tail) if sample.size >= 8 * sample.chains else np.zeros(len(names))
     order = np.argsort(ess, kind="stable")[: np.count_nonzero(~np.isnan(ess))]

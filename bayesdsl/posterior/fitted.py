@@ -89,7 +89,8 @@ class Fitted:
 
         if not isinstance(self.posterior, Sample):
             raise _NotForThisMethod(f"a fit by {self.method} has no chains", hint="use fit( ) or ulam( )")
-        table = self.posterior.convergence(self.program.parameters).T
+        parts = [self.posterior.examine(self.posterior.by_chain([name])) for name in self.program.parameters]
+        table = np.hstack(parts).T
         return pd.DataFrame(table, self.coef.index, ["rhat", "ess_bulk", "ess_tail"])
 
     def announced(self) -> Self:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any
 
@@ -19,7 +19,6 @@ Array = np.ndarray
 Named = dict[str, Array]
 # If this many draws of a Gaussian are all in range, the range moves no interval by a hundredth of an sd.
 _PILOT = 2000
-_SMALL_ARRAY = 100
 
 
 def flatten(draws: Named, names: Any) -> Array:
@@ -106,7 +105,6 @@ class Sample:
     statistics: Named
     # Resampled draws have an "ess" here, since their order says nothing about what they are worth.
     settings: dict[str, Any]
-    _examined: Named = field(default_factory=dict, repr=False)
 
     @property
     def size(self) -> int:
@@ -117,19 +115,8 @@ class Sample:
         flat = self.draws[next(iter(names))].reshape(self.size, -1) if len(names) == 1 else flatten(self.draws, names)
         return flat.reshape(self.chains, self.size // self.chains, flat.shape[1])
 
-    def convergence(self, names: Collection[str], along_with: Collection[str] = ()) -> Array:
-        """R-hat and the bulk and tail effective sample sizes, by elements. Small arrays are quicker to do together."""
-        small = [name for name in along_with if self.draws[name][0].size <= _SMALL_ARRAY]
-        for group in (small, *([name] for name in names)):
-            if group := [name for name in group if name not in self._examined]:
-                ends = np.cumsum([self.draws[name][0].size for name in group])
-                self._examined.update(
-                    zip(group, np.split(self.examine(self.by_chain(group)), ends[:-1], 1), strict=True)
-                )
-        return np.hstack([self._examined[name] for name in names])
-
     def examine(self, chains: Array, kinds: Sequence[str] = KINDS) -> Array:
-        """The same, or some of them, for elements that `by_chain` gave."""
+        """R-hat and the bulk and tail effective sample sizes, or some of them, of elements that `by_chain` gave."""
         if "ess" not in self.settings:
             return np.array(statistics(chains, kinds))
         ess = np.full(chains.shape[2], self.settings["ess"])

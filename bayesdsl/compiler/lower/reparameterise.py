@@ -95,8 +95,9 @@ def score_units(program: Program) -> dict[Variable, Variable]:
 
 def _score(free: Node, mu: Node, sigma: Node, precision: Node, shift: Node) -> tuple[Node, Node]:
     """The effect's score under its prior, and the log of that score's derivative."""
-    spread = 1 + precision * maths.square(sigma)
-    return sigma * (shift - precision * mu) / spread + free / maths.sqrt(spread), -0.5 * maths.log(spread)
+    log_slope = -0.5 * maths.log(1 + precision * maths.square(sigma))
+    slope = maths.exp(log_slope)
+    return slope * (free + slope * sigma * (shift - precision * mu)), log_slope
 
 
 def _has_bounds(distribution: Distribution) -> bool:
