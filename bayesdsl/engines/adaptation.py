@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -20,19 +21,21 @@ _FEWEST_TO_REFIT = 8
 _UNSETTLED, _GROWTH = 1.6, 1.5
 # A chain keeps its own step size if that is this much shorter than the others', on the log scale.
 _MUCH_SHORTER = 0.7
+# Chains whose means vary this many times as much as their own draws do have hardly moved.
+_APART = 2.0
 # From this much trouble, a warm-up has failed.
-FAILED = 0.8
+FAILED = 0.4
 
 
 class WarmUp:
     """With no number of iterations, it goes on until the metric has settled.
 
-    `summit` is the density at the highest mode that is known, which chains should not climb far above.
+    `summits` has the density at each mode that is known, which chains should not climb far above.
     """
 
-    def __init__(self, sampler: Sampler, iterations: int | None, target: float, summit: float | None) -> None:
-        usual, shares = _FROM_AFAR if summit is None else _FROM_MODE
-        self._summit = math.inf if summit is None else summit
+    def __init__(self, sampler: Sampler, iterations: int | None, target: float, summits: Sequence[float]) -> None:
+        usual, shares = _FROM_MODE if summits else _FROM_AFAR
+        self._summits = summits
         total = int(usual * max(1, math.sqrt(4 / len(sampler.chains)))) if iterations is None else iterations
         self.sampler, self._target, self._may_grow = sampler, target, iterations is None
         *self._early, self._main = lengths = [int(total * share) for share in shares]
@@ -50,9 +53,12 @@ class WarmUp:
         statistics, size = window.statistics, sampler.density.size
         levels = statistics["lp"][:, length // 2 :].mean(1)
         is_stranded = not np.ptp(levels) < 50 + 10 * math.sqrt(size) + size
-        is_misled = levels.max() > self._summit + 5 + 2 * math.sqrt(size)
+        is_misled = levels.max() > max(self._summits, default=math.inf) + 5 + 2 * math.sqrt(size)
         failures = statistics["reached_max_treedepth"].mean() + 2 * statistics["diverging"].mean()
-        return float(failures + is_stranded + is_misled)
+        later = window.positions[:, length // 3 :]
+        with np.errstate(all="ignore"):
+            is_creeping = len(self._summits) < 2 and (later.mean(1).var(0) > _APART * later.var(1).mean(0)).any()
+        return float(failures + is_stranded + is_misled + is_creeping)
 
     def finish(self) -> None:
         sampler, length = self.sampler, self._main

@@ -28,8 +28,9 @@ from bayesdsl.posterior.representations import Sample
 
 _MOST_THINNING = 4
 _CHAINS = 4
-# The checks need chains of some length, however few draws were asked for.
-_FEWEST_DRAWS = 250
+# The checks need chains of some length, however few draws were asked for. Among more than a few elements, some
+# R-hat would otherwise be high by chance.
+_FEWEST_DRAWS, _FEW_ELEMENTS = 250, 20
 # The arithmetic for one proposal up to which integrating out comes before short chains, and before NUTS.
 _CHEAP_COLLAPSE, _DEAREST_COLLAPSE = 1.5e4, 5e5
 # Short chains must give this many times the effective draws that NUTS would be content with.
@@ -65,7 +66,8 @@ _Method = Callable[[_Job], Fit | str | None]
 def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000) -> Fit:
     check_draws_fit_in_memory(problem, count)
     found = explore(problem)
-    job = _Job(problem, found, rng, max(-(-count // _CHAINS), _FEWEST_DRAWS))
+    fewest = _FEWEST_DRAWS * (1 if problem.program.size <= _FEW_ELEMENTS else 2)
+    job = _Job(problem, found, rng, max(-(-count // _CHAINS), fewest))
     reasons, methods = _candidates(problem.program, found)
     for method in methods:
         if isinstance(result := method(job), Fit):

@@ -178,6 +178,8 @@ def _with_other_modes(
     points = [np.where(settler.scores, 0, point) for point in known]
     if not is_linear(problem.program):
         smoothed = ascent.smoothed(density, best.peak.point, spreads)
+        mirrored = settler.gauge.mirrored(best.peak.point, best.evidence)
+        points += list(mirrored[smoothed.values(mirrored) > best.peak.value - 20 - len(spreads)])
         rough = replace(search, density=smoothed, starts=replace(search.starts, centre=best.peak.point))
         runs = rough.modes(int(np.clip(4e4 / smoothed.work, 3, 24)), hop=True)
         points += [run.point for run in runs if run.value > best.peak.value - 20][:_MORE_STARTS]

@@ -140,10 +140,10 @@ def sample(problem: Problem, found: Exploration, rng: np.random.Generator, sched
         start = first = _begin(found, rng, schedule, progress)
         for other in other_ways(problem, found, first.best_point()) if first.trouble >= FAILED else ():
             start = min(start, _begin(other, rng, schedule, progress), key=lambda own: own.trouble)
-            if start.trouble < FAILED:
+            if start.trouble < FAILED / 2:
                 break
         # Another way must do clearly better than the first, which had the most care.
-        start = start if start.trouble < max(FAILED, first.trouble - 0.5) else first
+        start = start if start.trouble < first.trouble / 2 else first
         sampler, draws, thinning = start.warm_up.sampler, schedule.draws, 1
         sampler.expect(draws)
         start.warm_up.finish()
@@ -209,9 +209,7 @@ def _begin(found: Exploration, rng: np.random.Generator, schedule: Schedule, pro
         metric = Metric.from_curvature(origin.curvature)
     sampler = Sampler(density, points, metric, rng, schedule.max_treedepth, schedule.cores or cores())
     sampler.progress = progress
-    warm_up = WarmUp(
-        sampler, schedule.warmup, schedule.deltas[0], max((peak.value for peak in found.peaks), default=None)
-    )
+    warm_up = WarmUp(sampler, schedule.warmup, schedule.deltas[0], [peak.value for peak in found.peaks])
     return _Start(found, warm_up, warm_up.begin(), frame)
 
 

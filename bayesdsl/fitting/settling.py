@@ -41,10 +41,9 @@ class Settler:
     def __init__(self, problem: Problem, effects: Sequence[Variable]) -> None:
         options = Options(evidence=no_evidence(problem.program, effects), adjustable=True)
         self.lowered, self._density = lowered_density(problem, options)
-        self._gauge = Gauge(self.lowered)
-        self.scores, self._latent = np.zeros((2, self.lowered.size), bool)
+        self.gauge = Gauge(self.lowered)
+        self.scores, self._latent = self.gauge.scores, np.zeros(self.lowered.size, bool)
         for variable, place in self.lowered.places.items():
-            self.scores[place] = variable in self.lowered.effects
             self._latent[place] = variable.node.size >= _LATENT_FROM and not variable.structure
         self.ascent: Ascent | None = None
 
@@ -59,7 +58,7 @@ class Settler:
         evidence, centred = dict(earlier or self.lowered.options.evidence), np.where(self.scores, 0, point)
         points, point = self.plain(evidence).around((point if earlier else centred)[None]), centred
         # So far from the mode, the slope says nothing that a Gaussian could describe.
-        evidence = self._gauge.measure(self.density(evidence), evidence, points, with_slope=False)
+        evidence = self.gauge.measure(self.density(evidence), evidence, points, with_slope=False)
         self.ascent = ascent = self.ascent or self._plan_ascent(starts, evidence, point)
         settled, spreads = None, 1.0 * self.scores
         for _ in range(_MOST_ROUNDS):
@@ -71,7 +70,7 @@ class Settler:
             spreads = ascent.spreads(peak.curvature.diagonal)
             smoothed = ascent.smoothed(self.density(evidence), peak.point, spreads)
             points = smoothed.around(peak.point[None])
-            before, evidence = evidence, self._gauge.measure(smoothed.density, evidence, points, peak.converged)
+            before, evidence = evidence, self.gauge.measure(smoothed.density, evidence, points, peak.converged)
             if not is_first and all(_is_near(own, before[key]) for key, own in evidence.items()):
                 break
             point, spreads = np.where(self.scores, 0, peak.point), np.where(self.scores, 1, spreads)

@@ -93,6 +93,16 @@ def score_units(program: Program) -> dict[Variable, Variable]:
     }
 
 
+def products(program: Program) -> list[list[Variable]]:
+    """The variables under each product of unknowns in the likelihood, whose factors can trade scale or sign."""
+    units, by_node = {unit.node for unit in score_units(program).values()}, {v.node: v for v in program.variables}
+    return [
+        [by_node[source] for source in inputs_under([node]) if source in by_node]
+        for node in ordered(node for term in program.terms for node in term.nodes())
+        if node.op in ("mul", "matmul") and not any(x.known or x in units for x in node.inputs)
+    ]
+
+
 def _score(free: Node, mu: Node, sigma: Node, precision: Node, shift: Node) -> tuple[Node, Node]:
     """The effect's score under its prior, and the log of that score's derivative."""
     log_slope = -0.5 * maths.log(1 + precision * maths.square(sigma))

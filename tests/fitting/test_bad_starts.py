@@ -1,0 +1,106 @@
+"""Models whose joint mode misleads, warm-ups that fail, and warnings that must not be lost."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from cases import GROUPS, assert_draws_match, group_data, moments, spread_posterior
+from scipy import signal, stats
+
+import bayesdsl as bd
+from bayesdsl import switches
+from bayesdsl.fitting import sampled, settling
+from bayesdsl.posterior.chain_checks import chain_warnings, mixing
+
+
+@pytest.mark.parametrize("engine", [bd.fit, bd.ulam])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "count ~ dpois(exp(a + b*x + e[id])); e[id] ~ dnorm(0, s)",
+        "count ~ dpois(exp(a + b*x + s*e[id])); e[id] ~ dnorm(0, 1)",
+        "count ~ dpois(exp(e[id])); e[id] ~ dnorm(a + b*x, s)",
+    ],
+)
+def test_large_counts_with_an_effect_for_each_row(lines, engine):
+    x, rng = np.linspace(-1.7, 1.7, 40), np.random.default_rng(1)
+    data = {"x": x, "count": rng.poisson(np.exp(rng.normal(11 + x, 0.3))), "id": np.arange(40)}
+    fit = engine(lines + "; c(a, b) ~ dnorm(0, 10); s ~ dexp(1)", data, seed=1)
+    # With such counts, this is a regression of their logs.
+    line = stats.linregress(x, np.log(data["count"]))
+    np.testing.assert_allclose(fit.coef[["a", "b"]], [line.intercept, line.slope], atol=0.15 * line.stderr)
+
+
+def test_an_item_response_model_with_pooled_scales_stays_out_of_its_neck():
+    rng, (item, person) = np.random.default_rng(5), np.divmod(np.arange(2000), 100)
+    ease = rng.normal(0, 2, 20)
+    y = rng.logistic(size=2000) < rng.lognormal(0, 0.4, 20)[item] * (rng.normal(size=100)[person] - ease[item])
+    model = """y ~ bernoulli_logit(a[item]*(skill[person] - b[item]))
+        skill[person] ~ dnorm(0, s_skill); a[item] ~ dlnorm(0, s_a); b[item] ~ dnorm(m, s_b)
+        m ~ dnorm(0, 5); c(s_skill, s_a, s_b) ~ dcauchy(0, 2)"""
+    fit = bd.fit(model, {"y": y * 1, "item": item, "person": person}, seed=1)
+    assert fit.posterior.statistics["n_steps"].mean() < 20 and fit.coef["s_skill"] == pytest.approx(1, abs=0.4)
+    assert np.corrcoef(bd.extract_samples(fit)["b"].mean(0), ease)[0, 1] > 0.9
+
+
+def test_pooled_intercepts_beside_a_predictor_that_is_not_centred():
+    rng, g = np.random.default_rng(0), np.arange(90) % 30
+    year = rng.uniform(1990, 2020, 90)
+    data = {"y": rng.poisson(np.exp(1 + 0.03 * (year - 2005) + rng.normal(0, 0.2, 30)[g])), "g": g, "year": year}
+    priors = "; u[g] ~ dnorm(a, s); a ~ dflat(); b ~ dnorm(0, 1); s ~ dexp(1)"
+    raw, centred = (bd.fit(f"y ~ dpois(exp(u[g] + b*{x}))" + priors, data, seed=1) for x in ("year", "(year - 2005)"))
+    assert raw.method == "hmc"
+    np.testing.assert_allclose(raw.coef[["b", "s"]], centred.coef[["b", "s"]], rtol=0.08)
+
+
+def test_a_warm_up_that_fails_starts_again_another_way(monkeypatch):
+    def explore_badly(problem):
+        """It leaves the effects non-centred, where the data pin them down."""
+        with monkeypatch.context() as patch:
+            patch.setattr(settling.Gauge, "measure", lambda self, density, evidence, *_, **__: evidence)
+            return explore(problem)
+
+    explore, data = sampled.explore, group_data(0.002)
+    monkeypatch.setattr(sampled, "explore", explore_badly)
+    fit, (mean, sd) = bd.ulam(GROUPS, data, seed=1), moments(*spread_posterior(data))
+    assert "started again" in fit.reason and fit.coef["spread"] == pytest.approx(mean, abs=0.1 * sd)
+
+
+@pytest.mark.parametrize("engine", [bd.fit, bd.ulam])
+def test_the_neck_of_a_truncated_priors_funnel_is_reached(engine):
+    data = group_data(2)
+    model = GROUPS.replace("spread)", "spread) T[0, ]").replace("dnorm(0, 5)", "dnorm(100, 5)")
+    spread, weights = spread_posterior(data)
+    law = stats.rv_histogram((weights, np.append(spread - 0.0005, 25.0005)), density=False)
+    draws = bd.extract_samples(engine(model, data | {"y": data["y"] + 100}, seed=1))
+    assert_draws_match(draws["spread"], law, 1500, (0.01, 0.025, 0.5, 0.975))
+
+
+def test_raising_adapt_delta_does_not_hide_a_funnel_that_was_left_as_written():
+    model = "y ~ dnorm(x[g], 1); x[g] ~ dweibull(exp(-v), 1); v ~ dnorm(-1, 0.7)"
+    with pytest.warns(bd.BayesWarning):
+        fits = [bd.ulam(model, {"y": np.ones(8), "g": np.arange(8)}, seed=seed) for seed in range(4)]
+    smoothed = [fit for fit in fits if "raised" in fit.reason and not fit.sampler["divergences"]]
+    assert smoothed and all("prior of 'x' may form a funnel" in fit.warnings[-1].problem for fit in smoothed)
+
+
+@pytest.mark.parametrize("screened", [False, True])
+def test_the_warnings_give_the_worst_of_all_the_elements(screened):
+    with switches.disabled("collapse"):
+        fit = bd.fit(GROUPS, group_data(2, groups=300), seed=1)
+    noise = np.random.default_rng(0).normal(size=(300, 4000))
+    slow = [signal.lfilter([1], [1, -memory], x) for memory, x in zip(np.linspace(0.93, 0.98, 300), noise, strict=True)]
+    fit.posterior = dataclasses.replace(fit.posterior, draws=fit.posterior.draws | {"a": np.transpose(slow)})
+    rhat, ess = (warning.problem for warning in chain_warnings(fit, mixing(fit, screened)))
+    table = fit.convergence
+    assert f"about '{table['rhat'].idxmax()}'" in rhat and f"{table['rhat'].max():.3f}" in rhat
+    assert f": {table[['ess_bulk', 'ess_tail']].min(axis=None):.0f}," in ess
+
+
+def test_the_energy_fraction_is_that_from_before_thinning():
+    model = "y ~ dnorm(x[g], 100); x[g] ~ dnorm(0, exp(v)); v ~ dnorm(0, 0.6)"
+    with pytest.warns(bd.BayesWarning) as caught, switches.disabled("reparameterise", "collapse", "short_chains"):
+        fit = bd.fit(model, {"y": np.zeros(60), "g": np.arange(60)}, seed=1)
+    energy = fit.posterior.statistics["energy"]
+    assert "thinned" in fit.reason and any("E-BFMI" in warning.message.message for warning in caught)
+    assert np.mean(fit.sampler["e_bfmi"]) < 0.6 * np.square(np.diff(energy)).mean() / energy.var()
