@@ -24,7 +24,7 @@ _MUCH_SHORTER = 0.7
 # Chains whose means vary this many times as much as their own draws do have hardly moved.
 _APART = 2.0
 # From this much trouble, a warm-up has failed.
-FAILED = 0.4
+FAILED = 0.3
 
 
 class WarmUp:
