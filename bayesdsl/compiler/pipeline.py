@@ -14,7 +14,6 @@ from bayesdsl.compiler.frontend.queries import rows_where
 from bayesdsl.compiler.frontend.slips import links_applied_twice
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.lower import assembly
-from bayesdsl.compiler.lower.new_data import misleading_names
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_names, of_parameters
 from bayesdsl.data.columns import Column, Table
@@ -36,7 +35,7 @@ def compile_program(
 ) -> Program:
     """Without `fitting`, an outcome that is not in the data is simply one more unknown."""
     model, columns = translate(statements, table, settings, fitting)
-    ignored = (*settings.ignored, *misleading_names(model, [name for name in table if name not in columns]))
+    ignored = (*settings.ignored, *(name for name in table if name not in columns))
     return assembly.bind_program(model, columns, replace(settings, summaries=model.summaries, ignored=ignored))
 
 

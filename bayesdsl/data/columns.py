@@ -17,6 +17,7 @@ from bayesdsl.data.labels import Label, label_text
 from bayesdsl.errors import DataError
 
 _LARGEST_EXACT = 2**53
+_FEW_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class Column:
     @functools.cached_property
     def distinct(self) -> tuple[list[Label | float], np.ndarray]:
         """Each different value, as a label unless it is missing or fractional; and which one each element has."""
-        found, inverse = np.unique(self.values, return_inverse=True)
+        found, inverse = _unique(self.values)
         labels = [
             value if not value.is_integer() else self.text[int(value)] if self.text else int(value)
             for value in found.astype(float).tolist()
@@ -71,6 +72,16 @@ class Column:
         if self.text is None:
             return self.values
         return np.array([*self.text, None], dtype=object)[np.where(self.missing, -1, self.values).astype(int)]
+
+
+def _unique(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """np.unique with its inverse. An index is usually small whole numbers, which need no sorting."""
+    if values.size and values.min() >= 0 and values.max() <= 2 * values.size:
+        codes = values.astype(np.intp).ravel()
+        if np.array_equal(codes, values.ravel()):
+            present = np.bincount(codes) > 0
+            return np.flatnonzero(present), (present.cumsum() - 1)[codes]
+    return np.unique(values, return_inverse=True)
 
 
 class Table(Mapping[str, Column]):
@@ -151,6 +162,11 @@ def _refuse_repeat(name: str) -> None:
 def as_column(name: str, raw: Any) -> Column:
     if isinstance(raw, Column):
         return raw
+    if hasattr(raw, "factorize") and raw.dtype.name in ("str", "string", "category") and len(raw) > _FEW_ROWS:
+        # Each label is then read once, and not once for each row.
+        codes, distinct = raw.factorize(use_na_sentinel=False)
+        if len(distinct) <= len(raw) / 2:
+            return as_column(name, distinct).rows(codes)
     array, categories = _as_array(name, raw)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]

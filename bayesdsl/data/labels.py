@@ -28,6 +28,8 @@ def label_text(item: Any) -> str:
 
 def as_label(item: Any) -> Label:
     """A whole number as an int, and anything else as text."""
+    if type(item) is int or type(item) is str:
+        return item
     whole = isinstance(item, numbers.Integral | np.bool_) or (isinstance(item, float) and item.is_integer())
     return int(item) if whole else label_text(item)
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from bayesdsl import limits
 from bayesdsl.compiler.ir.settings import Settings
+from bayesdsl.compiler.lower.new_data import misleading_names
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.pipeline import compile_program
 from bayesdsl.data.columns import Column
@@ -100,7 +101,7 @@ def _write(fit: Fitted, file: IO[bytes]) -> None:
             "start": put_all(settings.start),
             "constraints": settings.constraints,
             "impute": settings.impute,
-            "ignored": settings.ignored,
+            "ignored": misleading_names(fit.program.ir, settings.ignored),
             "edition": settings.edition,
             "labels": _labels(fit.program),
             "summaries": put_all(settings.summaries),

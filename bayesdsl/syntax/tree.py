@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from bayesdsl.errors import Span
@@ -129,13 +129,16 @@ def children(node: Expression) -> tuple[Expression, ...]:
     return ()
 
 
-def walk(*roots: Expression | None) -> Iterator[Expression]:
+def walk(*roots: Expression | None) -> list[Expression]:
     """Every node under the roots, in reading order."""
-    pending = [root for root in reversed(roots) if root is not None]
+    found: list[Expression] = []
+    pending = [*roots[::-1]]
     while pending:
-        node = pending.pop()
-        yield node
-        pending.extend(reversed(children(node)))
+        if (node := pending.pop()) is not None:
+            found.append(node)
+            if type(node) is not Name and type(node) is not Number:
+                pending += children(node)[::-1]
+    return found
 
 
 def rewritten(node: Expression, change: Callable[[Expression], Expression | None]) -> Expression:
@@ -157,4 +160,4 @@ def rewritten(node: Expression, change: Callable[[Expression], Expression | None
 
 def names(*roots: Expression | None) -> list[Name]:
     """The names that the expressions use, functions aside."""
-    return [node for node in walk(*roots) if isinstance(node, Name)]
+    return [node for node in walk(*roots) if type(node) is Name]

@@ -71,12 +71,14 @@ class Binder:
     def value(self, root: Expr) -> Value:
         done = self._done
         if root not in done:
-            inputs = functools.cache(self._inputs)
-            for expr in ordered([root], inputs):
+            inputs: dict[Expr, Sequence[Expr]] = {}
+            for expr in ordered([root], lambda x: inputs.setdefault(x, self._inputs(x))):
                 if expr not in done:
-                    if not all(arg in done for arg in inputs(expr)):
-                        raise of_new_data.circular_outcomes(root.span)
-                    done[expr] = self._bind(expr, [done[arg] for arg in inputs(expr)])
+                    try:
+                        args = [done[arg] for arg in inputs[expr]]
+                    except KeyError:
+                        raise of_new_data.circular_outcomes(root.span) from None
+                    done[expr] = self._bind(expr, args)
         return done[root]
 
     def _inputs(self, expr: Expr) -> Sequence[Expr]:
@@ -92,7 +94,7 @@ class Binder:
             )
         if self.fitted and self._keeps_fitted_meaning(expr):
             return ()
-        return expr.args[1:] if self._takes_fitted_rows(expr) else expr.args
+        return expr.args[1:] if self.fitted and self._takes_fitted_rows(expr) else expr.args
 
     def _is_changed(self, dim: Dim) -> bool:
         return dim in self.model.resized or dim in self.model.altered
@@ -116,7 +118,7 @@ class Binder:
         )
 
     def _takes_fitted_rows(self, expr: Expr) -> bool:
-        return bool(self.fitted) and expr.op.name == "take" and self._picks_fitted_rows(expr)
+        return expr.op.name == "take" and self._picks_fitted_rows(expr)
 
     def _bind(self, expr: Expr, args: list[Value]) -> Value:
         axes = tuple([self.dim(dim) for dim in expr.dims])

@@ -49,9 +49,17 @@ def _first_bad(values: np.ndarray, domain: Domain, rows: np.ndarray) -> say.Foun
     return None if domain.rank else float(first), int(rows[0])
 
 
+@functools.lru_cache(256)
+def _admits(domain: Domain, number: float) -> bool:
+    """Most arguments are one of a few numbers."""
+    return not domain.rank and bool(domain.admits(np.array(number)))
+
+
 def _argument_faults(law: Law, name: str, argument: Value) -> list[Fault]:
     values, domain = argument.node.value, law.form.parameters[name]
-    if values is None or domain is ADJACENCY or not (bad := by_row(outside(values, domain))).any():
+    if values is None or (not values.ndim and _admits(domain, float(values))):
+        return []
+    if domain is ADJACENCY or not (bad := by_row(outside(values, domain))).any():
         return []
     return [Fault(bad, lambda rows: say.bad_argument(law, name, argument.span, _first_bad(values, domain, rows)))]
 

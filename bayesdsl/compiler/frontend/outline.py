@@ -89,7 +89,7 @@ class Outline:
     def nodes(self) -> list[Expression]:
         """Every node of every statement's right side."""
         roots = [part for line in self.every_line() for part in line.right_side()]
-        return list(tree.walk(*roots, *(definition.statement.right for definition in self.definitions.values())))
+        return tree.walk(*roots, *(definition.statement.right for definition in self.definitions.values()))
 
     @functools.cached_property
     def calls(self) -> list[Call]:

@@ -155,8 +155,10 @@ def _check_names(outline: Outline) -> None:
     known = {*outline.definitions, *outline.parameters, *outline.data}
     for call in outline.calls:
         check_function(call, known)
+    if all(name in known for name in outline.mentioned):
+        return
     for statement in outline.statements:
-        nodes = list(tree.walk(*statement.parts()))
+        nodes = tree.walk(*statement.parts())
         rows = {id(index) for node in nodes if isinstance(node, Index) for index in node.indexes if is_i(index)}
         for name in nodes:
             if isinstance(name, Name) and name.text not in known and name.text != "pi" and id(name) not in rows:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -19,7 +20,7 @@ from bayesdsl.compiler.messages import of_parameters as say
 from bayesdsl.compiler.messages import of_space
 from bayesdsl.data.labels import Label, as_label, match
 from bayesdsl.distributions.areal import ICAR
-from bayesdsl.syntax.tree import Expression, Index, Name, Operation
+from bayesdsl.syntax.tree import Expression, Index, Name, Number, Operation
 
 Partial = list[Dim | None]
 
@@ -60,7 +61,7 @@ class Sizing:
                 found = self._work_out(self.outline.mention(name))
             finally:
                 del self._found[name]
-            if (size := int(np.prod(shape_of(found), dtype=float))) > limits.PARAMETERS:
+            if (size := math.prod(shape_of(found))) > limits.PARAMETERS:
                 raise say.too_many_elements(self.outline.mention(name).span, size)
             lines = self.outline.parameters[name]
             self._found |= dict.fromkeys(lines[0].target_names() if lines else [name], found)
@@ -144,6 +145,8 @@ class Sizing:
         if line.form.family is ICAR and len(found) == 1 and found[0] and found[0].column:
             return [self._areas(found[0], self.typer.number(line.arguments["A"], FITTED))]
         if not line.form.family.support.rank and found and all(found):
+            return found
+        if not line.form.family.support.rank and all(isinstance(x, Number) for x in line.arguments.values()):
             return found
         context = self.declarations.context(line.indexes, None, found[:1])
 

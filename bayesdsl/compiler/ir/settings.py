@@ -18,7 +18,7 @@ class Settings:
     impute: bool = True
     # Frozen summaries that are known already, by their text.
     summaries: Mapping[str, np.ndarray] = field(default_factory=dict)
-    # Columns of the fitted data that the model ignored, but whose names could mislead in new data.
+    # The fitted columns that the model ignored. A saved fit keeps only the names that could mislead in new data.
     ignored: tuple[str, ...] = ()
     # The rules of the language. A saved fit is read by those under which it was made; docs/saving.md lists them.
     edition: int = EDITION
