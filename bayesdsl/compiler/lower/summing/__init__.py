@@ -1,0 +1,1 @@
+"""Discrete unknowns: summed out of a Program exactly, and drawn afterwards."""

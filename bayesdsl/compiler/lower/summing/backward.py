@@ -1,0 +1,78 @@
+"""Drawing the summed-out unknowns given the others: the last to be summed is the first to be drawn."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bayesdsl.compiler.lower.summing.elimination import Stage
+from bayesdsl.compiler.lower.summing.states import States
+from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.involvement import NOTHING
+from bayesdsl.graph.node import Node
+from bayesdsl.graph.ops.markov import FLOOR, origins, running
+from bayesdsl.graph.plan import Plan
+
+Array = np.ndarray
+_CHUNK_ELEMENTS = 1 << 20
+
+
+def _weights(stage: Stage) -> list[Node]:
+    last = arrays.pick(stage.logs, stage.own.shape[1] - 1, 2) if stage.is_chain else stage.logs
+    weights = maths.exp(last - maths.maximum(arrays.peak(last, 0), FLOOR))
+    return [weights, origins(stage.logs)] if stage.is_chain else [weights]
+
+
+def _chosen(weights: Array, uniform: Array) -> Array:
+    """A position along the first axis, in proportion to its weight."""
+    threshold, so_far = uniform * weights.sum(0), np.zeros(weights.shape[1:])
+    chosen = np.zeros(threshold.shape, np.int32)
+    for own in weights[:-1]:
+        so_far += own
+        chosen += so_far <= threshold
+    return chosen
+
+
+def _paths(last: Array, weights: Array, rng: np.random.Generator) -> Array:
+    """Steps by chains by draws. Each state of each step picks where it came from, and the last one's line is kept."""
+    pointers = np.moveaxis(_chosen(weights, rng.random(weights.shape[2:])), 1, 0)[:0:-1]
+
+    def follow(state: Array, step: Array) -> Array:
+        return np.take_along_axis(step, state, 1)
+
+    earlier = running(last[None], [pointers], follow, lambda first, second: [follow(first, second)])
+    return np.concatenate([earlier[::-1, 0], last[None]])
+
+
+def _given_neighbours(weights: Array, cases: Array, axis: int) -> Array:
+    if weights.shape[axis] > 1:
+        weights = np.take_along_axis(weights, cases.reshape(*[1] * (weights.ndim - 2), *cases.shape), axis)
+    return weights.squeeze(axis)
+
+
+def draw_states(
+    stages: Sequence[Stage], states: States, draws: Mapping[str, Array], count: int, rng: np.random.Generator
+) -> dict[str, Array]:
+    """Draws by key, given those of the other variables."""
+    plan = Plan([node for stage in stages[::-1] for node in _weights(stage)])
+    results = {variable.key: np.empty((count, *variable.node.shape)) for variable in states.numbers}
+    chunk = max(1, _CHUNK_ELEMENTS // plan.widest)
+    for start in range(0, count, chunk):
+        size, part = min(chunk, count - start), slice(start, start + chunk)
+        inputs = {name: np.ascontiguousarray(np.moveaxis(draws[name][part], 0, -1), float) for name in plan.inputs}
+        outputs = (np.broadcast_to(x, (*x.shape[:-1], size)) for x in plan.run(inputs))
+        # The extra row is for NOTHING.
+        found = np.zeros((len(states.count) + 1, size), np.int32)
+        for stage in stages[::-1]:
+            cases = np.zeros((len(stage.own), size), int)
+            for elements in stage.neighbours.T:
+                cases = cases * states.count[elements[0]] + found[elements]
+            chosen = _chosen(_given_neighbours(next(outputs), cases, 1), rng.random(cases.shape))
+            if stage.is_chain:
+                found[stage.own.T] = _paths(chosen, _given_neighbours(next(outputs), cases, 2), rng)
+            else:
+                found[stage.own.T] = np.unravel_index(chosen, states.count[stage.own[0]])
+        for variable, values in states.values(found[:NOTHING].T).items():
+            results[variable.key][part] = values
+    return results

@@ -1,0 +1,148 @@
+"""The densities that depend on discrete unknowns, as tables over the states of those on which each row depends."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesdsl import limits, switches
+from bayesdsl.compiler.ir.sites import Line
+from bayesdsl.compiler.lower.cells import Cells
+from bayesdsl.compiler.lower.program import Program, Term, Variable
+from bayesdsl.compiler.lower.summing.states import States
+from bayesdsl.compiler.lower.terms import select_term_rows
+from bayesdsl.graph import arrays
+from bayesdsl.graph.cases import Tidier, bare, side_by_side
+from bayesdsl.graph.involvement import NOTHING, Crowded, Involvement, pooled
+from bayesdsl.graph.node import Node, constant
+from bayesdsl.graph.substitution import Substitution
+
+Array = np.ndarray
+# Up to this many combinations of states each get a graph of their own.
+_WRITTEN_OUT = 9
+_MERGE_FROM = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Log densities, by combinations of states and by rows. The last element's state changes fastest."""
+
+    # The elements on which each row depends.
+    scope: Array
+    # A vector of rows for one combination, or a matrix for several.
+    pieces: Sequence[Node]
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """Rows of a density, with the set of elements on which each depends."""
+
+    term: Term
+    sets: Array
+    # The row of the data that each comes from.
+    rows: Array
+
+    def where(self, kept: Array) -> list[Factor]:
+        if kept.all() or not kept.any():
+            return [self] * bool(kept.any())
+        return [Factor(select_term_rows(self.term, np.flatnonzero(kept)), self.sets[kept], self.rows[kept])]
+
+    @property
+    def is_free(self) -> Array:
+        """Which rows depend on no element."""
+        return np.asarray((self.sets == NOTHING).all(1))
+
+
+def prior_term(program: Program, variable: Variable) -> Term:
+    site, span = program.ir.sites[variable.names[0]].body, variable.span
+    line, shape = Line(span, (site,), site, site, None, variable.axes, None, False, span), variable.batch_shape
+    return Term(line, None, variable.node, variable.distribution, None, shape, None, shape[0] if shape else 1)
+
+
+def as_factor(term: Term, involvement: Involvement, by_cell: bool) -> Factor:
+    """A matrix stays whole rows if all of a row depends on the same elements, unless it is wanted `by_cell`."""
+    density = term.pointwise()
+    sets, rows = involvement.of(density), np.arange(term.length) if term.rows is None else term.rows
+    if density.ndim > 1 and (by_cell or np.any(sets != sets[:, :1])):
+        scored = None if term.scored is None else np.broadcast_to(term.scored.T, density.shape[::-1]).T.ravel()
+        flat, size = arrays.reshape(density, (density.size,)), density.size
+        cells = Term(term.line, term.outcome, flat, None, flat, (size,), None, size, scored)
+        return Factor(cells, sets.reshape(size, -1), rows.repeat(size // len(rows)))
+    sets = pooled(sets, range(1, density.ndim))
+    return Factor(term, sets.reshape(len(rows), sets.shape[-1]), rows)
+
+
+def with_values(term: Term, values: dict[Node, Node]) -> Term:
+    fixed = Substitution(values)
+    distribution, custom = term.distribution and term.distribution.rewritten(fixed), term.custom
+    return replace(term, value=fixed(term.value), distribution=distribution, custom=custom if custom is None else fixed(custom))
+
+
+def _colours(sets: Array, states: States) -> Array:
+    """A number for each element that differs within each row, and is shared only by those with as many states."""
+    turns = np.zeros(len(states.count), int)
+    if sets.shape[1] > 1:
+        rivals: dict[int, list[int]] = {}
+        for row in sets[sets[:, 1] != NOTHING].tolist():
+            for place, element in enumerate(row):
+                rivals.setdefault(element, []).extend(row[place + 1 :])
+        found = {NOTHING: NOTHING}
+        for element in sorted(rivals.keys() - {NOTHING}):
+            taken = {found.get(other, 0) for other in rivals[element]}
+            turns[element] = found[element] = next(turn for turn in range(len(taken) + 1) if turn not in taken)
+    return np.asarray(np.unique(states.count, return_inverse=True)[1] * (turns.max() + 1) + turns)
+
+
+def alike_rows(keys: Array) -> Iterator[tuple[Array, Array]]:
+    """Each distinct row, and which rows are equal to it."""
+    if np.all(keys == keys[:1]):
+        yield from [(keys[0], np.ones(len(keys), bool))] if len(keys) else ()
+        return
+    kinds, kind = np.unique(keys, axis=0, return_inverse=True)
+    yield from ((own, kind.ravel() == place) for place, own in enumerate(kinds))
+
+
+def tables(factor: Factor, states: States, tidy: Tidier) -> Iterator[Table]:
+    """All the elements of one colour go through their states together."""
+    colours = _colours(factor.sets, states)
+    for own, kept in alike_rows(np.where(factor.sets == NOTHING, NOTHING, colours[factor.sets])):
+        (part,), own = factor.where(kept), own[own != NOTHING][::-1]
+        scope = part.sets[:, : len(own)][:, ::-1]
+        sizes = states.count[scope[0]].tolist()
+        if math.prod(sizes) * max(math.prod(part.term.shape), len(colours)) > limits.SUMMED_TERMS:
+            raise Crowded(scope[0])
+        cases = np.zeros((math.prod(sizes), len(colours)))
+        for colour, state in zip(own, np.indices(sizes), strict=True):
+            cases[:, colours == colour] = state.reshape(-1, 1)
+        values = {variable.node: x for variable, x in states.values(cases).items()}
+        if len(cases) > _WRITTEN_OUT:
+            yield Table(scope, [side_by_side(_by_row(part.term.pointwise()), values)])
+        else:
+            fixings = (Substitution({node: constant(x[k]) for node, x in values.items()}) for k in range(len(cases)))
+            densities = (part.term.pointwise(lambda node, fix=fix: tidy(fix(node))) for fix in fixings)  # type: ignore[misc]
+            yield Table(scope, [_merged(tidy(_by_row(density))) for density in densities])
+
+
+def _by_row(density: Node) -> Node:
+    if density.ndim > 1:
+        return arrays.sum_over(density, *range(1, density.ndim))
+    return arrays.reshape(density, (density.size,))
+
+
+def _merged(piece: Node) -> Node:
+    """Rows with equal data are computed once."""
+    worth_it = piece.size >= _MERGE_FROM and not piece.known and bare(piece).shape and switches.enabled("merge_rows")
+    cells = Cells.of([piece], piece.size) if worth_it else None
+    return arrays.take(cells.select([piece])[0], cells.of_row) if cells else piece
+
+
+def beyond_range(states: States) -> Iterator[Table]:
+    """Rules out the states that an element has only because others of its parameter have them."""
+    short = states.high - states.low + 1 < states.count
+    for count in np.unique(states.count[short]):
+        own = np.flatnonzero(short & (states.count == count))
+        allowed = np.arange(count)[:, None] <= (states.high - states.low)[own]
+        yield Table(own[:, None], [constant(np.where(allowed, 0, -math.inf))])

@@ -1,0 +1,51 @@
+"""Errors about discrete unknowns."""
+
+from collections.abc import Sequence
+
+from bayesdsl import limits
+from bayesdsl.errors import BayesError, FitError, ModelError, Span, listing
+
+
+def too_long_a_sum(names: Sequence[str], span: Span, elements: int) -> ModelError:
+    if elements == 1:
+        problem = f"summing out {listing(names)} would take more than {limits.SUMMED_TERMS:,} terms"
+        return ModelError(problem, span, "give it fewer values, or use a continuous parameter")
+    problem = (
+        f"{listing(names)} cannot be summed out: {elements:,} values are tied together, and the sum over their "
+        f"combinations would take more than {limits.SUMMED_TERMS:,} terms"
+    )
+    hint = "make one of them continuous" if len(names) > 1 else "let each row depend on fewer of them"
+    return ModelError(problem, span, f"{hint}; discrete unknowns may be nested or form a chain, but not be crossed")
+
+
+def no_greatest_value(name: str, span: Span) -> ModelError:
+    problem = f"'{name}' is a discrete parameter with no greatest value, so it cannot be summed out"
+    return ModelError(problem, span, "truncate it well above any likely value, as with T[0, 200], or use grid")
+
+
+def missing_count_is_used(column: str, span: Span) -> ModelError:
+    problem = f"'{column}' has missing values that other lines use, and with no greatest value they cannot be summed out"
+    return ModelError(problem, span, "truncate its line well above any likely value, as with T[0, 200], or drop those rows")
+
+
+def range_depends_on_discrete(name: str, span: Span) -> ModelError:
+    problem = f"the range of '{name}' depends on a discrete unknown, which therefore cannot be summed out"
+    return ModelError(problem, span, "give it a fixed range, and shift or scale it in a definition")
+
+
+def partly_discrete(name: str, span: Span) -> ModelError:
+    return ModelError(f"'{name}' has both discrete and continuous elements", span, "give them separate names")
+
+
+def nothing_continuous(names: Sequence[str]) -> FitError:
+    problem = f"quap describes continuous parameters, and the model has only the discrete {listing(names)}"
+    return FitError(problem, hint="use fit( ), whose draws are then exact")
+
+
+def impossible_data(names: Sequence[str], span: Span) -> FitError:
+    return FitError(f"the data are impossible under every value of {listing(names)}", span, "widen the prior")
+
+
+def takes_no_value(names: Sequence[str]) -> BayesError:
+    problem = f"the density has {listing(names)} summed out, and so takes no value for that"
+    return BayesError(problem, hint="leave it out; to fix a discrete unknown, put it in the data")

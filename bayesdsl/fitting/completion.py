@@ -1,0 +1,36 @@
+"""Fitting a model that has discrete unknowns: an engine fits the rest, and they are drawn given each of its draws."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdsl.compiler.lower.summing.marginal import marginal
+from bayesdsl.compiler.lower.unconstrained import natural_log_density
+from bayesdsl.compiler.messages import of_discrete as say
+from bayesdsl.fitting.prepare import Problem
+from bayesdsl.posterior.fit import Fit
+from bayesdsl.posterior.representations import Sample
+
+
+def with_discrete_draws(
+    problem: Problem, engine: Callable[[Problem], Fit], rng: np.random.Generator, chains: int, draws: int
+) -> Fit:
+    """If nothing is left for the engine, there are `draws` independent draws in each chain."""
+    program = problem.program
+    if (summed := marginal(program)) is None:
+        return engine(problem)
+    if summed.program.variables:
+        fit = engine(replace(problem, program=summed.program))
+        assert isinstance(fit.posterior, Sample)
+        sample, count = fit.posterior, fit.posterior.size
+    else:
+        if not natural_log_density(summed.program).value > -np.inf:
+            raise say.impossible_data(list(program.parameters), summed.program.terms[-1].line.span)
+        count = chains * draws
+        sample = Sample({}, chains, {}, {"ess": count})
+        fit = Fit(problem.model, program, sample, "exact")
+    fit.program, fit.posterior = program, replace(sample, draws=summed.completed(program, sample.draws, count, rng))
+    return fit
