@@ -18,6 +18,7 @@ from bayesdsl.engines.importance import Target, importance_sample
 from bayesdsl.engines.progress import Progress
 from bayesdsl.engines.short_runs import Refusal, short_runs
 from bayesdsl.engines.threads import serial_blas
+from bayesdsl.fitting.completion import with_discrete_draws
 from bayesdsl.fitting.exploration import MOST_PLAIN, Exploration, explore, why_multilevel
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.fitting.sampled import Schedule, as_fit, check_draws_fit_in_memory, sample
@@ -65,9 +66,17 @@ _Method = Callable[[_Job], Fit | str | None]
 @serial_blas()
 def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000) -> Fit:
     check_draws_fit_in_memory(problem, count)
+    draws = -(-count // _CHAINS)
+    result = with_discrete_draws(problem, lambda summed: _fit_continuous(summed, rng, draws), rng, _CHAINS, draws)
+    assert isinstance(result.posterior, Sample)
+    result.posterior.settings["n"] = count
+    return result.announced()
+
+
+def _fit_continuous(problem: Problem, rng: np.random.Generator, draws: int) -> Fit:
     found = explore(problem)
     fewest = _FEWEST_DRAWS * (1 if problem.program.size <= _FEW_ELEMENTS else 2)
-    job = _Job(problem, found, rng, max(-(-count // _CHAINS), fewest))
+    job = _Job(problem, found, rng, max(draws, fewest))
     reasons, methods = _candidates(problem.program, found)
     for method in methods:
         if isinstance(result := method(job), Fit):
@@ -76,9 +85,7 @@ def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000) -
     else:
         result = sample(problem, found, rng, Schedule(_CHAINS, job.draws, most_thinning=_MOST_THINNING))
     result.reason = "; ".join(filter(None, (*reasons, result.reason)))
-    assert isinstance(result.posterior, Sample)
-    result.posterior.settings["n"] = count
-    return result.announced()
+    return result
 
 
 def _candidates(program: Program, found: Exploration) -> tuple[list[str], list[_Method]]:

@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from bayesdsl.compiler.lower.summing.marginal import continuous
 from bayesdsl.compiler.lower.unconstrained import Lowered, Options, natural_log_density, unconstrain
+from bayesdsl.compiler.messages.of_discrete import takes_no_value
 from bayesdsl.engines.density import Density
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.fitting.prepare import Problem, fitting_problem
@@ -22,7 +25,8 @@ class CompiledModel:
     """A log posterior, on the parameters' own scale and on a flat unconstrained vector."""
 
     def __init__(self, problem: Problem) -> None:
-        self.model, self._problem, self._program = problem.model, problem, problem.program
+        self.model, self._whole, self._program = problem.model, problem.program, continuous(problem.program)
+        self._problem = replace(problem, program=self._program)
 
     @functools.cached_property
     def _unconstrained(self) -> tuple[Lowered, Density]:
@@ -38,7 +42,9 @@ class CompiledModel:
         return self._unconstrained[0].size
 
     def _variables(self, values: Mapping[str, Any]) -> tuple[dict[str, np.ndarray], int | None]:
-        given, count = read_post(self._program, values, "values")
+        given, count = read_post(self._whole, values, "values")
+        if isinstance(values, dict) and (summed := [name for name in given if name not in self._program.parameters]):
+            raise takes_no_value(summed)
         if absent := [name for name in self._program.parameters if name not in given]:
             raise BayesError(f"there is no value for {listing(absent)}")
         filled = {name: np.broadcast_to(x, (count or 1, *x.shape[1:])) for name, x in given.items()}

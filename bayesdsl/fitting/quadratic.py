@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayesdsl import limits
 from bayesdsl.compiler.lower.reparameterise import is_hierarchical
+from bayesdsl.compiler.lower.summing.marginal import continuous
 from bayesdsl.compiler.lower.unconstrained import Lowered, Options
+from bayesdsl.compiler.messages.of_discrete import nothing_continuous
 from bayesdsl.engines.modes import Search, covariance_factor, distinct, is_peak, substantial
 from bayesdsl.engines.newton import Run, equilibrated
 from bayesdsl.errors import BayesWarning, FitError, listing
@@ -33,6 +36,10 @@ def quap(model: ModelLike, data: Any = None, *, start: Any = None, constraints: 
 
 
 def quap_problem(problem: Problem) -> Fit:
+    """With discrete unknowns, the mode is that of the others once those are summed out."""
+    whole, problem = problem.program, replace(problem, program=continuous(problem.program))
+    if not problem.program.variables:
+        raise nothing_continuous(list(whole.parameters))
     size = problem.program.size
     if size > limits.QUAP_PARAMETERS:
         raise FitError(
@@ -53,7 +60,7 @@ def quap_problem(problem: Problem) -> Fit:
     others = [
         run for run in substantial([run for run in runs if run is best or _is_interior(run, search)]) if run is not best
     ]
-    fit = Fit(problem.model, problem.program, _gaussian(lowered, best.point, factor), "quap")
+    fit = Fit(problem.model, whole, _gaussian(lowered, best.point, factor), "quap")
     if others:
         name, variable = lowered.owner(
             int(np.argmax(np.abs(others[0].point - best.point) * np.diag(best.curvature) ** 0.5))

@@ -18,6 +18,7 @@ from bayesdsl.engines.threads import cores, serial_blas
 from bayesdsl.engines.whitening import is_worth_whitening, whitened
 from bayesdsl.engines.window import Window
 from bayesdsl.errors import BayesError, BayesWarning, counted
+from bayesdsl.fitting.completion import with_discrete_draws
 from bayesdsl.fitting.exploration import Exploration, explore, other_ways
 from bayesdsl.fitting.prepare import Problem, Recipe, fitting_problem
 from bayesdsl.model import ModelLike
@@ -102,7 +103,9 @@ def ulam(
     )
     rng, problem = generator(seed), fitting_problem(model, data, start, constraints, prior_allowed=True)
     check_draws_fit_in_memory(problem, schedule.chains * max(schedule.draws, warmup or 0))
-    return sample(problem, explore(problem), rng, schedule).announced()
+    return with_discrete_draws(
+        problem, lambda summed: sample(summed, explore(summed), rng, schedule), rng, schedule.chains, schedule.draws
+    ).announced()
 
 
 def check_draws_fit_in_memory(problem: Problem, draws: int) -> None:

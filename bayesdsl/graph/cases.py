@@ -60,7 +60,9 @@ class Tidier:
         for node in ordered([root], lambda node: () if node in done else node.inputs):
             if node not in done:
                 result = _tidied(node, [done[x] for x in node.inputs]) if node.inputs else node
-                done[node] = result = node if node.op == "broadcast" == result.op else arrays.broadcast(result, node.shape)
+                done[node] = result = (
+                    node if node.op == "broadcast" == result.op else arrays.broadcast(result, node.shape)
+                )
                 done.setdefault(result, result)
         return done[root]
 
@@ -115,7 +117,13 @@ def _for_all_cases(node: Node, done: Mapping[Node, Node], count: int) -> Node:
         return arrays.matmul(full(node.inputs[1]), arrays.transpose(first))
     if op in ("sum", "peak", "concat", "slice", "cumsum"):
         attr = node.attr
-        attr = tuple(a + 1 for a in attr) if op == "sum" else (attr[0] + 1, *attr[1:]) if op in ("slice", "cumsum") else attr + 1
+        attr = (
+            tuple(a + 1 for a in attr)
+            if op == "sum"
+            else (attr[0] + 1, *attr[1:])
+            if op in ("slice", "cumsum")
+            else attr + 1
+        )
         return build(op, tuple(map(full, node.inputs)), attr, (count, *node.shape))
     inputs = {x: full(x) for x in node.inputs if x in done}
     cases = (Substitution({x: arrays.pick(own, k, 0) for x, own in inputs.items()})(node) for k in range(count))

@@ -77,7 +77,9 @@ class Involvement:
         if op.copies:
             width = max(sets.shape[-1] for sets in inputs)
             pads = [[(0, 0)] * (sets.ndim - 1) + [(0, width - sets.shape[-1])] for sets in inputs]
-            return op.numpy(node.attr, *(np.pad(x, pad, constant_values=NOTHING) for x, pad in zip(inputs, pads, strict=True)))
+            return op.numpy(
+                node.attr, *(np.pad(x, pad, constant_values=NOTHING) for x, pad in zip(inputs, pads, strict=True))
+            )
         if node.op == "sum":
             sets = pooled(inputs[0], node.attr)
             return sets.reshape(*shape, sets.shape[-1])

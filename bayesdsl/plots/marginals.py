@@ -12,7 +12,7 @@ from bayesdsl.arguments import Seed
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.intervals import HPDI, PI
-from bayesdsl.posterior.representations import Gaussian, Lattice
+from bayesdsl.posterior.representations import Gaussian, Lattice, described_by
 from bayesdsl.posterior.summaries import density_curve, to_draws, weighted_quantiles
 
 Array = np.ndarray
@@ -137,7 +137,9 @@ def marginals(x: Any, pars: Names, seed: Seed, exact: bool = True) -> list[Margi
     groups = by_name(element for name in draws for element in informative(draws.elements(name), draws[name]))
     if exact and isinstance(x, Fit) and isinstance(normal := x.posterior, Gaussian):
         sds = np.linalg.norm(normal.factor, axis=1)
-        for element, mode, sd in zip(x.program.parameter_elements(), normal.mode, sds, strict=True):
+        for element, mode, sd in zip(
+            described_by(normal, x.program).parameter_elements(), normal.mode, sds, strict=True
+        ):
             # Where a bound cuts the normal short, only the draws show it.
             if sd and found[element].values.min() < mode - 3 * sd and found[element].values.max() > mode + 3 * sd:
                 found[element] = Marginal(element, mode + sd * _STANDARD_AXIS, _STANDARD_WEIGHTS)

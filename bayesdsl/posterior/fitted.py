@@ -24,6 +24,7 @@ _TITLES = {
     "collapsed": "Importance sampling with Gaussian effects integrated out",
     "hmc": "Hamiltonian Monte Carlo",
     "nuts": "NUTS",
+    "exact": "Exact draws",
     "grid": "Grid approximation",
 }
 
@@ -31,7 +32,7 @@ _TITLES = {
 class Fitted:
     """A posterior, with the model and the data behind it.
 
-    `method` is "quap", "importance", "collapsed", "hmc", "nuts" or "grid"; `reason` says why `fit` chose it;
+    `method` is "quap", "importance", "collapsed", "hmc", "nuts", "exact" or "grid"; `reason` says why `fit` chose it;
     `warnings` are those given while fitting.
     """
 

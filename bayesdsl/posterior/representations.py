@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.lower.summing.marginal import continuous, marginal
 from bayesdsl.compiler.lower.unconstrained import Lowered, Options, lower, unconstrain
 from bayesdsl.engines.convergence import KINDS, statistics
 from bayesdsl.errors import FitError
@@ -40,16 +41,34 @@ def unflatten(flat: Array, program: Program) -> Named:
 
 @dataclass(eq=False)
 class Gaussian:
-    """The parameters' elements are `mode` + `factor` times standard normals."""
+    """The continuous parameters' elements are `mode` + `factor` times standard normals."""
 
     mode: Array
     factor: Array
 
     def mean(self, program: Program) -> Array:
-        return self.mode
+        if not marginal(program):
+            return self.mode
+        means = self._pilot(program).mean(0)
+        means[self._described(program)] = self.mode
+        return np.asarray(means)
 
     def covariance(self, program: Program) -> Array:
-        return self.factor @ self.factor.T
+        if not marginal(program):
+            return self.factor @ self.factor.T
+        matrix, own = np.cov(self._pilot(program), rowvar=False), self._described(program)
+        matrix[np.ix_(own, own)] = self.factor @ self.factor.T
+        return matrix
+
+    def _pilot(self, program: Program) -> Array:
+        """Discrete unknowns are known only from draws."""
+        return flatten(self.draw(program, _PILOT, np.random.default_rng(0)), program.parameters)
+
+    @staticmethod
+    def _described(program: Program) -> Array:
+        """Which of the parameters' elements it describes."""
+        own = continuous(program).parameters
+        return np.concatenate([np.full(value.node.size, name in own) for name, value in program.parameters.items()])
 
     def _proposals(
         self, lowered: Lowered, count: int, rng: np.random.Generator, widening: float = 1
@@ -72,15 +91,16 @@ class Gaussian:
 
     def draw(self, program: Program, count: int, rng: np.random.Generator) -> Named:
         """Draws outside a parameter's range are made again."""
-        lowered = lower(program, Options(jacobian=False, most_rows=0))
+        lowered = lower(continuous(program), Options(jacobian=False, most_rows=0))
         kept = [points[inside] for _, points, inside in self._proposals(lowered, count, rng)]
-        return lowered.constrain(np.vstack(kept)[:count])
+        draws = lowered.constrain(np.vstack(kept)[:count])
+        return summed.completed(program, draws, count, rng) if (summed := marginal(program)) else draws
 
     def intervals(self, program: Program, tail: float) -> Array:
         """The ends of each element's percentile interval, which are those of its draws."""
         score = NormalDist().inv_cdf(1 - tail)
         ends = self.mode + np.outer([-score, score], np.linalg.norm(self.factor, axis=1))
-        lowered, rng = lower(program, Options(jacobian=False, most_rows=0)), np.random.default_rng(0)
+        lowered, rng = lower(continuous(program), Options(jacobian=False, most_rows=0)), np.random.default_rng(0)
         if next(self._proposals(lowered, _PILOT, rng, max(1, score / 2)))[2].all():
             return ends
         count = int(np.clip(4_000_000 // len(self.mode), 2000, 100_000))
@@ -173,3 +193,8 @@ class Lattice:
 
 
 Posterior = Gaussian | Sample | Lattice
+
+
+def described_by(posterior: Posterior, program: Program) -> Program:
+    """The program whose parameters it holds itself. Any others are drawn given those."""
+    return continuous(program) if isinstance(posterior, Gaussian) else program

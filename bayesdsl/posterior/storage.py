@@ -23,7 +23,7 @@ from bayesdsl.data.labels import as_label
 from bayesdsl.errors import BayesError, BayesWarning, DataError, Span, holding_warnings
 from bayesdsl.model import Model
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.representations import Gaussian, Lattice, Posterior, Sample
+from bayesdsl.posterior.representations import Gaussian, Lattice, Posterior, Sample, described_by
 
 FORMAT, VERSION = "bayesdsl fit", 2
 Kind = TypeVar("Kind", bound=Fitted)
@@ -204,14 +204,15 @@ def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile, kind: type[Kind
     )
     with holding_warnings():
         program = compile_program(model.statements, columns, settings)
-    size, posterior = len(program.parameter_elements()), _posterior(manifest["method"], held, get, get_all)
+    posterior = _posterior(manifest["method"], held, get, get_all)
+    own = described_by(posterior, program)
     if isinstance(posterior, Sample):
         fits = all(
             posterior.draws[name].shape == (posterior.size, *value.node.shape)
             for name, value in program.outputs.items()
         )
     else:
-        fits = len(posterior.mean(program)) == len(posterior.covariance(program)) == size
+        fits = len(posterior.mean(own)) == len(posterior.covariance(own)) == len(own.parameter_elements())
     if not fits or _labels(program) != manifest["labels"]:
         raise ValueError("the draws do not match the model")
     fit, source = (
@@ -229,6 +230,6 @@ def _posterior(method: str, held: dict[str, Any], get: Any, get_all: Any) -> Pos
         return Gaussian(get(held["mode"]), get(held["factor"]))
     if method == "grid":
         return Lattice([get(axis) for axis in held["axes"]], get(held["weights"]))
-    if method not in ("nuts", "hmc", "importance", "collapsed"):
+    if method not in ("nuts", "hmc", "importance", "collapsed", "exact"):
         raise ValueError("unknown method")
     return Sample(get_all(held["draws"]), held["chains"], get_all(held["statistics"]), held["settings"])

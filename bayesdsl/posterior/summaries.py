@@ -18,7 +18,7 @@ from bayesdsl.posterior.column_statistics import described, moments
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fitted import Fitted, require_fit
 from bayesdsl.posterior.predict import as_draws
-from bayesdsl.posterior.representations import Gaussian, Lattice, Sample
+from bayesdsl.posterior.representations import Gaussian, Lattice, Sample, described_by
 
 # Enough draws of `quap`, for what has no formula, that the second decimal of a probability is right.
 _SIMULATED = 40_000
@@ -112,10 +112,9 @@ class _FitRows:
         self.fit, self.tail = fit, tail
         self._draws: Draws | None = None
         self._ends: np.ndarray | None = None
-        sizes = [value.node.size for value in fit.program.parameters.values()]
-        self._places = dict(
-            zip(fit.program.parameters, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True)
-        )
+        parameters = described_by(fit.posterior, fit.program).parameters
+        sizes = [value.node.size for value in parameters.values()]
+        self._places = dict(zip(parameters, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True))
 
     def __call__(self, name: str, chosen: Any) -> Any:
         posterior, tail = self.fit.posterior, self.tail
@@ -190,7 +189,8 @@ def point_estimates(x: Any) -> pd.DataFrame:
     """The mean, median and mode of each element. A mode is that of the element's own marginal distribution."""
     rows: dict[str, Any] = {}
     posterior = x.posterior if isinstance(x, Fitted) else None
-    for place, name in enumerate(x.program.parameter_elements() if isinstance(posterior, Gaussian | Lattice) else ()):
+    held = described_by(posterior, x.program) if isinstance(posterior, Gaussian | Lattice) else None
+    for place, name in enumerate(held.parameter_elements() if held else ()):
         if isinstance(posterior, Lattice):
             values, weights = posterior.axes[place], posterior.marginal(place)
             rows[name] = (
@@ -200,7 +200,7 @@ def point_estimates(x: Any) -> pd.DataFrame:
             )
         elif isinstance(posterior, Gaussian):
             rows[name] = [posterior.mode[place]] * 3
-    if not rows or x.program.reported:
+    if not rows or x.program.reported or held is not x.program:
         for name, column in to_draws(x).to_frame().items():
             values = column.to_numpy(float)[np.isfinite(column.to_numpy(float))]
             rows.setdefault(

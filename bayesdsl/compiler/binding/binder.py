@@ -222,7 +222,7 @@ class Binder:
         is_fitted = data.node.known and not any(dim in self.model.resized for dim in expr.dims)
         if not is_fitted or np.isnan(data.node.value).sum() != filling.node.size:
             return data
-        return lookups.fill_missing(data, filling.node).at(expr.span)
+        return lookups.fill_missing(data, filling.node, expr.attr).at(expr.span)
 
     def _refused(self, expr: Expr, *_: object) -> Value:
         raise expr.attr

@@ -113,11 +113,13 @@ def require_rows(rows: np.ndarray, wanted: Sequence[Any], span: Span, index: str
     return rows
 
 
-def fill_missing(data: Value, filling: Node) -> Value:
-    """The column with its missing values replaced, in row order."""
-    values = data.node.value
+def fill_missing(data: Value, filling: Node, levels: Sequence[Any] | None = None) -> Value:
+    """The column with its missing values replaced, in row order. With `levels`, the filling numbers those from 1."""
+    values, text = data.node.value, data.text and tuple(dict.fromkeys([*data.text, *(levels or ())]))
+    if levels:
+        filling = arrays.take(constant(match(levels, text) if text else levels), filling - 1)
     missing, cells = np.isnan(values), np.arange(values.size).reshape(values.shape)
     flat = arrays.concat([constant(np.nan_to_num(values).ravel()), filling])
     source = np.where(missing, values.size + missing.cumsum().reshape(values.shape) - 1, cells)
     faults = tuple(fault for fault in data.faults if not fault.missing_from)
-    return Value(arrays.take(flat, source), data.axes, data.span, faults)
+    return Value(arrays.take(flat, source), data.axes, data.span, faults, text)

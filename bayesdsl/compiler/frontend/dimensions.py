@@ -13,8 +13,8 @@ from bayesdsl.compiler.frontend import grouping
 from bayesdsl.compiler.frontend.bounds import Uses
 from bayesdsl.compiler.frontend.declarations import Declarations
 from bayesdsl.compiler.frontend.expressions import PLAIN, Context, Typer
-from bayesdsl.compiler.frontend.imputation import imputed_limits, imputing_line, merged_columns
-from bayesdsl.compiler.frontend.likelihoods import typed_line
+from bayesdsl.compiler.frontend.imputation import imputed_unknown, imputing_line, merged_columns
+from bayesdsl.compiler.frontend.likelihoods import category_levels, typed_line
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde
 from bayesdsl.compiler.frontend.priors import Priors
 from bayesdsl.compiler.frontend.settlement import Settling
@@ -49,9 +49,7 @@ def infer_dims(
     sites, imputed = names.sites, {}
     for key, line in names.imputing.items():
         body = sites[key].body
-        imputed[key] = replace(
-            sites[key], body=replace(body, attr=Unknown((key,), limits=imputed_limits(names.typer, line)))
-        )
+        imputed[key] = replace(sites[key], body=replace(body, attr=imputed_unknown(names.typer, key, line)))
     written = {name: sites[name] for name in outline.mentioned if outline.is_column(name) and name in sites}
     written |= {name: sites[name] for name in outline.parameters} | imputed
     written |= {name: sites[name] for name in outline.definitions}
@@ -211,18 +209,13 @@ class _ModelNames:
         dims = self._column_dims(text, column)
         body = Expr(ops.COLUMN, (), dims, name.span, text, is_data=True, is_text=column.text is not None)
         is_outcome, has_missing = text in outline.outcome_columns, bool(column.missing.any())
-        if (
-            is_outcome
-            and has_missing
-            and self.settings.impute
-            and not body.is_text
-            and (line := imputing_line(outline, text))
-        ):
+        if is_outcome and has_missing and self.settings.impute and (line := imputing_line(outline, text, body.is_text)):
             key = f"{text}_impute"
             if key in outline.uses:
                 raise of_parameters.imputed_name_taken(text, key, line.span)
             unknown = Expr(ops.UNKNOWN, (), (Dim(int(column.missing.sum())),), line.span, Unknown((key,)))
             self.sites[key], self.imputing[key] = Site(key, "parameter", unknown, line.span), line
-            body = Expr(ops.FILLED, (body, self.sites[key].use()), dims, name.span, is_data=True)
+            levels = line.form and category_levels(self.builder, line.form, body, column)
+            body = replace(body, op=ops.FILLED, args=(body, self.sites[key].use()), attr=levels)
         has_gaps = has_missing and (is_outcome or text in merged_columns(outline))
         self.sites[text] = Site(text, "observed" if is_outcome else "data", body, name.span, has_gaps=has_gaps)

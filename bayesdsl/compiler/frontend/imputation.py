@@ -6,18 +6,21 @@ import math
 
 from bayesdsl.compiler.frontend.expressions import FITTED, Typer
 from bayesdsl.compiler.frontend.outline import Outline, Tilde
-from bayesdsl.compiler.ir.expr import Limits
+from bayesdsl.compiler.ir.expr import Limits, Unknown
 from bayesdsl.distributions.distribution import Distribution
+from bayesdsl.distributions.family import CATEGORY
 from bayesdsl.graph.node import Node, constant, placeholder
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.tree import Expression, Name
 
 
-def imputing_line(outline: Outline, column: str) -> Tilde | None:
+def imputing_line(outline: Outline, column: str, is_text: bool) -> Tilde | None:
     for line in outline.lines:
         own = any(isinstance(target, Name) and target.text == column for target in line.targets)
-        if own and line.form and not line.form.family.support.whole and not line.statement.condition:
-            return line
+        if own and line.form and not line.statement.condition:
+            support = line.form.family.support
+            if support is CATEGORY or not (is_text or (support.whole and support.rank)):
+                return line
     return None
 
 
@@ -26,7 +29,14 @@ def merged_columns(outline: Outline) -> set[str]:
     return {name.text for name in tree.names(*merged)}
 
 
-def imputed_limits(typer: Typer, line: Tilde) -> tuple[Limits, ...]:
+def imputed_unknown(typer: Typer, key: str, line: Tilde) -> Unknown:
+    """A discrete one gets its range from its line, row by row, when it is summed out."""
+    assert line.form
+    whole = line.form.family.support.whole
+    return Unknown((key,), limits=() if whole else _imputed_limits(typer, line), whole=whole)
+
+
+def _imputed_limits(typer: Typer, line: Tilde) -> tuple[Limits, ...]:
     """The fixed part of the line's range. The density itself excludes the rest."""
     form = line.form
     assert form

@@ -36,8 +36,10 @@ def _is_ordered(form: Form) -> bool:
     return any(domain.structure == "ordered" for domain in form.parameters.values())
 
 
-def _levels(b: Builder, form: Form, value: Expr, column: Column) -> tuple[str, ...] | tuple[float, ...] | None:
+def category_levels(b: Builder, form: Form, value: Expr, column: Column) -> tuple[str, ...] | tuple[float, ...] | None:
     """An outcome's categories, unless its values are their numbers already."""
+    if form.family.support is not CATEGORY:
+        return None
     if column.text and _is_ordered(form) and not column.ranked:
         raise of_values.text_without_order(value.span, column.text)
     counts_from_one = column.order and not column.ranked and all(x >= 1 and x.is_integer() for x in column.order)
@@ -51,7 +53,7 @@ def category_count(typer: Typer, form: Form, target: Expression, condition: Expr
     if test and not (test.dims and len(value.dims) == len(test.dims) and b.unify(value.dims[0], test.dims[0])):
         test = None
     column = b.evaluate(value, False)
-    if levels := _levels(b, form, value, column):
+    if levels := category_levels(b, form, value, column):
         return max(2, len(levels))
     values = column.values[b.evaluate(test, False).values == 1] if test else column.values
     values = np.append(values, (column.order or ()) if b.edition > 1 else ())
@@ -65,7 +67,7 @@ def target_value(typer: Typer, line: Tilde) -> tuple[tuple[Expr, ...], Expr]:
     targets = []
     for target in (typer.typed(node, PLAIN) for node in written):
         if form and form.family.support is CATEGORY and target.is_data:
-            levels = _levels(b, form, target, b.evaluate(target, False))
+            levels = category_levels(b, form, target, b.evaluate(target, False))
             target = b.elementwise(LEVEL, [target], target.span, levels) if levels else target
         if (
             target.is_text

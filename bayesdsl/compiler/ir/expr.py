@@ -99,6 +99,8 @@ class Unknown:
     limits: tuple[Limits, ...] = ()
     follows: bool = False
     conditional: bool = False
+    # Whether it stands for the missing values of a discrete column.
+    whole: bool = False
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,6 +17,7 @@ from bayesdsl.distributions import sampling
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.errors import warn
 from bayesdsl.graph import arrays
+from bayesdsl.graph.involvement import Involvement
 from bayesdsl.graph.node import Node, Shape, build, constant, inputs_under, literal, ordered
 from bayesdsl.graph.plan import Plan
 
@@ -109,12 +110,8 @@ class Simulation:
             seen.add(node)
 
     def _place(self, variable: Variable) -> tuple[Term, Array]:
-        """Imputed values have no prior of their own: they are cells of a value that has a distribution."""
-        for term in self._terms:
-            sources = _elements_in(term.value, variable.node).ravel() if term.distribution else np.empty(0)
-            if len(found := np.flatnonzero(sources >= 0)) == variable.node.size:
-                self._placements[variable] = term, found[np.argsort(sources[found])]
-                return self._placements[variable]
+        if found := placement(variable, self._terms):
+            return self._placements.setdefault(variable, found)
         custom = any(term.distribution is None and variable.node in inputs_under([term.value]) for term in self._terms)
         raise say.improper_prior(variable.key, variable.span, custom)
 
@@ -198,6 +195,20 @@ def _draw_in_order(
             return values
         values[pending] = attempt()[pending]
     raise say.seldom_in_order(variable.key, variable.span)
+
+
+def placement(variable: Variable, terms: Sequence[Term]) -> tuple[Term, Array] | None:
+    """Imputed values have no prior of their own: they are cells of a value that has a distribution."""
+    for term in (term for term in terms if term.distribution):
+        if variable.distribution.support.whole and variable.key == f"{term.outcome}_impute":
+            # On its way to its cell, a category's number may become a label and a number again.
+            numbers = {variable.node: np.arange(variable.node.size)}
+            sources = Involvement(numbers).of(term.value).max(-1, initial=-1).ravel()
+        else:
+            sources = _elements_in(term.value, variable.node).ravel()
+        if len(found := np.flatnonzero(sources >= 0)) == variable.node.size:
+            return term, found[np.argsort(sources[found])]
+    return None
 
 
 def _elements_in(root: Node, source: Node) -> Array:

@@ -15,11 +15,12 @@ from bayesdsl.compiler.lower.following import Following, following
 from bayesdsl.compiler.lower.program import Program, Rewrite, Variable
 from bayesdsl.compiler.lower.reparameterise import Evidence, reparameterised, score_units, value_of
 from bayesdsl.compiler.lower.summation import Total
+from bayesdsl.compiler.lower.summing.states import endless, is_discrete
 from bayesdsl.compiler.lower.terms import select_term_rows
+from bayesdsl.compiler.messages import of_discrete
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range, tighter
 from bayesdsl.distributions.zero_sum import SumsToZero
-from bayesdsl.errors import ModelError
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant, literal, placeholder
 from bayesdsl.graph.plan import Plan
@@ -112,10 +113,12 @@ def _stacked(block: Sequence[Variable]) -> Distribution:
 
 
 def refuse_discrete(program: Program) -> None:
-    for variable in program.variables:
-        if variable.distribution.support.whole:
-            problem = f"'{variable.key}' is a discrete parameter, and this method needs a gradient"
-            raise ModelError(problem, variable.span, "use grid, or sum it out with custom(log_sum_exp(...))")
+    """Those that can be summed out are gone by now, but for a grid, which then finds its box another way."""
+    discrete = list(filter(is_discrete, program.variables))
+    for variable in discrete and (endless(program) or discrete):
+        if variable.names[0] in program.ir.imputed:
+            raise of_discrete.missing_count_is_used(variable.key.removesuffix("_impute"), variable.span)
+        raise of_discrete.no_greatest_value(variable.key, variable.span)
 
 
 def lower(program: Program, options: Options) -> Lowered:

@@ -21,11 +21,12 @@ from bayesdsl.compiler.rewrite.new_sites import GIVEN_SITES, given_sites
 from bayesdsl.compiler.rewrite.simulation import GIVEN_OTHERS, OF_LEVEL
 from bayesdsl.distributions.continuous import FLAT
 from bayesdsl.distributions.distribution import Distribution
-from bayesdsl.distributions.family import Form
+from bayesdsl.distributions.family import COUNT, Form
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant, placeholder
 
 FLAT_PRIOR = Distribution(Form(FLAT, {}), ())
+_ANY_COUNT = Distribution(Form(FLAT, {}, support=COUNT), ())
 
 
 class VariableBinder(Binder):
@@ -50,7 +51,7 @@ class VariableBinder(Binder):
         unknown: Unknown = expr.attr
         shape, law = shape_of(axes), args[0] if args and args[0].distribution else None
         needed = rows_where(args[-1], shape[0]) if unknown.conditional else None
-        distribution = (law and law.check(needed).distribution) or FLAT_PRIOR
+        distribution = (law and law.check(needed).distribution) or (_ANY_COUNT if unknown.whole else FLAT_PRIOR)
         for lower, upper in unknown.limits:
             distribution = distribution.cut(
                 *(None if end is None else constant(end) if end else 0 for end in (lower, upper))

@@ -24,8 +24,12 @@ def no_greatest_value(name: str, span: Span) -> ModelError:
 
 
 def missing_count_is_used(column: str, span: Span) -> ModelError:
-    problem = f"'{column}' has missing values that other lines use, and with no greatest value they cannot be summed out"
-    return ModelError(problem, span, "truncate its line well above any likely value, as with T[0, 200], or drop those rows")
+    problem = (
+        f"'{column}' has missing values that other lines use, and with no greatest value they cannot be summed out"
+    )
+    return ModelError(
+        problem, span, "truncate its line well above any likely value, as with T[0, 200], or drop those rows"
+    )
 
 
 def range_depends_on_discrete(name: str, span: Span) -> ModelError:

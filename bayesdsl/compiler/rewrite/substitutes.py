@@ -43,7 +43,8 @@ def downstream(model: ModelIR, names: Collection[str]) -> set[str]:
 
 def is_whole(model: ModelIR, name: str) -> bool:
     laws = [x.args[0].attr for x in model.unknowns(name) if x.args and x.args[0].op is ops.LAW]
-    return bool(laws) and all(law.form.family.support.whole for law in laws)
+    fills_gaps = any(x.attr.whole for x in model.unknowns(name))
+    return fills_gaps or (bool(laws) and all(law.form.family.support.whole for law in laws))
 
 
 def with_draws(model: ModelIR, names: Collection[str]) -> ModelIR:

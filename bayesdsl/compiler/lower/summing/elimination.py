@@ -77,13 +77,18 @@ class _Blocks:
         self.block[elements] = np.unique(connected(inner, size)[elements], return_inverse=True)[1]
         self.rank[elements], count = _ranks(self.block[elements]), self.block.max() + 1
         self.of_rows = [self.block[scope.max(1, initial=NOTHING)] for scope in inner]
-        pairs = [(own[:, None] * size + table.scope)[(own >= 0)[:, None] & ~mine[table.scope]] for own, table in zip(self.of_rows, tables, strict=True)]
+        pairs = [
+            (own[:, None] * size + table.scope)[(own >= 0)[:, None] & ~mine[table.scope]]
+            for own, table in zip(self.of_rows, tables, strict=True)
+        ]
         blocks, others = np.divmod(np.unique(np.concatenate([elements[:0], *pairs])), size)
         self.states, self.counts, self.elements = int(states.count[elements[0]]), states.count, elements
         lengths, self.near = np.bincount(self.block[elements]), (blocks, others)
         self.is_chain = lengths.max() > 2 and all(map(self._joins_only_successors, inner))
         around = np.bincount(blocks, np.log(states.count[others]), count)
-        logs = around + (np.log(self.states**2 * float(lengths.max())) if self.is_chain else lengths * math.log(self.states))
+        logs = around + (
+            np.log(self.states**2 * float(lengths.max())) if self.is_chain else lengths * math.log(self.states)
+        )
         self.cost = float(np.exp(np.minimum(logs, 100)).sum())
         self.widest = np.r_[elements[self.block[elements] == logs.argmax()], others[blocks == logs.argmax()]]
         self.lengths = lengths
@@ -101,7 +106,11 @@ class _Blocks:
             own, neighbours = members[kept, : self.lengths[kept].max()], near[kept, : len(sizes)]
             width = 2 if self.is_chain else own.shape[1]
             shape = (*[self.states] * width, *sizes, own.size if self.is_chain else len(own))
-            parts = (part for table, blocks in zip(tables, self.of_rows, strict=True) for part in self._parts(table, blocks, kept, neighbours, shape))
+            parts = (
+                part
+                for table, blocks in zip(tables, self.of_rows, strict=True)
+                for part in self._parts(table, blocks, kept, neighbours, shape)
+            )
             logs = arrays.broadcast(sum(parts, literal(0)), shape)
             if self.is_chain:
                 logs = forward(arrays.reshape(logs, (self.states, self.states, math.prod(sizes), *own.shape[::-1])))
@@ -112,7 +121,9 @@ class _Blocks:
                 logs = arrays.reshape(logs, (self.states**width, math.prod(sizes), len(own)))
                 yield Stage(own, neighbours, logs, False, log_sum(logs))
 
-    def _parts(self, table: Table, blocks: Array, kept: Array, neighbours: Array, shape: tuple[int, ...]) -> Iterator[Node]:
+    def _parts(
+        self, table: Table, blocks: Array, kept: Array, neighbours: Array, shape: tuple[int, ...]
+    ) -> Iterator[Node]:
         """A table's rows in the blocks that are kept, on the axes of `shape`."""
         rows = np.flatnonzero((blocks >= 0) & kept[blocks])
         scope, slots = table.scope[rows], (kept.cumsum() - 1)[blocks[rows]]
@@ -166,7 +177,15 @@ def log_sum(logs: Node) -> Node:
 def _rest(table: Table, blocks: Array) -> list[Table]:
     if len(rows := np.flatnonzero(blocks == NOTHING)) in (0, len(blocks)):
         return [table] * bool(len(rows))
-    return [Table(table.scope[rows], [_totals(piece, rows, np.arange(len(rows)), len(rows)) * constant(np.ones(len(rows))) for piece in table.pieces])]
+    return [
+        Table(
+            table.scope[rows],
+            [
+                _totals(piece, rows, np.arange(len(rows)), len(rows)) * constant(np.ones(len(rows)))
+                for piece in table.pieces
+            ],
+        )
+    ]
 
 
 def eliminate(tables: Sequence[Table], states: States) -> list[Stage]:

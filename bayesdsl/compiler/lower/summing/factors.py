@@ -78,7 +78,9 @@ def as_factor(term: Term, involvement: Involvement, by_cell: bool) -> Factor:
 def with_values(term: Term, values: dict[Node, Node]) -> Term:
     fixed = Substitution(values)
     distribution, custom = term.distribution and term.distribution.rewritten(fixed), term.custom
-    return replace(term, value=fixed(term.value), distribution=distribution, custom=custom if custom is None else fixed(custom))
+    return replace(
+        term, value=fixed(term.value), distribution=distribution, custom=custom if custom is None else fixed(custom)
+    )
 
 
 def _colours(sets: Array, states: States) -> Array:

@@ -13,8 +13,16 @@ from bayesdsl.compiler.lower.program import Program, Term, Variable
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.summing.backward import draw_states
 from bayesdsl.compiler.lower.summing.elimination import Stage, eliminate
-from bayesdsl.compiler.lower.summing.factors import Factor, Table, as_factor, beyond_range, prior_term, tables, with_values
-from bayesdsl.compiler.lower.summing.states import States, childless, is_discrete, own_line, ranges
+from bayesdsl.compiler.lower.summing.factors import (
+    Factor,
+    Table,
+    as_factor,
+    beyond_range,
+    prior_term,
+    tables,
+    with_values,
+)
+from bayesdsl.compiler.lower.summing.states import States, childless, endless, is_discrete, own_line, ranges
 from bayesdsl.compiler.lower.variables import FLAT_PRIOR
 from bayesdsl.compiler.messages import of_discrete as say
 from bayesdsl.graph import arrays
@@ -41,7 +49,9 @@ class Summing:
         # Where a row does not depend on an unknown, any of its values will do.
         self._anything = {v.node: constant(limits[v][0]) for v in self.afterwards}
         lowest = {v.node: constant(limits[v][0]) for v in states.numbers}
-        self.tied = [v for v in program.variables if v not in limits and _reaches(v.distribution.nodes(), states.numbers)]
+        self.tied = [
+            v for v in program.variables if v not in limits and _reaches(v.distribution.nodes(), states.numbers)
+        ]
         priors = [v for v in (*states.numbers, *self.tied) if not own_line(program, v)]
         involvement, self._tidy = Involvement({v.node: own for v, own in states.numbers.items()}), Tidier()
         self.factors: list[Factor] = []
@@ -93,7 +103,9 @@ class Marginal:
     summing: Summing
     stages: list[Stage]
 
-    def completed(self, whole: Program, draws: Mapping[str, Array], count: int, rng: np.random.Generator) -> dict[str, Array]:
+    def completed(
+        self, whole: Program, draws: Mapping[str, Array], count: int, rng: np.random.Generator
+    ) -> dict[str, Array]:
         """Draws of all the outputs, given those of the continuous parameters."""
         states, later = self.summing.states, self.summing.afterwards
         found = self.program.variable_draws(draws)
@@ -106,12 +118,6 @@ class Marginal:
         rest = replace(whole, parameters={k: x for k, x in whole.outputs.items() if k not in ready}, reported=[])
         ready |= rest.named_draws(found, count) if rest.parameters else {}
         return {name: ready[name] for name in whole.outputs}
-
-
-def endless(program: Program) -> list[Variable]:
-    """The discrete unknowns that would need a sum with no end."""
-    spared = childless(program)
-    return [v for v, (_, high) in ranges(program).items() if v not in spared and not np.isfinite(high).all()]
 
 
 _FOUND: weakref.WeakKeyDictionary[Program, Marginal | None] = weakref.WeakKeyDictionary()
@@ -144,7 +150,9 @@ def _sum_out(program: Program) -> Marginal:
     for variable in (v for v in variables if v.names[0] not in parameters):
         raise say.partly_discrete(variable.names[0], variable.span)
     reported = [name for name in program.reported if name in definitions]
-    rest = replace(program, variables=variables, terms=terms, parameters=parameters, definitions=definitions, reported=reported)
+    rest = replace(
+        program, variables=variables, terms=terms, parameters=parameters, definitions=definitions, reported=reported
+    )
     return Marginal(rest, summing, stages)
 
 

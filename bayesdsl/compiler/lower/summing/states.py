@@ -66,6 +66,12 @@ def ranges(program: Program) -> dict[Variable, tuple[Array, Array]]:
     return found
 
 
+def endless(program: Program) -> list[Variable]:
+    """The discrete unknowns that would need a sum with no end."""
+    spared = childless(program)
+    return [v for v, (_, high) in ranges(program).items() if v not in spared and not np.isfinite(high).all()]
+
+
 @dataclass(frozen=True, eq=False)
 class States:
     """The elements to sum over, numbered through all their variables. State k of one is its least value plus k."""
