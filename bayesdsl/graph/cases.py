@@ -1,6 +1,6 @@
 """An expression for each of several cases, in which some of its inputs have known values.
 
-A few cases are best written out one by one, since each then simplifies. Many share one graph with a first axis for them.
+A few cases are best written out one by one, since each then simplifies. Many share one graph, on a new first axis.
 """
 
 from collections.abc import Mapping

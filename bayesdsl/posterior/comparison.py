@@ -47,6 +47,12 @@ def _refuse_different_measures(fits: Mapping[str, Fitted], outcome: OutcomeNames
     """A density depends on the outcome's units and a probability does not, so their difference means nothing."""
     for same in zip(*(chosen_observations(fit.program, outcome) for fit in fits.values()), strict=True):
         for (first, ours), (second, theirs) in itertools.permutations(zip(fits, same, strict=True), 2):
+            if not np.array_equal(ours.by_unit().rows, theirs.by_unit().rows):
+                raise BayesError(
+                    f"'{first}' and '{second}' cannot be compared: '{first}' leaves out one {ours.unit} at a time, and "
+                    f"'{second}' one {theirs.unit}",
+                    hint="give both the same discrete unknowns; a prior such as dbern(1) fixes one",
+                )
             if np.any(ours.counted() > theirs.counted()):
                 raise BayesError(
                     f"'{first}' and '{second}' cannot be compared: '{first}' gives '{ours.name}' a probability, and "

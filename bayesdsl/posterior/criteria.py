@@ -68,7 +68,7 @@ def _each_outcome(
     fit: Fitted, chosen: Sequence[Observations], draws: Mapping[str, Array], table_of: Callable[..., pd.DataFrame]
 ) -> pd.DataFrame:
     count, variables = len(next(iter(draws.values()))), fit.program.variable_draws(draws)
-    tables = {outcome.name: table_of(outcome, variables, count) for outcome in chosen if len(outcome.rows)}
+    tables = {outcome.name: table_of(outcome.by_unit(), variables, count) for outcome in chosen if len(outcome.rows)}
     return pd.concat(tables, names=["outcome"]) if len(chosen) > 1 else tables[chosen[0].name]
 
 
@@ -87,22 +87,37 @@ def _draws_for(fit: Fitted, name: str, n: int | None, seed: Seed) -> tuple[dict[
 
 def standard_error(table: pd.DataFrame, values: Array) -> float:
     """Of a sum over rows. Several outcomes of one row count as one observation."""
-    sums = pd.Series(values, table.index).groupby(level="row").sum()
+    sums = pd.Series(values, table.index).groupby(level=-1).sum()
     return math.sqrt(len(sums) * sums.var()) if len(sums) > 1 and np.isfinite(sums).all() else math.nan
 
 
 def totals(table: pd.DataFrame) -> pd.Series:
     summary = table.iloc[:, :3].sum()
     summary["se"] = standard_error(table, table.iloc[:, 0].to_numpy())
-    return summary
+    return summary.rename(table.attrs.get("left out"))
+
+
+def by_units(table: pd.DataFrame, chosen: Sequence[Observations]) -> pd.DataFrame:
+    """Where there are discrete unknowns, a table of scores says what was left out, and has those units' labels."""
+    if not (found := [own.units for own in chosen if own.units]):
+        return table
+    if any(own.unit != found[0].name for own in chosen):
+        units = " and ".join(f"'{own.name}' one {own.unit}" for own in chosen)
+        raise BayesError(f"scores leave out of {units} at a time, so they cannot be added", hint="choose one outcome")
+    if labels := {row: label for units in found for row, label in units.labels.items()}:
+        table = table.rename(labels, level=-1).rename_axis([*table.index.names[:-1], found[0].name])
+    table.attrs["left out"] = f"leaving out one {found[0].name} at a time"
+    return table
 
 
 def rows_above(values: pd.Series, limit: float, what: str) -> str | None:
     """The rows in which a value passes its limit, worst first, in words."""
     high = values[~(values <= limit)].sort_values(ascending=False)
-    rows = list(dict.fromkeys(high.index.get_level_values("row")))
+    rows = list(dict.fromkeys(high.index.get_level_values(-1)))
     if not rows:
         return None
+    if (unit := high.index.names[-1]) != "row":
+        return f"{what} is above {limit:.2g} (up to {high.iloc[0]:.2f}) for {unit} {listing(rows, 10, quote=False)}"
     plural = "s" * (len(rows) > 1)
     from_one, from_zero = (listing((row + first for row in rows), 10, quote=False) for first in (1, 0))
     return (
@@ -117,11 +132,12 @@ def waic(
     """The widely applicable information criterion, with `lppd`, `penalty` and `se`; or a table of them by row."""
     chosen = chosen_observations(require_fit(fit, "waic").program, outcome)
     draws, _ = _draws_for(fit, "waic", n, seed)
-    columns = _each_outcome(fit, chosen, draws, functools.partial(_scored, score=_lppd_and_variance))
+    columns = by_units(_each_outcome(fit, chosen, draws, functools.partial(_scored, score=_lppd_and_variance)), chosen)
     lppd, penalty = columns["lppd"], columns["variance"]
     if found := rows_above(penalty, _LARGEST_WAIC_PENALTY, "the penalty"):
         warn(BayesWarning(f"{found}, so WAIC is unreliable", hint="use psis or kfold"))
     table = pd.DataFrame({"waic": -2 * (lppd - penalty), "lppd": lppd, "penalty": penalty})
+    table.attrs = columns.attrs
     return table if pointwise else totals(table)
 
 
@@ -158,7 +174,9 @@ def psis_table(
 
     table = _each_outcome(fit, chosen, draws, table_of)
     lppd, left_out = table["lppd"], table["left_out"]
-    return pd.DataFrame({"psis": -2 * left_out, "lppd": lppd, "penalty": lppd - left_out, "k": table["k"]})
+    return by_units(
+        pd.DataFrame({"psis": -2 * left_out, "lppd": lppd, "penalty": lppd - left_out, "k": table["k"]}), chosen
+    )
 
 
 def influential_rows(table: pd.DataFrame, count: int) -> str | None:

@@ -72,8 +72,9 @@ def to_datatree(fit: Fitted, n: int | None, log_likelihood: bool, seed: Seed) ->
         if log_likelihood:
             check_answer_size(count, sum(map(len, rows.values())), "or pass log_likelihood=False")
             variables = program.variable_draws(draws)
-            matrices = {name: by_chain(own.matrix(variables, count), [f"{name}_row"]) for name, own in observed.items()}
-            groups["log_likelihood"] = xr.Dataset(matrices, base | rows)
+            units = {f"{name}_{own.unit}": own.by_unit() for name, own in observed.items()}
+            matrices = {_key(own.name): by_chain(own.matrix(variables, count), [axis]) for axis, own in units.items()}
+            groups["log_likelihood"] = xr.Dataset(matrices, base | {axis: own.rows for axis, own in units.items()})
     columns = {_key(name): column for name, column in program.table.items() if _key(name) not in observed}
     if columns:
         plain = {

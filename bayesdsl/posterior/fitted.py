@@ -61,10 +61,9 @@ class Fitted:
 
     @functools.cached_property
     def log_likelihood(self) -> float:
-        """Of all the observed lines, at `coef`."""
-        return float(
-            total_log_likelihood(self.program, unflatten(self.posterior.mean(self.program)[None], self.program))[0]
-        )
+        """Of all the observed lines, at `coef`. Discrete unknowns are summed out, except on a grid."""
+        means = unflatten(self.posterior.mean(self.program)[None], self.program)
+        return float(total_log_likelihood(self.program, means, summed=self.method != "grid")[0])
 
     @property
     def data(self) -> dict[str, np.ndarray]:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesdsl.arguments import name_list
 from bayesdsl.compiler.lower.program import Program, Rewrite, Term
 from bayesdsl.compiler.lower.summation import Total
+from bayesdsl.compiler.lower.summing.units import Units, summed_likelihood, units_of
 from bayesdsl.distributions.continuous import NORMAL
 from bayesdsl.distributions.multivariate import MULTI_NORMAL, given_the_rest
 from bayesdsl.errors import BayesError, listing
@@ -23,13 +24,13 @@ Array = np.ndarray
 _PRESSING = 0.02
 
 
-def total_log_likelihood(program: Program, draws: Mapping[str, Array]) -> Array:
-    """Of all that was observed, for each draw of the parameters."""
-    total = Total(merge_from=2000)
-    for term in program.likelihood:
+def total_log_likelihood(program: Program, draws: Mapping[str, Array], summed: bool = False) -> Array:
+    """Of all that was observed, for each draw of the parameters; or with the discrete ones `summed` out."""
+    total, (terms, rest) = Total(merge_from=2000), summed_likelihood(program) if summed else (program.likelihood, 0)
+    for term in terms:
         scored = term.scored if term.scored is not None and term.scored.shape == term.shape[:1] else None
         total.add(term.density(), term.shape, None if scored is None else scored.astype(float), merge=True)
-    return evaluate([total.node()], program.variable_draws(draws), len(next(iter(draws.values()))))[0]
+    return evaluate([total.node() + rest], program.variable_draws(draws), len(next(iter(draws.values()))))[0]
 
 
 def is_whole_column(term: Term) -> bool:
@@ -68,6 +69,23 @@ class Observations:
     # The row of each observation, from 0, and the value observed there, after any transformation.
     rows: Array
     values: Array
+    # If it depends on discrete unknowns: the sets of rows that are left out together.
+    units: Units | None = None
+
+    @property
+    def unit(self) -> str:
+        return self.units.name if self.units else "row"
+
+    def by_unit(self) -> Observations:
+        """What is scored. A unit stands in the place of its first row."""
+        if self.units is None:
+            return self
+        starts, places = np.unique(self.units.first[self.rows], return_index=True)
+        return Observations(self.name, [self.units.term], starts, self.values[places])
+
+    def with_their_units(self, rows: Array) -> Array:
+        """These rows, and all that share a unit with one of them."""
+        return np.flatnonzero(np.isin(self.units.first, self.units.first[rows])) if self.units else rows
 
     def places(self, term: Term) -> Array:
         """Which of a term's own rows are among these."""
@@ -95,7 +113,7 @@ class Observations:
 
     def among(self, rows: Array) -> Observations:
         kept = np.isin(self.rows, rows)
-        return Observations(self.name, self.terms, self.rows[kept], self.values[kept])
+        return replace(self, rows=self.rows[kept], values=self.values[kept])
 
     def matrix(self, draws: Mapping[str, Array], count: int) -> Array:
         """Draws by rows."""
@@ -126,7 +144,7 @@ def observations(program: Program) -> dict[str, Observations]:
     grouped: dict[str, list[Term]] = {}
     for term in program.likelihood:
         grouped.setdefault(str(term.outcome), []).append(term)
-    found = {}
+    found, units = {}, units_of(program)
     for name, terms in grouped.items():
         rows, values = [], []
         for term in terms:
@@ -141,7 +159,7 @@ def observations(program: Program) -> dict[str, Observations]:
             )
         order = np.argsort(every := np.concatenate(rows))
         if len(every):
-            found[name] = Observations(name, terms, every[order], np.vstack(values)[order])
+            found[name] = Observations(name, terms, every[order], np.vstack(values)[order], units.get(name))
     return found
 
 

@@ -18,6 +18,7 @@ from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.scenario import Question, Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.rewrite.substitutes import is_whole
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing, warn
 from bayesdsl.fitting.automatic import fit
@@ -156,4 +157,7 @@ def _rank_once(recipe: Recipe, fitter: Callable[..., Fit], seed: int) -> tuple[n
     true = flatten(truth, _ranked(program))
     # Ties, as on a grid, are broken at random.
     ranks = (draws < true).sum(0) + rng.integers((draws == true).sum(0) + 1)
-    return np.where(np.ptp(np.vstack([draws, true]), 0) > 1e-14 * np.abs(true[0]), ranks, np.nan), bool(held)
+    varies = np.ptp(np.vstack([draws, true]), 0) > 1e-14 * np.abs(true[0])
+    # The data may well settle a discrete unknown.
+    is_discrete = np.concatenate([np.full(truth[name].size, is_whole(program.ir, name)) for name in _ranked(program)])
+    return np.where(varies | is_discrete, ranks, np.nan), bool(held)

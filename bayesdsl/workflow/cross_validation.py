@@ -18,7 +18,7 @@ from bayesdsl.fitting.automatic import fit_problem
 from bayesdsl.fitting.gridded import grid_problem
 from bayesdsl.fitting.prepare import Recipe
 from bayesdsl.fitting.quadratic import quap_problem
-from bayesdsl.posterior.criteria import OutcomeNames, lppd_by_row, totals
+from bayesdsl.posterior.criteria import OutcomeNames, by_units, lppd_by_row, totals
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
 from bayesdsl.posterior.pointwise import chosen_observations, data_rows
@@ -47,7 +47,7 @@ def kfold(
                 term.line.span,
                 "use psis",
             )
-    rows, count = np.unique(np.concatenate([own.rows for own in chosen])), whole(n, "n")
+    rows, count = np.unique(np.concatenate([own.by_unit().rows for own in chosen])), whole(n, "n")
     folds = np.array_split(rng.permutation(rows), whole(k, "k", 2, max(2, len(rows))))
     recipe, names = Recipe.of(fit.model, fit.program), [own.name for own in chosen]
     jobs = [(recipe, fit.method, names, fold, count, int(rng.integers(2**63))) for fold in folds]
@@ -67,7 +67,7 @@ def kfold(
         warn(
             BayesWarning(f"{problem}, so the score is infinite", hint="look at the row, or ask for more draws with n=")
         )
-    table = pd.DataFrame({"kfold": -2 * left_out, "lppd": lppd, "penalty": lppd - left_out})
+    table = by_units(pd.DataFrame({"kfold": -2 * left_out, "lppd": lppd, "penalty": lppd - left_out}), chosen)
     return table if pointwise else totals(table)
 
 
@@ -85,7 +85,11 @@ def _score_fold(
 ) -> tuple[pd.Series, list[BayesWarning]]:
     problem, rng = recipe.problem(), np.random.default_rng(seed)
     program = problem.program
-    terms = [kept for term in program.terms for kept in (_without(term, fold) if term.outcome in names else [term])]
+    chosen = [own.among(own.with_their_units(fold)) for own in chosen_observations(program, names)]
+    rows = {own.name: own.rows for own in chosen}
+    terms = [
+        x for term in program.terms for x in (_without(term, rows[term.outcome]) if term.outcome in rows else [term])
+    ]
     problem = replace(problem, program=replace(program, terms=terms))
     with holding_warnings() as held:
         refit = (
@@ -95,5 +99,4 @@ def _score_fold(
             if method == "grid"
             else fit_problem(problem, rng, count)
         )
-    chosen = [own.among(fold) for own in chosen_observations(program, names)]
     return lppd_by_row(refit, chosen, refit.draws(count, rng), held_out=True), held

@@ -15,6 +15,7 @@ from bayesdsl.compiler.ir.dims import element_names
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import standard_scores
 from bayesdsl.compiler.lower.summation import Total
+from bayesdsl.compiler.lower.summing.marginal import continuous
 from bayesdsl.errors import BayesError, holding_warnings, listing
 from bayesdsl.fitting.automatic import fit_problem
 from bayesdsl.fitting.prepare import Problem
@@ -86,7 +87,9 @@ def diagnose(fit: Fit, *, seed: Seed = 0) -> Diagnosis:
 
 
 def _approximation(fit: Fit, reference: Fit) -> Iterator[Finding]:
-    ours, theirs = (precis(each, depth=3, pars=list(fit.program.parameters)).iloc[:, :4] for each in (fit, reference))
+    ours, theirs = (
+        precis(each, depth=3, pars=list(continuous(fit.program).parameters)).iloc[:, :4] for each in (fit, reference)
+    )
     errors = (ours - theirs).abs().max(axis=1) / theirs["sd"].where(ours["sd"] > 1e-12 * ours["mean"].abs())
     poor = tuple(errors[errors > _POOR_APPROXIMATION].sort_values(ascending=False).index)
     if poor:
@@ -107,7 +110,7 @@ def _influence(fit: Fit, draws: Named) -> Iterator[Finding]:
     count = len(next(iter(draws.values())))
     for name, own in observations(fit.program).items():
         # With a single observation, leaving it out leaves only the prior.
-        if len(own.rows) > 1 and (found := influential_rows(psis_table(fit, [own], draws), count)):
+        if len(own.by_unit().rows) > 1 and (found := influential_rows(psis_table(fit, [own], draws), count)):
             advice = (
                 "check those rows for errors, or use a likelihood with heavier tails, such as dstudent or dgampois; "
                 "if their groups have few rows this is expected, and kfold should replace psis"
@@ -116,10 +119,10 @@ def _influence(fit: Fit, draws: Named) -> Iterator[Finding]:
 
 
 def _top_level(program: Program) -> list[Variable]:
-    """The variables with fixed priors, but for the standard scores of a non-centred model, which should stay vague."""
+    """The variables with fixed priors, but for discrete vectors and standard scores, which may well stay vague."""
     scores = standard_scores(program)
     fixed = (v for v in program.variables if v.distribution.family.draw and v.distribution.is_fixed)
-    return [variable for variable in fixed if variable not in scores]
+    return [v for v in fixed if v not in scores and not (v.distribution.support.whole and v.axes)]
 
 
 def _elements(program: Program, names: Sequence[str]) -> list[str]:

@@ -24,12 +24,8 @@ def no_greatest_value(name: str, span: Span) -> ModelError:
 
 
 def missing_count_is_used(column: str, span: Span) -> ModelError:
-    problem = (
-        f"'{column}' has missing values that other lines use, and with no greatest value they cannot be summed out"
-    )
-    return ModelError(
-        problem, span, "truncate its line well above any likely value, as with T[0, 200], or drop those rows"
-    )
+    problem = f"'{column}' has missing counts that other lines use, and their sum would have no end"
+    return ModelError(problem, span, "truncate it far out, as with T[0, 200], or drop those rows")
 
 
 def range_depends_on_discrete(name: str, span: Span) -> ModelError:
@@ -48,6 +44,11 @@ def nothing_continuous(names: Sequence[str]) -> FitError:
 
 def impossible_data(names: Sequence[str], span: Span) -> FitError:
     return FitError(f"the data are impossible under every value of {listing(names)}", span, "widen the prior")
+
+
+def no_units(outcome: str, span: Span) -> BayesError:
+    problem = f"'{outcome}' has no score: discrete unknowns tie all its rows together, and differ between its columns"
+    return BayesError(problem, span, "give the data one row for each value")
 
 
 def takes_no_value(names: Sequence[str]) -> BayesError:

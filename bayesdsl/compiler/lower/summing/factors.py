@@ -11,7 +11,7 @@ import numpy as np
 from bayesdsl import limits, switches
 from bayesdsl.compiler.ir.sites import Line
 from bayesdsl.compiler.lower.cells import Cells
-from bayesdsl.compiler.lower.program import Program, Term, Variable
+from bayesdsl.compiler.lower.program import Program, Rewrite, Term, Variable
 from bayesdsl.compiler.lower.summing.states import States
 from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.graph import arrays
@@ -34,6 +34,12 @@ class Table:
     scope: Array
     # A vector of rows for one combination, or a matrix for several.
     pieces: Sequence[Node]
+    # The row of the data that each comes from, if it is a density's own table.
+    rows: Array | None = None
+
+
+def as_matrix(table: Table) -> Node:
+    return arrays.concat([piece if piece.ndim == 2 else arrays.add_axis(piece, 0) for piece in table.pieces], 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +60,17 @@ class Factor:
     def is_free(self) -> Array:
         """Which rows depend on no element."""
         return np.asarray((self.sets == NOTHING).all(1))
+
+    @property
+    def is_observed(self) -> Array:
+        scored, count = self.term.scored, len(self.rows)
+        return np.ones(count, bool) if scored is None else np.asarray(scored.reshape(count, -1).all(1))
+
+    def by_row(self, rewrite: Rewrite = lambda node: node) -> Node:
+        density = self.term.pointwise(rewrite)
+        return arrays.reshape(
+            arrays.sum_over(density, *range(1, density.ndim)) if density.ndim > 1 else density, self.rows.shape
+        )
 
 
 def prior_term(program: Program, variable: Variable) -> Term:
@@ -107,7 +124,7 @@ def alike_rows(keys: Array) -> Iterator[tuple[Array, Array]]:
     yield from ((own, kind.ravel() == place) for place, own in enumerate(kinds))
 
 
-def tables(factor: Factor, states: States, tidy: Tidier) -> Iterator[Table]:
+def tabulated(factor: Factor, states: States, tidy: Tidier) -> Iterator[Table]:
     """All the elements of one colour go through their states together."""
     colours = _colours(factor.sets, states)
     for own, kept in alike_rows(np.where(factor.sets == NOTHING, NOTHING, colours[factor.sets])):
@@ -121,17 +138,11 @@ def tables(factor: Factor, states: States, tidy: Tidier) -> Iterator[Table]:
             cases[:, colours == colour] = state.reshape(-1, 1)
         values = {variable.node: x for variable, x in states.values(cases).items()}
         if len(cases) > _WRITTEN_OUT:
-            yield Table(scope, [side_by_side(_by_row(part.term.pointwise()), values)])
+            yield Table(scope, [side_by_side(part.by_row(), values)], part.rows)
         else:
             fixings = (Substitution({node: constant(x[k]) for node, x in values.items()}) for k in range(len(cases)))
-            densities = (part.term.pointwise(lambda node, fix=fix: tidy(fix(node))) for fix in fixings)  # type: ignore[misc]
-            yield Table(scope, [_merged(tidy(_by_row(density))) for density in densities])
-
-
-def _by_row(density: Node) -> Node:
-    if density.ndim > 1:
-        return arrays.sum_over(density, *range(1, density.ndim))
-    return arrays.reshape(density, (density.size,))
+            densities = (part.by_row(lambda node, fix=fix: tidy(fix(node))) for fix in fixings)  # type: ignore[misc]
+            yield Table(scope, [_merged(tidy(density)) for density in densities], part.rows)
 
 
 def _merged(piece: Node) -> Node:

@@ -19,7 +19,7 @@ from bayesdsl.compiler.lower.summing.factors import (
     as_factor,
     beyond_range,
     prior_term,
-    tables,
+    tabulated,
     with_values,
 )
 from bayesdsl.compiler.lower.summing.states import States, childless, endless, is_discrete, own_line, ranges
@@ -54,23 +54,25 @@ class Summing:
         ]
         priors = [v for v in (*states.numbers, *self.tied) if not own_line(program, v)]
         involvement, self._tidy = Involvement({v.node: own for v, own in states.numbers.items()}), Tidier()
-        self.factors: list[Factor] = []
-        self.free: list[Term] = []
+        # The rows that depend on no element are `free`, and terms that never use an unknown are left `alone`.
+        self.factors, self.free, self.alone = list[Factor](), list[Factor](), list[Term]()
+        self._tables: dict[Factor, list[Table]] = {}
+        used = {term: _reaches(term.nodes(), [*states.numbers, *self.afterwards]) for term in program.terms}
+        outcomes = {term.outcome for term in program.terms if used[term]} - {None}
         for term in (*program.terms, *(prior_term(program, variable) for variable in priors)):
-            if not _reaches(term.nodes(), [*states.numbers, *self.afterwards]):
-                self.free.append(term)
+            if not used.get(term, True) and term.outcome not in outcomes:
+                self.alone.append(term)
                 continue
             with self._explaining():
                 for factor in self._without_gaps(term, involvement):
                     self.factors += factor.where(~factor.is_free)
-                    self.free += [with_values(own.term, lowest) for own in factor.where(factor.is_free)]
-        self._tables: dict[Factor, list[Table]] = {}
+                    self.free += [replace(x, term=with_values(x.term, lowest)) for x in factor.where(factor.is_free)]
 
     def _without_gaps(self, term: Term, involvement: Involvement) -> list[Factor]:
         """The rows of missing values that are drawn afterwards are left out."""
         gaps = _reaches([term.value], self.afterwards)
         factor = as_factor(with_values(term, self._anything) if gaps else term, involvement, gaps)
-        return factor.where(factor.term.scored.ravel()) if gaps and factor.term.scored is not None else [factor]
+        return factor.where(factor.is_observed) if gaps else [factor]
 
     @contextlib.contextmanager
     def _explaining(self) -> Iterator[None]:
@@ -82,13 +84,16 @@ class Summing:
             names = list(dict.fromkeys(variable.names[0] for variable in variables))
             raise say.too_long_a_sum(names, variables[0].span, len(elements)) from None
 
-    def stages(self, factors: Sequence[Factor]) -> list[Stage]:
+    def tables(self, factor: Factor) -> list[Table]:
+        if factor not in self._tables:
+            with self._explaining():
+                self._tables[factor] = list(tabulated(factor, self.states, self._tidy))
+        return self._tables[factor]
+
+    def stages(self, factors: Sequence[Factor], more: Sequence[Table] = ()) -> list[Stage]:
+        tables = [table for factor in factors for table in self.tables(factor)]
         with self._explaining():
-            for factor in factors:
-                if factor not in self._tables:
-                    self._tables[factor] = list(tables(factor, self.states, self._tidy))
-            found = [table for factor in factors for table in self._tables[factor]]
-            return eliminate([*found, *beyond_range(self.states)], self.states)
+            return eliminate([*tables, *more, *beyond_range(self.states)], self.states)
 
 
 def log_total(stages: Sequence[Stage]) -> Node:
@@ -137,7 +142,7 @@ def continuous(program: Program) -> Program:
 
 def _sum_out(program: Program) -> Marginal:
     summing, hidden = Summing(program), list(filter(is_discrete, program.variables))
-    stages, terms = summing.stages(summing.factors), list(summing.free)
+    stages, terms = summing.stages(summing.factors), [*summing.alone, *(factor.term for factor in summing.free)]
     if stages:
         line, total = (summing.factors[0].term if summing.factors else program.terms[0]).line, log_total(stages)
         terms.append(Term(line, None, total, None, total, ()))
