@@ -110,7 +110,10 @@ def unseen_label(span: Span, label: Any, labels: Sequence[Any]) -> ModelError:
 
 def varies_within(span: Span, index: str, label: Any) -> ModelError:
     problem = f"'{span.text}' has more than one value where '{index}' is '{label}'"
-    return ModelError(problem, span, f"this line may use only what is constant within each '{index}'")
+    hint = f"this line may use only what is constant within each '{index}'"
+    if span.source.text.startswith("[", span.end):
+        hint = f"for each row's own value, write {span.text} alone; for a table to look up, pass a labelled Series"
+    return ModelError(problem, span, hint)
 
 
 def not_known_in_group(span: Span, index: str, label: Any) -> ModelError:
