@@ -81,7 +81,7 @@ def describe(program: Program) -> Iterator[Row]:
 def describe_without_data(statements: Sequence[Statement]) -> Iterator[Row]:
     """What can be told from the text alone."""
     data, observed = _likely_data(statements)
-    outline = resolve(statements, data)
+    outline = resolve(statements, data, lengths=lambda _: 0)
     uses = with_positive_scales(outline, infer_uses(outline, {}))
     yield from ((name, "outcome" if name in observed else "data", "", "") for name in data)
     yield from ((name, "definition", "", "") for name in outline.definitions)

@@ -1,7 +1,7 @@
 """Choosing rows of an expression by choosing rows of its data, so that the other rows are never computed."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -46,6 +46,30 @@ def _on_rows(
 
 def select_rows(roots: Sequence[Node], rows: np.ndarray) -> list[Node]:
     return _on_rows(roots, len(rows), lambda node: take(node, rows))
+
+
+class RowFunction:
+    """The roots as a function of a few rows at a time, for when some nodes under them change from call to call."""
+
+    def __init__(self, roots: Sequence[Node], changing: Collection[Node]) -> None:
+        moving = set(changing)
+        for node in ordered(roots):
+            if not moving.isdisjoint(node.inputs):
+                moving.add(node)
+        reached = ordered(roots, lambda node: _row_inputs(node) if node in moving and node not in changing else ())
+        # What the rows read that never changes. A call is handed its rows, and those of the changing nodes.
+        self.given = [node for node in reached if node not in moving]
+        stand_ins = {node: placeholder("", node.shape) for node in reached if node not in moving or node in changing}
+        self._behind = {stand_in: node for node, stand_in in stand_ins.items()}
+        # A node may be read both by rows and whole, so only the first kind of use is replaced.
+        for node in (node for node in reached if node in moving and node not in changing):
+            places = _row_positions(node)
+            inputs = (stand_ins.get(x, x) if place in places else x for place, x in enumerate(node.inputs))
+            stand_ins[node] = Node(node.op, tuple(inputs), node.attr, node.shape)
+        self._roots = [stand_ins.get(root, root) for root in roots]
+
+    def __call__(self, count: int, rows: Mapping[Node, Node]) -> list[Node]:
+        return _on_rows(self._roots, count, lambda node: rows[self._behind.get(node, node)])
 
 
 def in_row_blocks(

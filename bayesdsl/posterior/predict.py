@@ -71,7 +71,7 @@ def extract_prior(
 
 def prior_draws(program: Program, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     for term in program.terms:
-        if not term.line.involves_data:
+        if not term.line.involves_data and term not in program.rules:
             raise density_in_prior(term.line.span)
     nodes = [value.node for value in program.outputs.values()]
     check_answer_size(count, program.output_size, "with n=")
@@ -160,7 +160,12 @@ class Job:
         self, scenario: Scenario, values: dict[str, Value], simulated: Collection[str] = ()
     ) -> dict[str, np.ndarray]:
         if scenario.has_new_rows:
-            values = {name: value if name in simulated else value.check() for name, value in values.items()}
+            # A sequence is given at all its steps, with no value at those that the data does not reach.
+            sequences = scenario.model.sequences.keys() - scenario.outcomes.keys()
+            values = {
+                name: value if name in simulated or name in sequences else value.check()
+                for name, value in values.items()
+            }
         check_answer_size(self.count, sum(value.node.size for value in values.values()), _LESS)
         asked = [scenario.expression(name, name in simulated) for name in values]
         # Text is numbered from 1, as categories are.
@@ -171,7 +176,9 @@ class Job:
         for name, value in values.items():
             # On the fitted rows, a definition has no value where a conditional line let the data be missing.
             for fault in value.faults:
-                arrays[name][(slice(None), fault.bad) if fault.bad.shape == value.node.shape[:1] else ...] = np.nan
+                arrays[name][
+                    (slice(None), fault.bad) if fault.bad.shape in (value.node.shape[:1], value.node.shape) else ...
+                ] = np.nan
         return arrays
 
     def draws(self, values: Mapping[str, Value], arrays: Mapping[str, np.ndarray]) -> Draws:
@@ -186,6 +193,8 @@ class Job:
         absent = [name for name in simulation.given if name not in self.post]
         for variable in simulation.order:
             name, distribution = variable.names[0], variable.distribution
+            if variable.stepping:
+                continue
             forgotten = distribution.is_fixed and (not variable.axes or self.fit) and name not in self.post
             if name in self.program.parameters and (distribution.family.draw is None or forgotten):
                 absent += variable.names

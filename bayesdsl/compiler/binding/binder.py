@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.binding import densities, lookups
+from bayesdsl.compiler.binding import definitions, densities, lookups, steps
 from bayesdsl.compiler.binding.values import Value, by_row, column_value, derive, operands
 from bayesdsl.compiler.ir import expr as ops
+from bayesdsl.compiler.ir import timing
 from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr, Operator
 from bayesdsl.compiler.ir.sites import ModelIR
@@ -24,7 +26,7 @@ from bayesdsl.graph.node import Node, constant, inputs_under, ordered
 
 Handler = Callable[[Expr, Sequence[Value], Dims], Value]
 # Their handlers bind what they need themselves, and perhaps elsewhere.
-_LAZY = (ops.SUMMARY, ops.PER_LABEL, ops.OF_GROUP)
+_LAZY = (timing.ON_CELLS, timing.CELL_LABEL, ops.SUMMARY, ops.PER_LABEL, ops.OF_GROUP)
 
 
 class Binder:
@@ -55,6 +57,8 @@ class Binder:
             ops.TRUTH: self._truth, ops.FILLED: self._filled, ops.REFUSED: self._refused, IFELSE: self._ifelse,
             TAKE_ROWS: self._take, TAKE_CELLS: self._take,
         }  # fmt: skip
+        for op, bind in (*steps.HANDLERS.items(), (timing.RECURSION, definitions.bind_recursion)):
+            self._handlers[op] = functools.partial(bind, self)
 
     @functools.cached_property
     def observed(self) -> Binder:
@@ -80,6 +84,23 @@ class Binder:
                         raise of_new_data.circular_outcomes(root.span) from None
                     done[expr] = self._bind(expr, args)
         return done[root]
+
+    def keep(self, expr: Expr, value: Value) -> None:
+        self._done[expr] = value
+
+    @contextlib.contextmanager
+    def supposing(self, values: Mapping[Expr, Value]) -> Iterator[None]:
+        """For a while these stand for new inputs. All that is bound from them is then forgotten."""
+        count, supposed = len(self._done), set(inputs_under(value.node for value in values.values()))
+        self._done |= values
+        try:
+            yield
+        finally:
+            for expr, value in list(self._done.items())[count:]:
+                if not supposed.isdisjoint(
+                    inputs_under(value.distribution.nodes() if value.distribution else [value.node])
+                ):
+                    del self._done[expr]
 
     def _inputs(self, expr: Expr) -> Sequence[Expr]:
         op = expr.op

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from bayesdsl.compiler.frontend.expressions import FITTED, PLAIN, Context, Typer
 from bayesdsl.compiler.frontend.outline import Outline
@@ -21,6 +21,8 @@ class Declarations:
     def __init__(self, outline: Outline, typer: Typer) -> None:
         self.outline, self.typer, self.builder = outline, typer, typer.builder
         self._labelled: dict[frozenset[str], Dim] = {}
+        # The steps of a time, for an index that is one.
+        self.steps: Callable[[Expr], Dim | None] = lambda index: None
 
     def dims(self, declaration: Declaration | None, indexes: Sequence[Expression], per_row: bool) -> Dims:
         """`per_row` is for a name that the model uses as a value in each row."""
@@ -47,6 +49,8 @@ class Declarations:
 
     def labelled(self, indexes: Sequence[Expr]) -> Dim:
         """The dimension with every label that the index columns have."""
+        if steps := next(filter(None, map(self.steps, indexes)), None):
+            return steps
         distinct = {index.span.text: index for index in indexes}
         if (key := frozenset(distinct)) not in self._labelled:
             labels = self._labels(list(distinct.values()))

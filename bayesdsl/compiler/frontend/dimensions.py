@@ -13,10 +13,13 @@ from bayesdsl.compiler.frontend import grouping
 from bayesdsl.compiler.frontend.bounds import Uses
 from bayesdsl.compiler.frontend.declarations import Declarations
 from bayesdsl.compiler.frontend.expressions import PLAIN, Context, Typer
+from bayesdsl.compiler.frontend.grids import Grids
 from bayesdsl.compiler.frontend.imputation import imputed_unknown, imputing_line, merged_columns
+from bayesdsl.compiler.frontend.lags import Lags
 from bayesdsl.compiler.frontend.likelihoods import category_levels, typed_line
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde
 from bayesdsl.compiler.frontend.priors import Priors
+from bayesdsl.compiler.frontend.rules import Rules
 from bayesdsl.compiler.frontend.settlement import Settling
 from bayesdsl.compiler.frontend.sizing import Circular, Sizing
 from bayesdsl.compiler.ir import expr as ops
@@ -43,6 +46,7 @@ def infer_dims(
             names.site(outline.mention(name))
         custom_priors = [line for line in outline.every_line()[len(outline.lines) :] if not line.form]
         lines = tuple(typed_line(outline, names.typer, line) for line in (*outline.lines, *custom_priors))
+        timed = names.rules.typed(ModelIR(names.sites, lines)) if outline.timeline.times else ModelIR({}, lines)
     except Circular as circular:
         use = outline.mention(circular.args[0])
         raise of_names.cycle([use.text], use, False, ()) from None
@@ -53,7 +57,8 @@ def infer_dims(
     written = {name: sites[name] for name in outline.mentioned if outline.is_column(name) and name in sites}
     written |= {name: sites[name] for name in outline.parameters} | imputed
     written |= {name: sites[name] for name in outline.definitions}
-    return ModelIR(written, lines, settings.summaries, tuple(imputed), outline.i_is_row), names.builder
+    model = ModelIR(written, timed.lines, settings.summaries, tuple(imputed), outline.i_is_row)
+    return replace(model, sequences=timed.sequences, grids=timed.grids), names.builder
 
 
 class _ModelNames:
@@ -76,6 +81,10 @@ class _ModelNames:
         self._table_rows: dict[int, Dim] = {}
         self._grouped: dict[tuple[str, str | None, Dim | None], Expr] = {}
         self._typing: set[str] = set()
+        self._grids = Grids(outline.timeline, self.typer, self._declarations)
+        lags = Lags(outline, table, self.typer, self._grids, self.site, self._right_side)
+        self.rules = Rules(lags, uses)
+        self.typer.readers += [lags.read] * bool(outline.timeline.times)
 
     def is_data(self, expression: Expression) -> bool:
         return self.outline.is_data(expression)
@@ -85,7 +94,7 @@ class _ModelNames:
         if expr.op is ops.NUMBER:
             return Column(np.array(expr.attr))
         settling = Settling(self.builder, self.sites, self.table)
-        model = ModelIR(self.sites, (), self.settings.summaries)
+        model = ModelIR(self.sites, (), self.settings.summaries, grids=self._grids.made)
         value = Binder(model, settling.columns, resolve=settling.dim).observed.value(expr)
         return (value.check() if check else value).as_column()
 
@@ -154,6 +163,9 @@ class _ModelNames:
         if text in self._typing:
             raise Circular(text)
         name = self.outline.mention(text)
+        if text in self.outline.timeline.clocks:
+            self.sites[text] = self.rules.site(name)
+            return
         dims = self._sizing.dims(text) if text in self.outline.parameters else None
         self._typing.add(text)
         try:

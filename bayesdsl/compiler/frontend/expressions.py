@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -12,6 +12,7 @@ from bayesdsl.compiler.frontend.resolve import check_function
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr, Law
+from bayesdsl.compiler.ir.timing import Clock
 from bayesdsl.compiler.library import laws, matrices, operators, picking, vectors
 from bayesdsl.compiler.library.building import Builder, Invocation
 from bayesdsl.compiler.library.functions import FUNCTIONS
@@ -36,6 +37,9 @@ class Context:
     earlier: tuple[str, Mapping[tuple[str, ...], Expr]] | None = None
     # Whether it is about all the fitted rows, as the argument of a summary is.
     fitted: bool = False
+    # In a line about a sequence: the grid whose cells it is about and, for a start, its one step.
+    clock: Clock | None = None
+    step: int | None = None
 
 
 PLAIN, FITTED = Context(), Context(fitted=True)
@@ -58,11 +62,16 @@ class Names(Protocol):
 class Typer:
     def __init__(self, builder: Builder, names: Names) -> None:
         self.builder, self.names = builder, names
+        # Forms that give some expressions a meaning of their own, and None for the rest.
+        self.readers: list[Callable[[Expression, Context], Expr | None]] = []
 
     def number(self, node: Expression, context: Context) -> Expr:
         return self.builder.number(self.typed(node, context))
 
     def typed(self, node: Expression, context: Context) -> Expr:
+        for read in self.readers:
+            if found := read(node, context):
+                return found
         match node:
             case Name():
                 return self.names.lookup(node, context)

@@ -6,6 +6,7 @@ import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from bayesdsl.compiler.frontend.timeline import Timeline
 from bayesdsl.distributions.family import Form
 from bayesdsl.errors import Span
 from bayesdsl.graph.node import ordered
@@ -66,6 +67,9 @@ class Outline:
     # What each definition and parameter uses, and all of them in an order that has each after those.
     uses: dict[str, list[Name]] = field(default_factory=dict)
     order: list[str] = field(default_factory=list)
+    # The sequences, and the lines that start those that are definitions. A parameter's come after its general line.
+    timeline: Timeline = field(default_factory=Timeline)
+    starts: dict[str, list[Definition]] = field(default_factory=dict)
 
     def is_column(self, name: str) -> bool:
         return name in self.data and name not in self.definitions
@@ -89,6 +93,7 @@ class Outline:
     def nodes(self) -> list[Expression]:
         """Every node of every statement's right side."""
         roots = [part for line in self.every_line() for part in line.right_side()]
+        roots += [start.statement.right for own in self.starts.values() for start in own]
         return tree.walk(*roots, *(definition.statement.right for definition in self.definitions.values()))
 
     @functools.cached_property

@@ -24,7 +24,8 @@ def translate(
     statements: Sequence[Statement], table: Mapping[str, Column], settings: Settings, fitting: bool
 ) -> tuple[ModelIR, dict[str, Column]]:
     """The IR, and the columns that it uses. Without `fitting`, an absent outcome is simply one more unknown."""
-    outline = resolve(statements, table, settings.start)
+    lengths = None if settings.edition == 1 else lambda name: (*table[name].values.shape, -1)[0]
+    outline = resolve(statements, table, settings.start, lengths)
     if fitting:
         slips.refuse_misspelt_outcome(outline)
     uses = infer_uses(outline, settings.constraints)

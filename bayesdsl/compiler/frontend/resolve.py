@@ -8,6 +8,7 @@ from dataclasses import replace
 from bayesdsl.compiler.frontend.calls import is_distribution, is_function, match_arguments, match_form
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde, is_i
 from bayesdsl.compiler.frontend.splines import with_smooths
+from bayesdsl.compiler.frontend.timeline import Length, Timeline, find_timeline
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
 from bayesdsl.compiler.messages import of_names as say
@@ -19,10 +20,16 @@ from bayesdsl.syntax.printer import show
 from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Statement, Text
 
 
-def resolve(statements: Sequence[Statement], data: Collection[str], started: Collection[str] = ()) -> Outline:
-    """`started` names what has a starting value, and so may go without a prior."""
+def resolve(
+    statements: Sequence[Statement], data: Collection[str], started: Collection[str] = (), lengths: Length | None = None
+) -> Outline:
+    """`started` names what has a starting value, and so may go without a prior.
+
+    `lengths` tells which columns may be of the same rows. Without it, no name is a sequence.
+    """
     statements = with_smooths(statements)
-    outline = Outline(statements, dict.fromkeys(data))
+    statements, timeline = find_timeline(statements, data, lengths) if lengths else (statements, Timeline())
+    outline = Outline(statements, dict.fromkeys(data), timeline=timeline)
     lines: list[Tilde] = []
     for statement in statements:
         if statement.operator == "~" and is_distribution(statement.right):
@@ -38,7 +45,7 @@ def resolve(statements: Sequence[Statement], data: Collection[str], started: Col
     _check_names(outline)
     _order(outline)
     for name in outline.order:
-        if name in outline.definitions and outline.is_data(*outline.uses[name]):
+        if name in outline.definitions and name not in timeline.clocks and outline.is_data(*outline.uses[name]):
             outline.data_definitions.add(name)
     return outline
 
@@ -76,6 +83,9 @@ def _add_definition(outline: Outline, statement: Statement) -> None:
     name, indexes = _split_indexes(left)
     if not isinstance(name, Name):
         raise say.cannot_be_defined(left.span)
+    if outline.timeline.start_of(statement):
+        outline.starts.setdefault(name.text, []).append(Definition(name, statement, link, indexes))
+        return
     if any(isinstance(index, Number | Text) for index in indexes):
         raise say.element_defined(name, left.span)
     if extra := statement.condition or statement.truncation:
@@ -143,6 +153,9 @@ def _place_line(outline: Outline, line: Tilde) -> None:
         raise say.condition_on_prior(free[0], outline.data)
     for name in free:
         priors = outline.parameters.setdefault(name.text, [])
+        if name.text in outline.timeline.clocks:
+            priors.insert(len(priors) if outline.timeline.start_of(line.statement) else 0, line)
+            continue
         for earlier in priors:
             if not (line.is_element() and earlier.is_element() and line.indexes != earlier.indexes):
                 shown = show(line.statement.left) if line.is_element() and len(free) == 1 else name.text
@@ -185,6 +198,8 @@ def _unknown_name(outline: Outline, name: Name, known: set[str]) -> ModelError:
 
 
 def _uses(outline: Outline, name: str) -> list[Name]:
+    if name in outline.timeline.clocks:
+        return []
     if definition := outline.definitions.get(name):
         return tree.names(definition.statement.right)
     lines = outline.parameters[name]

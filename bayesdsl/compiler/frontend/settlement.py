@@ -82,6 +82,7 @@ def settle(draft: ModelIR, builder: Builder, table: Mapping[str, Column]) -> tup
         return tuple([settling.dim(dim) for dim in dims])
 
     parts = [part for line in draft.lines for part in (line.value, *line.targets, *line.right_side())]
+    parts += [part for series in draft.sequences.values() for part in series.parts()]
     for x in ordered([*(site.body for site in draft.sites.values()), *parts], lambda expr: expr.args):
         args = tuple([done[arg] for arg in x.args])
         done[x] = x if not x.dims and not x.mixes and args == x.args else Expr(
@@ -108,6 +109,12 @@ def settle(draft: ModelIR, builder: Builder, table: Mapping[str, Column]) -> tup
 
     sites = {name: replace(site, body=done[site.body]) for name, site in draft.sites.items()}
     model = replace(draft, sites=sites, lines=tuple(map(settled_line, draft.lines)))
+    sequences = {
+        name: replace(x, rules=tuple(rule.mapped(done.__getitem__) for rule in x.rules))
+        for name, x in draft.sequences.items()
+    }
+    grids = {clock: replace(x, dims=settled(x.dims), cells=settling.dim(x.cells)) for clock, x in draft.grids.items()}
+    model = replace(model, sequences=sequences, grids=grids)
     columns = {name: _without_spare_labels(column, sites[name].dims) for name, column in settling.columns.items()}
     _refuse_doubtful_order(model, columns)
     return model, columns

@@ -10,7 +10,8 @@ from typing import Literal
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim, Dims
-from bayesdsl.compiler.ir.expr import LAW, SITE, UNKNOWN, Expr, Law, subexpressions
+from bayesdsl.compiler.ir.expr import COLUMN, GIVEN, LAW, SITE, UNKNOWN, Expr, Law, subexpressions
+from bayesdsl.compiler.ir.timing import Clock, Grid, Series
 from bayesdsl.errors import Span
 from bayesdsl.graph.node import ordered
 
@@ -97,6 +98,9 @@ class ModelIR:
     imputed: tuple[str, ...] = ()
     # Whether `i` in an index is the current row, and not a column.
     i_is_row: bool = True
+    # The sequences, each after those that it reads at the same step, and the steps and groups that they lie on.
+    sequences: Mapping[str, Series] = field(default_factory=dict)
+    grids: Mapping[Clock, Grid] = field(default_factory=dict)
     # What rewrites add: each dimension that has other elements than in the fit, and what it is now;
     resized: Mapping[Dim, Dim] = field(default_factory=dict)
     # the dimensions whose elements are the fitted ones, but have other values; and the outcomes to simulate.
@@ -108,10 +112,15 @@ class ModelIR:
 
     @functools.cached_property
     def _uses(self) -> dict[str, list[Expr]]:
-        return {name: site_uses([site.body]) for name, site in self.sites.items()}
+        return {name: site_uses([site.body, *self._rules(site)]) for name, site in self.sites.items()}
+
+    def _rules(self, site: Site) -> list[Expr]:
+        """What gives a sequence its values, unless a question has set them."""
+        series = self.sequences.get(site.name)
+        return series.parts() if series and series.role != "observed" and site.body.op not in (COLUMN, GIVEN) else []
 
     def parents(self, name: str) -> list[str]:
-        return list(dict.fromkeys(use.attr for use in self._uses[name]))
+        return list(dict.fromkeys(use.attr for use in self._uses[name] if use.attr != name))
 
     def reach(self, roots: Iterable[Expr], *through: Role) -> dict[str, Span]:
         """The names that the expressions use, and where: directly, or through sites with these roles."""
@@ -121,6 +130,7 @@ class ModelIR:
     def expressions(self) -> list[Expr]:
         """Every expression of the sites and the lines, but for those inside summaries."""
         parts = [part for line in self.lines for part in (line.value, *line.right_side())]
+        parts += [part for series in self.sequences.values() for part in series.parts()]
         return subexpressions([*(site.body for site in self.sites.values()), *parts])
 
     def unknowns(self, name: str) -> list[Expr]:
@@ -133,6 +143,9 @@ class ModelIR:
         """The names on the right sides."""
         sides = [part for line in self.lines for part in line.right_side()]
         return frozenset(use.attr for uses in (*self._uses.values(), site_uses(sides)) for use in uses)
+
+    def is_time(self, dim: Dim) -> bool:
+        return any(dim is grid.steps for grid in self.grids.values())
 
     def current(self, dims: Dims) -> Dims:
         return tuple([self.resized.get(dim, dim) for dim in dims]) if self.resized else dims

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from bayesdsl import limits
+from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.binding.densities import outside
 from bayesdsl.compiler.binding.values import Value, by_row
 from bayesdsl.compiler.ir.expr import SITE
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.ir.sites import ModelIR
+from bayesdsl.compiler.lower.forecast import first_values
 from bayesdsl.compiler.lower.program import Program, Term
 from bayesdsl.compiler.lower.terms import bind_term
 from bayesdsl.compiler.lower.variables import VariableBinder
@@ -25,6 +27,7 @@ def bind_program(model: ModelIR, table: Mapping[str, Column], settings: Settings
     binder = VariableBinder(model, table)
     parameters = {name: binder.site(name) for name in model.named("parameter")}
     terms = [term for line in model.lines if 0 not in (term := bind_term(binder, line)).shape]
+    terms += [term for variable in binder.variables if variable.stepping for term in variable.stepping.terms]
     definitions = {name: binder.site(name) for name in model.named("definition")}
     reported = [name for name in definitions if model.sites[name].reported]
     for name in reported:
@@ -94,6 +97,11 @@ def unused_priors(program: Program) -> Iterator[BayesWarning]:
             yield of_names.unused_prior(name, value.span)
 
 
+def conditioned_on(program: Program, terms: Sequence[Term]) -> np.ndarray:
+    """The rows of an outcome that are first values with no line of their own."""
+    return first_values(Binder(program.ir, program.table), [term.line for term in terms], terms[0].length)
+
+
 def uncovered_rows(program: Program) -> Iterator[BayesWarning]:
     """A value that the outcome's distributions cannot give, such as -99, is a mark for missing."""
     for name, terms in _by_target(program).items():
@@ -104,5 +112,6 @@ def uncovered_rows(program: Program) -> Iterator[BayesWarning]:
         left = ~by_row(np.isnan(observed))
         left &= np.any([~by_row(outside(observed, support)) for support in supports], 0) if supports else True
         left[np.concatenate([term.rows for term in terms if term.rows is not None])] = False
+        left &= ~conditioned_on(program, terms)
         if left.any():
             yield of_names.uncovered_rows(name, terms[0].line.span, int(left.sum()), int(left.argmax()))

@@ -156,7 +156,7 @@ def refuse_moved_sites(model: ModelIR, fitted: Mapping[str, Column], new: Mappin
 def lookups_in_order(model: ModelIR) -> list[Expr]:
     """The lookups on dimensions that can grow. A new town may bring a new region, so towns come first."""
     found = [x for x in model.expressions() if x.op is ops.POSITIONS and (x.mixes[0].owned or x.mixes[0].column)]
-    found = [x for x in found if not x.mixes[0].follows_data and x.args[0].dims]
+    found = [x for x in found if not x.mixes[0].follows_data and x.args[0].dims and not model.is_time(x.mixes[0])]
     order = _ordered_dims({x.mixes[0]: [y.dims[0] for y in found if y.mixes[0] is x.mixes[0]] for x in found})
     return sorted(found, key=lambda x: order.index(x.mixes[0]))
 

@@ -23,6 +23,17 @@ Rewrite = Callable[[Node], Node]
 
 
 @dataclass(eq=False)
+class Stepping:
+    """How a sequence is distributed. The `rows` of its terms are its cells, each group's steps together."""
+
+    # The numbers of groups and of steps.
+    grid: tuple[int, int]
+    # Its place among the sequences, within one step.
+    turn: int
+    terms: list[Term] = field(default_factory=list)
+
+
+@dataclass(eq=False)
 class Variable:
     """An unknown with one prior: a parameter, one element of it, or several that share a multivariate prior."""
 
@@ -38,6 +49,8 @@ class Variable:
     structure: str | None = None
     # The cutpoint that it must exceed.
     after: Variable | None = None
+    # For a sequence, whose `distribution` is flat and gives only its range.
+    stepping: Stepping | None = None
 
     @property
     def key(self) -> str:
@@ -130,6 +143,11 @@ class Program:
     @property
     def output_axes(self) -> dict[str, Dims]:
         return {name: value.axes for name, value in self.outputs.items()}
+
+    @property
+    def rules(self) -> list[Term]:
+        """The terms that are the priors of sequences."""
+        return [term for variable in self.variables if variable.stepping for term in variable.stepping.terms]
 
     @property
     def likelihood(self) -> list[Term]:

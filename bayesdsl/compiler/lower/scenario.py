@@ -13,7 +13,7 @@ from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.outcomes import causes, outcomes_of
 from bayesdsl.compiler.ir.sites import ModelIR
-from bayesdsl.compiler.lower import new_data
+from bayesdsl.compiler.lower import forecast, new_data
 from bayesdsl.compiler.lower.conditioning import informed_draws
 from bayesdsl.compiler.lower.measurements import latents_under, measurements
 from bayesdsl.compiler.lower.program import Program, Variable
@@ -64,6 +64,7 @@ class Scenario:
         ir, self.new = new_data.aligned(
             ir, new_data.filled(ir, self.new), [dim for dim in ir.resized if dim.follows_data]
         )
+        ir = forecast.with_later_steps(ir, self.new)
         self.observed = {name for name in self.outcomes if name in self.new and self.has_new_rows} - set(
             question.uninformative
         )
@@ -114,7 +115,7 @@ class Scenario:
     def _binder(self, ir: ModelIR) -> VariableBinder:
         question = self.question
         given = set(self.program.parameters if question.given is None else question.given) - set(question.redrawn)
-        model = with_simulation(ir, self._simulated, self.observed)
+        model = with_simulation(forecast.with_cells(ir), self._simulated, self.observed)
         model = substitutes.with_draws(
             substitutes.intervene(substitutes.with_bodies(model, self._absent), self.new), given
         )
@@ -164,12 +165,12 @@ class Scenario:
         yield from new_data.unused_values(self.program, self.question.data or {}, self.new)
         for variable in self.program.variables:
             for dim in (dim for dim in variable.axes if self._grown(dim)):
-                if variable.distribution.is_fixed and variable not in self._scores:
+                if variable.distribution.is_fixed and not variable.stepping and variable not in self._scores:
                     label = str(self.model.resized[dim].names()[dim.size])
                     yield say.new_label_of_fixed_effect(variable.key, variable.span, label, dim.names())
 
     def _grown(self, dim: Dim) -> bool:
-        return dim in self.model.resized and not dim.follows_data
+        return dim in self.model.resized and not dim.follows_data and not self.model.is_time(dim)
 
     @functools.cached_property
     def _scores(self) -> Collection[Variable]:

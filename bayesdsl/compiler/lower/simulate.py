@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
+from bayesdsl.compiler.lower import stepping
 from bayesdsl.compiler.lower.program import Term, Variable
 from bayesdsl.compiler.lower.variables import same_distribution
 from bayesdsl.compiler.messages import of_new_data as say
@@ -74,6 +75,7 @@ class Simulation:
         self._by_node = {variable.node: variable for variable in variables}
         self._followers = {variable.after: variable for variable in variables if variable.after}
         self._terms = terms
+        self._circles: dict[Variable, list[Variable]] = {}
         self._sources: dict[object, _Source] = {}
         self._placements: dict[Variable, tuple[Term, Array]] = {}
         needed = ordered(inputs_under(outputs), self._parents)
@@ -89,10 +91,19 @@ class Simulation:
             chain.append(self._followers[chain[-1]])
         return chain
 
+    def _circle(self, variable: Variable) -> list[Variable]:
+        """The sequences that must be drawn together with this one."""
+        if variable not in self._circles:
+            self._circles[variable] = stepping.circle_of(variable, self._by_node)
+        return self._circles[variable]
+
     def _parents(self, node: Node) -> list[Node]:
         variable = self._by_node.get(node)
         if variable is None:
             return []
+        if variable.stepping:
+            circle = self._circle(variable)
+            return [x for member in circle for x in stepping.inputs_of(member) if self._by_node.get(x) not in circle]
         if variable.distribution.family.draw is None:
             term = (self._placements.get(variable) or self._place(variable))[0]
             assert term.distribution
@@ -155,6 +166,9 @@ class Simulation:
         rng: np.random.Generator,
         shared: dict[Term, Array],
     ) -> None:
+        if variable.stepping:
+            stepping.draw_in_steps(self._circle(variable), draws, count, lambda *law: _Source(*law).draw, rng)
+            return
         if variable in self._placements:
             term, cells = self._placements[variable]
             assert term.distribution

@@ -15,6 +15,7 @@ from bayesdsl.compiler.lower.program import Term
 from bayesdsl.compiler.messages import of_values as say
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.graph.arrays import broadcast
+from bayesdsl.graph.node import Node
 from bayesdsl.graph.rows import select_rows
 
 
@@ -25,11 +26,16 @@ def rows_where(condition: Value, length: int) -> np.ndarray:
     return np.broadcast_to(condition.node.value != 0, length)
 
 
-def on_rows(distribution: Distribution, batch_rank: int, length: int, rows: np.ndarray) -> Distribution:
-    """The distribution for some of the rows."""
+def varying_nodes(distribution: Distribution, batch_rank: int, length: int) -> list[Node]:
+    """Those of its arguments and bounds that have a value for each row."""
     ranks = [max(domain.rank, distribution.support.rank) for domain in distribution.form.parameters.values()] + [0, 0]
     pairs = zip(distribution.nodes(), ranks, strict=False)
-    varying = [node for node, rank in pairs if node.ndim == batch_rank + rank and node.shape[0] == length]
+    return [node for node, rank in pairs if node.ndim == batch_rank + rank and node.shape[0] == length]
+
+
+def on_rows(distribution: Distribution, batch_rank: int, length: int, rows: np.ndarray) -> Distribution:
+    """The distribution for some of the rows."""
+    varying = varying_nodes(distribution, batch_rank, length)
     chosen = dict(zip(varying, select_rows(varying, rows), strict=True))
     return distribution.rewritten(lambda node: chosen.get(node, node))
 

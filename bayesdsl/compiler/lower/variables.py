@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,8 @@ from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr, Unknown
+from bayesdsl.compiler.ir.timing import FED_BACK, ON_CELLS
+from bayesdsl.compiler.lower.forecast import Feedback, hidden_state
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.terms import on_rows, rows_where
 from bayesdsl.compiler.messages import of_parameters as say
@@ -30,7 +32,7 @@ _ANY_COUNT = Distribution(Form(FLAT, {}, support=COUNT), ())
 
 
 class VariableBinder(Binder):
-    """`variables` has those bound so far, each after those that its distribution uses."""
+    """`variables` has those bound so far, each after those that its distribution uses, but for sequences."""
 
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
@@ -40,6 +42,20 @@ class VariableBinder(Binder):
             ops.UNKNOWN: self._unknown, ops.GIVEN: self._given, GIVEN_OTHERS: _given_others, OF_LEVEL: _of_level,
             GIVEN_SITES: _given_sites,
         }  # fmt: skip
+        self.later: list[Callable[[], None]] = []
+        self._depth, feedback = 0, Feedback(self)
+        self._handlers |= {ON_CELLS: feedback.on_cells, FED_BACK: feedback.fed_back}
+
+    def value(self, root: Expr) -> Value:
+        self._depth += 1
+        try:
+            found = super().value(root)
+            while self._depth == 1 and self.later:
+                self.later[0]()
+                del self.later[0]
+        finally:
+            self._depth -= 1
+        return found
 
     def _given(self, expr: Expr, _: Sequence[Value], axes: Dims) -> Value:
         name, is_whole = expr.attr
@@ -49,6 +65,9 @@ class VariableBinder(Binder):
 
     def _unknown(self, expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
         unknown: Unknown = expr.attr
+        if not expr.args and unknown.names[0] in self.model.sequences:
+            self.variable_of[expr] = hidden_state(self, expr, axes)
+            return Value(self.variable_of[expr].node, axes, expr.span)
         shape, law = shape_of(axes), args[0] if args and args[0].distribution else None
         needed = rows_where(args[-1], shape[0]) if unknown.conditional else None
         distribution = (law and law.check(needed).distribution) or (_ANY_COUNT if unknown.whole else FLAT_PRIOR)

@@ -7,9 +7,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from bayesdsl.compiler.ir import expr as ops
-from bayesdsl.compiler.ir.expr import Expr, Operator, Unknown
+from bayesdsl.compiler.ir.expr import Expr, Operator, Unknown, subexpressions
 from bayesdsl.compiler.ir.outcomes import Target, outcomes_of
 from bayesdsl.compiler.ir.sites import Line, ModelIR, Simulated
+from bayesdsl.compiler.ir.timing import FED_BACK, HAS_PAST
 from bayesdsl.compiler.library.operators import ADD, IFELSE
 from bayesdsl.compiler.library.picking import element
 from bayesdsl.compiler.messages import of_names, of_new_data
@@ -42,6 +43,11 @@ def with_simulation(model: ModelIR, replaced: Collection[str], observed: Collect
             drawn = [_part(target, *draws[target.line]) for target in targets]
             values = [_undone(target, x) for target, x in zip(targets, drawn, strict=True)]
             simulated[name] = Simulated(_merged(lines, drawn), _merged(lines, values), lines)
+            tests = subexpressions(line.condition for line in lines if line.condition)
+            if name in model.sequences or any(x.op is HAS_PAST for x in tests):
+                value = simulated[name].value
+                value = Expr(FED_BACK, (value,), value.dims, value.span, name, is_text=value.is_text)
+                simulated[name] = replace(simulated[name], value=value)
     bodies = {name: simulated[name].value for name in replaced if name in model.sites}
     return replace(with_bodies(model, bodies), simulated=simulated)
 
@@ -91,7 +97,7 @@ def _obstacle(
         draw = draw.args[0] if draw.op is GIVEN_OTHERS else draw
         used = model.reach([*draw.args, *[x for x in [means[target.place]] if x]], "definition")
         for own in (name, *(columns if len(columns) == len(line.targets) == 1 else ())):
-            if own in used:
+            if own in used and own not in model.sequences:
                 return of_new_data.uses_itself(name, used[own])
     return None
 
@@ -102,6 +108,11 @@ def _part(target: Target, draw: Expr, means: Sequence[Expr | None]) -> Expr:
     span, mean = target.source.span, means[target.place]
     part = Expr(element(target.place), (draw,), draw.dims[:-1], span)
     return Expr(ADD, (part, mean), part.dims, span) if mean else part
+
+
+def in_data_terms(target: Target, draw: Expr) -> Expr:
+    """The outcome, from a draw of its line."""
+    return _undone(target, _part(target, draw, [None] * len(target.line.targets)))
 
 
 def _undone(target: Target, value: Expr) -> Expr:

@@ -43,6 +43,8 @@ def downstream(model: ModelIR, names: Collection[str]) -> set[str]:
 
 def is_whole(model: ModelIR, name: str) -> bool:
     laws = [x.args[0].attr for x in model.unknowns(name) if x.args and x.args[0].op is ops.LAW]
+    series = model.sequences.get(name)
+    laws += [rule.right.attr for rule in series.rules] if series and series.role == "parameter" else []
     fills_gaps = any(x.attr.whole for x in model.unknowns(name))
     return fills_gaps or (bool(laws) and all(law.form.family.support.whole for law in laws))
 

@@ -1,0 +1,150 @@
+"""Mistakes in sequences, and in questions about them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from bayesdsl import limits
+from bayesdsl.compiler.ir.timing import Clock
+from bayesdsl.data.labels import Label
+from bayesdsl.errors import BayesError, DataError, ModelError, Span, listing
+
+
+def _step(clock: Clock, group: Label | None, step: Label) -> str:
+    return f"{clock.time} = {step}" + (f" and {clock.group} = {group}" if clock.group else "")
+
+
+def uses_future(span: Span) -> ModelError:
+    hint = "a line may use only its own step and earlier ones; write it about the later step, looking back"
+    return ModelError(f"'{span.text}' is in the future", span, hint)
+
+
+def shifted_left(span: Span, name: str, clock: Clock) -> ModelError:
+    hint = (
+        f"write {clock.written(name)} on the left, and {clock.written(name, clock.time + ' - 1')} for the step before"
+    )
+    return ModelError("the left side of a sequence must be about the current step", span, hint)
+
+
+def bad_lag(span: Span) -> ModelError:
+    return ModelError(
+        f"'{span.text}' is not a fixed, whole number of steps back", span, "write it as in t - 1 or t - 2"
+    )
+
+
+def time_not_last(span: Span, name: str, clock: Clock) -> ModelError:
+    return ModelError(f"the time must be the last index of '{name}'", span, f"write {clock.written(name)}")
+
+
+def other_indexes(span: Span, name: str, clock: Clock) -> ModelError:
+    hint = f"a sequence has one value at each step, or at each step of each group; this one is {clock.written(name)}"
+    return ModelError(f"'{span.text}' does not fit the indexes of the sequence '{name}'", span, hint)
+
+
+def not_for_sequences(span: Span, name: str, what: str) -> ModelError:
+    hint = "give each sequence a line of its own, with one number at each step"
+    return ModelError(f"'{name}' is a sequence, and cannot have {what}", span, hint)
+
+
+def mixed_operators(span: Span, name: str) -> ModelError:
+    hint = f"to start a definition from a parameter, write {name}[1] <- {name}0 and give {name}0 a prior"
+    return ModelError(f"'{name}' has both a distribution and a definition", span, hint)
+
+
+def step_given_twice(span: Span, name: str) -> ModelError:
+    return ModelError(f"'{name}' has two lines for the same step", span, "keep one of them")
+
+
+def no_start(span: Span, name: str, clock: Clock, steps: Sequence[Label], is_definition: bool) -> ModelError:
+    shown = [clock.written(name, repr(step) if isinstance(step, str) else step) for step in steps]
+    if len(steps) > 2 and not isinstance(steps[0], str):
+        shown = [clock.written(name, f"{steps[0]}:{steps[-1]}")]
+    lines = " and ".join(left + (" <- 0" if is_definition else " ~ dnorm(0, 1)") for left in shown)
+    problem = f"'{name}' looks back, so it needs a start at {clock.time} = {listing(steps, 4, quote=False)}"
+    return ModelError(problem, span, f"add a line such as {lines}")
+
+
+def start_outside(span: Span, name: str, clock: Clock, first: Label, last: Label) -> ModelError:
+    hint = f"the first step is {clock.written(name, f'min({clock.time})')}"
+    return ModelError(f"'{span.text}' is not a step of '{clock.time}', which runs from {first} to {last}", span, hint)
+
+
+def not_a_time(span: Span, reason: str) -> DataError:
+    hint = (
+        "a time is a column of whole numbers or an ordered categorical; number dates as days or months from the first"
+    )
+    return DataError(f"'{span.text}' is used as a time, but {reason}", span, hint)
+
+
+def too_many_steps(span: Span, steps: int, cells: int) -> DataError:
+    found = f"{steps:,} steps, and the limit is {limits.STEPS:,}"
+    if steps <= limits.STEPS:
+        found = f"{cells:,} steps in all its groups, and the limit is {limits.STEPS_IN_ALL:,}"
+    hint = "every whole number from the least to the greatest is a step; count in larger units"
+    return DataError(f"'{span.text}' would have {found}", span, hint)
+
+
+def same_step_cycle(span: Span, names: Sequence[str], clock: Clock) -> ModelError:
+    problem = f"{listing(names)} depend on one another" if len(names) > 1 else f"'{names[0]}' depends on itself"
+    hint = f"use an earlier step, as in {clock.written(names[0], clock.time + ' - 1')}"
+    return ModelError(f"{problem} within one step", span, hint)
+
+
+def uses_all_steps(span: Span, name: str, other: str) -> ModelError:
+    which = "its own" if name == other else f"'{other}', which depends on it, at"
+    problem = f"'{name}' uses {which} steps that are not a fixed number back, and so may lie in the future"
+    return ModelError(problem, span, "look back with an index such as t - 1")
+
+
+def different_clocks(span: Span, first: str, second: str) -> ModelError:
+    problem = f"{first} and {second} depend on one another, but have different indexes"
+    return ModelError(problem, span, "give them the same time and the same groups")
+
+
+def not_by_step(span: Span, name: str, clock: Clock) -> ModelError:
+    problem = f"'{span.text}' cannot be lined up with the steps of {clock.written(name)}"
+    hint = f"index it by '{clock.group or clock.time}', or compute it in the data beforehand"
+    return ModelError(problem, span, hint)
+
+
+def differs_within_step(span: Span, clock: Clock, group: Label | None, step: Label) -> DataError:
+    hint = "keep one row for each step" if clock.group else f"name the group too, as in {span.text}[g, {clock.time}]"
+    return DataError(f"'{span.text}' has several values where {_step(clock, group, step)}", span, hint)
+
+
+def absent_step(span: Span, clock: Clock, group: Label | None, step: Label, is_outcome: bool, asked: bool) -> DataError:
+    hint = "add a row for that step"
+    if is_outcome and not asked:
+        hint += f", with '{span.text}' missing, and it will be imputed"
+    elif asked:
+        hint += " to the new data; a forecast passes through every step on its way"
+    return DataError(f"'{span.text}' is needed where {_step(clock, group, step)}, but has no value there", span, hint)
+
+
+def before_first(span: Span, name: str, clock: Clock, first: Label) -> ModelError:
+    problem = f"'{span.text}' reaches back before {clock.time} = {first}, where '{name}' begins"
+    return ModelError(problem, span, f"leave those rows out, as with the condition | {clock.time} > {first}")
+
+
+def before_fitted(span: Span, step: Label | float, first: Label) -> DataError:
+    problem = f"'{span.text}' is {step}, which is not a step from {first} on"
+    return DataError(problem, span, "a sequence can be asked about its fitted steps and later ones")
+
+
+def first_value_missing(span: Span, name: str, clock: Clock, row: int) -> DataError:
+    problem = f"'{name}' is missing in row {row + 1}, one of its first values, which no line describes"
+    return DataError(problem, span, f"drop that row, or give it a line such as {clock.written(name, 1)} ~ dnorm(0, 1)")
+
+
+def too_short(span: Span, back: int) -> DataError:
+    return DataError(f"no row of '{span.text}' has {back} earlier steps to look back on", span)
+
+
+def cannot_filter(span: Span, name: str) -> BayesError:
+    hint = "leave that outcome out of the new data, or fit again with the new rows"
+    return BayesError(f"outcomes at later steps cannot update the sequence '{name}'", span, hint)
+
+
+def partly_given(span: Span) -> BayesError:
+    hint = "give all of them or none at each step of the new data"
+    return BayesError("these outcomes are drawn together, but a step has only some of them", span, hint)
