@@ -149,7 +149,7 @@ def _traced_factor(_: None, *diagonals: Traced) -> Traced:
 def _factor_gradient(g: Node, node: Node, positions: list[int]) -> Iterator[Node]:
     """The matrix's slopes solve a recurrence, from the last row up. State 0 is the furthest diagonal."""
     c, width = _unstacked(node), node.shape[0] - 1
-    offsets, slopes = [], {}
+    offsets, slopes = list[Node](), {}
     for m, given in enumerate(_unstacked(g)):
         share = 1 / (shifted(c[0] - 1, m) + 1) if m else 0.5 / c[0]
         offsets.insert(0, given * share)

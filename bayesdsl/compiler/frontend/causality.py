@@ -36,7 +36,8 @@ def _reads(model: ModelIR, roots: Iterable[Expr], through_rows: bool = False) ->
             return [(site.body, back if through_rows and site.role == "definition" else None)]
         return [] if expr.op in (SUMMARY, ON_CELLS, CELL_LABEL) else [(arg, back) for arg in expr.args]
 
-    for expr, back in ordered([(root, 0) for root in roots], inputs):
+    starts: list[tuple[Expr, int | None]] = [(root, 0) for root in roots]
+    for expr, back in ordered(starts, inputs):
         if expr.op is AT_STEP and (base := expr.args[0]).op is SITE:
             yield Read(
                 base.attr, None if back is None or expr.attr.fixed is not None else back + expr.attr.back, expr.span
@@ -83,11 +84,11 @@ def in_causal_order(model: ModelIR, data_starts: Mapping[Clock, int]) -> ModelIR
     for name, series in sequences.items():
         cycle = _cycle_of(name, lambda name: [x.name for x in reads[name]])
         for read in (x for x in reads[name] if x.name in cycle):
-            other = sequences[read.name].clock
+            clock = sequences[read.name].clock
             if read.back is None:
                 raise say.uses_all_steps(read.span, name, read.name)
-            if other.time != series.clock.time or (other != series.clock and read.column_clock):
-                raise say.different_clocks(read.span, series.clock.written(name), other.written(read.name))
+            if clock.time != series.clock.time or (clock != series.clock and read.column_clock):
+                raise say.different_clocks(read.span, series.clock.written(name), clock.written(read.name))
 
     def same_step(name: str) -> list[str]:
         return [x.name for x in reads[name] if x.back == 0]

@@ -14,14 +14,13 @@ from bayesdsl.compiler.frontend.causality import columns_read, in_causal_order
 from bayesdsl.compiler.frontend.expressions import PLAIN, Context
 from bayesdsl.compiler.frontend.lags import Lags
 from bayesdsl.compiler.frontend.likelihoods import law_of
-from bayesdsl.compiler.frontend.outline import Tilde
-from bayesdsl.compiler.ir.expr import FILLED, UNKNOWN, Expr, Unknown, subexpressions
+from bayesdsl.compiler.frontend.outline import Definition, Tilde
+from bayesdsl.compiler.ir.expr import FILLED, REFUSED, UNKNOWN, Expr, Unknown, subexpressions
 from bayesdsl.compiler.ir.sites import Line, ModelIR, Site
 from bayesdsl.compiler.ir.timing import HAS_PAST, IS_AT, RECURSION, Clock, Lag, Rule, Series
 from bayesdsl.compiler.library.operators import BINARY, UNARY
 from bayesdsl.compiler.messages import of_parameters
 from bayesdsl.compiler.messages import of_time as say
-from bayesdsl.compiler.rewrite.substitutes import refusal
 from bayesdsl.errors import BayesError, Span
 from bayesdsl.syntax.tree import Name, Statement
 
@@ -71,10 +70,9 @@ class Rules:
         return self.builder.elementwise(UNARY["!"], [self._is_at(clock, steps, context, span)], span)
 
     def _hidden(self, name: str, clock: Clock) -> Series:
-        lines = self.outline.parameters.get(name) or [
-            self.outline.definitions[name],
-            *self.outline.starts.get(name, ()),
-        ]
+        outline = self.outline
+        lines: list[Tilde | Definition] = [*outline.parameters.get(name, ())]
+        lines = lines or [outline.definitions[name], *outline.starts.get(name, ())]
         own = [self._steps(line.statement, name) for line in lines]
         started = [step for steps in own for step in steps or ()]
         if len(set(started)) < len(started) or own.count(None) > 1:
@@ -135,7 +133,7 @@ class Rules:
                 holds = self._conditioned(model, written, on_cells, context).condition or holds
             except BayesError as error:
                 # The fit does not need the line in this form. A forecast does, and is then told why it cannot be made.
-                law = refusal(value, error)
+                law = Expr(REFUSED, (), value.dims, line.span, error)
             rules.append(Rule(line.span, law, holds, steps, place))
         return Series("observed", clock, tuple(rules))
 

@@ -124,20 +124,17 @@ def _cut(distribution: Distribution | None, ends: ops.Limits) -> Distribution:
 
 def _widest(distributions: Sequence[Distribution | None]) -> ops.Limits:
     """Fixed ends that hold the range of each. Where one is narrower, its density excludes the rest."""
-    lows, highs = list[float](), list[float]()
-    for own in filter(None, distributions):
-        low, high = own.range()
-        fixed = own.support
-        lows.append(
-            np.min(low.value) if low is not None and low.known else -np.inf if fixed.lower is None else fixed.lower
-        )
-        highs.append(
-            np.max(high.value) if high is not None and high.known else np.inf if fixed.upper is None else fixed.upper
-        )
-    low, high = (
-        float(end) if np.isfinite(end) else None for end in (min(lows, default=np.inf), max(highs, default=np.inf))
-    )
+    ends = np.array([_fixed_range(own) for own in distributions if own] or [(-np.inf, np.inf)])
+    low, high = (float(end) if np.isfinite(end) else None for end in (ends[:, 0].min(), ends[:, 1].max()))
     return low, high
+
+
+def _fixed_range(distribution: Distribution) -> list[float]:
+    support, found = distribution.support, []
+    for side, end, far in zip((-1, 1), distribution.range(), (support.lower, support.upper), strict=True):
+        known = end.value if end is not None and end.known else side * np.inf if far is None else far
+        found.append(side * float(np.max(side * known)))
+    return found
 
 
 class Feedback:
