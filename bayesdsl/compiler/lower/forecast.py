@@ -124,7 +124,7 @@ def _cut(distribution: Distribution | None, ends: ops.Limits) -> Distribution:
 
 def _widest(distributions: Sequence[Distribution | None]) -> ops.Limits:
     """Fixed ends that hold the range of each. Where one is narrower, its density excludes the rest."""
-    ends = np.array([_fixed_range(own) for own in distributions if own] or [(-np.inf, np.inf)])
+    ends = np.array([_fixed_range(own) for own in distributions if own] or [[-np.inf, np.inf]])
     low, high = (float(end) if np.isfinite(end) else None for end in (ends[:, 0].min(), ends[:, 1].max()))
     return low, high
 
