@@ -27,7 +27,7 @@ def run(runner):
     results = {model: measure(runner, model) for model in MODELS if model in (runner.settings.only or MODELS)}
     if not results:
         return
-    report.paragraph("## Sampling")
+    report.paragraph("### Sampling")
     report.paragraph("Effective draws per second, by the least bulk ESS. A ratio below 1 is a loss.")
     report.table(
         ["Model", *TITLES.values(), "fit / quickest peer", "ulam / quickest peer"],

@@ -35,7 +35,7 @@ CLOSING = f"print(sum(name in sys.modules for name in {HEAVY}))"
 
 
 def run(runner):
-    report.paragraph("## Small work")
+    report.paragraph("### Small work")
     report.targets([*whole_script(runner), *first_quap(runner)])
 
 

@@ -11,7 +11,7 @@ ROWS = (100_000, 1_000_000)
 def after_a_fit(runner):
     calls = {model: runner.once("bayesdsl.after_a_fit", model=model, column=x)["calls"] for model, x in AFTER.items()}
     names = list(calls["regression"])
-    report.paragraph("## After a fit")
+    report.paragraph("### After a fit")
     report.paragraph("On 10,000 rows and 4,000 draws. NumPy draws and exponentiates an array of that size.")
     report.table(["Seconds", *names], [[model, *seconds.values()] for model, seconds in calls.items()])
     worst = {name: max(seconds[name] / seconds["numpy"] for seconds in calls.values()) for name in names[1:]}
@@ -32,7 +32,7 @@ def fit_table(title, rows):
 def hard_cases(runner):
     only = runner.settings.only
     if models := [model for model in HARD if model in (only or HARD)]:
-        report.paragraph("## Hard cases")
+        report.paragraph("### Hard cases")
         fit_table("fit", [fit_row(model, runner.once("bayesdsl.fit_alone", model=model)) for model in models])
     if only:
         return
@@ -47,7 +47,7 @@ def hard_cases(runner):
 
 def scale(runner):
     small, large = results = [runner.once("bayesdsl.fit_alone", model="grouped_logistic", rows=rows) for rows in ROWS]
-    report.paragraph("## Scale")
+    report.paragraph("### Scale")
     fit_table("Multilevel logistic, rows", [fit_row(*pair) for pair in zip(ROWS, results, strict=True)])
     if not any("stopped" in result for result in results):
         report.targets(

@@ -20,6 +20,7 @@ from bayesdsl.graph.op import Array
 from bayesdsl.graph.rows import row_sources, select_rows
 
 _FEWEST_ROWS = 16
+_LONG_PRODUCT = 1000
 _BLOCK_ROWS = 8192
 # Up to this many entries, one dense matrix serves a whole predictor.
 _ONE_MATRIX = 8000
@@ -54,6 +55,8 @@ def _rebuilt(node: Node, done: Mapping[Node, Node]) -> Node:
     if node.op == "sum" and (x := inputs[0]).size >= _FEWEST_ROWS:
         if x.ndim == 1 and x.op == "mul" and any(part.known and part.size > 1 for part in x.inputs):
             return arrays.reshape(mapped(LinearMap(np.ones((1, x.size))), x), ())
+        if x.ndim == 1 and x.op == "softplus" and x.size >= _LONG_PRODUCT:
+            return build("total softplus", x.inputs, None, ())
         if node.attr == (1,) and _is_diagonal(x):
             return picked_rows(arrays.reshape(x.inputs[1], (x.size,)), np.arange(node.size) * (node.size + 1))
     return node if inputs == node.inputs else build(node.op, inputs, node.attr, node.shape)

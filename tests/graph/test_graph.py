@@ -13,7 +13,7 @@ from scipy import special
 from bayesdsl import switches
 from bayesdsl.graph import arrays, jax_ops, maths
 from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.node import apply, constant, inputs_under, literal, ordered, placeholder
+from bayesdsl.graph.node import apply, build, constant, inputs_under, literal, ordered, placeholder
 from bayesdsl.graph.op import OPS
 from bayesdsl.graph.plan import Plan, evaluate
 from bayesdsl.graph.rows import row_sources, select_rows
@@ -68,6 +68,9 @@ CASES = [
     *(Case(op, elementwise(op), [(4,)]) for op in ["log", "log1p", "sqrt", "lgamma", "ndtri"]),
     Case("lgamma from 0", lambda x: maths.lgamma(maths.exp(x)), [(4,)]),
     Case("lgamma below 0", lambda x: maths.lgamma(x - 3), [(4,)]),
+    Case("total softplus", lambda x: build("total softplus", (-9 * x,), None, ()), [(21,)]),
+    Case("total softplus, far out", lambda x: build("total softplus", (200 * x,), None, ()), [(21,)]),
+    Case("cholesky lower", lambda x: arrays.cholesky(0.1 * (x + arrays.transpose(x)) + constant(np.eye(3))), [(3, 3)]),
     Case("where", lambda test, a, b: maths.where(test < 0.5, a, b), [(2, 3), (3,), ()]),
     Case("scalar spread", lambda a, b: (a + b) * a - a / b, [(), (2, 3)]),
     Case("implicit repeats", lambda a, b, c: arrays.sum_over(a + b + c) * a, [(1,), (2, 1, 3), (4, 1)]),
@@ -94,6 +97,7 @@ CASES = [
     Case("matmul large", lambda a, b: arrays.matmul(a, b) / 30, [(30, 30), (30, 30)]),
     Case("cholesky", lambda x: arrays.cholesky(arrays.from_factor(x) + constant(np.eye(3))), [(3, 3)]),
     *(Case(f"solve {n} {flip}", solving(flip), [(n, n), (n, 2)]) for n in (3, 9) for flip in (False, True)),
+    *(Case(f"solve a vector {flip}", solving(flip), [(9, 9), (9, 1)]) for flip in (False, True)),
     Case("diagonal", arrays.diagonal, [(3, 3)]),
     Case("softmax", maths.softmax, [(2, 3)]),
     Case("logaddexp", maths.logaddexp, [(4,), (4,)]),

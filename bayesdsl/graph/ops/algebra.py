@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesdsl.graph.arrays import add_axis, matmul, solve, transpose
 from bayesdsl.graph.jax_ops import choose, small_product
-from bayesdsl.graph.lazy import blas, jax, lax
+from bayesdsl.graph.lazy import blas, lax
 from bayesdsl.graph.node import Node, constant
 from bayesdsl.graph.op import Array, Op, Shape, Traced, define
 
@@ -56,8 +56,8 @@ define(
 def _cholesky(_: None, x: Array) -> Array:
     stack = _draws_first(x)
     try:
-        # As in JAX, a matrix that is not symmetric stands for its symmetric part, and a failure is NaN throughout.
-        factors = np.linalg.cholesky(0.5 * (stack + stack.transpose(0, 2, 1)))
+        # Only the lower triangle is read, and a failure is NaN throughout.
+        factors = np.linalg.cholesky(stack)
         factors[~np.isfinite(factors[:, -1, -1])] = np.nan
         return factors.transpose(1, 2, 0)
     except np.linalg.LinAlgError:
@@ -68,15 +68,15 @@ def _cholesky(_: None, x: Array) -> Array:
 
 
 def _traced_cholesky(_: None, x: Traced) -> Traced:
-    lower = jax.numpy.linalg.cholesky(x)
+    lower = lax.linalg.cholesky(x, symmetrize_input=False)
     return choose(lax.is_finite(lower[-1, -1]), lower, math.nan)
 
 
 def _cholesky_gradient(g: Node, lower: Node, _: Node) -> Node:
-    size = lower.shape[0]
-    inner = matmul(transpose(lower), g) * constant(np.tri(size) - 0.5 * np.eye(size))
+    half = constant(np.tri(lower.shape[0]) - 0.5 * np.eye(lower.shape[0]))
+    inner = matmul(transpose(lower), g) * half
     full = solve(lower, transpose(solve(lower, inner, True)), True)
-    return 0.5 * (full + transpose(full))
+    return (full + transpose(full)) * half
 
 
 define(
@@ -97,9 +97,12 @@ def _solve(transposed: bool, lower: Array, b: Array) -> Array:
     if matrices < size and size > 8:
 
         def by_blas(matrix: Array, right: Array) -> Array:
-            solved: Array = blas.dtrsm(1.0, matrix, right.reshape(size, -1), lower=1, trans_a=int(transposed))
-            return solved.reshape(right.shape)
+            # BLAS reads columns, so the transposed equation needs no copies.
+            solved: Array = blas.dtrsm(1.0, matrix.T, right.reshape(size, -1).T, side=1, trans_a=int(transposed))
+            return solved.T.reshape(right.shape)
 
+        if matrices == 1 and b.size == size:
+            return np.reshape(blas.dtrsv(lower[..., 0].T, b.ravel(), trans=int(not transposed)), b.shape)
         if matrices == 1:
             return by_blas(lower[..., 0], b)
         return np.stack([by_blas(lower[..., draw], b[..., draw % b.shape[-1]]) for draw in range(matrices)], -1)

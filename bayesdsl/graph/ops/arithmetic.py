@@ -10,7 +10,7 @@ from bayesdsl.graph.jax_ops import choose, from_lax
 from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.maths import equal, exp, log, logistic, square, where
 from bayesdsl.graph.node import Node, apply
-from bayesdsl.graph.op import UNLIMITED, Array, Limits, Rule, Traced, between, define_elementwise
+from bayesdsl.graph.op import OPS, UNLIMITED, Array, Limits, Op, Rule, Traced, between, define, define_elementwise
 from bayesdsl.graph.ops import logarithms
 
 LimitsOf = Callable[[Node], Limits]
@@ -113,6 +113,30 @@ define_elementwise(
     lambda g, _, x: g * logistic(x),
     total=True,
     limits=_NONNEGATIVE,
+)
+
+
+def _total_softplus(_: None, x: Array) -> Array:
+    """A log of a product is quicker than a sum of logs. Eight factors cannot overflow."""
+    if not x.max(initial=0) < 80 or x.dtype != np.float64:
+        return np.asarray(_softplus(x).sum(0))
+    factors = np.exp(x)
+    factors += 1
+    for _halving in range(3):
+        half, rest = len(factors) // 2, (len(factors) + 1) // 2
+        factors[:half] *= factors[rest:]
+        factors = factors[:rest]
+    return np.asarray(np.ones(len(factors)) @ np.log(factors))
+
+
+define(
+    Op(
+        "total softplus",
+        numpy=_total_softplus,
+        jax=lambda _, x: lax.reduce_sum(OPS["softplus"].jax(x), (0,)),
+        gradient=[lambda g, _, x: g * logistic(x)],
+        work=lambda _, shape, rows: 2 * rows[0],
+    )
 )
 
 
