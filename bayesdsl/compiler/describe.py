@@ -7,6 +7,7 @@ import numpy as np
 from bayesdsl.compiler.frontend.bounds import Uses, infer_uses
 from bayesdsl.compiler.frontend.calls import is_distribution
 from bayesdsl.compiler.frontend.outline import Tilde
+from bayesdsl.compiler.frontend.pasted import as_written_here
 from bayesdsl.compiler.frontend.resolve import filling, resolve
 from bayesdsl.compiler.frontend.signs import with_positive_scales
 from bayesdsl.compiler.ir.dims import Dim, Dims
@@ -80,6 +81,7 @@ def describe(program: Program) -> Iterator[Row]:
 
 def describe_without_data(statements: Sequence[Statement]) -> Iterator[Row]:
     """What can be told from the text alone."""
+    statements = as_written_here(statements)
     data, observed = _likely_data(statements)
     outline = resolve(statements, data, lengths=lambda _: 0)
     uses = with_positive_scales(outline, infer_uses(outline, {}))
@@ -99,7 +101,7 @@ def _likely_data(statements: Sequence[Statement]) -> tuple[list[str], set[str]]:
     for statement in statements:
         base = statement.left.base if isinstance(statement.left, Index) else statement.left
         plain = isinstance(base, Name) or (isinstance(base, Call) and base.function.text == "c")
-        on_data = statement.condition or not plain or statement.left in tree.names(statement.right)
+        on_data = statement.condition or statement.modifiers or not plain or statement.left in tree.names(statement.right)
         (observed if on_data and is_distribution(statement.right) else introduced).update(
             name.text for name in tree.names(base)
         )

@@ -107,6 +107,16 @@ def _ordered_logit(x: Node, phi: Node, cutpoints: Node) -> Node:
     return density + below_top * above_bottom * _at(gaps, minimum(maximum(x - 1, 1), count - 1))
 
 
+def _ordered_probit(x: Node, phi: Node, cutpoints: Node) -> Node:
+    """The difference is taken in whichever tail is the smaller. An end category has only the first of its terms."""
+    count = cutpoints.shape[-1]
+    high, low = _at(cutpoints, minimum(x, count)) - phi, _at(cutpoints, maximum(x - 1, 1)) - phi
+    inner = (x > 1) * (x <= count)
+    mirrored = where(inner, high + low > 0, x > 1)
+    wide, narrow = apply("log_ndtr", where(mirrored, -low, high)), apply("log_ndtr", where(mirrored, -high, low))
+    return wide + inner * log1mexp(where(inner, narrow - wide, -1))
+
+
 def _at(values: Node, category: Node) -> Node:
     """The element of the last axis that each category, counted from 1, names."""
     if values.ndim == 1:
@@ -225,6 +235,14 @@ ORDERED_LOGIT = Family(
     mean=lambda phi, a: 1 + sum_over(logistic(add_axis(phi) - a), -1),
     bounds=lambda phi, a: (1, a.shape[-1] + 1),
     log_concave=True,
+)  # fmt: skip
+
+ORDERED_PROBIT = replace(
+    ORDERED_LOGIT, name="dordprobit",
+    log_density=_ordered_probit,
+    log_tail=lambda x, upper, phi, a: apply("log_ndtr", phi - _at(a, x) if upper else _at(a, x) - phi),
+    draw=lambda rng, shape, phi, a: _category(phi + rng.standard_normal(shape), np.moveaxis(a, -1, 0)),
+    mean=lambda phi, a: 1 + sum_over(apply("ndtr", add_axis(phi) - a), -1),
 )  # fmt: skip
 
 CATEGORICAL = Family(

@@ -11,10 +11,12 @@ import numpy as np
 
 from bayesdsl.distributions.family import Domain, Family, Form
 from bayesdsl.graph.arrays import part, sum_over
-from bayesdsl.graph.maths import absolute, equal, is_softmax, log1mexp, maximum, minimum, value_range, where
+from bayesdsl.graph.maths import absolute, equal, exp, is_softmax, log1mexp, maximum, minimum, value_range, where
 from bayesdsl.graph.node import Node, Operand, apply, as_node, constant, literal
 
 Range = tuple[Node | None, Node | None]
+# A step that passes a probability at exactly 0, and nothing else.
+JUST_ABOVE_ZERO = 1e-300
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,9 @@ class Distribution:
             end.value if end is not None and end.known else open_end
             for end, open_end in zip(self.range(), (-math.inf, math.inf), strict=True)
         )
-        return np.asarray(((np.ceil(lower) > upper) | (lower == math.inf)) if self.support.whole else lower >= upper)
+        if self.support.whole:
+            return np.asarray((np.ceil(lower) > upper) | (lower == math.inf))
+        return np.asarray((lower >= upper) & ~np.asarray(self.family.has_atom & (lower == 0) & (upper == 0)))
 
     def cut(self, lower: Operand | None, upper: Operand | None) -> Distribution:
         """This distribution, narrowed. A bound that cuts nothing off is left out."""
@@ -131,9 +135,8 @@ class Distribution:
         x = apply("floor", x) if self.support.whole else x
         low, high = self.natural_range()
         infinite = x.known and np.isinf(x.value).any()
-        below = (
-            (x < low if self.support.whole else x <= low) if low is not None else x <= -math.inf if infinite else None
-        )
+        closed = self.support.whole or self.family.has_atom
+        below = (x < low if closed else x <= low) if low is not None else x <= -math.inf if infinite else None
         above = x >= high if high is not None else x >= math.inf if infinite else None
         outside = [
             (test, 0.0 if full else -math.inf)
@@ -148,6 +151,26 @@ class Distribution:
             tail = where(test, value, tail)
         return tail
 
+    def interior(self) -> Operand:
+        """A value that it can give."""
+        return self._interior(*self.range())
+
+    def log_between(self, low: Node | None, high: Node | None) -> Node:
+        """The log probability from `low` to `high`, both included, after any cut."""
+        lower, upper = tighter(maximum, self.lower, low), tighter(minimum, self.upper, high)
+        if not self.is_cut:
+            return replace(self, lower=lower, upper=upper).log_mass()
+        if lower is None or upper is None:
+            return replace(self, lower=lower, upper=upper).log_mass() - self.log_mass()
+        # The cut may leave nothing between them, and then the formula gets a stretch that has a slope.
+        empty = lower > upper if self.support.whole else lower >= upper
+        start = self.interior()
+        kept = replace(self, lower=where(empty, start, lower), upper=where(empty, start + 1, upper))
+        return where(empty, -math.inf, kept.log_mass() - self.log_mass())
+
+    def mass(self) -> Node:
+        return exp(self.log_mass())
+
     def _interior(self, low: Node | None, high: Node | None) -> Operand:
         """A point at which the density and both tails have a finite slope."""
         if low is None:
@@ -161,6 +184,8 @@ class Distribution:
         lower, upper = self.lower, self.upper
         if lower is not None and self.support.whole:
             lower = -apply("floor", -lower) - 1
+        elif lower is not None and self.family.has_atom:
+            lower = lower - JUST_ABOVE_ZERO
         if lower is None or upper is None:
             only = upper if lower is None else lower
             assert only is not None

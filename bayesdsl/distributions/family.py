@@ -48,6 +48,7 @@ CATEGORY = Domain("a whole number from 1", lower=1, whole=True)
 VECTOR = Domain("finite numbers", rank=1)
 POSITIVE_VECTOR = Domain("above 0", lower=0, closed=False, rank=1)
 CUTPOINTS = Domain("in increasing order", rank=1, structure="ordered")
+COUNTS = Domain("whole numbers, 0 or more", lower=0, whole=True, rank=1)
 SIMPLEX = Domain("probabilities that sum to 1", lower=0, upper=1, rank=1, structure="simplex")
 COVARIANCE = Domain("a symmetric, positive definite matrix", rank=2, structure="cov_matrix")
 CORRELATION = Domain("a correlation matrix", rank=2, structure="corr_matrix")
@@ -85,6 +86,8 @@ class Family:
     location_scale: tuple[int, int] | None = None
     # Whether a linear model with this likelihood has a single mode.
     log_concave: bool = False
+    # Whether it is continuous but for a probability of exactly 0.
+    has_atom: bool = False
 
 
 @dataclass(frozen=True, eq=False)

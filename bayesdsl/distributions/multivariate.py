@@ -1,12 +1,14 @@
 """The families of vectors and matrices. Their last axes hold one observation; any axis before that repeats it."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from bayesdsl.distributions.family import (
     CORRELATION,
     CORRELATION_FACTOR,
+    COUNTS,
     FACTOR,
     POSITIVE,
     POSITIVE_VECTOR,
@@ -21,12 +23,13 @@ from bayesdsl.graph.arrays import (
     cholesky,
     diagonal,
     matmul,
+    pick,
     reshape,
     solve,
     sum_over,
     transpose,
 )
-from bayesdsl.graph.maths import lgamma, log, log_beta, sqrt, square, value_range, xlogy
+from bayesdsl.graph.maths import equal, lgamma, log, log1p, log_beta, log_rising, sqrt, square, value_range, where, xlogy
 from bayesdsl.graph.node import Node, constant, literal
 
 
@@ -51,11 +54,44 @@ def whiten(x: Node, lower: Node) -> Node:
     return reshape(transpose(solve(lower, transpose(reshape(x, (x.size // x.shape[-1], x.shape[-1]))))), x.shape)
 
 
-def _multi_normal(x: Node, mu: Node, lower: Node, sigma: Node) -> Node:
+def _distance(x: Node, mu: Node, lower: Node, sigma: Node) -> tuple[Node, Node]:
+    """The squared Mahalanobis distance, and half the log determinant of the covariance."""
     size = lower.shape[0]
     scores = (x - mu) / sigma
     log_scale = sum_over(broadcast(log(sigma), (*sigma.shape[:-1], size)), -1) + sum_over(log(diagonal(lower)))
-    return -0.5 * sum_over(square(whiten(scores, lower)), -1) - log_scale - size / 2 * math.log(2 * math.pi)
+    return sum_over(square(whiten(scores, lower)), -1), log_scale
+
+
+def _multi_normal(x: Node, mu: Node, lower: Node, sigma: Node) -> Node:
+    distance, log_scale = _distance(x, mu, lower, sigma)
+    return -0.5 * distance - log_scale - lower.shape[0] / 2 * math.log(2 * math.pi)
+
+
+def _multi_student(x: Node, nu: Node, mu: Node, lower: Node, sigma: Node) -> Node:
+    (distance, log_scale), half = _distance(x, mu, lower, sigma), lower.shape[0] / 2
+    normaliser = log_rising(nu / 2, literal(half)) - half * log(math.pi * nu) - log_scale
+    return normaliser - (nu / 2 + half) * log1p(distance / nu)
+
+
+def _draw_multi_student(
+    rng: np.random.Generator, shape: tuple[int, ...], nu: np.ndarray, mu: np.ndarray, *scales: np.ndarray
+) -> np.ndarray:
+    spread = np.sqrt(nu / rng.chisquare(nu, shape[:-1]))[..., None]
+    return np.asarray(mu + spread * _draw_multi_normal(rng, shape, np.zeros(()), *scales))
+
+
+def _multinomial(x: Node, prob: Node) -> Node:
+    return lgamma(sum_over(x, -1) + 1) - sum_over(lgamma(x + 1), -1) + sum_over(xlogy(x, prob), -1)
+
+
+def _draw_multinomial(
+    rng: np.random.Generator, shape: tuple[int, ...], size: np.ndarray, prob: np.ndarray
+) -> np.ndarray:
+    size, prob = np.broadcast_to(size[..., 0], shape[:-1]), np.broadcast_to(prob, shape)
+    valid = COUNTS.admits(size) & (prob >= 0).all(-1) & (np.abs(prob.sum(-1) - 1) < 1e-6)
+    counts = np.full(shape, np.nan)
+    counts[valid] = rng.multinomial(size[valid].astype(np.int64), prob[valid] / prob[valid].sum(-1, keepdims=True))
+    return counts
 
 
 def given_the_rest(x: Node, mu: Node, lower: Node, sigma: Node) -> tuple[Node, Node]:
@@ -113,6 +149,28 @@ MULTI_NORMAL = Family(
     mean=lambda mu, lower, sigma: mu,
     log_concave=True,
 )  # fmt: skip
+
+MULTI_STUDENT = Family(
+    "multi_student_t", {"nu": POSITIVE, **MULTI_NORMAL.parameters}, VECTOR,
+    log_density=_multi_student,
+    draw=_draw_multi_student,
+    mean=lambda nu, mu, lower, sigma: mu,
+)  # fmt: skip
+
+# The last axis of its size has one element.
+MULTINOMIAL = Family(
+    "dmultinom", {"size": COUNTS, "prob": SIMPLEX}, COUNTS,
+    log_density=lambda x, size, prob: where(equal(sum_over(x, -1), pick(size, 0)), _multinomial(x, prob), -math.inf),
+    draw=_draw_multinomial,
+    mean=lambda size, prob: size * prob,
+    relation=(lambda size, prob: literal(size.shape[-1] == 1), "size must be one number for each row"),
+    log_concave=True,
+)  # fmt: skip
+
+# It is simulated as the one above, with the totals that were observed.
+MULTINOMIAL_GIVEN_TOTAL = replace(
+    MULTINOMIAL, parameters={"prob": SIMPLEX}, log_density=_multinomial, draw=None, mean=None, relation=None
+)
 
 DIRICHLET = Family(
     "dirichlet", {"alpha": POSITIVE_VECTOR}, SIMPLEX,

@@ -6,6 +6,8 @@ from bayesdsl.distributions import continuous as c
 from bayesdsl.distributions import discrete as d
 from bayesdsl.distributions import multivariate as m
 from bayesdsl.distributions.areal import ICAR
+from bayesdsl.distributions.circular import VON_MISES
+from bayesdsl.distributions.compounds import with_extra_zeros
 from bayesdsl.distributions.family import (
     BINARY,
     CORRELATION,
@@ -18,10 +20,13 @@ from bayesdsl.distributions.family import (
     POSITIVE_VECTOR,
     PROBABILITY,
     REAL,
+    SIMPLEX,
     VECTOR,
     Family,
     Form,
 )
+from bayesdsl.distributions.skewed import EXGAUSSIAN, SKEW_NORMAL
+from bayesdsl.graph.arrays import add_axis
 from bayesdsl.graph.maths import complement, exp, logistic, softmax
 from bayesdsl.graph.node import Node, literal
 
@@ -46,6 +51,7 @@ def _with_correlation(mu: Node, matrix: Node, sigma: Node) -> tuple[Node, ...]:
 
 
 _GAMMA = _own(c.GAMMA, rate=1)
+_GAMMA_BY_MEAN = Form(c.GAMMA, {"mu": POSITIVE, "scale": POSITIVE}, lambda mu, scale: (mu / scale, 1 / scale))
 _MULTI_NORMAL = [
     form
     for mean in ("mu", "Mu", "mean")
@@ -65,7 +71,8 @@ _ENTRIES: dict[str, list[Form]] = {
     "dtriangle": [_own(c.TRIANGLE, a=0, b=1)],
     "dexp exponential": [_own(c.EXPONENTIAL, rate=1)],
     "dgamma gamma": [_GAMMA, Form(c.GAMMA, {"shape": POSITIVE, "scale": POSITIVE}, lambda k, scale: (k, 1 / scale))],
-    "dgamma2": [Form(c.GAMMA, {"mu": POSITIVE, "scale": POSITIVE}, lambda mu, scale: (mu / scale, 1 / scale))],
+    "dgamma2": [_GAMMA_BY_MEAN],
+    "dzagamma2": [with_extra_zeros(_GAMMA_BY_MEAN, True, "prob")],
     "dchisq chi_square": [Form(c.GAMMA, {"df": POSITIVE}, lambda df: (df / 2, _HALF))],
     "dinvgamma inv_gamma": [_own(c.INVERSE_GAMMA, scale=1)],
     "dbeta beta": [_own(c.BETA)],
@@ -78,6 +85,9 @@ _ENTRIES: dict[str, list[Form]] = {
     "dlaplace double_exponential": [_own(c.LAPLACE, location=0, lambda_=1)],
     "dweibull weibull": [_own(c.WEIBULL, scale=1)],
     "dpareto pareto": [_own(c.PARETO)],
+    "dskewnorm skew_normal": [_own(SKEW_NORMAL, location=0, scale=1, alpha=0)],
+    "dexgaussian exp_mod_normal": [_own(EXGAUSSIAN)],
+    "dvonmises von_mises": [_own(VON_MISES)],
     "dbinom binomial": [_own(d.BINOMIAL)],
     "binomial_logit": [Form(d.BINOMIAL, {"size": COUNT, "alpha": REAL}, lambda size, x: (size, logistic(x)))],
     "dbern bernoulli": [Form(d.BINOMIAL, {"prob": PROBABILITY}, lambda p: (_ONE, p), {"prob": 0.5}, support=BINARY)],
@@ -100,6 +110,7 @@ _ENTRIES: dict[str, list[Form]] = {
     "dzipois": [_own(d.ZERO_INFLATED_POISSON)],
     "dzibinom": [_own(d.ZERO_INFLATED_BINOMIAL)],
     "dordlogit ordered_logistic": [_own(d.ORDERED_LOGIT)],
+    "dordprobit ordered_probit": [_own(d.ORDERED_PROBIT)],
     "dcategorical categorical": [_own(d.CATEGORICAL)],
     "categorical_logit": [Form(d.CATEGORICAL, {"beta": VECTOR}, lambda scores: (softmax(scores),))],
     "multi_normal dmvnorm": _MULTI_NORMAL,
@@ -110,6 +121,16 @@ _ENTRIES: dict[str, list[Form]] = {
         ),
     ],
     "multi_normal_cholesky": [Form(m.MULTI_NORMAL, {"mu": VECTOR, "L": FACTOR}, lambda mu, lower: (mu, lower, _ONE))],
+    "multi_student_t": [
+        Form(
+            m.MULTI_STUDENT, {"nu": POSITIVE, "mu": VECTOR, "Sigma": COVARIANCE},
+            lambda nu, mu, matrix: (nu, *_with_covariance(mu, matrix)),
+        ),
+    ],
+    "dmultinom multinomial": [
+        _own(m.MULTINOMIAL_GIVEN_TOTAL),
+        Form(m.MULTINOMIAL, {"size": COUNT, "prob": SIMPLEX}, lambda n, prob: (n if n.shape else add_axis(n), prob)),
+    ],
     "dlkjcorr lkj_corr lkjcorr": [_own(m.LKJ)],
     "lkj_corr_cholesky": [_own(m.LKJ_FACTOR)],
     "dicar": [_own(ICAR)],

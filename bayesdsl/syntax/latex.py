@@ -41,11 +41,14 @@ _FAMILIES = {
     "dbeta": "Beta", "dstudent": "Student", "dcauchy": "Cauchy", "dlogis": "Logistic", "dlaplace": "Laplace",
     "dweibull": "Weibull", "dbinom": "Binomial", "dbern": "Bernoulli", "dpois": "Poisson", "dgeom": "Geometric",
     "dgampois": "GammaPoisson", "dbetabinom": "BetaBinomial", "dzipois": "ZIPoisson", "dordlogit": "OrderedLogit",
-    "dicar": "ICAR", "dcategorical": "Categorical", "dlkjcorr": "LKJcorr", "multi_normal": "MVNormal",
+    "dicar": "ICAR", "dcategorical": "Categorical", "dlkjcorr": "LKJcorr", "multi_normal": "MVNormal", "dordprobit": "OrderedProbit",
+    "dmultinom": "Multinomial", "dskewnorm": "SkewNormal", "dexgaussian": "ExGaussian", "dvonmises": "VonMises",
+    "multi_student_t": "MVStudent", "hurdle": "Hurdle", "zero_inflated": "ZeroInflated", "mixture": "Mixture",
 }  # fmt: skip
 _SIGNS = {
     "*": r"\cdot", "%*%": r"\,", ".*": r"\odot", "./": r"\oslash", "<": r"\lt", ">": r"\gt", "<=": r"\le",
-    ">=": r"\ge", "==": "=", "!=": r"\ne", "&": r"\land", "|": r"\lor", "!": r"\lnot ",
+    ">=": r"\ge", "==": "=", "!=": r"\ne", "&": r"\land", "|": r"\lor", "!": r"\lnot ", "%%": r"\bmod", "%in%": r"\in",
+    "%/%": r"\operatorname{div}",
 }  # fmt: skip
 # MathJax shows backslashes literally inside \text, so special characters are set between pieces of text instead.
 _SPECIAL = {
@@ -64,6 +67,7 @@ def _statement(statement: Statement) -> str:
     line = f"{_math(statement.left)} &{sign} {_math(statement.right)}"
     if cut := statement.truncation:
         line += rf"\; \mathrm{{T}}[{_math(cut.lower)}, {_math(cut.upper)}]"
+    line += "".join(rf",\; {_call(call)}" for call in statement.modifiers)
     return line + (rf"\quad \text{{where }} {_math(statement.condition)}" if statement.condition else "")
 
 

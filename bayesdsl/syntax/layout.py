@@ -10,6 +10,7 @@ from lark.lark import PostLex
 
 from bayesdsl import limits
 from bayesdsl.errors import ParseError, Source, Span
+from bayesdsl.syntax.tree import MODIFIERS
 
 # The parser is shared between threads; the text being parsed is not.
 current_source: ContextVar[Source] = ContextVar("current_source")
@@ -116,13 +117,15 @@ def _mark_context(tokens: list[Token]) -> Iterator[Token]:
     depth, place, previous, stochastic, custom = 0, 0, "_END", False, False
     while place < len(tokens):
         token, width = tokens[place], 1
-        after_call = stochastic and depth == 0 and previous == "RPAR"
-        if previous == "_END" and token in ("transpars", "gq", "save") and texts[place + 1] == ">":
+        after_call = stochastic and depth == 0 and previous in ("RPAR", "RSQB")
+        if previous == "_END" and token in ("transpars", "transdata", "gq", "save") and texts[place + 1] == ">":
             token, width = token.update(type="REPORT"), 2
         elif after_call and texts[place : place + 2] == ["T", "["]:
             token = token.update(type="TRUNCATE")
         elif after_call and texts[place : place + 3] == ["&", "T", "["]:
             token, width = tokens[place + 1].update(type="TRUNCATE"), 2
+        elif after_call and token == "&" and texts[place + 1] in MODIFIERS and texts[place + 2] == "(":
+            token = token.update(type="MODIFY")
         elif custom and texts[place : place + 2] == ["!", "Y"]:
             token, width = token.update(type="OUTCOME"), 2
             token.end_pos = tokens[place + 1].end_pos

@@ -9,7 +9,7 @@ from bayesdsl.errors import ParseError, Source, Span
 
 _CHARACTER_HINTS = {
     "$": "write the column's name alone, and pass its table as the data",
-    "%": "the only % operator is the matrix product, %*%",
+    "%": "the % operators are %% for a remainder, %/%, %in% and the matrix product %*%",
     "@": "the matrix product is %*%",
     "{": "a model has no blocks or loops; a line applies to every row",
     "}": "a model has no blocks or loops; a line applies to every row",

@@ -42,14 +42,25 @@ def parse_expression(text: str) -> Expression:
     return expression
 
 
+def parse_quoted(quoted: tree.Text) -> Expression:
+    """The expression inside the quotes, with its places in the whole text."""
+    expression: Expression = _run(quoted.span.source, " " * (quoted.span.start + 1) + quoted.value, "expression")
+    _check_depth(expression)
+    return expression
+
+
 def _parse(text: str, path: str | None, start: str) -> Any:
     if len(text) > limits.MODEL_CHARACTERS:
         problem = f"the model has {len(text):,} characters, and the limit is {limits.MODEL_CHARACTERS:,}"
         raise ParseError(problem, hint="put many predictors in a matrix and write X %*% b")
     source = Source(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), path)
+    return _run(source, source.text, start)
+
+
+def _run(source: Source, text: str, start: str) -> Any:
     previous = current_source.set(source)
     try:
-        return _PARSER.parse(source.text, start=start)
+        return _PARSER.parse(text, start=start)
     except UnexpectedCharacters as error:
         raise explain_character(source, error.pos_in_stream or 0) from None
     except UnexpectedToken as error:
@@ -125,14 +136,21 @@ class _Builder(Transformer[Token, Any]):
         return node
 
     def statement(
-        self, report: Token | None, left: Expression, sign: Token, right: Expression, cut: tree.Truncation | None
+        self, report: Token | None, left: Expression, sign: Token, right: Expression, *rest: tree.Truncation | Call
     ) -> Statement:
-        _check_depth(left, right, *((cut.lower, cut.upper) if cut else ()))
-        span: Span = (span_of(report) if report else left.span).to((cut or right).span)
+        cut, *extra = [part for part in rest if isinstance(part, tree.Truncation)] or [None]
+        if extra and extra[0]:
+            raise ParseError("this line is truncated twice", extra[0].span, "put both bounds in one T[a, b]")
+        modifiers = tuple(part for part in rest if isinstance(part, Call))
+        _check_depth(left, right, *modifiers, *((cut.lower, cut.upper) if cut else ()))
+        span: Span = (span_of(report) if report else left.span).to((rest[-1] if rest else right).span)
         left, condition = _split_at_bar(left)
         declaration, left = _split_declaration(left)
         operator = "~" if sign.type == "TILDE" else "<-"
-        return Statement(left, operator, right, span, report and str(report), declaration, condition, cut)
+        return Statement(left, operator, right, span, report and str(report), declaration, condition, cut, modifiers)
+
+    def modifier(self, _: Token, call: Call) -> Call:
+        return call
 
     def truncation(
         self, start: Token, _: Token, lower: Expression | None, upper: Expression | None, end: Token
@@ -146,7 +164,16 @@ class _Builder(Transformer[Token, Any]):
     def or_(self, *parts: Any) -> Operation:
         return self._operation(*parts)
 
-    and_ = comparison = sum = product = matrix_product = range = power = or_
+    and_ = comparison = sum = product = range = power = or_
+
+    def matrix_product(self, *parts: Any) -> Operation:
+        """Only %*% forms chains: each other % operator is a node of its own."""
+        node = self._operation(*parts)
+        if set(node.operators) == {"%*%"} or len(parts) == 3:
+            return node
+        return functools.reduce(
+            lambda left, k: self._operation(left, *parts[k : k + 2]), range(1, len(parts), 2), parts[0]
+        )
 
     def unary(self, sign: Token, operand: Expression) -> tree.Unary:
         return tree.Unary(_SPELLINGS.get(sign, str(sign)), operand, span_of(sign).to(operand.span))

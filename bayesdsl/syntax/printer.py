@@ -8,6 +8,7 @@ from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operatio
 
 _LEVELS = [["|"], ["&"], ["!"], ["<", "<=", ">", ">=", "==", "!="], ["+", "-"], ["*", "/", ".*", "./"], ["%*%"], [":"]]
 _BINDING = {operator: level for level, operators in enumerate(_LEVELS) for operator in operators} | {"^": 9}
+_BINDING |= dict.fromkeys(("%%", "%/%", "%in%"), _BINDING["%*%"])
 SIGN, ATOM = 8, 10
 _TIGHT = ("*", "/", "^", ":")
 _PLAIN_NAME = re.compile(r"(?!(TRUE|FALSE|Inf)$)[^\W\d][\w.]*(?<!\.)")
@@ -83,5 +84,6 @@ def show_statement(statement: Statement) -> str:
         left += f" | {show(statement.condition)}"
     cut = statement.truncation
     truncation = f" & T[{show(cut.lower)}, {show(cut.upper)}]" if cut else ""
+    modifiers = "".join(f" & {show(call)}" for call in statement.modifiers)
     report = f"{statement.report}> " if statement.report else ""
-    return f"{report}{left} {statement.operator} {show(statement.right)}{truncation}"
+    return f"{report}{left} {statement.operator} {show(statement.right)}{truncation}{modifiers}"

@@ -98,16 +98,21 @@ class Statement:
     declaration: Declaration | None = None
     condition: Expression | None = None
     truncation: Truncation | None = None
+    modifiers: tuple[Call, ...] = ()
 
     def parts(self) -> list[Expression]:
         """Every expression in it."""
         sizes = self.declaration.sizes if self.declaration else ()
         cut = (self.truncation.lower, self.truncation.upper) if self.truncation else ()
-        return [part for part in (*sizes, self.left, self.condition, self.right, *cut) if part is not None]
+        modifying = [argument for call in self.modifiers for argument in call.arguments]
+        return [part for part in (*sizes, self.left, self.condition, self.right, *cut, *modifying) if part is not None]
 
 
 # The functions whose first `|` separates a value from its distribution's arguments.
 DENSITY_SUFFIXES = ("_lpdf", "_lpmf", "_lcdf", "_lccdf")
+
+# What may follow a distribution after `&`, besides a truncation, and the arguments of each.
+MODIFIERS = {"censored": ("right", "left", "upper"), "weights": ("w",)}
 
 # Each type, and the numbers of sizes that it may take.
 TYPES = {

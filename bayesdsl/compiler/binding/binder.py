@@ -55,7 +55,7 @@ class Binder:
             ops.SAME_TEXT: lookups.bind_same_text, ops.COLUMN: self._column, ops.SUMMARY: self._summary,
             ops.POSITIONS: self._positions, ops.PER_LABEL: self._per_label, ops.OF_GROUP: self._of_group,
             ops.TRUTH: self._truth, ops.FILLED: self._filled, ops.REFUSED: self._refused, IFELSE: self._ifelse,
-            TAKE_ROWS: self._take, TAKE_CELLS: self._take,
+            ops.IS_MISSING: self._is_missing, TAKE_ROWS: self._take, TAKE_CELLS: self._take,
         }  # fmt: skip
         for op, bind in (*steps.HANDLERS.items(), (timing.RECURSION, definitions.bind_recursion)):
             self._handlers[op] = functools.partial(bind, self)
@@ -237,6 +237,13 @@ class Binder:
         if not self.fitted and any(x.op == "input" and x not in self.whole for x in reached):
             raise of_values.continuous_truth(args[0].span)
         return derive(1 - maths.equal(node, 0), axes, expr.span, args)
+
+    def _is_missing(self, expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
+        """A column that is simulated in new rows has no gaps."""
+        node = args[0].node
+        if not node.known and not any(dim in self.model.resized for dim in expr.dims):
+            node = self.observed.value(expr.args[0]).node
+        return Value(constant(np.isnan(node.value) if node.known else np.zeros(node.shape)), axes, expr.span)
 
     def _filled(self, expr: Expr, args: Sequence[Value], _: Dims) -> Value:
         data, filling = args

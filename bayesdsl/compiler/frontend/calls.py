@@ -4,10 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bayesdsl.compiler.library.functions import FUNCTIONS
+from bayesdsl.compiler.messages import of_modifiers
 from bayesdsl.compiler.messages import of_names as say
 from bayesdsl.distributions.family import Form
 from bayesdsl.distributions.table import DISTRIBUTIONS
-from bayesdsl.syntax.tree import DENSITY_SUFFIXES, Call, Expression, Number
+from bayesdsl.syntax.tree import DENSITY_SUFFIXES, MODIFIERS, Call, Expression, Number
+
+# The distributions whose arguments are distributions.
+COMPOUNDS = ("hurdle", "zero_inflated", "mixture")
 
 
 def match_arguments(call: Call, parameters: Sequence[str], required: int | None = None) -> dict[str, Expression]:
@@ -31,6 +35,21 @@ def match_arguments(call: Call, parameters: Sequence[str], required: int | None 
     return {parameter: given[parameter] for parameter in parameters if parameter in given}
 
 
+def match_modifiers(calls: Sequence[Call]) -> dict[str, Expression]:
+    """By "right", "left", "upper" and "weights"."""
+    found: dict[str, Expression] = {}
+    for place, call in enumerate(calls):
+        if any(call.function == earlier.function for earlier in calls[:place]):
+            raise of_modifiers.modifier_twice(call)
+        if call.function.text == "weights":
+            found["weights"] = match_arguments(call, MODIFIERS["weights"])["w"]
+        elif call.keywords and all(call.keywords):
+            found |= match_arguments(call, MODIFIERS["censored"], required=0)
+        else:
+            raise of_modifiers.censored_without_side(call)
+    return found
+
+
 def match_form(call: Call, forms: Sequence[Form], leading: Sequence[str] = ()) -> tuple[Form, dict[str, Expression]]:
     """The first form that fits the call. `leading` names the arguments before the distribution's own."""
     keywords = {keyword.text for keyword in call.keywords if keyword}
@@ -48,7 +67,7 @@ def is_distribution(expression: Expression) -> bool:
     if not isinstance(expression, Call):
         return False
     name = expression.function.text
-    return name == "custom" or (name in DISTRIBUTIONS and (name != "logistic" or len(expression.arguments) != 1))
+    return name in ("custom", *COMPOUNDS) or (name in DISTRIBUTIONS and (name != "logistic" or len(expression.arguments) != 1))
 
 
 def distribution_function(name: str) -> tuple[str, list[Form]] | None:

@@ -17,6 +17,7 @@ from bayesdsl.compiler.frontend.grids import Grids
 from bayesdsl.compiler.frontend.imputation import imputed_unknown, imputing_line, merged_columns
 from bayesdsl.compiler.frontend.lags import Lags
 from bayesdsl.compiler.frontend.likelihoods import category_levels, typed_line
+from bayesdsl.compiler.frontend.modifiers import with_idiom_recognised
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde
 from bayesdsl.compiler.frontend.priors import Priors
 from bayesdsl.compiler.frontend.rules import Rules
@@ -46,6 +47,7 @@ def infer_dims(
             names.site(outline.mention(name))
         custom_priors = [line for line in outline.every_line()[len(outline.lines) :] if not line.form]
         lines = tuple(typed_line(outline, names.typer, line) for line in (*outline.lines, *custom_priors))
+        lines = with_idiom_recognised(outline, names.builder, lines)
         timed = names.rules.typed(ModelIR(names.sites, lines)) if outline.timeline.times else ModelIR({}, lines)
     except Circular as circular:
         use = outline.mention(circular.args[0])

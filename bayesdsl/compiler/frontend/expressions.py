@@ -13,7 +13,7 @@ from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr, Law
 from bayesdsl.compiler.ir.timing import Clock
-from bayesdsl.compiler.library import laws, matrices, operators, picking, vectors
+from bayesdsl.compiler.library import from_r, laws, matrices, operators, picking, vectors
 from bayesdsl.compiler.library.building import Builder, Invocation
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.compiler.messages import of_names, of_shapes, of_values
@@ -100,6 +100,8 @@ class Typer:
         b, sign = self.builder, node.operators[0]
         if sign == "|" and node.bracketed and b.edition > 1:
             self._refuse_bar_term(node, context)
+        if sign == "%in%":
+            return self._membership(node, context)
         operands = [self.typed(operand, FITTED if sign == ":" else context) for operand in node.operands]
         if sign in ("==", "!=") and any(x.is_text for x in operands):
             same = self._same_text(node, operands)
@@ -117,6 +119,14 @@ class Typer:
             else:
                 result = b.elementwise(operators.BINARY[sign], [result, x], span)
         return result
+
+    def _membership(self, node: Operation, context: Context) -> Expr:
+        subject, values = node.operands
+        listed = values.arguments if isinstance(values, Call) and values.function.text == "c" else (values,)
+        if not any(isinstance(part, Text) for part in listed):
+            return from_r.membership(self.builder, self.number(subject, context), self.number(values, FITTED), node.span)
+        tests = tuple(Operation(("==",), (subject, label), node.span) for label in listed)
+        return self.typed(Operation(("|",) * len(tests[1:]), tests, node.span) if tests[1:] else tests[0], context)
 
     def _refuse_bar_term(self, node: Operation, context: Context) -> None:
         """lme4's (1|g) and (1 + x|g) would be an `or` that is always true."""

@@ -7,6 +7,7 @@ import math
 from bayesdsl.compiler.frontend.expressions import FITTED, Typer
 from bayesdsl.compiler.frontend.outline import Outline, Tilde
 from bayesdsl.compiler.ir.expr import Limits, Unknown
+from bayesdsl.compiler.messages import of_modifiers
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.family import CATEGORY
 from bayesdsl.graph.node import Node, constant, placeholder
@@ -18,6 +19,8 @@ def imputing_line(outline: Outline, column: str, is_text: bool) -> Tilde | None:
     for line in outline.lines:
         own = any(isinstance(target, Name) and target.text == column for target in line.targets)
         if own and line.form and not line.statement.condition:
+            if line.form.family.has_atom:
+                raise of_modifiers.atom_as_unknown(column, line.call, is_column=True)
             support = line.form.family.support
             if support is CATEGORY or not (is_text or (support.whole and support.rank)):
                 return line

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesdsl.compiler.frontend.expressions import FITTED, PLAIN, Context, Typer
+from bayesdsl.compiler.frontend.modifiers import as_angle, with_modifiers
 from bayesdsl.compiler.frontend.outline import Outline, Tilde
 from bayesdsl.compiler.ir.dims import Dims
 from bayesdsl.compiler.ir.expr import LEVEL, Expr, Law
@@ -15,6 +16,7 @@ from bayesdsl.compiler.library import laws, vectors
 from bayesdsl.compiler.library.building import Builder
 from bayesdsl.compiler.messages import of_shapes, of_values
 from bayesdsl.data.columns import Column
+from bayesdsl.distributions.circular import ANGLE
 from bayesdsl.distributions.family import CATEGORY, Form
 from bayesdsl.syntax.tree import Expression, Index
 
@@ -76,7 +78,8 @@ def target_value(typer: Typer, line: Tilde) -> tuple[tuple[Expr, ...], Expr]:
             and len(labels := b.evaluate(target, False).labels()) <= 12
         ):
             raise of_values.text_outcome(target.span, labels)
-        targets.append(b.number(target))
+        is_angle = form and form.family.support is ANGLE
+        targets.append(as_angle(b, b.number(target)) if is_angle else b.number(target))
     if len(targets) == 1:
         return (targets[0],), targets[0]
     return tuple(targets), vectors.combine(b, [replace(x, looped=bool(x.dims)) for x in targets], line.span)
@@ -110,7 +113,7 @@ def typed_line(outline: Outline, typer: Typer, line: Tilde) -> Line:
     outcome = ",".join(names) if len(names) == len(line.targets) else line.span.text
     is_data = outline.is_data(*line.targets)
     condition = _condition(typer, line, replace(value, dims=batch, span=line.span), batch)
-    return Line(
+    typed = Line(
         line.span,
         targets,
         value,
@@ -121,6 +124,7 @@ def typed_line(outline: Outline, typer: Typer, line: Tilde) -> Line:
         involves_data,
         line.call.span,
     )
+    return with_modifiers(typer, line, typed)
 
 
 def _check_categories(b: Builder, form: Form, value: Expr, law: Expr) -> None:

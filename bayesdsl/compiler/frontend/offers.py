@@ -14,8 +14,7 @@ from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.library import smooths
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.compiler.library.vectors import missing_count
-from bayesdsl.distributions.family import CATEGORY, Form
-from bayesdsl.distributions.multivariate import MULTI_NORMAL
+from bayesdsl.distributions.family import CATEGORY, COUNTS, VECTOR, Form
 from bayesdsl.syntax.tree import Call, Expression, Index, Operation
 
 
@@ -65,13 +64,13 @@ class Offers:
     def _of_distribution(
         self, form: Form, arguments: Mapping[str, Expression], subject: Tilde | Expression
     ) -> Iterator[Offer]:
-        for place, (name, domain) in enumerate(form.parameters.items()):
+        for name, domain in form.parameters.items():
             if form.family.support is CATEGORY and domain.rank:
                 yield Offer(
                     arguments[name], partial(self._categories, form, subject, domain.structure == "ordered"), False
                 )
-            elif form.family is MULTI_NORMAL:
-                yield Offer(arguments[name], partial(self._event, form, subject, domain.rank, place == 0))
+            elif form.family.support in (VECTOR, COUNTS) and domain.rank:
+                yield Offer(arguments[name], partial(self._event, form, subject, domain.rank, domain is VECTOR))
 
     def _dims(self, node: Expression) -> Dims:
         return self.builder.dims(self.typer.typed(node, PLAIN))
@@ -111,5 +110,5 @@ class Offers:
             names = subject.target_names()
             dims = (*self.parameter_dims(names[0]), *[Dim(len(names))] * (len(names) > 1))
         # With a single vector and a covariance, as in a Gaussian process, a lone mean is a scalar.
-        lone_mean = is_mean and len(dims) == 1 and (len(form.parameters) < 3 or dims[0].kind != "fixed")
+        lone_mean = is_mean and len(dims) == 1 and ("Rho" not in form.parameters or dims[0].kind != "fixed")
         return () if lone_mean else dims[-1:] * rank

@@ -6,6 +6,8 @@ import functools
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from bayesdsl.compiler.frontend.calls import match_modifiers
+from bayesdsl.compiler.frontend.nesting import parts_of
 from bayesdsl.compiler.frontend.timeline import Timeline
 from bayesdsl.distributions.family import Form
 from bayesdsl.errors import Span
@@ -43,8 +45,12 @@ class Tilde:
         cut = self.statement.truncation
         return (cut.lower, cut.upper) if cut else (None, None)
 
+    @property
+    def modifiers(self) -> dict[str, Expression]:
+        return match_modifiers(self.statement.modifiers)
+
     def right_side(self) -> list[Expression]:
-        return [part for part in (self.call, self.statement.condition, *self.ends) if part]
+        return [part for part in (self.call, self.statement.condition, *self.ends, *self.modifiers.values()) if part]
 
     def target_names(self) -> list[str]:
         return [name.text for name in tree.names(*self.targets)]
@@ -99,7 +105,7 @@ class Outline:
     @functools.cached_property
     def calls(self) -> list[Call]:
         """The calls in expressions, which leaves out each line's own distribution."""
-        own = {id(line.call) for line in self.every_line()}
+        own = {id(call) for line in self.every_line() for call in (line.call, *parts_of(line.call))}
         return [node for node in self.nodes if isinstance(node, Call) and id(node) not in own]
 
     @functools.cached_property

@@ -9,6 +9,8 @@ from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.frontend import slips
 from bayesdsl.compiler.frontend.bounds import infer_uses
 from bayesdsl.compiler.frontend.dimensions import infer_dims
+from bayesdsl.compiler.frontend.modifiers import refuse_censored_predictors, without_idle_modifiers
+from bayesdsl.compiler.frontend.pasted import as_written_here
 from bayesdsl.compiler.frontend.resolve import resolve
 from bayesdsl.compiler.frontend.row_use import find_row_use
 from bayesdsl.compiler.frontend.settlement import settle
@@ -24,10 +26,12 @@ def translate(
     statements: Sequence[Statement], table: Mapping[str, Column], settings: Settings, fitting: bool
 ) -> tuple[ModelIR, dict[str, Column]]:
     """The IR, and the columns that it uses. Without `fitting`, an absent outcome is simply one more unknown."""
+    statements = as_written_here(statements if fitting else without_idle_modifiers(statements, table))
     lengths = None if settings.edition == 1 else lambda name: (*table[name].values.shape, -1)[0]
     outline = resolve(statements, table, settings.start, lengths)
     if fitting:
         slips.refuse_misspelt_outcome(outline)
+        slips.refuse_atom_priors(outline)
     uses = infer_uses(outline, settings.constraints)
     if settings.edition > 1:
         slips.refuse_other_index(outline, table)
@@ -35,6 +39,7 @@ def translate(
     rows = find_row_use(outline, table)
     draft, unifier = infer_dims(outline, table, uses, rows, settings)
     model, columns = settle(draft, unifier, table)
+    refuse_censored_predictors(model)
     return freeze(model, columns), columns
 
 

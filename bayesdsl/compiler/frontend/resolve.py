@@ -5,19 +5,21 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from bayesdsl.compiler.frontend.calls import is_distribution, is_function, match_arguments, match_form
+from bayesdsl.compiler.frontend.calls import COMPOUNDS, is_distribution, is_function, match_arguments
+from bayesdsl.compiler.frontend.nesting import read_distribution
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde, is_i
 from bayesdsl.compiler.frontend.splines import with_smooths
 from bayesdsl.compiler.frontend.timeline import Length, Timeline, find_timeline
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
+from bayesdsl.compiler.messages import of_modifiers
 from bayesdsl.compiler.messages import of_names as say
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import ModelError, nearest
 from bayesdsl.graph.node import ordered
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.printer import show
-from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Statement, Text
+from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation, Statement, Text
 
 
 def resolve(
@@ -33,7 +35,7 @@ def resolve(
     lines: list[Tilde] = []
     for statement in statements:
         if statement.operator == "~" and is_distribution(statement.right):
-            lines.extend(_lines(statement))
+            lines.extend(_lines(statement, statements))
         else:
             _add_definition(outline, statement)
     for line in lines:
@@ -88,7 +90,7 @@ def _add_definition(outline: Outline, statement: Statement) -> None:
         return
     if any(isinstance(index, Number | Text) for index in indexes):
         raise say.element_defined(name, left.span)
-    if extra := statement.condition or statement.truncation:
+    if extra := statement.condition or statement.truncation or next(iter(statement.modifiers), None):
         raise say.condition_on_definition(extra.span)
     if earlier := outline.definitions.get(name.text):
         raise say.defined_twice(name, earlier.name.span)
@@ -98,8 +100,10 @@ def _add_definition(outline: Outline, statement: Statement) -> None:
 def _check_tilde_definition(outline: Outline, statement: Statement) -> None:
     """`~` with no distribution defines a name, unless that is more likely a slip."""
     right, left = statement.right, statement.left
+    if isinstance(right, Operation) and right.operators[0] == "&" and is_distribution(right.operands[0]):
+        raise of_modifiers.unknown_modifier(right.operands[1])
     if isinstance(right, Call) and not is_function(right.function.text):
-        raise say.unknown_distribution(right.function, [*DISTRIBUTIONS, "custom"], FUNCTIONS)
+        raise say.unknown_distribution(right.function, [*DISTRIBUTIONS, *COMPOUNDS, "custom"], FUNCTIONS)
     if (
         isinstance(right, Name)
         and right.text in DISTRIBUTIONS
@@ -114,13 +118,13 @@ def _check_tilde_definition(outline: Outline, statement: Statement) -> None:
         raise say.formula_after_tilde(base, statement)
 
 
-def _lines(statement: Statement) -> Iterator[Tilde]:
+def _lines(statement: Statement, statements: Sequence[Statement]) -> Iterator[Tilde]:
     call = statement.right
     assert isinstance(call, Call)
     if call.function.text == "custom":
         form, arguments = None, match_arguments(call, ["density"])
     else:
-        form, arguments = match_form(call, DISTRIBUTIONS[call.function.text])
+        form, arguments = read_distribution(call, statements)
     if statement.truncation and (form is None or form.family.support.rank):
         raise say.cannot_be_truncated(call.function, statement.truncation.span)
     base, indexes = _split_indexes(statement.left)
@@ -149,6 +153,8 @@ def _place_line(outline: Outline, line: Tilde) -> None:
         if closest or len(line.targets) > 1:
             raise say.no_column(free[0].span, closest)
         raise say.transformed_parameter(free[0], line.span)
+    if line.statement.modifiers:
+        raise of_modifiers.modifier_on_a_prior(line.statement.modifiers[0], line.span)
     if line.statement.condition:
         raise say.condition_on_prior(free[0], outline.data)
     for name in free:
@@ -181,7 +187,7 @@ def _check_names(outline: Outline) -> None:
 def check_function(call: Call, names: Collection[str] = ()) -> None:
     name = call.function.text
     if not is_function(name):
-        if name in DISTRIBUTIONS or name == "custom":
+        if name in (*DISTRIBUTIONS, *COMPOUNDS, "custom"):
             raise say.distribution_as_function(call.function)
         known = [*FUNCTIONS, *(f"{name}{suffix}" for name in DISTRIBUTIONS for suffix in ("", "_lpdf", "_lpmf"))]
         raise say.unknown_function(call, known, name in names)

@@ -42,7 +42,7 @@ def _is_matrix(outline: Outline, table: Mapping[str, Column], node: Expression) 
             for x in outline.parameters.get(node.text, ())
         )
     if isinstance(node, Call):
-        return node.function.text in ("t", "bs", "append_col", "rep_matrix", "diag_matrix", "diag_pre_multiply")
+        return node.function.text in ("t", "bs", "poly", "append_col", "rep_matrix", "diag_matrix", "diag_pre_multiply")
     return isinstance(node, Index) and len(node.indexes) == 2 and node.indexes[1] is None
 
 
@@ -57,7 +57,7 @@ def _row_operands(outline: Outline, table: Mapping[str, Column], node: Expressio
     if isinstance(node, Unary):
         return [node.operand]
     if isinstance(node, Operation):
-        parts = node.operands[: {"%*%": 1, ":": 0}.get(node.operators[0])]
+        parts = node.operands[: {"%*%": 1, "%in%": 1, ":": 0}.get(node.operators[0])]
     elif isinstance(node, Call):
         function = FUNCTIONS.get(node.function.text)
         each = function.elementwise if function else _is_univariate(node.function.text)
@@ -71,7 +71,7 @@ def _is_univariate(function: str) -> bool:
 
 
 def _per_row_arguments(outline: Outline, table: Mapping[str, Column], line: Tilde) -> list[Expression]:
-    found = [part for part in (line.statement.condition, *line.ends) if part]
+    found = [part for part in (line.statement.condition, *line.ends, *line.modifiers.values()) if part]
     if line.form is None:
         return [*found, *line.arguments.values()]
     wide = len(line.targets) > 1 or _is_matrix(outline, table, line.targets[0])

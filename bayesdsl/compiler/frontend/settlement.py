@@ -83,6 +83,7 @@ def settle(draft: ModelIR, builder: Builder, table: Mapping[str, Column]) -> tup
 
     parts = [part for line in draft.lines for part in (line.value, *line.targets, *line.right_side())]
     parts += [part for series in draft.sequences.values() for part in series.parts()]
+    parts += [part for line in draft.lines for part in line.modifiers.values()]
     for x in ordered([*(site.body for site in draft.sites.values()), *parts], lambda expr: expr.args):
         args = tuple([done[arg] for arg in x.args])
         done[x] = x if not x.dims and not x.mixes and args == x.args else Expr(
@@ -105,6 +106,7 @@ def settle(draft: ModelIR, builder: Builder, table: Mapping[str, Column]) -> tup
             density=done[x.density],
             condition=condition,
             batch=settled(x.batch),
+            modifiers={name: done[part] for name, part in x.modifiers.items()},
         )
 
     sites = {name: replace(site, body=done[site.body]) for name, site in draft.sites.items()}

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from bayesdsl.compiler.frontend.outline import Outline
 from bayesdsl.compiler.ir.expr import LAW, SITE, Expr
 from bayesdsl.compiler.ir.sites import ModelIR
+from bayesdsl.compiler.messages import of_modifiers
 from bayesdsl.compiler.messages import of_names as say
 from bayesdsl.data.columns import Column
 from bayesdsl.data.labels import is_reordering
@@ -20,6 +21,7 @@ _OWN_LINKS = {
     "_logit": (-1, "probability"),
     "_log": (-1, "positive"),
     "dordlogit": (0, "probability"),
+    "dordprobit": (0, "probability"),
     "ordered_logistic": (0, "probability"),
 }
 
@@ -34,6 +36,12 @@ def refuse_misspelt_outcome(outline: Outline) -> None:
         closest = nearest(name, unused, 0.8)
         if closest and not re.fullmatch(_COEFFICIENT_PREFIX + re.escape(closest), name, re.IGNORECASE):
             raise say.no_column(outline.mention(name).span, closest)
+
+
+def refuse_atom_priors(outline: Outline) -> None:
+    for name, lines in outline.parameters.items():
+        for line in (line for line in lines if line.form and line.form.family.has_atom):
+            raise of_modifiers.atom_as_unknown(name, line.call, is_column=False)
 
 
 def refuse_other_index(outline: Outline, table: Mapping[str, Column]) -> None:

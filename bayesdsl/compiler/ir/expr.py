@@ -41,6 +41,8 @@ POSITIONS, LEVEL = Operator("positions"), Operator("level")
 PER_LABEL, OF_GROUP = Operator("per label"), Operator("of group")
 # Its argument as true or false; whether two texts are equal; a column with its missing values filled in.
 TRUTH, SAME_TEXT, FILLED = Operator("truth"), Operator("same text"), Operator("filled")
+# Whether a value was missing from the data, even if it is imputed.
+IS_MISSING = Operator("is.na")
 # What a question cannot have. `attr` is the error to raise if it is needed.
 REFUSED = Operator("refused")
 

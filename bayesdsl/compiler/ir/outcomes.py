@@ -62,6 +62,7 @@ def size_argument(line: Line) -> Expr | None:
     """The number of trials, if the line counts successes."""
     law = line.law
     counts = law and law.form.family.bounds and law.form.family.support.whole and "size" in law.form.parameters
+    counts = counts and law and law.function != "mixture"
     return line.density.args[list(law.form.parameters).index("size")] if law and counts else None
 
 

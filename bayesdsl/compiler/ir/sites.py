@@ -68,6 +68,12 @@ class Line:
     involves_data: bool
     # Where the distribution is written.
     call: Span
+    # How its rows were recorded, by "right", "left", "upper" and "weights". None of it bears on simulation.
+    modifiers: Mapping[str, Expr] = field(default_factory=dict)
+
+    @property
+    def is_censored(self) -> bool:
+        return any(name != "weights" for name in self.modifiers)
 
     @property
     def law(self) -> Law | None:
@@ -84,6 +90,8 @@ class Simulated:
     drawn: Expr
     value: Expr
     lines: tuple[Line, ...]
+    # Its custom lines, in whose rows it has no value.
+    stopped: tuple[Line, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,7 +137,7 @@ class ModelIR:
 
     def expressions(self) -> list[Expr]:
         """Every expression of the sites and the lines, but for those inside summaries."""
-        parts = [part for line in self.lines for part in (line.value, *line.right_side())]
+        parts = [part for line in self.lines for part in (line.value, *line.right_side(), *line.modifiers.values())]
         parts += [part for series in self.sequences.values() for part in series.parts()]
         return subexpressions([*(site.body for site in self.sites.values()), *parts])
 

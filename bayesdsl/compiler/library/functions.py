@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from bayesdsl.compiler.ir.expr import Expr, Operator
-from bayesdsl.compiler.library import matrices, reductions, smooths, vectors
+from bayesdsl.compiler.library import from_r, matrices, reductions, smooths, vectors
 from bayesdsl.compiler.library.building import Invocation
 from bayesdsl.compiler.library.operators import IFELSE, INVERSE_LINKS
 from bayesdsl.distributions.family import POSITIVE, PROBABILITY, Domain
@@ -75,7 +75,7 @@ def _covariance(squared: bool) -> Function:
 _RESCALED = Function(reductions.rescaled, elementwise=True, summarises=True)
 
 FUNCTIONS: dict[str, Function] = {
-    **{name: _primitive(name) for name in ("expm1", "abs", "sin", "cos", "tan", "tanh", "square", "lgamma")},
+    **{name: _primitive(name) for name in ("expm1", "abs", "sin", "cos", "tan", "tanh", "square", "lgamma", "floor")},
     "exp": _each(INVERSE_LINKS["log"]),
     "log1p": _primitive("log1p", maths.expm1),
     "sqrt": _primitive("sqrt", maths.square),
@@ -92,6 +92,15 @@ FUNCTIONS: dict[str, Function] = {
     "log_inv_logit": _each(Operator("log_inv_logit", maths.log_logistic)),
     "log1m_inv_logit": _each(Operator("log1m_inv_logit", lambda x: maths.log_logistic(-x))),
     "log_mix": _each(Operator("log_mix", _log_mix), "p", "a", "b", p=PROBABILITY),
+    "log1m_exp": _each(Operator("log1m_exp", maths.log1mexp)),
+    "log_diff_exp": _each(Operator("log_diff_exp", lambda a, b: a + maths.log1mexp(b - a)), "a", "b"),
+    "round": _each(from_r.ROUND, "x", "digits", required=1),
+    "ceiling": _each(Operator("ceiling", lambda x: -apply("floor", -x))),
+    "I": Function(lambda call: call.args[0], elementwise=True),
+    **{f"as.{kind}": Function(from_r.as_vector, elementwise=True, takes_text=True)
+       for kind in ("vector", "numeric", "integer")},
+    "is.na": Function(from_r.is_missing, elementwise=True, takes_text=True),
+    "poly": Function(from_r.polynomial, ("x", "degree", "raw"), 1, summarises=True),
     "log_sum_exp": Function(vectors.log_sum_exp, None),
     "ifelse": _each(IFELSE, "test", "yes", "no"),
     "pmin": _each(reductions.PAIRWISE["min"], "..."),
@@ -135,5 +144,6 @@ FUNCTIONS: dict[str, Function] = {
         matrices.compose_noncentered, ("s", "L", "z"), domains={"s": POSITIVE}, sizes={"s": "k", "L": "kk", "z": "kn"}
     ),
     "cov_GPL2": _covariance(squared=True),
+    "cov_Pagel": Function(matrices.pagel_covariance, ("V", "lambda"), domains={"lambda": PROBABILITY}),
     "cov_GPL1": _covariance(squared=False),
 }  # fmt: skip

@@ -26,7 +26,7 @@ def applied(b: Builder, law: Law, value: Expr, args: Sequence[Expr], span: Span,
     for (name, domain), arg in zip(form.parameters.items(), args, strict=False):
         if domain.rank == 2:
             b.inner(b.square(arg), arg.dims[0], value, value.dims[-1], span)
-        elif rank == 2 and arg.dims:
+        elif arg.dims and (rank == 2 or (rank and not domain.rank and not domain.whole)):
             raise say.argument_not_single(name, law.function, arg.span)
         operands.append(_batch_part(arg, domain, rank, law.function, name))
     operands += args[len(form.parameters) :]

@@ -105,6 +105,12 @@ def of_square(code: Callable[[Node], Node]) -> Callable[[Invocation], Expr]:
     return build
 
 
+def pagel_covariance(call: Invocation) -> Expr:
+    b, (matrix, share) = call.builder, call.args
+    op = Operator(call.name, lambda x, factor: maths.where(constant(np.eye(x.shape[0])), x, factor * x))
+    return b.make(op, [b.square(matrix), b.with_rank(share, 0)], matrix.dims, call.span)
+
+
 def distance_covariance(squared: bool) -> Callable[[Invocation], Expr]:
     """cov_GPL2 and cov_GPL1."""
 

@@ -43,6 +43,7 @@ IFELSE = Operator("ifelse", branch)
 _OTHERS: dict[str, Callable[[Node, Node], Node]] = {
     "^": maths.power, "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": maths.equal,
     "!=": lambda a, b: 1 - maths.equal(a, b), "&": _logical(0), "|": _logical(1),
+    "%%": lambda a, b: a - b * apply("floor", a / b), "%/%": lambda a, b: apply("floor", a / b),
 }  # fmt: skip
 BINARY = {"+": ADD, "-": SUBTRACT, "*": MULTIPLY, ".*": MULTIPLY, "/": DIVIDE, "./": DIVIDE}
 BINARY |= {sign: Operator(sign, code) for sign, code in _OTHERS.items()}

@@ -15,7 +15,8 @@ from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.lower.forecast import first_values
 from bayesdsl.compiler.lower.program import Program, Term
-from bayesdsl.compiler.lower.terms import bind_term
+from bayesdsl.compiler.lower.shadowing import describes_predictors
+from bayesdsl.compiler.lower.terms import bind_term, by_kind_of_row
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.compiler.messages import of_names, of_parameters
 from bayesdsl.data.columns import Column
@@ -27,6 +28,7 @@ def bind_program(model: ModelIR, table: Mapping[str, Column], settings: Settings
     binder = VariableBinder(model, table)
     parameters = {name: binder.site(name) for name in model.named("parameter")}
     terms = [term for line in model.lines if 0 not in (term := bind_term(binder, line)).shape]
+    terms = [part for term in terms for part in by_kind_of_row(term)]
     terms += [term for variable in binder.variables if variable.stepping for term in variable.stepping.terms]
     definitions = {name: binder.site(name) for name in model.named("definition")}
     reported = [name for name in definitions if model.sites[name].reported]
@@ -59,7 +61,7 @@ def _check_terms(program: Program) -> None:
     if program.size > limits.PARAMETERS:
         raise of_parameters.too_many_parameters(program.size)
     for term in program.terms:
-        if all(node.known for node in term.nodes()):
+        if all(node.known for node in term.nodes()) and not describes_predictors(program.ir, term.line):
             value = term.line.value
             raise of_names.line_without_parameter(
                 term.line.span, value.op is SITE and program.ir.sites[value.attr].is_column

@@ -12,19 +12,21 @@ from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.outcomes import causes, outcomes_of
-from bayesdsl.compiler.ir.sites import ModelIR
+from bayesdsl.compiler.ir.sites import Line, ModelIR
 from bayesdsl.compiler.lower import forecast, new_data
 from bayesdsl.compiler.lower.conditioning import informed_draws
 from bayesdsl.compiler.lower.measurements import latents_under, measurements
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import standard_scores
 from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.lower.terms import rows_where
 from bayesdsl.compiler.lower.variables import VariableBinder
+from bayesdsl.compiler.messages import of_modifiers
 from bayesdsl.compiler.messages import of_new_data as say
 from bayesdsl.compiler.rewrite import substitutes
 from bayesdsl.compiler.rewrite.simulation import with_simulation
 from bayesdsl.data.columns import Column
-from bayesdsl.errors import BayesWarning
+from bayesdsl.errors import BayesWarning, warn
 from bayesdsl.graph.node import Node
 
 
@@ -131,9 +133,19 @@ class Scenario:
         return self.model.simulated[name].value if simulated else self.model.sites[name].use()
 
     def value(self, name: str, simulated: bool = False) -> Value:
+        for line in self.model.simulated[name].stopped if simulated else ():
+            self._report_stopped(name, line)
         value = self.binder.value(self.expression(name, simulated))
         # The only faults left in a simulated value are its rows that no line covers.
         return replace(value, faults=tuple(x for x in value.faults if not x.curable)).check() if simulated else value
+
+    def _report_stopped(self, name: str, line: Line) -> None:
+        assert line.condition
+        rows = rows_where(self.binder.value(line.condition), self.binder.dim(line.batch[0]).size)
+        if rows.all():
+            raise say.not_simulable(name, "custom", line.call)
+        if rows.any():
+            warn(of_modifiers.custom_rows(name, line.call, int(rows.sum())))
 
     def own_evidence(self, name: str, asked: Collection[str]) -> frozenset[str]:
         """What must not inform the simulation of a name: its own values, and those simulated jointly with it."""

@@ -12,8 +12,10 @@ from bayesdsl.compiler.binding.values import Value, by_row
 from bayesdsl.compiler.ir.dims import shape_of
 from bayesdsl.compiler.ir.sites import Line
 from bayesdsl.compiler.lower.program import Term
+from bayesdsl.compiler.lower.records import modify_term
 from bayesdsl.compiler.messages import of_values as say
 from bayesdsl.distributions.distribution import Distribution
+from bayesdsl.distributions.modified import kinds_of
 from bayesdsl.graph.arrays import broadcast
 from bayesdsl.graph.node import Node
 from bayesdsl.graph.rows import select_rows
@@ -57,12 +59,21 @@ def bind_term(binder: Binder, line: Line, among: np.ndarray | None = None) -> Te
         if observed is not value:
             term.scored = ~missing if missing.shape == shape else ~by_row(missing)
             faults = [replace(x, bad=x.bad & ~(by_row(missing) if x.bad.shape else missing.any())) for x in faults]
+        faults = modify_term(binder, line, term, observed, faults) if line.modifiers else faults
         parts.append(replace(value, faults=tuple(faults)))
     needed = rows_where(binder.value(line.condition), shape[0]) if line.condition else None
     needed = needed if among is None else among if needed is None else among & needed
     for part in parts:
         part.check(needed)
     return term if needed is None else select_term_rows(term, np.flatnonzero(needed))
+
+
+def by_kind_of_row(term: Term) -> list[Term]:
+    """A censored term in parts, so that each row computes only its own density or its own tail."""
+    kinds = kinds_of(term.distribution)
+    if kinds is None or len(term.shape) != 1 or len(present := np.unique(kinds)) < 2:
+        return [term]
+    return [select_term_rows(term, np.flatnonzero(kinds == kind)) for kind in present]
 
 
 def select_term_rows(term: Term, rows: np.ndarray) -> Term:

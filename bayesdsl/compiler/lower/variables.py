@@ -18,12 +18,14 @@ from bayesdsl.compiler.ir.timing import FED_BACK, ON_CELLS
 from bayesdsl.compiler.lower.forecast import Feedback, hidden_state
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.terms import on_rows, rows_where
+from bayesdsl.compiler.messages import of_modifiers
 from bayesdsl.compiler.messages import of_parameters as say
 from bayesdsl.compiler.rewrite.new_sites import GIVEN_SITES, given_sites
-from bayesdsl.compiler.rewrite.simulation import GIVEN_OTHERS, OF_LEVEL
+from bayesdsl.compiler.rewrite.simulation import GIVEN_OTHERS, OBSERVED_TOTAL, OF_LEVEL
 from bayesdsl.distributions.continuous import FLAT
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.family import COUNT, Form
+from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant, placeholder
 
@@ -40,6 +42,7 @@ class VariableBinder(Binder):
         self.variable_of: dict[Expr, Variable] = {}
         self._handlers |= {
             ops.UNKNOWN: self._unknown, ops.GIVEN: self._given, GIVEN_OTHERS: _given_others, OF_LEVEL: _of_level,
+            OBSERVED_TOTAL: self._observed_total,
             GIVEN_SITES: _given_sites,
         }  # fmt: skip
         self.later: list[Callable[[], None]] = []
@@ -62,6 +65,12 @@ class VariableBinder(Binder):
         node = placeholder(name, shape_of(axes))
         self.whole |= {node} if is_whole else set()
         return Value(node, axes, expr.span)
+
+    def _observed_total(self, expr: Expr, _: Sequence[Value], axes: Dims) -> Value:
+        counts, is_new = expr.attr.value, any(dim in self.model.resized for dim in expr.dims)
+        if is_new and not self.new.keys() >= self.model.reach([counts]).keys():
+            raise of_modifiers.total_not_known(expr.attr.span, expr.span)
+        return Value(arrays.sum_over((self if is_new else self.observed).value(counts).node, -1), axes, expr.span)
 
     def _unknown(self, expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
         unknown: Unknown = expr.attr
@@ -103,7 +112,8 @@ def _spread(node: Node, rows: np.ndarray) -> Node:
 
 def _given_sites(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
     given, drawn, law = args
-    assert law.distribution
+    if not law.distribution or law.distribution.family is not MULTI_NORMAL:
+        raise of_modifiers.only_normal_informs(expr.span)
     return Value(given_sites(given.node, drawn.node, law.distribution), axes, expr.span)
 
 

@@ -15,7 +15,8 @@ from bayesdsl.compiler.library.operators import ADD, IFELSE
 from bayesdsl.compiler.library.picking import element
 from bayesdsl.compiler.messages import of_names, of_new_data
 from bayesdsl.compiler.rewrite.substitutes import refusal, with_bodies
-from bayesdsl.distributions.multivariate import MULTI_NORMAL
+from bayesdsl.distributions.multivariate import MULTI_NORMAL, MULTINOMIAL_GIVEN_TOTAL
+from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import BayesError
 
 # A multivariate normal draw, moved to agree with the parts that were observed. Its arguments are the draw and its
@@ -23,6 +24,8 @@ from bayesdsl.errors import BayesError
 GIVEN_OTHERS = Operator("given others")
 # The category that each number from 1 stands for, among `attr`.
 OF_LEVEL = Operator("of level")
+# The sum of the counts in each row of the line in `attr`.
+OBSERVED_TOTAL = Operator("observed total")
 
 
 def with_simulation(model: ModelIR, replaced: Collection[str], observed: Collection[str] = ()) -> ModelIR:
@@ -32,17 +35,21 @@ def with_simulation(model: ModelIR, replaced: Collection[str], observed: Collect
     """
     outcomes, draws, simulated = outcomes_of(model), dict[Line, tuple[Expr, Sequence[Expr | None]]](), {}
     for line in model.lines:
-        if line.outcome and line.law and line.law.form.family.draw:
+        if line.outcome and line.law and _drawn_law(line).attr.form.family.draw:
             places = [x.place for name in observed for x in outcomes[name] if x.line is line]
             draws[line] = _draw(model, line, f"line {len(draws)}", sorted(places))
     for name, targets in outcomes.items():
         lines = tuple(target.line for target in targets)
+        if all(line.condition for line in lines):
+            # A custom line leaves its own rows empty, and no others.
+            targets = [target for target in targets if target.line in draws] or targets
         if error := _obstacle(model, name, targets, draws):
             simulated[name] = Simulated(refused := refusal(targets[0].source, error), refused, lines)
         else:
             drawn = [_part(target, *draws[target.line]) for target in targets]
             values = [_undone(target, x) for target, x in zip(targets, drawn, strict=True)]
-            simulated[name] = Simulated(_merged(lines, drawn), _merged(lines, values), lines)
+            own, stopped = tuple(target.line for target in targets), tuple(x for x in lines if x not in draws)
+            simulated[name] = Simulated(_merged(own, drawn), _merged(own, values), own, stopped)
             tests = subexpressions(line.condition for line in lines if line.condition)
             if name in model.sequences or any(x.op is HAS_PAST for x in tests):
                 value = simulated[name].value
@@ -70,11 +77,20 @@ def residual_law(line: Line) -> Expr:
     return replace(line.density, args=(_zero(line), *line.density.args[1:]))
 
 
+def _drawn_law(line: Line) -> Expr:
+    """dmultinom(prob) keeps the total of each row."""
+    law = line.density
+    if law.attr.form.family is not MULTINOMIAL_GIVEN_TOTAL:
+        return law
+    total, sized = Expr(OBSERVED_TOTAL, (), line.batch, line.call, line), DISTRIBUTIONS["dmultinom"][1]
+    return replace(law, args=(total, *law.args), attr=replace(law.attr, form=sized), lifted=(0,) * len(line.batch))
+
+
 def _draw(model: ModelIR, line: Line, key: str, observed: Sequence[int]) -> tuple[Expr, Sequence[Expr | None]]:
     """The line's draw, and what must be added to each of its parts."""
     means = separate_means(model, line)
     # The residuals are drawn together and each mean added in turn, so one outcome may predict another.
-    law = residual_law(line) if means else line.density
+    law = residual_law(line) if means else _drawn_law(line)
     unknown = Unknown((line.span.text,), key=key, conditional=line.condition is not None)
     draw = Expr(ops.UNKNOWN, (law, *[x for x in [line.condition] if x]), line.value.dims, line.span, unknown)
     if observed and len(observed) < len(line.targets):

@@ -26,6 +26,8 @@ TITLES = {
     "binom": "binomial", "bern": "Bernoulli", "pois": "Poisson", "geom": "geometric", "nbinom": "negative binomial",
     "gampois": "gamma-Poisson", "betabinom": "beta-binomial", "zipois": "zero-inflated Poisson",
     "zibinom": "zero-inflated binomial", "ordlogit": "ordered logistic", "categorical": "categorical",
+    "ordprobit": "ordered probit", "skewnorm": "skew normal", "exgaussian": "exponentially modified normal",
+    "vonmises": "von Mises", "zagamma2": "zero-augmented gamma",
 }  # fmt: skip
 _NOTES = {
     "halfnorm": "It is the normal with this mean and sd, cut off below 0.",
@@ -41,6 +43,10 @@ _NOTES = {
     "zipois": "p is the probability of an extra zero.",
     "zibinom": "p_zero is the probability of an extra zero.",
     "ordlogit": "Categories count from 1, and P(y <= k) is inv_logit(a[k] - phi). The last axis of a holds cutpoints.",
+    "ordprobit": "Categories count from 1, and P(y <= k) is pnorm(a[k] - phi). The last axis of a holds cutpoints.",
+    "exgaussian": "It is the sum of a normal and an exponential.",
+    "vonmises": "Its angles run from -pi to pi, wherever mu is.",
+    "zagamma2": "It is 0 with probability prob, and otherwise a gamma with mean mu. At 0 the density is prob.",
     "categorical": "Categories count from 1, along the last axis of prob.",
 }
 _TAIL_FLAGS = {"lower_tail": True, "log_p": False}

@@ -12,8 +12,8 @@ from bayesdsl.arguments import Seed, check_answer_size, generator, whole
 from bayesdsl.distributions import sampling
 from bayesdsl.distributions.conversion import as_numbers, plain
 from bayesdsl.distributions.distribution import Distribution
-from bayesdsl.distributions.family import POSITIVE, Family
-from bayesdsl.distributions.multivariate import DIRICHLET, LKJ, MULTI_NORMAL
+from bayesdsl.distributions.family import COUNT, POSITIVE, Family
+from bayesdsl.distributions.multivariate import DIRICHLET, LKJ, MULTI_NORMAL, MULTINOMIAL
 from bayesdsl.distributions.r.univariate import bind, flag
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import BayesError
@@ -129,6 +129,33 @@ def rdirichlet(n: int, alpha: ArrayLike, *, seed: Seed = None) -> Array:
     weights, valid = _concentrations("rdirichlet", alpha)
     _check_rows("rdirichlet", n := whole(n, "n", least=0), alpha=weights)
     return _draws(DIRICHLET, n, weights.shape[-1:], [weights], valid, seed)
+
+
+def _shares(function: str, prob: ArrayLike) -> Array:
+    """As in R, they are scaled to sum to 1. A row that cannot be is NaN."""
+    array = as_numbers(function, "prob", prob)
+    if array.ndim not in (1, 2) or not array.shape[-1]:
+        raise BayesError(f"{function}: prob must have one value for each category; its shape is {array.shape}")
+    return np.where((array >= 0).all(-1, keepdims=True), array / array.sum(-1, keepdims=True), np.nan)
+
+
+@_checked
+def dmultinom(x: ArrayLike, prob: ArrayLike, log: bool = False) -> float | Array:
+    """The multinomial probability of a vector of counts, or of each row of x, given its total."""
+    shares = _shares("dmultinom", prob)
+    counts = _vectors("dmultinom", "x", x, shares.shape[-1], repeat=False)
+    _check_rows("dmultinom", None, x=counts, prob=shares)
+    logs = Distribution(DISTRIBUTIONS["dmultinom"][0], (constant(shares),)).log_density(constant(counts))
+    return _density("dmultinom", logs.value, ~np.isnan(counts + shares).any(-1), log)
+
+
+@_checked
+def rmultinom(n: int, size: ArrayLike, prob: ArrayLike, *, seed: Seed = None) -> Array:
+    """n multinomial draws, one vector of counts in each row. They are integers, unless some are NaN."""
+    shares, sizes = _shares("rmultinom", prob), as_numbers("rmultinom", "size", size).reshape(-1, 1)
+    _check_rows("rmultinom", n := whole(n, "n", least=0), size=sizes, prob=shares)
+    counts = _draws(MULTINOMIAL, n, shares.shape[-1:], [sizes, shares], COUNT.admits(sizes[:, 0]), seed)
+    return counts if np.isnan(counts).any() else counts.astype(np.int64)
 
 
 @_checked

@@ -1,0 +1,55 @@
+"""The pass before all others: forms from R's map2stan and ulam, rewritten as the ones that they stand for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from bayesdsl.compiler.frontend.calls import match_arguments
+from bayesdsl.compiler.library.functions import FUNCTIONS
+from bayesdsl.syntax.parser import parse_quoted
+from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation, Statement, Text, Unary
+
+# Text among the arguments of these is meant as text.
+_KEEP_TEXT = {"c", "ifelse", *(name for name, function in FUNCTIONS.items() if function.takes_text)}
+
+
+def as_written_here(statements: Sequence[Statement]) -> list[Statement]:
+    return [_statement(statement) for statement in statements]
+
+
+def _statement(statement: Statement) -> Statement:
+    right = statement.right
+    # Most lines have no quotes, and need no walk.
+    right = _unquoted(right) if any(mark in right.span.text for mark in "\"'“”‘’") else right
+    if statement.operator == "~" and isinstance(right, Call):
+        right = _with_zero_mean(right)
+    return replace(statement, right=right, report=None if statement.report == "transdata" else statement.report)
+
+
+def _unquoted(node: Expression) -> Expression:
+    match node:
+        case Call():
+            reads = node.function.text not in _KEEP_TEXT
+            parts = (parse_quoted(x) if reads and isinstance(x, Text) else _unquoted(x) for x in node.arguments)
+            return replace(node, arguments=tuple(parts))
+        case Operation():
+            return replace(node, operands=tuple(map(_unquoted, node.operands)))
+        case Unary():
+            return replace(node, operand=_unquoted(node.operand))
+        case Index():
+            return replace(node, base=_unquoted(node.base))
+    return node
+
+
+def _with_zero_mean(call: Call) -> Call:
+    def calling(function: str, *arguments: Expression) -> Call:
+        return Call(Name(function, call.function.span), arguments, (None,) * len(arguments), call.span)
+
+    zero = Number(0.0, call.span)
+    if call.function.text == "dmvnormNC":
+        return calling("dmvnorm2", zero, *match_arguments(call, ["sigma", "Rho"]).values())
+    if call.function.text == "GPL2":
+        given = match_arguments(call, ["D", "eta", "rho", "delta"])
+        return calling("multi_normal", zero, calling("cov_GPL2", *given.values()))
+    return call

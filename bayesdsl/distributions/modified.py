@@ -1,0 +1,88 @@
+"""A distribution as its rows were recorded: censored, or weighted.
+
+The result has a family of its own, so nothing that looks for a normal or a binomial can take it for a plain one.
+"""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdsl.distributions import sampling
+from bayesdsl.distributions.distribution import Distribution
+from bayesdsl.distributions.family import REAL, Domain, Family, Form
+from bayesdsl.graph.arrays import pick
+from bayesdsl.graph.branching import branch
+from bayesdsl.graph.node import Node, constant, literal
+
+
+class Kind(enum.IntEnum):
+    """What is known of a row's true value: that it is the one recorded, at least `low`, at most `high`, or both."""
+
+    EXACT, RIGHT, LEFT, INTERVAL, IGNORED = range(5)
+
+
+_RECORD = ("kind of row", "least value", "greatest value", "weight of row")
+
+
+def weighted(weight: Node, density: Node) -> Node:
+    """Term by term, so that the sum over rows can still tell what depends on what."""
+    if density.op in ("add", "sub") and not weight.is_literal(1):
+        first, second = (weighted(weight, x) for x in density.inputs)
+        return first + second if density.op == "add" else first - second
+    return weight * density
+
+
+@functools.cache
+def _recorded(form: Form, has_ends: tuple[bool, bool]) -> Form:
+    base, count, own = form.family, len(form.family.parameters), form.support or form.family.support
+    ends = [name for name, given in zip(("lower cut", "upper cut"), has_ends, strict=True) if given]
+    added = dict.fromkeys([*ends, *_RECORD], Domain(REAL.description, rank=own.rank))
+    converted = Form(base, base.parameters, support=form.support)
+
+    def cuts(arguments: Sequence) -> list:  # type: ignore[type-arg]
+        given = iter(arguments[count:])
+        return [next(given) if has_end else None for has_end in has_ends]
+
+    def log_density(x: Node, *arguments: Node) -> Node:
+        plain = Distribution(converted, arguments[:count], *cuts(arguments))
+        kind, low, high, weight = (pick(node, 0) if own.rank else node for node in arguments[-len(_RECORD) :])
+        density = None
+        for present in np.unique(kind.value):
+            rows = constant(kind.value == present)
+            if present == Kind.EXACT:
+                part = plain.log_density(x)
+            elif present == Kind.IGNORED:
+                part = literal(0)
+            else:
+                part = plain.log_between(None if present == Kind.LEFT else low, None if present == Kind.RIGHT else high)
+            density = part if density is None else branch(rows, part, density)
+        density = literal(0) if density is None else density
+        return density if np.all(weight.value == 1) else weighted(weight, density)
+
+    def draw(rng: np.random.Generator, shape: tuple[int, ...], *arguments: np.ndarray) -> np.ndarray:
+        return sampling.draw(base, rng, shape, arguments[:count], *cuts(arguments))
+
+    family = Family(
+        f"recorded {base.name}", {**base.parameters, **added}, replace(own, lower=None, upper=None, structure=None),
+        log_density, draw if base.draw else None, log_concave=base.log_concave, has_atom=base.has_atom,
+    )  # fmt: skip
+    written = len(form.parameters)
+    return Form(family, {**form.parameters, **added}, lambda *x: (*form.convert(*x[:written]), *x[written:]))
+
+
+def as_recorded(plain: Distribution, *record: np.ndarray) -> Distribution:
+    """`record` is the kind, the least and greatest values, and the weight, of each term of the density."""
+    form = _recorded(plain.form, (plain.lower is not None, plain.upper is not None))
+    return Distribution(form, (*plain.nodes(), *(constant(x[..., None] if plain.support.rank else x) for x in record)))
+
+
+def kinds_of(distribution: Distribution | None) -> np.ndarray | None:
+    """The kind of each row, if the distribution came from `as_recorded`."""
+    if distribution is None or _RECORD[0] not in distribution.form.parameters:
+        return None
+    return np.asarray(distribution.written[-len(_RECORD)].value)
