@@ -51,6 +51,7 @@ _MODULES = {
     "plots.forest": "plot_compare plot_precis",
     "plots.regression": "plot_fit",
     "plots.predictive": "postcheck",
+    "plots.survival": "plot_survival",
     "plots.traces": "traceplot trankplot",
     "plots.ranks": "plot_calibration",
 }

@@ -101,7 +101,9 @@ def _likely_data(statements: Sequence[Statement]) -> tuple[list[str], set[str]]:
     for statement in statements:
         base = statement.left.base if isinstance(statement.left, Index) else statement.left
         plain = isinstance(base, Name) or (isinstance(base, Call) and base.function.text == "c")
-        on_data = statement.condition or statement.modifiers or not plain or statement.left in tree.names(statement.right)
+        on_data = (
+            statement.condition or statement.modifiers or not plain or statement.left in tree.names(statement.right)
+        )
         (observed if on_data and is_distribution(statement.right) else introduced).update(
             name.text for name in tree.names(base)
         )

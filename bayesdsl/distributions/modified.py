@@ -9,6 +9,7 @@ import enum
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,7 @@ def _recorded(form: Form, has_ends: tuple[bool, bool]) -> Form:
     added = dict.fromkeys([*ends, *_RECORD], Domain(REAL.description, rank=own.rank))
     converted = Form(base, base.parameters, support=form.support)
 
-    def cuts(arguments: Sequence) -> list:  # type: ignore[type-arg]
+    def cuts(arguments: Sequence[Any]) -> list[Any]:
         given = iter(arguments[count:])
         return [next(given) if has_end else None for has_end in has_ends]
 

@@ -29,7 +29,19 @@ from bayesdsl.graph.arrays import (
     sum_over,
     transpose,
 )
-from bayesdsl.graph.maths import equal, lgamma, log, log1p, log_beta, log_rising, sqrt, square, value_range, where, xlogy
+from bayesdsl.graph.maths import (
+    equal,
+    lgamma,
+    log,
+    log1p,
+    log_beta,
+    log_rising,
+    sqrt,
+    square,
+    value_range,
+    where,
+    xlogy,
+)
 from bayesdsl.graph.node import Node, constant, literal
 
 

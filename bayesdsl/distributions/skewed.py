@@ -12,7 +12,7 @@ from bayesdsl.graph.node import Node, apply, constant
 
 _PEAK = 1 / math.sqrt(2 * math.pi)
 # The trapezoid rule from 0 to infinity, after the change of variable exp(v - exp(-v)). It gives about ten digits.
-_STEP = 0.2
+_STEP = 0.16
 _V = np.arange(-3.4, 9.5, _STEP)
 _POINTS = np.exp(_V - np.exp(-_V))
 _WEIGHTS = _STEP * _POINTS * (1 + np.exp(-_V))

@@ -14,6 +14,7 @@ from bayesdsl.errors import BayesError, listing
 from bayesdsl.plots import style
 from bayesdsl.plots.dens import draw_marginal, leave_headroom
 from bayesdsl.plots.marginals import Marginal, Names
+from bayesdsl.plots.survival import draw_survival
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
 from bayesdsl.posterior.outcome_view import OutcomeView, outcome_views
@@ -38,7 +39,7 @@ def postcheck(
 
     `kind` "rows" shows each row with its interval, and "distribution" the spread of all rows; "auto" takes the
     first for up to 60 rows, and groups more rows of a binary outcome by their predicted probability.
-    Several outcomes get a panel each, and the figure is returned.
+    A censored outcome is shown as by `plot_survival`. Several outcomes get a panel each, and the figure is returned.
     """
     prob, rng, kind = probability(prob), generator(seed), one_of(kind, "kind", ("auto", "rows", "distribution"))
     outcomes = outcome_views(require_fit(fit, "postcheck"))
@@ -55,7 +56,10 @@ def postcheck(
     simulated = sim(fit, n=count, vars=names, seed=rng)
     figure, axes = (None, [style.panel(ax)]) if len(names) == 1 else style.panels(len(names), (4.6, 3.4), 2)
     for own_ax, name in zip(axes, names, strict=True):
-        _draw_panel(own_ax, outcomes[name], simulated[name].reshape(count, -1), kind, prob, rng)
+        if outcomes[name].is_censored:
+            draw_survival(own_ax, outcomes[name], prob, rng)
+        else:
+            _draw_panel(own_ax, outcomes[name], simulated[name].reshape(count, -1), kind, prob, rng)
     return figure or axes[0]
 
 

@@ -106,6 +106,10 @@ class OutcomeView:
                 raise BayesError(problem, line.call, "link( ) gives draws of the model's definitions")
 
     @property
+    def is_censored(self) -> bool:
+        return any(line.is_censored for line in self.lines)
+
+    @property
     def is_whole(self) -> bool:
         counts = all(line.law and line.law.form.family.support.whole for line in self.lines)
         return counts and not np.any(np.nan_to_num(self.observed) % 1)

@@ -41,9 +41,10 @@ _FAMILIES = {
     "dbeta": "Beta", "dstudent": "Student", "dcauchy": "Cauchy", "dlogis": "Logistic", "dlaplace": "Laplace",
     "dweibull": "Weibull", "dbinom": "Binomial", "dbern": "Bernoulli", "dpois": "Poisson", "dgeom": "Geometric",
     "dgampois": "GammaPoisson", "dbetabinom": "BetaBinomial", "dzipois": "ZIPoisson", "dordlogit": "OrderedLogit",
-    "dicar": "ICAR", "dcategorical": "Categorical", "dlkjcorr": "LKJcorr", "multi_normal": "MVNormal", "dordprobit": "OrderedProbit",
+    "dicar": "ICAR", "dcategorical": "Categorical", "dlkjcorr": "LKJcorr", "multi_normal": "MVNormal",
     "dmultinom": "Multinomial", "dskewnorm": "SkewNormal", "dexgaussian": "ExGaussian", "dvonmises": "VonMises",
     "multi_student_t": "MVStudent", "hurdle": "Hurdle", "zero_inflated": "ZeroInflated", "mixture": "Mixture",
+    "dordprobit": "OrderedProbit",
 }  # fmt: skip
 _SIGNS = {
     "*": r"\cdot", "%*%": r"\,", ".*": r"\odot", "./": r"\oslash", "<": r"\lt", ">": r"\gt", "<=": r"\le",

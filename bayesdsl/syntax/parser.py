@@ -138,10 +138,10 @@ class _Builder(Transformer[Token, Any]):
     def statement(
         self, report: Token | None, left: Expression, sign: Token, right: Expression, *rest: tree.Truncation | Call
     ) -> Statement:
-        cut, *extra = [part for part in rest if isinstance(part, tree.Truncation)] or [None]
-        if extra and extra[0]:
-            raise ParseError("this line is truncated twice", extra[0].span, "put both bounds in one T[a, b]")
-        modifiers = tuple(part for part in rest if isinstance(part, Call))
+        cuts = [part for part in rest if isinstance(part, tree.Truncation)]
+        if len(cuts) > 1:
+            raise ParseError("this line is truncated twice", cuts[1].span, "put both bounds in one T[a, b]")
+        cut, modifiers = next(iter(cuts), None), tuple(part for part in rest if isinstance(part, Call))
         _check_depth(left, right, *modifiers, *((cut.lower, cut.upper) if cut else ()))
         span: Span = (span_of(report) if report else left.span).to((rest[-1] if rest else right).span)
         left, condition = _split_at_bar(left)

@@ -18,6 +18,7 @@ from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.scenario import Question, Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.messages.of_modifiers import not_calibrated
 from bayesdsl.compiler.rewrite.substitutes import is_whole
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing, warn
@@ -27,6 +28,7 @@ from bayesdsl.model import ModelLike
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.predict import prior_draws
 from bayesdsl.posterior.representations import flatten
+from bayesdsl.workflow.recensoring import recensored
 from bayesdsl.workflow.workers import run_all
 
 _DRAWS = 99
@@ -87,6 +89,8 @@ def calibrate(
     if not callable(fitter):
         raise BayesError(f"fitter must be a function such as fit, quap or ulam, not {fitter!r}")
     problem, rng = read_problem(model, data, constraints), generator(seed)
+    if not problem.program.likelihood and (modified := [s for s in problem.model.statements if s.modifiers]):
+        raise not_calibrated(modified[0].left.span, "only its real values can show how its rows are recorded")
     recipe = Recipe.of(problem.model, problem.program)
     results = run_all(_rank_once, [(recipe, fitter, int(rng.integers(2**63))) for _ in range(whole(n, "n"))], executor)
     ranks, errors = [r[0] for r in results if isinstance(r, tuple)], [r for r in results if isinstance(r, FitError)]
@@ -131,7 +135,7 @@ def _fake_outcomes(program: Program, truth: dict[str, np.ndarray], rng: np.rando
     nodes = [scenario.value(name, simulated=True).node for name in outcomes]
     values = Simulation(nodes, scenario.variables).run(truth, 1, rng)
     fakes = {name: replace(program.table[name], values=x[0]) for name, x in zip(outcomes, values, strict=True)}
-    return fakes | {name: Column(truth[name][0]) for name in _absent_outcomes(program)}
+    return recensored(program, fakes) | {name: Column(truth[name][0]) for name in _absent_outcomes(program)}
 
 
 def _rank_once(recipe: Recipe, fitter: Callable[..., Fit], seed: int) -> tuple[np.ndarray, bool] | FitError:

@@ -4,6 +4,7 @@ import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from typing import Any
 
 import jax
@@ -52,6 +53,19 @@ def half_cauchy(location, scale):
     return Half(a=0)()
 
 
+def von_mises(mu, kappa):
+    whole = stats.vonmises(kappa, mu)
+
+    class OnTheCircle(stats.rv_continuous):
+        def _pdf(self, x):
+            return whole.pdf(x)
+
+        def _cdf(self, x):
+            return whole.cdf(x) - whole.cdf(-math.pi)
+
+    return OnTheCircle(a=-math.pi, b=math.pi)()
+
+
 def lkj_of_three(matrix, eta):
     """The normaliser of 3 by 3 matrices in closed form, by the onion method."""
     volume = 2 ** (2 * eta) * special.beta(eta + 0.5, eta + 0.5) * math.pi / eta
@@ -94,6 +108,8 @@ def form_of(name, arguments):
 ANYWHERE, POSITIVE, UNIT, COUNTS = [-3, 0.4, 1.1, 7], [0.05, 0.9, 2.5, 9], [0.02, 0.3, 0.6, 0.97], [0, 1, 4, 9]
 NOT_POSITIVE, NOT_UNIT, NOT_COUNTS = [-1, 0], [-0.1, 0, 1, 1.1], [-1, 2.5]
 NORMAL_3 = stats.multivariate_normal(MU, COVARIANCE)
+STUDENT_3 = SimpleNamespace(logpdf=stats.multivariate_t(MU, COVARIANCE, 9).logpdf, mean=MU, cov=COVARIANCE * 9 / 7)
+SHARES = [0.2, 0.5, 0.3]
 CASES = [
     Case("dflat", {}, None, ANYWHERE, log_density=lambda x: 0),
     Case("dnorm normal", {"mean": 1, "sd": 2}, stats.norm(1, 2), ANYWHERE),
@@ -119,6 +135,11 @@ CASES = [
     Case("dlaplace double_exponential", {"location": 1, "lambda": 2}, stats.laplace(1, 2), ANYWHERE),
     Case("dweibull weibull", {"shape": 1.8, "scale": 3}, stats.weibull_min(1.8, scale=3), POSITIVE, NOT_POSITIVE),
     Case("dpareto pareto", {"xmin": 2, "alpha": 9}, stats.pareto(9, scale=2), [2.01, 2.2, 3, 8], [-1, 0, 1.9]),
+    Case("dskewnorm skew_normal", {"location": 1, "scale": 2, "alpha": 1.5}, stats.skewnorm(1.5, 1, 2),
+         [-3, 0.4, 1.001, 7]),
+    Case("dexgaussian exp_mod_normal", {"mu": 1, "sigma": 2, "rate": 0.25}, stats.exponnorm(2, 1, 2), ANYWHERE),
+    Case("dvonmises von_mises", {"mu": 2.5, "kappa": 1.5}, von_mises(2.5, 1.5), [-3, -0.4, 1.1, 3], [-4, 4],
+         has_moments=False),
     Case("dbinom binomial", {"size": 9, "prob": 0.3}, stats.binom(9, 0.3), COUNTS, [*NOT_COUNTS, 10]),
     Case("binomial_logit", {"size": 9, "alpha": -0.5}, stats.binom(9, special.expit(-0.5)), COUNTS, [*NOT_COUNTS, 10]),
     Case("dbern bernoulli", {"prob": 0.3}, stats.bernoulli(0.3), [0, 1], [-1, 0.5, 2]),
@@ -137,6 +158,9 @@ CASES = [
     Case("dordlogit ordered_logistic", {"phi": 0.4, "a": CUTPOINTS},
          table([1, 2, 3, 4], np.diff([0, *special.expit(CUTPOINTS - 0.4), 1])), [1, 2, 3, 4], [0, 1.5, 5, 99],
          [{"a": CUTPOINTS[::-1]}]),
+    Case("dordprobit ordered_probit", {"phi": 0.4, "a": CUTPOINTS},
+         table([1, 2, 3, 4], np.diff([0, *special.ndtr(CUTPOINTS - 0.4), 1])), [1, 2, 3, 4], [0, 1.5, 5, 99],
+         [{"a": CUTPOINTS[::-1]}]),
     Case("dcategorical categorical", {"prob": [0.2, 0.4, 0.3, 0.1]}, table([1, 2, 3, 4], [0.2, 0.4, 0.3, 0.1]),
          [1, 2, 3, 4], [0, 1.5, 5, -99], [{"prob": [0.2, 0.4, 0.3, 0.3]}, {"prob": [0.5, 0.6, -0.2, 0.1]}]),
     Case("categorical_logit", {"beta": [1, 0, -1, 0.5]}, table([1, 2, 3, 4], special.softmax([1, 0, -1, 0.5])),
@@ -148,6 +172,13 @@ CASES = [
       for mean in ("mu", "Mu", "mean")),
     Case("dmvnorm2", {"Mu": MU, "sigma": SIGMA, "Rho": RHO}, NORMAL_3, POINTS),
     Case("multi_normal_cholesky", {"mu": MU, "L": np.linalg.cholesky(COVARIANCE)}, NORMAL_3, POINTS),
+    Case("multi_student_t", {"nu": 9, "mu": MU, "Sigma": COVARIANCE}, STUDENT_3, POINTS),
+    Case("dmultinom multinomial", {"size": 6, "prob": SHARES}, stats.multinomial(6, SHARES), [[1, 2, 3], [0, 6, 0]],
+         [[1, 2, 2], [-1, 4, 3], [1.5, 1.5, 3]]),
+    Case("dmultinom multinomial", {"prob": SHARES}, None, [[1, 2, 3], [0, 2, 0]], [[-1, 4, 3]],
+         log_density=lambda x: stats.multinomial.logpmf(x, x.sum(), SHARES)),
+    Case("dzagamma2", {"prob": 0.3, "mu": 3, "scale": 2}, None, [0, *POSITIVE], [-1],
+         log_density=lambda x: math.log(0.7) + stats.gamma.logpdf(x, 1.5, scale=2) if x else math.log(0.3)),
     Case("dlkjcorr lkj_corr lkjcorr", {"eta": 2.5}, None, [RHO, np.eye(3)], log_density=lambda x: lkj_of_three(x, 2.5)),
     Case("lkj_corr_cholesky", {"eta": 2.5}, None, [np.linalg.cholesky(RHO)],
          log_density=lambda lower: lkj_of_three(lower @ lower.T, 2.5) + math.log(lower[1, 1])),
@@ -168,7 +199,8 @@ def univariate(case):
 
 
 def has_tail(case):
-    return case.form.family.log_tail is not None
+    # A density with a jump at 0 has tests of its own, in test_compounds.py.
+    return case.form.family.log_tail is not None and not case.form.family.has_atom
 
 
 def run(nodes, inputs):
@@ -323,6 +355,7 @@ def directions(case, inputs):
         elif domain.rank == 2:
             step = (step + step.T) / 2 if domain.structure in ("cov_matrix", "corr_matrix") else np.tril(step)
         if not domain.whole:
+            step = step * (inputs[name] != 0) if case.form.family.has_atom else step
             found[name] = step
     return found
 
@@ -392,7 +425,7 @@ def test_mean(case):
     assert_allclose(case.form.family.mean(*case.distribution().arguments).value, expected, rtol=1e-10, atol=1e-14)
 
 
-@over(lambda case: case.form.family.support.rank == 1)
+@over(lambda case: case.form.family.support.rank == 1 and case.reference)
 def test_moments_of_vector_draws(case):
     draws = draws_of(case.distribution(), (3,))
     mean, covariance = (x() if callable(x) else x for x in (case.reference.mean, case.reference.cov))

@@ -67,7 +67,9 @@ def is_distribution(expression: Expression) -> bool:
     if not isinstance(expression, Call):
         return False
     name = expression.function.text
-    return name in ("custom", *COMPOUNDS) or (name in DISTRIBUTIONS and (name != "logistic" or len(expression.arguments) != 1))
+    return name in ("custom", *COMPOUNDS) or (
+        name in DISTRIBUTIONS and (name != "logistic" or len(expression.arguments) != 1)
+    )
 
 
 def distribution_function(name: str) -> tuple[str, list[Form]] | None:

@@ -124,7 +124,9 @@ class Typer:
         subject, values = node.operands
         listed = values.arguments if isinstance(values, Call) and values.function.text == "c" else (values,)
         if not any(isinstance(part, Text) for part in listed):
-            return from_r.membership(self.builder, self.number(subject, context), self.number(values, FITTED), node.span)
+            return from_r.membership(
+                self.builder, self.number(subject, context), self.number(values, FITTED), node.span
+            )
         tests = tuple(Operation(("==",), (subject, label), node.span) for label in listed)
         return self.typed(Operation(("|",) * len(tests[1:]), tests, node.span) if tests[1:] else tests[0], context)
 

@@ -30,7 +30,9 @@ def without_idle_modifiers(statements: Sequence[Statement], data: Collection[str
         return list(statements)
     taken = {*data, *(name.text for statement in statements for name in names(statement.right))}
     taken |= {name.text for s in statements if s.operator == "<-" for name in names(s.left)}
-    return [replace(s, modifiers=()) if isinstance(s.left, Name) and s.left.text not in taken else s for s in statements]
+    return [
+        replace(s, modifiers=()) if isinstance(s.left, Name) and s.left.text not in taken else s for s in statements
+    ]
 
 
 def with_modifiers(typer: Typer, written: Tilde, line: Line) -> Line:
@@ -116,7 +118,10 @@ def refuse_censored_predictors(model: ModelIR) -> None:
     """Where a value is censored, what was recorded is only a bound on it."""
     if not any(line.is_censored for line in model.lines):
         return
-    sides = [*(line.density for line in model.lines if line.law), *(model.sites[x].body for x in model.named("parameter"))]
+    sides = [
+        *(line.density for line in model.lines if line.law),
+        *(model.sites[x].body for x in model.named("parameter")),
+    ]
     used = model.reach(sides, "definition")
     for name, targets in outcomes_of(model).items():
         if name in used and any(target.line.is_censored for target in targets):

@@ -32,7 +32,7 @@ _BY_COLUMNS = Operator("as.vector", lambda x: arrays.reshape(arrays.transpose(x)
 
 
 def as_vector(call: Invocation) -> Expr:
-    """as.vector, as.numeric and as.integer. A matrix is read down its columns, and a factor gives its levels' numbers."""
+    """as.vector, as.numeric and as.integer. A matrix is read down its columns, and a factor's levels are numbered."""
     b, x, span = call.builder, call.args[0], call.span
     if x.is_text and call.name != "as.vector":
         if not (column := b.evaluate(x, False)).ranked:

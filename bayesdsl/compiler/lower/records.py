@@ -40,7 +40,7 @@ def read_record(binder: Binder, line: Line, observed: Value) -> Record:
     shape, family = shape_of(map(binder.dim, line.batch)), line.law.form.family if line.law else None
     y = np.asarray(observed.node.value)
     y = np.broadcast_to(y.sum(-1) if y.ndim > len(shape) else y.reshape(y.shape + (1,) * (len(shape) - y.ndim)), shape)
-    seen, faults = ~np.isnan(y), []
+    seen, faults = ~np.isnan(y), list[Fault]()
 
     def column(name: str, default: float) -> Array:
         if name not in line.modifiers:
@@ -94,7 +94,9 @@ def modify_term(binder: Binder, line: Line, term: Term, observed: Value, unsuppo
         term.custom = where(constant(ignored), 0, custom) if ignored.any() else custom
         return faults
     if line.is_censored:
-        faults.append(Fault(by_row(_impossible(term.distribution, record)), lambda rows: say.empty_interval(line, rows)))
+        faults.append(
+            Fault(by_row(_impossible(term.distribution, record)), lambda rows: say.empty_interval(line, rows))
+        )
     # An end that is not used must still be finite.
     low, high = (np.where(np.isfinite(x), x, 0) for x in (record.low, record.high))
     term.distribution = as_recorded(term.distribution, record.kind, low, high, record.weight)

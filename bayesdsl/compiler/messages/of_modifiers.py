@@ -153,7 +153,9 @@ def only_normal_informs(span: Span) -> ModelError:
 
 
 def not_a_set(span: Span) -> ModelError:
-    return ModelError("%in% needs fixed values on its right", span, 'write it as in g %in% c(1, 3) or g %in% c("a", "b")')
+    return ModelError(
+        "%in% needs fixed values on its right", span, 'write it as in g %in% c(1, 3) or g %in% c("a", "b")'
+    )
 
 
 def text_without_levels(name: str, span: Span) -> DataError:
@@ -162,7 +164,9 @@ def text_without_levels(name: str, span: Span) -> DataError:
 
 
 def degree_too_high(span: Span, degree: int) -> DataError:
-    return DataError(f"a polynomial of degree {degree} needs more than {degree} different values of '{span.text}'", span)
+    return DataError(
+        f"a polynomial of degree {degree} needs more than {degree} different values of '{span.text}'", span
+    )
 
 
 def degree_past_limit(span: Span, degree: int) -> ModelError:
@@ -170,5 +174,5 @@ def degree_past_limit(span: Span, degree: int) -> ModelError:
     return ModelError(problem, span, "a spline, bs(x, df), bends as much and is better behaved")
 
 
-def not_calibrated(line: Line, why: str) -> BayesError:
-    return BayesError(f"fake data cannot be made for '{line.span.text}', because {why}", line.span)
+def not_calibrated(subject: Span, why: str) -> BayesError:
+    return BayesError(f"fake data cannot be made for '{subject.text}', because {why}", subject)
