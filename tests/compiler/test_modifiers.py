@@ -152,7 +152,7 @@ def test_the_parts_of_a_compound_bound_their_parameters_and_have_a_mean():
     post = bd.extract_samples(fit)
     means = [(1 - post["p"]) * k * post["m"] / -np.expm1(-k * post["m"]) for k in (1, 2)]
     assert post["p"].min() > 0
-    assert_allclose(bd.contrast(fit, {"x": (0, 1)}).to_frame().mean(), np.mean(means[1] - means[0]), rtol=0.01)
+    assert_allclose(bd.contrast(fit, {"x": 1}, {"x": 0}).to_frame().mean(), np.mean(means[1] - means[0]), rtol=0.01)
 
 
 def test_modifiers_are_printed_and_typeset():
