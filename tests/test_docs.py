@@ -60,7 +60,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_language_reference_names_every_distribution_and_function():
-    words = set(re.findall(r"\w+", (ROOT / "docs" / "language.md").read_text(encoding="utf-8")))
+    words = set(re.findall(r"\w+(?:\.\w+)?", (ROOT / "docs" / "language.md").read_text(encoding="utf-8")))
     assert {*DISTRIBUTIONS, *FUNCTIONS} - words == set()
 
 

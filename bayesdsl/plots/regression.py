@@ -206,6 +206,8 @@ def _draw_data(
     rows = np.flatnonzero(np.isfinite(across + up + groups.of_rows))
     if len(rows) < len(up):
         notes.append(f"Not shown: {len(up) - len(rows):,} of the rows, with missing values or no trials.")
+    if outcome.is_censored:
+        notes.append("A censored row is shown at its limit; the bands are for true values.")
     if len(rows) > _MOST_DOTS:
         notes.append(f"A random {_MOST_DOTS:,} of {len(rows):,} rows are shown.")
         rows = rng.choice(rows, _MOST_DOTS, replace=False)

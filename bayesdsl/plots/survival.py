@@ -93,7 +93,9 @@ def draw_survival(
         some = rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
         curves = fitted_survival(view, some, data.weight[some], times, post)
         lower, upper = np.quantile(curves, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
-        ax.fill_between(times, lower, upper, step=steps, color=colour, alpha=0.2, linewidth=0, gid="band")  # type: ignore[arg-type]
+        ax.fill_between(
+            times, lower, upper, step=steps, color=colour, alpha=min(0.2, 0.7 / len(groups)), linewidth=0, gid="band"
+        )  # type: ignore[arg-type]
         look = {"color": colour, "linestyle": ("-", "--", "-.", ":")[place // len(style.COLOURS)], "linewidth": 2}
         (line,) = ax.plot(times, curves.mean(0), drawstyle="steps-post" if steps else "default", gid="survival", **look)  # type: ignore[arg-type]
         _draw_data(ax, data.among(rows), view.is_whole, times[0], colour if label else style.DARK)
@@ -105,7 +107,8 @@ def draw_survival(
     style.note(ax, notes + [f"A curve averages {most:,} random rows."] * any(x.sum() > most for x in groups.values()))
     ax.set(xlim=(times[0], times[-1]) if times[0] < times[-1] else None, ylim=(0, 1.02))
     style.label_axes(ax, view.lines[0].span.text, "probability of a greater value")
-    style.legend(ax, entries, loc="upper right", ncols=1 + len(entries) // 13)
+    beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + len(entries) // 18}
+    style.legend(ax, entries, **(beside if len(entries) > 7 else {"loc": "upper right"}))
     return ax
 
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesdsl.compiler.lower.records import read_record
 from bayesdsl.compiler.lower.terms import on_rows, rows_where
+from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.modified import Kind
 from bayesdsl.errors import BayesError
 from bayesdsl.graph import arrays, maths
@@ -28,14 +29,22 @@ class Lifetimes:
     low: Array
     high: Array
     weight: Array
+    # The time from which it was followed, where rows differ in that.
+    entry: Array
 
     def among(self, rows: Array) -> Lifetimes:
-        return Lifetimes(self.kind[rows], self.low[rows], self.high[rows], self.weight[rows])
+        return Lifetimes(self.kind[rows], self.low[rows], self.high[rows], self.weight[rows], self.entry[rows])
+
+
+def _entry(distribution: Distribution | None) -> Array | None:
+    """A lower cut that differs between rows is late entry, and no part of the lifetime's distribution."""
+    lower = distribution.lower if distribution else None
+    return lower.value if lower is not None and lower.known and lower.shape and np.ptp(lower.value) else None
 
 
 def lifetimes(outcome: OutcomeView) -> Lifetimes:
     """On the scale of the left side of its lines."""
-    binder, parts = outcome.scenario.binder.observed, np.zeros((4, outcome.observed.size))
+    binder, parts = outcome.scenario.binder.observed, np.zeros((5, outcome.observed.size))
     for line in outcome.lines:
         has_tail = line.law and line.law.form.family.log_tail
         if not has_tail or len(line.batch) != 1 or line.span.text != outcome.lines[0].span.text:
@@ -45,7 +54,11 @@ def lifetimes(outcome: OutcomeView) -> Lifetimes:
         record, rows = read_record(binder, line, value), ~np.isnan(value.node.value)
         rows &= rows_where(binder.value(line.condition), len(rows)) if line.condition else True
         own = record.kind, record.low, record.high, record.weight * (record.kind != Kind.IGNORED)
-        parts[:, rows] = np.array(own)[:, rows]
+        entry = _entry(outcome.scenario.binder.value(line.density).distribution)
+        if entry is not None and np.isin(record.kind, (Kind.LEFT, Kind.INTERVAL)).any():
+            problem = f"the data's curve is not known for '{outcome.name}', which has both late entry and intervals"
+            raise BayesError(problem, line.call)
+        parts[:, rows] = np.array([*own, np.full(len(rows), -np.inf) if entry is None else entry])[:, rows]
     return Lifetimes(*parts)
 
 
@@ -59,6 +72,8 @@ def fitted_survival(
         own = rows_where(binder.value(line.condition), length)[rows] if line.condition else np.ones(len(rows), bool)
         whole = binder.value(line.density).distribution
         assert whole
+        if _entry(whole) is not None:
+            whole = replace(whole, lower=None).cut(0 if whole.form.half else None, None)
         if own.any():
             distribution, shares = on_rows(whole, 1, length, rows[own]), constant(weights[own] / weights.sum())
             beyond = np.floor(times) + 1 if whole.support.whole else times + 1e-200
@@ -77,6 +92,9 @@ def empirical_survival(data: Lifetimes, is_count: bool) -> tuple[Array, Array]:
     exact = data.kind == Kind.EXACT
     times, places = np.unique(data.low - is_count * ~exact, return_inverse=True)
     at_risk = np.bincount(places, data.weight)[::-1].cumsum()[::-1]
+    # One that enters at a time is at risk only after it, unless that is its own.
+    entered = np.minimum(np.searchsorted(times, data.entry, "left" if is_count else "right"), places)
+    at_risk -= np.r_[np.bincount(entered, data.weight, len(times))[:0:-1].cumsum()[::-1], 0]
     return times, np.cumprod(1 - np.bincount(places, data.weight * exact) / at_risk)
 
 

@@ -37,7 +37,7 @@ def is_whole(case):
 
 def test_every_univariate_distribution_has_its_four_functions():
     forms = {form for stem in TITLES for form in DISTRIBUTIONS[f"d{stem}"]}
-    assert forms == {case.form for case in R_CASES}
+    assert forms == {case.form for case in R_CASES} | {*DISTRIBUTIONS["dzagamma2"]}
     assert all(getattr(bd, name) is function for name, function in FUNCTIONS.items())
     assert {name for name, home in bd._HOMES.items() if home.endswith("r_functions")} == set(FUNCTIONS)
 
@@ -121,6 +121,11 @@ FAR_TAILS = [
     ("gamma", (1e-200, 3), True, 3 * math.log(1e-200) - math.log(6)),
     ("gamma", (9.6e5, 1e6), True, log_integral(stats.gamma(1e6).logpdf, 9.58e5, 9.6e5)),
     ("gamma", (1.04e6, 1e6), False, log_integral(stats.gamma(1e6).logpdf, 1.04e6, 1.042e6)),
+    ("zagamma2", (4000, 0.5, 4, 2), False, math.log(2001 / 2) - 2000),
+    ("skewnorm", (-40, 0, 1, 1), True, 2 * special.log_ndtr(-40)),
+    ("exgaussian", (2000, 0, 1, 1), False, 0.5 - 2000),
+    ("vonmises", (-2, 0, 100), True, log_integral(stats.vonmises(100).logpdf, -math.pi, -2)),
+    ("ordprobit", (2, -60, [0, 1]), False, special.log_ndtr(-61)),
     ("gamma2", (4000, 4, 2), False, math.log(2001) - 2000),
     ("chisq", (3600, 1), False, special.log_ndtr(-60) + math.log(2)),
     ("invgamma", (1 / 2000, 2), True, math.log(2001) - 2000),

@@ -38,6 +38,16 @@ def test_postcheck_shows_the_curve_of_all_the_rows(fit):
     assert_allclose(heights, np.exp(-bd.extract_samples(fit, seed=1)["r"][..., None] * times).mean((0, 1)), atol=0.01)
 
 
+def test_with_late_entry_both_curves_are_of_the_whole_lifetime():
+    life, entry = RNG.exponential(5, 4000), RNG.uniform(0, 6, 4000) * (RNG.random(4000) < 0.7)
+    data = {"days": np.minimum(life, entry + 4), "lost": life > entry + 4, "entry": entry}
+    model = "days ~ dexp(r) T[entry, ] & censored(right = lost); r ~ dexp(1)"
+    ax = bd.plot_survival(bd.quap(model, {name: x[life > entry] for name, x in data.items()}), n=20)
+    for role in ("survival", "observed"):
+        times, heights = drawn(ax, role)[0].get_data()
+        assert_allclose(heights, np.exp(-times / 5), atol=0.04)
+
+
 def test_by_must_be_a_column(fit):
     with pytest.raises(bd.BayesError, match="did you mean 'arm'"):
         bd.plot_survival(fit, by="arms")
@@ -48,6 +58,6 @@ def test_one_inspection_each_gives_the_isotonic_shares():
     times, failed = np.repeat([1.0, 2, 3, 4], 10), np.arange(40) % 10 < np.repeat([2, 6, 4, 9], 10)
     low, high = np.where(failed, -np.inf, times), np.where(failed, times, np.inf)
     steps, heights = empirical_survival(
-        Lifetimes(np.where(failed, Kind.LEFT, Kind.RIGHT), low, high, 0 * times + 1), False
+        Lifetimes(np.where(failed, Kind.LEFT, Kind.RIGHT), low, high, 0 * times + 1, low), False
     )
     assert_allclose([steps, heights], [[1, 2, 3, 4], [0.8, 0.5, 0.5, 0.1]], atol=1e-3)

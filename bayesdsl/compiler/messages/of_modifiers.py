@@ -63,7 +63,7 @@ def upper_on_another_scale(subject: Span, top: Span, is_category: bool) -> Model
 
 
 def censored_predictor(name: str, span: Span) -> ModelError:
-    hint = "give its true values a parameter of their own, with T[ , ] for the bounds, or use a copy of the column"
+    hint = "make its censored values missing, and fill them with merge_missing and a bounded parameter"
     return ModelError(f"'{name}' is censored, so in some rows its value is not known and cannot be used", span, hint)
 
 
