@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -87,7 +89,8 @@ def draw_survival(
 ) -> Axes:
     data, post, entries = lifetimes(view), view.fit.draws(count, rng), list[style.Entry]()
     groups, times = groups or {"": data.weight > 0}, _times(view, data.among(data.weight > 0), limits)
-    steps, most = "post" if view.is_whole else None, _MOST_ROWS // min(len(groups), 4)
+    steps: Any = "post" if view.is_whole else None
+    most = _MOST_ROWS // min(len(groups), 4)
     for place, (label, chosen) in enumerate(groups.items()):
         rows, colour = np.flatnonzero(chosen), style.colour(place)
         some = rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
@@ -95,7 +98,7 @@ def draw_survival(
         lower, upper = np.quantile(curves, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         ax.fill_between(
             times, lower, upper, step=steps, color=colour, alpha=min(0.2, 0.7 / len(groups)), linewidth=0, gid="band"
-        )  # type: ignore[arg-type]
+        )
         look = {"color": colour, "linestyle": ("-", "--", "-.", ":")[place // len(style.COLOURS)], "linewidth": 2}
         (line,) = ax.plot(times, curves.mean(0), drawstyle="steps-post" if steps else "default", gid="survival", **look)  # type: ignore[arg-type]
         _draw_data(ax, data.among(rows), view.is_whole, times[0], colour if label else style.DARK)

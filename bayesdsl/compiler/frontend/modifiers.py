@@ -74,7 +74,7 @@ def as_angle(b: Builder, target: Expr) -> Expr:
 def with_idiom_recognised(outline: Outline, b: Builder, lines: Sequence[Line]) -> tuple[Line, ...]:
     """A plain line and custom(x_lccdf(!Y | ...)) with the same arguments become one censored line."""
     typed = dict(zip(outline.lines, lines, strict=False))
-    for plain in outline.lines if b.edition > 1 else ():
+    for plain in outline.lines if b.edition > 1 and not outline.timeline.times else ():
         tails = dict(_tails_beside(outline, plain))
         if not tails or not typed[plain].outcome or _is_used(outline, plain):
             continue
