@@ -13,7 +13,8 @@ from cases import GROUPS, KNOWN_NOISE, group_data, known_noise_posterior, line_d
 from scipy import stats
 
 import bayesdsl as bd
-from bayesdsl.engines import structures, xla
+from bayesdsl.engines import structures
+from bayesdsl.graph import xla
 
 
 def run(script):

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesdsl.compiler.frontend.bounds import Uses, infer_uses
 from bayesdsl.compiler.frontend.calls import is_distribution
+from bayesdsl.compiler.frontend.equations import with_equations
 from bayesdsl.compiler.frontend.outline import Tilde
 from bayesdsl.compiler.frontend.pasted import as_written_here
 from bayesdsl.compiler.frontend.resolve import filling, resolve
@@ -82,7 +83,7 @@ def describe(program: Program) -> Iterator[Row]:
 def describe_without_data(statements: Sequence[Statement]) -> Iterator[Row]:
     """What can be told from the text alone."""
     statements = as_written_here(statements)
-    data, observed = _likely_data(statements)
+    data, observed = _likely_data(with_equations(statements))
     outline = resolve(statements, data, lengths=lambda _: 0)
     uses = with_positive_scales(outline, infer_uses(outline, {}))
     yield from ((name, "outcome" if name in observed else "data", "", "") for name in data)

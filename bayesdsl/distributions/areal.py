@@ -31,7 +31,7 @@ class Map:
     """Areas, and each pair of neighbours once, with its weight."""
 
     def __init__(self, size: int, first: np.ndarray, second: np.ndarray, weights: np.ndarray) -> None:
-        from scipy import linalg, sparse
+        from scipy import sparse
         from scipy.sparse import csgraph
 
         self._first, self._second, self._weights = first, second, weights
@@ -44,22 +44,14 @@ class Map:
         ties = np.ones(size)
         ties[self.zero_sum.free_places] = 0
         ties[self._alone] = 1
-        order = csgraph.reverse_cuthill_mckee(links, symmetric_mode=True)
-        self._ranks = np.argsort(order)
-        tied = (sparse.diags_array(degrees + ties) - links).tocsr()[order][:, order]
-        upper = sparse.triu(tied).tocoo()
-        width = int((upper.col - upper.row).max())
-        banded = np.zeros((width + 1, size))
-        banded[width + upper.row - upper.col, upper.col] = upper.data
-        self._factor = linalg.cholesky_banded(banded)
-        means = linalg.cho_solve_banded((self._factor, False), np.ones(size))[self._ranks] / sizes[parts]
-        variances = _inverse_diagonal(tied, max(width, _SMALLEST_BLOCK))[self._ranks]
+        self._tied = _Precision((sparse.diags_array(degrees + ties) - links).tocsr())
+        means, variances = self._tied.solve(np.ones(size)) / sizes[parts], self._tied.variances()
         variances += (np.bincount(parts, means) / sizes)[parts] - 2 * means
         variances[self._alone] = 1
         log_scales = np.bincount(parts, np.log(variances)) / sizes
         self._scales = np.exp(log_scales)[parts]
         # By the matrix-tree theorem, a part's nonzero eigenvalues multiply to its size times the tied determinant.
-        log_determinant = 2 * np.log(self._factor[-1]).sum() + np.log(sizes).sum() + (sizes - 1) @ log_scales
+        log_determinant = self._tied.log_determinant + np.log(sizes).sum() + (sizes - 1) @ log_scales
         self._rank = len(self.zero_sum.free_places)
         self._log_constant = (log_determinant - self._rank * math.log(2 * math.pi)) / 2
         self._stiffness = np.where(degrees == 0, 1, degrees * self._scales)
@@ -72,10 +64,8 @@ class Map:
         return constant(self._log_constant) - self._rank * maths.log(s) - 0.5 * energy / maths.square(s)
 
     def _draw(self, rng: np.random.Generator, shape: Shape, _: np.ndarray, s: np.ndarray) -> np.ndarray:
-        from scipy.linalg import lapack
-
         parts, sizes = self.zero_sum.parts, self.zero_sum.sizes
-        tied = lapack.dtbtrs(self._factor, rng.standard_normal(shape).T)[0][self._ranks]
+        tied = self._tied.coloured(rng.standard_normal(shape).T)
         sums = np.zeros((len(sizes), shape[0]))
         np.add.at(sums, parts, tied)
         return np.asarray(s * (tied - (sums * ((sizes > 1) / sizes)[:, None])[parts]).T / np.sqrt(self._scales))
@@ -89,18 +79,50 @@ class Map:
         return Form(family, {"s": POSITIVE}, lambda s: (literal(0), s))
 
 
-def _inverse_diagonal(matrix: Any, width: int) -> np.ndarray:
-    """For a sparse matrix whose band is at most `width`, so that in blocks of that size it is tridiagonal."""
-    blocks = [slice(start, start + width) for start in range(0, matrix.shape[0], width)]
-    inverses, gains, update = [], [], 0.0
-    for block in blocks:
-        rows = matrix[block, block.start : block.stop + width].toarray()
-        own, across = rows[:, : len(rows)], rows[:, len(rows) :]
-        inverses.append(np.linalg.inv(own - update))
-        gains.append(inverses[-1] @ across)
-        update = across.T @ gains[-1]
-    diagonal, later = np.empty(matrix.shape[0]), np.zeros((0, 0))
-    for block, inverse, gain in zip(blocks[::-1], inverses[::-1], gains[::-1], strict=True):
-        later = inverse + gain @ later @ gain.T
-        diagonal[block] = np.diag(later)
-    return diagonal
+class _Precision:
+    """A sparse precision matrix, reordered into a band and factorised in blocks as wide, in which it is tridiagonal.
+
+    Given the next block x, a block has the mean -gain x and the covariance `inverse`.
+    """
+
+    def __init__(self, matrix: Any) -> None:
+        from scipy.sparse import csgraph
+
+        self._order = csgraph.reverse_cuthill_mckee(matrix, symmetric_mode=True)
+        self._ranks, matrix = np.argsort(self._order), matrix[self._order][:, self._order]
+        width = max(int(np.subtract(*matrix.nonzero()).max()), _SMALLEST_BLOCK)
+        self._blocks: list[tuple[slice, np.ndarray, np.ndarray]] = []
+        self.log_determinant, update = 0.0, np.zeros(())
+        for start in range(0, matrix.shape[0], width):
+            rows = matrix[start : start + width, start : start + 2 * width].toarray()
+            own, across = rows[:, : len(rows)] - update, rows[:, len(rows) :]
+            gain = (inverse := np.linalg.inv(own)) @ across
+            update = across.T @ gain
+            self._blocks.append((slice(start, start + width), inverse, gain))
+            self.log_determinant += np.linalg.slogdet(own)[1]
+
+    def _backwards(self, parts: list[np.ndarray]) -> np.ndarray:
+        later = parts[-1][:0]
+        for part, (_, _, gain) in zip(parts[::-1], self._blocks[::-1], strict=True):
+            part -= gain @ later
+            later = part
+        return np.concatenate(parts)[self._ranks]
+
+    def solve(self, b: np.ndarray) -> np.ndarray:
+        b, parts, carried = b[self._order], [], 0
+        for block, inverse, gain in self._blocks:
+            own = b[block] - carried
+            parts.append(inverse @ own)
+            carried = own @ gain
+        return self._backwards(parts)
+
+    def coloured(self, noise: np.ndarray) -> np.ndarray:
+        """Draws with this precision, from columns of standard normals."""
+        return self._backwards([np.linalg.cholesky(inverse) @ noise[block] for block, inverse, _ in self._blocks])
+
+    def variances(self) -> np.ndarray:
+        diagonal, later = np.empty(len(self._order)), np.zeros((0, 0))
+        for block, inverse, gain in self._blocks[::-1]:
+            later = inverse + gain @ later @ gain.T
+            diagonal[block] = np.diag(later)
+        return diagonal[self._ranks]

@@ -79,7 +79,7 @@ class Traceable:
 
     @functools.cached_property
     def packed(self) -> list[Any]:
-        from bayesdsl.engines import xla
+        from bayesdsl.graph import xla
 
         return xla.pack(self.constants)
 
@@ -101,7 +101,7 @@ class Traceable:
 
     def _executable(self, plan: Plan, *counts: int) -> Callable[..., Array]:
         """The compiled plan for so many points and, if it takes them, directions. Its outputs come end to end."""
-        from bayesdsl.engines import xla
+        from bayesdsl.graph import xla
 
         def make() -> Any:
             work = plan.work * math.prod(counts)
@@ -129,7 +129,7 @@ def _mapped(
 ) -> Any:
     import jax
 
-    from bayesdsl.engines import xla
+    from bayesdsl.graph import xla
 
     constants = xla.unpack(packed, shapes)
 

@@ -10,6 +10,7 @@ import numpy as np
 from bayesdsl import switches
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import Evidence, is_hierarchical, score_units, standard_scores
+from bayesdsl.compiler.lower.solver_checks import check_solver, has_equations
 from bayesdsl.compiler.lower.unconstrained import Lowered, Options
 from bayesdsl.distributions.continuous import UNIFORM
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
@@ -74,6 +75,14 @@ def effects_of(program: Program) -> list[Variable]:
 
 @serial_blas()
 def explore(problem: Problem) -> Exploration:
+    found = _explore(problem)
+    if has_equations(problem.program):
+        # Sampling a stiff system, only to refuse it afterwards, would take long.
+        check_solver(problem.program, found.lowered.constrain((found.corner or found.origin).point[None]), False)
+    return found
+
+
+def _explore(problem: Problem) -> Exploration:
     if problem.program.size > MOST_PLAIN or why_multilevel(problem.program):
         return _explore_smoothed(problem)
     lowered, density = lowered_density(problem, Options())

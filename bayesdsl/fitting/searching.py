@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesdsl.compiler.lower.solver_checks import check_solver
 from bayesdsl.compiler.lower.unconstrained import Lowered, Options, lower
 from bayesdsl.engines.density import Density
 from bayesdsl.engines.modes import Search, Starts, distinct
@@ -61,7 +62,8 @@ def find_modes(problem: Problem, lowered: Lowered, search: Search, count: int) -
 def no_start(lowered: Lowered, starts: Starts) -> FitError:
     """Names the first line that is impossible at the middle of the prior."""
     program = lowered.program
-    draws = program.variable_draws(lowered.constrain(starts.centre[None]))
+    check_solver(program, middle := lowered.constrain(starts.centre[None]), False)
+    draws = program.variable_draws(middle)
     densities = [(v.span, v.distribution.log_density(v.node)) for v in program.variables]
     densities += [(term.line.span, term.pointwise()) for term in program.terms]
     hint = "an argument may be out of range, such as a negative scale or rate; use a link, or give start="

@@ -10,7 +10,7 @@ import numpy as np
 from bayesdsl.arguments import check_answer_size
 from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.frontend.queries import typed_query
-from bayesdsl.compiler.ir.dims import Dim, Dims, element_names
+from bayesdsl.compiler.ir.dims import Dim, Dims, element_names, name_of
 from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.errors import BayesError, ModelError, counted, listing, suggest
@@ -57,8 +57,8 @@ class Draws(Mapping[str, np.ndarray]):
     def __getitem__(self, key: str) -> np.ndarray:
         if key in self._arrays:
             return self._arrays[key]
-        name, bracket, _ = str(key).partition("[")
-        choices = self.elements(name) if bracket and name in self._arrays else list(self._arrays)
+        name = name_of(str(key), self._arrays)
+        choices = self.elements(name) if name in self._arrays else list(self._arrays)
         for spelling in (key, str(key).replace(", ", ",").replace('"', "").replace("'", "")):
             if spelling in choices:
                 return self._arrays[name].reshape(self.size, -1)[:, choices.index(spelling)]

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Self, TypeVar
 import numpy as np
 
 from bayesdsl.arguments import check_answer_size
-from bayesdsl.compiler.ir.dims import element_names
+from bayesdsl.compiler.ir.dims import element_names, name_of
 from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.lower.solver_checks import check_solver, has_equations
 from bayesdsl.errors import BayesError, BayesWarning, Span, counted, warn
 from bayesdsl.model import Model
 from bayesdsl.posterior.pointwise import total_log_likelihood
@@ -95,6 +96,9 @@ class Fitted:
 
     def announced(self) -> Self:
         """This fit, once its warnings have been given."""
+        if has_equations(self.program):
+            count = min(self.default_draws(1000), 4000)
+            check_solver(self.program, self.draws(count, np.random.default_rng(0)))
         for warning in self.warnings:
             warn(warning)
         return self
@@ -105,7 +109,7 @@ class Fitted:
     def span_of(self, element: str) -> Span:
         """Where in the model an element's parameter has its prior."""
         outputs = self.program.outputs
-        return outputs[element if element in outputs else element.partition("[")[0]].span
+        return outputs[name_of(element, outputs)].span
 
     def draws(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         check_answer_size(count, self.program.output_size, "with n=")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdsl.arguments import Seed, generator, probability, whole
-from bayesdsl.compiler.ir.dims import Dims, element_names
+from bayesdsl.compiler.ir.dims import Dims, element_names, name_of
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError, DataError, listing, nearest, suggest
 from bayesdsl.keywords import require_known
@@ -57,7 +57,7 @@ def _selected(axes: Mapping[str, Dims], depth: int, pars: str | Iterable[str] | 
         yield from ((name, slice(None)) for name, own in axes.items() if len(own) < depth or depth == 3)
         return
     for wanted in map(str, pars if isinstance(pars, Iterable) and not isinstance(pars, str) else [pars]):
-        name = wanted if wanted in axes else wanted.partition("[")[0]
+        name = name_of(wanted, axes)
         elements = element_names(name, axes[name]) if name in axes else list(axes)
         if wanted not in axes and wanted not in elements:
             raise BayesError(

@@ -104,6 +104,14 @@ def _bare(node: Expression) -> str:
             return _symbol(node.text)
         case Unary():
             return _SIGNS.get(node.operator, node.operator) + _math(node.operand, SIGN)
+        case Operation(
+            operators=("/",),
+            operands=(
+                Call(function=Name(text="d"), arguments=(state,)),
+                Call(function=Name(text="d"), arguments=(time,)),
+            ),
+        ):
+            return rf"\frac{{\mathrm{{d}}{_math(state, ATOM)}}}{{\mathrm{{d}}{_math(time, ATOM)}}}"
         case Operation(operators=("^",)):
             return f"{{{_math(node.operands[0], ATOM)}}}^{{{_math(node.operands[1])}}}"
         case Operation():

@@ -12,6 +12,7 @@ from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.frontend import grouping
 from bayesdsl.compiler.frontend.bounds import Uses
 from bayesdsl.compiler.frontend.declarations import Declarations
+from bayesdsl.compiler.frontend.equations import Solution
 from bayesdsl.compiler.frontend.expressions import PLAIN, Context, Typer
 from bayesdsl.compiler.frontend.grids import Grids
 from bayesdsl.compiler.frontend.imputation import imputed_unknown, imputing_line, merged_columns
@@ -20,6 +21,7 @@ from bayesdsl.compiler.frontend.likelihoods import category_levels, typed_line
 from bayesdsl.compiler.frontend.modifiers import with_idiom_recognised
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde
 from bayesdsl.compiler.frontend.priors import Priors
+from bayesdsl.compiler.frontend.rates import typed_solution
 from bayesdsl.compiler.frontend.rules import Rules
 from bayesdsl.compiler.frontend.settlement import Settling
 from bayesdsl.compiler.frontend.sizing import Circular, Sizing
@@ -184,6 +186,8 @@ class _ModelNames:
 
     def _right_side(self, definition: Definition, context: Context) -> Expr:
         statement = definition.statement
+        if isinstance(statement.right, Solution):
+            return typed_solution(self.outline, self.typer, statement.right, context)
         if not definition.link:
             return self.typer.typed(statement.right, context)
         right = self.typer.number(statement.right, context)

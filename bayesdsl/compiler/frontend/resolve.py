@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from bayesdsl.compiler.frontend.calls import COMPOUNDS, is_distribution, is_function, match_arguments
+from bayesdsl.compiler.frontend.equations import Solution, with_equations
 from bayesdsl.compiler.frontend.nesting import read_distribution
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde, is_i
 from bayesdsl.compiler.frontend.splines import with_smooths
@@ -29,7 +30,7 @@ def resolve(
 
     `lengths` tells which columns may be of the same rows. Without it, no name is a sequence.
     """
-    statements = with_smooths(statements)
+    statements = with_equations(with_smooths(statements))
     statements, timeline = find_timeline(statements, data, lengths) if lengths else (statements, Timeline())
     outline = Outline(statements, dict.fromkeys(data), timeline=timeline)
     lines: list[Tilde] = []
@@ -173,7 +174,8 @@ def _check_names(outline: Outline) -> None:
     """Functions come first, since the arguments of one that does not exist may mean anything."""
     known = {*outline.definitions, *outline.parameters, *outline.data}
     for call in outline.calls:
-        check_function(call, known)
+        if not isinstance(call, Solution):
+            check_function(call, known)
     if all(name in known for name in outline.mentioned):
         return
     for statement in outline.statements:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from bayesdsl.compiler.frontend.calls import distribution_function
+from bayesdsl.compiler.frontend.equations import Solution
 from bayesdsl.compiler.frontend.outline import Outline, Tilde, is_i
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.data.columns import Column
@@ -60,7 +61,7 @@ def _row_operands(outline: Outline, table: Mapping[str, Column], node: Expressio
         parts = node.operands[: {"%*%": 1, "%in%": 1, ":": 0}.get(node.operators[0])]
     elif isinstance(node, Call):
         function = FUNCTIONS.get(node.function.text)
-        each = function.elementwise if function else _is_univariate(node.function.text)
+        each = function.elementwise if function else isinstance(node, Solution) or _is_univariate(node.function.text)
         parts = node.arguments if each else node.arguments[:1] if node.function.text == "merge_missing" else ()
     return [part for part in parts if _is_matrix(outline, table, part)][:1] or parts
 

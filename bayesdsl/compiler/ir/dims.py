@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -47,6 +47,12 @@ Dims = tuple[Dim, ...]
 
 def shape_of(dims: Iterable[Dim]) -> tuple[int, ...]:
     return tuple([dim.size for dim in dims])
+
+
+def name_of(element: str, names: Container[str]) -> str:
+    """The name that an element belongs to. That of a state's start, such as `H[0]`, has a subscript of its own."""
+    start = element.partition("]")[0] + "]"
+    return element if element in names else start if start in names else element.partition("[")[0]
 
 
 def element_names(name: str, dims: Dims) -> list[str]:

@@ -23,6 +23,7 @@ from bayesdsl.distributions.distribution import Distribution, Range, tighter
 from bayesdsl.distributions.zero_sum import SumsToZero
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant, literal, placeholder
+from bayesdsl.graph.ode.solutions import CAREFUL, QUICK, with_control
 from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.substitution import Substitution
 
@@ -153,7 +154,7 @@ def lower(program: Program, options: Options) -> Lowered:
             weights = np.full(len(rows), term.shape[0] / len(rows))
             term = select_term_rows(term, rows)
         total.add(term.density(rewrite), term.shape, weights, merge=True)
-    lowered.log_density = total.node()
+    lowered.log_density = with_control(total.node(), QUICK if options.jacobian else CAREFUL)
     return lowered
 
 

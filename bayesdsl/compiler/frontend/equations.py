@@ -1,0 +1,247 @@
+"""The pass that takes out the lines of differential equations.
+
+Each state becomes a definition, and its start an ordinary parameter or definition named as in `H[0]`. What the rates
+use that does not change with time becomes an argument of the solution, so the later passes see an ordinary call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from bayesdsl import limits
+from bayesdsl.compiler.frontend.calls import is_distribution
+from bayesdsl.compiler.frontend.outline import is_i
+from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.library.functions import FUNCTIONS
+from bayesdsl.compiler.library.reductions import REDUCTIONS
+from bayesdsl.compiler.messages import of_equations as say
+from bayesdsl.errors import Span
+from bayesdsl.graph.node import ordered
+from bayesdsl.syntax import tree
+from bayesdsl.syntax.printer import show
+from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation, Statement, Unary
+
+
+@dataclass(eq=False)
+class Equations:
+    """One system. In its rates, each coefficient is a name: `coefficient_name` of its number."""
+
+    time: Name
+    label: Name | None
+    span: Span
+    rates: dict[str, Expression] = field(default_factory=dict)
+    # The definitions that the rates use and that change with time, each after those that it uses, with its link.
+    moving: dict[str, tuple[str | None, Expression]] = field(default_factory=dict)
+    # Its solution, once typed, for each place where it is used.
+    typed: dict[object, Expr] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Solution(Call):
+    """One state of a system. The arguments are as those of `SOLVED`."""
+
+    equations: Equations
+    state: int
+
+
+def coefficient_name(number: int) -> str:
+    return f"`{number}`"
+
+
+@dataclass
+class _State:
+    name: Name
+    label: Name | None
+    time: Name
+    rate: Statement
+    # Where its start is written, and what stands for that afterwards.
+    written: Index | None = None
+    start: Expression | None = None
+
+    @property
+    def origin(self) -> Expression:
+        assert self.written and self.written.indexes[-1]
+        return self.written.indexes[-1]
+
+    def is_now(self, node: Index) -> bool:
+        """Whether the subscript only names the row."""
+        indexes = node.indexes[1:] if self.label and node.indexes[0] == self.label else node.indexes
+        return not indexes or (len(indexes) == 1 and (indexes[0] == self.time or is_i(indexes[0])))
+
+    def misuse(self, span: Span) -> Exception:
+        return say.bad_subscript(self.name.text, self.label.text if self.label else None, self.time.text, span)
+
+
+def with_equations(statements: Sequence[Statement]) -> Sequence[Statement]:
+    states: dict[str, _State] = {}
+    for state in filter(None, map(_as_state, statements)):
+        if (earlier := states.setdefault(state.name.text, state)) is not state:
+            raise say.two_rates(state.name.text, state.rate.left.span, earlier.rate.span)
+    if not states:
+        return statements
+    rates = {id(state.rate): state for state in states.values()}
+    statements = [x if id(x) in rates else replace(x, left=_spread(x.left, states)) for x in statements]
+    _find_starts([x for x in statements if id(x) not in rates], states)
+    by_row = _by_row(statements, states)
+    plain = {id(x): _without_subscripts(x, states, by_row) for x in statements}
+    definitions = {left[0]: (left[1], x.right) for x in plain.values() if (left := _defined(x))}
+    systems: dict[object, dict[str, _State]] = {}
+    for name, state in states.items():
+        systems.setdefault((state.time, state.label, state.origin), {})[name] = state
+    for own in systems.values():
+        written = {name: plain[id(state.rate)].right for name, state in own.items()}
+        for state, solution in zip(own.values(), _solutions(own, states, written, definitions), strict=True):
+            plain[id(state.rate)] = replace(state.rate, left=state.name, operator="<-", right=solution)
+    return list(plain.values())
+
+
+def _inside_d(node: Expression) -> Expression | None:
+    if isinstance(node, Call) and node.function.text == "d" and node.keywords == (None,):
+        return node.arguments[0]
+    return None
+
+
+def _as_state(statement: Statement) -> _State | None:
+    left = statement.left
+    if not isinstance(left, Operation) or left.operators != ("/",):
+        return None
+    state, time = map(_inside_d, left.operands)
+    if not (state or time) and (statement.operator == "~" or not all(show(x)[0] == "d" for x in left.operands)):
+        return None
+    name, (label, *others) = (state.base, state.indexes) if isinstance(state, Index) else (state, (None,))
+    if not isinstance(name, Name) or not isinstance(time, Name) or others or not isinstance(label, Name | None):
+        raise say.not_a_rate(left.span)
+    extras = statement.report or statement.declaration or statement.condition or statement.truncation
+    if extras or (statement.operator == "~" and is_distribution(statement.right)):
+        raise say.rate_with_extras(statement.span)
+    return _State(name, None if label == time or is_i(label) else label, time, statement)
+
+
+def _spread(left: Expression, states: dict[str, _State]) -> Expression:
+    """c(H, L)[0] is c(H[0], L[0])."""
+    if not (isinstance(left, Index) and isinstance(both := left.base, Call) and both.function.text == "c"):
+        return left
+    parts = tuple(Index(x, left.indexes, x.span) for x in both.arguments)
+    return replace(both, arguments=parts) if any(_subscripted(x, states) for x in parts) else left
+
+
+def _subscripted(node: Expression, states: dict[str, _State]) -> _State | None:
+    return states.get(node.base.text) if isinstance(node, Index) and isinstance(node.base, Name) else None
+
+
+def _find_starts(statements: Sequence[Statement], states: dict[str, _State]) -> None:
+    for statement in statements:
+        for node in tree.walk(statement.left):
+            if not (state := _subscripted(node, states)) or not isinstance(node, Index) or state.is_now(node):
+                continue
+            *label, origin = node.indexes
+            if origin is None or (label and (not state.label or label != [state.label])):
+                raise state.misuse(node.span)
+            if state.written:
+                raise say.two_starts(state.name.text, node.span, state.written.span)
+            name = Name(f"{state.name.text}[{show(origin)}]", node.span)
+            is_prior = statement.operator == "~" and is_distribution(statement.right)
+            state.written, state.start = node, Index(name, tuple(label), node.span) if label and is_prior else name
+    for state in states.values():
+        if not state.written:
+            raise say.no_start(state.name.text, state.label.text if state.label else None, state.rate.left.span)
+
+
+def _defined(statement: Statement) -> tuple[str, str | None] | None:
+    """The name that a line defines, and its link."""
+    left, link = statement.left, None
+    if isinstance(left, Call) and len(left.arguments) == 1:
+        link, left = left.function.text, left.arguments[0]
+    left = left.base if isinstance(left, Index) else left
+    is_prior = statement.operator == "~" and is_distribution(statement.right)
+    return (left.text, link) if isinstance(left, Name) and not is_prior else None
+
+
+def _momentary(root: Expression) -> Iterator[Name]:
+    """The names that it uses at one moment, which leaves out those in summaries."""
+    if isinstance(root, Name):
+        yield root
+    elif not (isinstance(root, Call) and root.function.text in REDUCTIONS and len(root.arguments) == 1):
+        for child in tree.children(root):
+            yield from _momentary(child)
+
+
+def _following(rights: dict[str, Expression], sources: set[str]) -> list[str]:
+    """The definitions that change as the sources do, each after those that it uses."""
+    uses = {name: [use.text for use in _momentary(right)] for name, right in rights.items() if name not in sources}
+    found: dict[str, None] = {}
+    for name in ordered(uses, lambda name: uses.get(name, ())):
+        if any(use in sources or use in found for use in uses.get(name, ())):
+            found[name] = None
+    return list(found)
+
+
+def _by_row(statements: Sequence[Statement], states: dict[str, _State]) -> dict[str, set[Expression | None]]:
+    """Definitions such as level[id] <- C[id]/V[id] have a value in each row, so these indexes add nothing to them."""
+    rights = {own[0]: x.right for x in statements if (own := _defined(x)) and own[0] not in states}
+    labels: set[Expression | None] = {state.label for state in states.values() if state.label}
+    return dict.fromkeys(_following(rights, {*states, *(state.time.text for state in states.values())}), labels)
+
+
+def _without_subscripts(
+    statement: Statement, states: dict[str, _State], by_row: dict[str, set[Expression | None]]
+) -> Statement:
+    def plain(node: Expression) -> Expression | None:
+        if not isinstance(node, Index) or not isinstance(node.base, Name):
+            return None
+        if len(node.indexes) == 1 and node.indexes[0] in by_row.get(node.base.text, ()):
+            return replace(node.base, span=node.span)
+        if not (state := _subscripted(node, states)):
+            return None
+        if state.is_now(node):
+            return replace(node.base, span=node.span)
+        assert state.start
+        if node.indexes not in ((state.origin,), *[(state.label, state.origin)] * bool(state.label)):
+            raise state.misuse(node.span)
+        return replace(state.start, span=node.span)
+
+    return replace(statement, left=tree.rewritten(statement.left, plain), right=tree.rewritten(statement.right, plain))
+
+
+def _solutions(
+    own: dict[str, _State],
+    states: dict[str, _State],
+    rates: dict[str, Expression],
+    definitions: dict[str, tuple[str | None, Expression]],
+) -> Iterator[Solution]:
+    first = next(iter(own.values()))
+    equations, coefficients = Equations(first.time, first.label, first.rate.left.span), dict[Expression, int]()
+    if len(own) > limits.STATES:
+        raise say.too_many_states(equations.span, limits.STATES)
+    sources = {*states, first.time.text}
+    following = _following({name: right for name, (_, right) in definitions.items()}, sources)
+    moving, needed = {*sources, *following}, set[str]()
+
+    def lifted(node: Expression) -> Expression | None:
+        # A sign is left in the rate, so that k and -k are one coefficient.
+        if isinstance(node, Number) or (isinstance(node, Unary) and node.operator != "!"):
+            return None
+        if not any(name.text in moving for name in _momentary(node)):
+            return Name(coefficient_name(coefficients.setdefault(node, len(coefficients))), node.span)
+        if isinstance(node, Index) and len(node.indexes) == 1 and is_i(node.indexes[0]):
+            return tree.rewritten(node.base, lifted)
+        function = FUNCTIONS.get(node.function.text) if isinstance(node, Call) else None
+        if isinstance(node, Index) or (function and function.summarises and function.parameters):
+            raise say.not_of_a_moment(node.span)
+        if isinstance(node, Name):
+            if node.text in states and node.text not in own:
+                raise say.other_system(node.text, node.span)
+            needed.add(node.text)
+        return None
+
+    equations.rates = {name: tree.rewritten(rate, lifted) for name, rate in rates.items()}
+    for name in reversed(following):
+        if name in needed:
+            link, right = definitions[name]
+            equations.moving = {name: (link, tree.rewritten(right, lifted))} | equations.moving
+    starts = [state.start for state in own.values()]
+    arguments = tuple(x for x in (first.time, first.label, *starts, first.origin, *coefficients) if x)
+    for place, state in enumerate(own.values()):
+        span = state.rate.left.span
+        yield Solution(Name("d", span), arguments, (None,) * len(arguments), span, equations, place)

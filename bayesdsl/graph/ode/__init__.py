@@ -1,0 +1,1 @@
+"""Ordinary differential equations, as a primitive of the graph."""

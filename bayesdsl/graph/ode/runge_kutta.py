@@ -1,0 +1,186 @@
+"""The Dormand-Prince 5(4) pair, with each step's error controlled.
+
+Every system has steps of its own, which its states alone decide. So a solution does not depend on what is solved beside
+it, and its derivatives are those of the very steps that were taken. Each step ends at or before the next wanted time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesdsl.graph.jax_ops import spread, trace
+from bayesdsl.graph.lazy import jax, lax
+from bayesdsl.graph.ode.systems import ELAPSED, Extended
+from bayesdsl.graph.op import Array, Traced
+
+_WHEN = (1 / 5, 3 / 10, 4 / 5, 8 / 9, 1.0, 1.0)
+_WEIGHTS = [
+    np.array(row)
+    for row in (
+        [1 / 5],
+        [3 / 40, 9 / 40],
+        [44 / 45, -56 / 15, 32 / 9],
+        [19372 / 6561, -25360 / 2187, 64448 / 6561, -212 / 729],
+        [9017 / 3168, -355 / 33, 46732 / 5247, 49 / 176, -5103 / 18656],
+        [35 / 384, 0, 500 / 1113, 125 / 192, -2187 / 6784, 11 / 84],
+    )
+]
+_ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
+# A step this short, as a share of the whole, is taken whatever its error: it crosses a jump from a state of exactly 0.
+SHORTEST = 1e-12
+# It counts as this many, so that a system which needs them often is given up.
+_FORCED_COST = 50
+_FIRST, _MOST_GROWTH, _TINY = 1 / 64, 5.0, 1e-40
+# After this share of its steps, a system is given up if at its pace it would need this many times all of them.
+_TRIAL, _HOPELESS = 0.08, 3
+
+
+@dataclass(frozen=True)
+class Control:
+    """A step's error in each state is below `tolerance` times the state, or times `floor` of its largest value."""
+
+    tolerance: float
+    floor: float
+    # Beyond one for each wanted time.
+    most_steps: int
+
+
+class _Place(NamedTuple):
+    """Where a system has got to. In NumPy the last axis runs over systems."""
+
+    time: Any
+    step: Any
+    state: Any
+    rate: Any
+    peak: Any
+    # The number of the next wanted time, and the steps spent beyond those that reached one.
+    goal: Any
+    spent: Any
+
+
+def _step_towards(xp: Any, at: _Place, target: Any) -> tuple[Any, Any]:
+    """The length of the equal steps that reach the target, and whether one does."""
+    count = xp.maximum(xp.ceil((target - at.time) / at.step), 1.0)
+    return (target - at.time) / count, count == 1
+
+
+def _moved(
+    xp: Any, control: Control, longest: float, at: _Place, target: Any, span: Any, attempt: Sequence[Any]
+) -> tuple[_Place, Any]:
+    """The place after a step was tried, and whether it has reached the target."""
+    step, arrives, state, rate, error = attempt
+    size = xp.abs(state[: len(error)])
+    allowed = control.tolerance * (xp.maximum(size, xp.abs(at.state[: len(error)])) + control.floor * at.peak) + _TINY
+    excess = (xp.abs(error) / allowed).max(0)
+    # XLA's maximum may drop a NaN.
+    finite = (size + xp.abs(error)).sum(0) < np.inf
+    forced, excess = step <= 2 * SHORTEST * span, xp.where(finite, excess, np.inf)
+    taken = (excess <= 1) | (forced & finite)
+    growth = xp.minimum(xp.maximum(0.9 * excess**-0.2, 0.1), _MOST_GROWTH)
+    # A step that was cut short says nothing against the longer one.
+    proposed = xp.where(growth == _MOST_GROWTH, xp.maximum(at.step, step * growth), step * growth)
+    arrived = taken & arrives
+    cost = xp.where(arrived, 0.0, xp.where(forced, xp.where(finite, float(_FORCED_COST), np.inf), 1.0))
+    return _Place(
+        xp.where(arrived, target, xp.where(taken, at.time + step, at.time)),
+        xp.minimum(xp.maximum(proposed, SHORTEST * span), longest * span),
+        xp.where(taken, state, at.state),
+        xp.where(taken, rate, at.rate),
+        xp.where(taken, xp.maximum(at.peak, size), at.peak),
+        at.goal + arrived,
+        at.spent + cost,
+    ), arrived
+
+
+def _goes_on(control: Control, at: _Place, span: Any) -> Any:
+    most = control.most_steps
+    hopeful = (at.spent < _TRIAL * most) | (at.spent * span < _HOPELESS * most * at.time)
+    return (at.time < span) & (at.spent < most) & hopeful
+
+
+def _longest(follows_time: bool) -> float:
+    """A rate that follows the time is looked at often, lest a pulse be stepped over."""
+    return 1 / 64 if follows_time else 1.0
+
+
+def solve_many(system: Extended, control: Control, times: Array, values: Array) -> tuple[Array, Array]:
+    """The last axis runs over systems. Gives the highest derivatives at each time, and the steps that were spent.
+
+    `values` has the starts and then the coefficients. From where a system is given up, its solution is NaN.
+    """
+    size, (count, lanes), kept = system.size, times.shape, system.edges[-1] - system.highest
+    blocks, longest = list(system.blocks()), _longest(ELAPSED in system.plan.inputs)
+    inputs: dict[Any, Array] = dict(enumerate(values))
+
+    def rates(time: Array, state: Array, out: Array) -> Array:
+        inputs[ELAPSED] = time
+        for name, place, shape in blocks:
+            inputs[name] = state[place].reshape(*shape, -1)
+        for (_, place, shape), rate in zip(blocks, system.plan.run(inputs), strict=True):
+            out[place].reshape(*shape, -1)[...] = rate
+        return out
+
+    state, zero = np.vstack([values[:size], system.seeds[:, None].repeat(lanes, 1)]), np.zeros(lanes)
+    solution, spent = np.zeros((lanes, count, len(state) - kept)), np.zeros(lanes)
+    solution[:, 0], own, span = state[kept:].T, np.arange(lanes), times[-1]
+    first = rates(zero, state, np.empty_like(state))
+    at = _Place(zero, _FIRST * span, state, first, np.abs(state[:size]), np.ones(lanes, int), zero)
+    stages = np.empty((7, *state.shape))
+    while True:
+        if not (going := _goes_on(control, at, span)).all():
+            spent[own] = np.where(at.time < span, at.spent, 0)
+            for lane, goal in zip(own[lost := ~going & (at.time < span)], at.goal[lost], strict=True):
+                solution[lane, goal:] = np.nan
+            if not going.any():
+                return np.moveaxis(solution, 0, -1), spent
+            at, own, span = _Place(*(x[..., going] for x in at)), own[going], span[going]
+            inputs, stages = dict(enumerate(values[:, own])), np.empty((7, *at.state.shape))
+        target, flat = times[at.goal, own], stages.reshape(7, -1)
+        (step, arrives), stages[0] = _step_towards(np, at, target), at.rate
+        for k, (when, weights) in enumerate(zip(_WHEN, _WEIGHTS, strict=True), 1):
+            state = (weights @ flat[:k]).reshape(at.state.shape)
+            state *= step
+            state += at.state
+            rates(at.time + when * step if longest < 1 else zero, state, stages[k])
+        error = (_ERROR @ flat[:, : size * len(own)]).reshape(size, -1) * step
+        at, arrived = _moved(np, control, longest, at, target, span, (step, arrives, state, stages[6], error))
+        if arrived.any():
+            solution[own[arrived], at.goal[arrived] - 1] = at.state[kept:, arrived].T
+
+
+def solve_traced(system: Extended, control: Control, times: Traced, values: Traced) -> Traced:
+    """The same for one system, in JAX."""
+    xp, size, span, kept = jax.numpy, system.size, times[-1], system.edges[-1] - system.highest
+    longest, coefficients = _longest(ELAPSED in system.plan.inputs), dict(enumerate(values))
+
+    @jax.jit
+    def rates(time: Traced, state: Traced) -> Traced:
+        inputs = {name: lax.reshape(state[place], shape) for name, place, shape in system.blocks()}
+        found = zip(trace(system.plan, coefficients | inputs | {ELAPSED: time}), system.shapes, strict=True)
+        return lax.concatenate([xp.ravel(spread(rate, shape)) for rate, shape in found], 0)
+
+    def combined(weights: Array, stages: list[Traced]) -> Traced:
+        first, *others = (lax.mul(weight, stage) for weight, stage in zip(weights, stages, strict=True) if weight)
+        return sum(others, first)
+
+    def advance(carry: tuple[_Place, Traced]) -> tuple[_Place, Traced]:
+        at, solution = carry
+        target, stages = lax.dynamic_index_in_dim(times, at.goal, keepdims=False), [at.rate]
+        step, arrives = _step_towards(xp, at, target)
+        for when, weights in zip(_WHEN, _WEIGHTS, strict=True):
+            state = at.state + step * combined(weights, stages)
+            stages.append(rates(at.time + when * step, state))
+        error = step * combined(_ERROR, [stage[:size] for stage in stages])
+        moved = _moved(xp, control, longest, at, target, span, (step, arrives, state, stages[6], error))[0]
+        # The step that arrives is the last to write in this row.
+        return moved, lax.dynamic_update_index_in_dim(solution, state[kept:], at.goal, 0)
+
+    state, zero = xp.concatenate([values[:size], system.seeds]), xp.zeros(())
+    start = _Place(zero, _FIRST * span, state, rates(zero, state), xp.abs(values[:size]), xp.ones((), np.int32), zero)
+    rows = spread(state[kept:], (len(times), len(state) - kept))
+    end, solution = lax.while_loop(lambda carry: _goes_on(control, carry[0], span), advance, (start, rows))
+    return xp.where((end.time < span) & (xp.arange(len(times))[:, None] >= end.goal), np.nan, solution)
