@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator
 
 from bayesdsl.arguments import one_of
-from bayesdsl.causal.dagitty import DagLike, dag
+from bayesdsl.causal.dagitty import DagLike, as_dag
 from bayesdsl.causal.dags import Names
 from bayesdsl.causal.paths import Effect
 from bayesdsl.causal.separation import Separators, first_of, progeny
@@ -20,7 +20,7 @@ def adjustment_sets(
     several, by default those marked in the graph. Variables marked `[adjusted]` are in every set.
     """
     direct = one_of(effect, "effect", ("total", "direct")) == "direct"
-    asked = Effect(dag(graph), exposure, outcome)
+    asked = Effect(as_dag(graph), exposure, outcome)
     found = first_of(minimal_sets(asked, asked.graph.adjusted, direct), max_results, "sets")
     return sorted(map(set, found), key=lambda names: (len(names), sorted(names)))
 

@@ -40,7 +40,7 @@ _CHARACTER_HINTS = {
 }
 
 
-def dag(graph: DagLike) -> Dag:
+def as_dag(graph: DagLike) -> Dag:
     """Reads a causal graph from dagitty's text, such as "X -> Y; X <- Z -> Y; U [unobserved]", or from a `Path`."""
     if isinstance(graph, Dag):
         return graph
@@ -48,7 +48,7 @@ def dag(graph: DagLike) -> Dag:
         return _parse(read_text(Path(graph).expanduser()), os.fspath(graph))
     if not isinstance(graph, str):
         raise BayesError(f"a graph is text or a Dag, not a {type(graph).__name__}", hint='write dag("X -> Y")')
-    return dag(Path(graph)) if os.path.isfile(graph) else _parse(graph, None)
+    return as_dag(Path(graph)) if os.path.isfile(graph) else _parse(graph, None)
 
 
 def _parse(text: str, path: str | None) -> Dag:

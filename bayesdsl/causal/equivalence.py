@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from bayesdsl.causal.dagitty import DagLike, dag
+from bayesdsl.causal.dagitty import DagLike, as_dag
 from bayesdsl.causal.dags import Dag, Edge, Vertex
 from bayesdsl.causal.separation import first_of
 
 
 def equivalent_dags(graph: DagLike, *, max_results: int = 1000) -> list[Dag]:
     """The graphs with the same edges and the same independencies, this one first. Each `<->` stays as it is."""
-    graph = dag(graph)
+    graph = as_dag(graph)
     return [graph.with_edges(edges) for edges in first_of(_orientations(graph), max_results, "graphs")]
 
 

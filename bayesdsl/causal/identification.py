@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import networkx as nx
 
 from bayesdsl.causal.adjustment import minimal_sets
-from bayesdsl.causal.dagitty import DagLike, dag
+from bayesdsl.causal.dagitty import DagLike, as_dag
 from bayesdsl.causal.dags import Names, Vertex
 from bayesdsl.causal.paths import Effect
 from bayesdsl.errors import BayesError, listing
@@ -18,7 +18,7 @@ def require_identified(graph: DagLike, exposure: Names, outcome: Names, conditio
 
     Every name must be in the graph. An unobserved variable may be among them, as a model's latent variable is.
     """
-    effect = Effect(dag(graph), exposure, outcome)
+    effect = Effect(as_dag(graph), exposure, outcome)
     given = effect.graph.named(conditioned) - effect.exposures - effect.outcomes
     if fault := _mediator(effect, given) or _open_path(effect, given) or _descendant(effect, given):
         asked = f"the total effect of {listing(sorted(effect.exposures))} on {listing(sorted(effect.outcomes))}"

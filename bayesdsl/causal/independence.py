@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from bayesdsl.arguments import probability
-from bayesdsl.causal.dagitty import DagLike, dag
+from bayesdsl.causal.dagitty import DagLike, as_dag
 from bayesdsl.causal.dags import Dag, written
 from bayesdsl.causal.separation import Separators, first_of
 
@@ -42,7 +42,7 @@ def implied_independencies(graph: DagLike, data: Any = None, prob: float = 0.89,
     With `data`, it is a table with a row for each: the partial correlation, its interval and the rows used.
     """
     prob = probability(prob)
-    found = first_of(_in_turns(dag(graph)), max_results, "independencies")
+    found = first_of(_in_turns(as_dag(graph)), max_results, "independencies")
     found.sort(key=lambda statement: (statement.a, statement.b, len(statement.given), sorted(statement.given)))
     if data is None:
         return Lines(found)

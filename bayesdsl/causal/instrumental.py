@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import networkx as nx
 
-from bayesdsl.causal.dagitty import DagLike, dag
+from bayesdsl.causal.dagitty import DagLike, as_dag
 from bayesdsl.causal.dags import Names, written
 from bayesdsl.causal.independence import Lines, condition_text
 from bayesdsl.causal.paths import Effect
@@ -28,7 +28,7 @@ def instruments(graph: DagLike, exposure: Names = None, outcome: Names = None) -
     `given` is what must be conditioned on as well: the separator nearest to the outcome, which serves if any set of
     their ancestors does (van der Zander, Textor and Liśkiewicz, 2015).
     """
-    effect = Effect(dag(graph), exposure, outcome)
+    effect = Effect(as_dag(graph), exposure, outcome)
     if len(effect.exposures) > 1 or len(effect.outcomes) > 1:
         raise BayesError("instruments takes one exposure and one outcome", hint="ask for each pair in turn")
     allowed = effect.graph.observed - effect.forbidden - effect.exposures - effect.outcomes

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import FancyArrowPatch, Patch
 from matplotlib.text import Text
 
-from bayesdsl.causal.dagitty import DagLike, dag
+from bayesdsl.causal.dagitty import DagLike, as_dag
 from bayesdsl.causal.dags import Dag, Names
 from bayesdsl.causal.paths import Effect, Step
 from bayesdsl.errors import BayesError, listing
@@ -41,7 +41,7 @@ def plot_dag(
     With an exposure and an outcome, it marks the causal paths and the other paths that `adjust` leaves open. All three
     default to the marks in the graph. The variables stand where `pos=` puts them, if each has one.
     """
-    graph = dag(graph)
+    graph = as_dag(graph)
     roles = {
         "exposure": graph.named(exposure, graph.exposures),
         "outcome": graph.named(outcome, graph.outcomes),

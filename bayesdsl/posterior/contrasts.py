@@ -1,163 +1,214 @@
-"""The difference that an intervention makes to the expected outcomes."""
+"""contrast and slopes: the difference that an intervention makes to the expected outcomes."""
 
 from __future__ import annotations
 
-import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bayesdsl.arguments import Seed, generator, name_list, one_of, whole
-from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
-from bayesdsl.compiler.ir.expr import LEVEL
+from bayesdsl.arguments import Seed, check_answer_size, generator, name_list, one_of, whole
+from bayesdsl.compiler.ir.expr import POSITIONS
 from bayesdsl.compiler.ir.outcomes import outcomes_of, trials_of
-from bayesdsl.compiler.lower.expectation import category_shares, expectation
-from bayesdsl.compiler.lower.new_data import can_be_set
-from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.scenario import Question, Scenario
+from bayesdsl.compiler.lower.scenario import Question
 from bayesdsl.compiler.lower.simulate import Simulation
-from bayesdsl.compiler.lower.terms import rows_where
-from bayesdsl.compiler.rewrite.substitutes import downstream
 from bayesdsl.data.columns import Table
-from bayesdsl.data.labels import as_label
-from bayesdsl.distributions.discrete import CATEGORICAL
-from bayesdsl.errors import BayesError, BayesWarning, counted, listing, warn
-from bayesdsl.graph import arrays
-from bayesdsl.graph.node import Node, constant
+from bayesdsl.errors import BayesError, BayesWarning, listing, warn
+from bayesdsl.posterior.averages import Averages, compared, trial_counts
 from bayesdsl.posterior.draws import Draws
+from bayesdsl.posterior.ensembles import Ensemble, members
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
-from bayesdsl.posterior.predict import DEFAULT_DRAWS
+from bayesdsl.posterior.population import Population, settable
+from bayesdsl.posterior.predict import DEFAULT_DRAWS, read_groups
 
-# What cannot be integrated is simulated until its noise is this share of the posterior's variance, which widens the
-# sd by 1%; or until so many values have been drawn.
-_NOISE_SHARE, _MOST_VALUES = 0.02, 1e9
+Array = np.ndarray
+Setting = Mapping[str, Any]
+# The steps of a derivative, in sds of the column. What is simulated needs a long one, or noise is all that shows.
+_SHORT_STEP, _LONG_STEP = 1e-6, 0.1
+_TRIAL_DRAWS = 8
+
+
+@dataclass(frozen=True)
+class _Estimand:
+    """What `contrast` and `slopes` are both told."""
+
+    source: Fit | Ensemble
+    vars: str | Iterable[str] | None
+    data: Any
+    weights: Any
+    by: Any
+    groups: str
+    new_groups: str
+    dag: Any
+
+    def draws(
+        self, names: Collection[str], n: int | None, ask: Callable[[Fit, Population, list[str], int], Draws]
+    ) -> Draws:
+        """`ask` takes each fit, its population, its outcomes and its number of draws. `names` are those set."""
+        fits, table = members(self.source), None if self.data is None else Table(self.data)
+        choices = list(dict.fromkeys(name for fit in fits for name in settable(fit.program.ir)))
+        for name in names:
+            one_of(name, "a column to set", choices)
+        sample = one_of(self.new_groups, "new_groups", ("error", "sample")) == "sample"
+        question = Question(sample_new_groups=sample, groups=read_groups(self.source, self.groups), own_groups=names)
+        wanted = self.vars if self.vars is None or isinstance(self.vars, str) else list(self.vars)
+
+        def of_fit(fit: Fit, count: int) -> Draws:
+            outcomes = [name for name in outcomes_of(fit.program.ir) if name not in names]
+            outcomes = outcomes if wanted is None else name_list(wanted, "vars", outcomes)
+            if not names or not outcomes:
+                raise BayesError("a contrast must set at least one column, and leave an outcome unset")
+            fitted = ChainMap(*(dict(other.program.table) for other in (fit, *fits)))
+            population = Population(fit.program, fitted, table, self.weights, self.by, question)
+            for warning in population.untouched.warnings():
+                warn(warning)
+            return ask(fit, population, outcomes, count)
+
+        if isinstance(self.source, Ensemble):
+            return self.source.mix(of_fit, n, 4 * DEFAULT_DRAWS)
+        return of_fit(self.source, self.source.default_draws(4 * DEFAULT_DRAWS) if n is None else whole(n, "n"))
+
+    def check_graph(self, fit: Fit, outcomes: Sequence[str], changed: Collection[str], held: Collection[str]) -> None:
+        if self.dag is not None:
+            from bayesdsl.posterior.graph_check import require_effect_identified
+
+            require_effect_identified(self.dag, fit.program.ir, outcomes, changed, held)
+
+    def sides(self, population: Population, outcomes: Sequence[str], settings: Sequence[Setting]) -> list[Averages]:
+        # A member of an ensemble may do without a column, which then has no effect in it.
+        model = population.program.ir
+        scenarios = [population.intervene({k: x for k, x in own.items() if k in model.sites}) for own in settings]
+        for name, targets in outcomes_of(model).items() if isinstance(self.weights, str) else ():
+            size = trials_of([target.line for target in targets])
+            if name in outcomes and size and size.span.text == self.weights and self.weights not in settings[0]:
+                problem = f"'{self.weights}' is both the weights and the trials of '{name}', so it counts twice"
+                warn(BayesWarning(problem, hint=f"for a probability, set {self.weights} to 1 on both sides"))
+        trials = {name: trial_counts(population, scenarios, name) for name in outcomes}
+        return [Averages(population, scenario, outcomes, trials) for scenario in scenarios]
+
+
+def _source(fit: Any, function: str) -> Any:
+    return fit if isinstance(fit, Ensemble) else require_fit(fit, function)
 
 
 def contrast(
-    fit: Fit,
-    first: Mapping[str, Any],
-    second: Mapping[str, Any],
+    fit: Fit | Ensemble,
+    first: Setting,
+    second: Setting,
     n: int | None = None,
     *,
     vars: str | Iterable[str] | None = None,
+    data: Any = None,
+    weights: Any = None,
+    by: Any = None,
+    scale: str = "difference",
+    groups: str = "fitted",
+    new_groups: str = "error",
+    dag: Any = None,
     seed: Seed = None,
 ) -> Draws:
-    """The difference in each expected outcome when all fitted rows are set the first way, then the second.
+    """The difference in each expected outcome when all rows are set the first way, then the second.
 
-    It is averaged over rows, and is the total effect: what lies downstream follows, unless it is set too.
+    It is the total effect: what lies downstream follows, unless it is set too. For a column of numbers, text is an
+    expression, such as "x + 1". It is averaged over the fitted rows or those of `data`, with the column `weights`, for
+    each label of `by`. `scale="ratio"` divides the two averages. `dag` refuses a model that does not identify it.
     """
-    program, rng = require_fit(fit, "contrast").program, generator(seed)
-    count = fit.default_draws(4 * DEFAULT_DRAWS) if n is None else whole(n, "n")
-    tables = [_read_setting(program, setting) for setting in (first, second)]
-    if set(tables[0]) != set(tables[1]):
-        problem = (
-            f"the first side sets {listing(tables[0]) or 'nothing'}, but the second sets "
-            f"{listing(tables[1]) or 'nothing'}"
-        )
-        raise BayesError(
-            problem, hint="give both sides the same names; to keep a column as it is, pass its fitted values"
-        )
-    outcomes = [name for name in outcomes_of(program.ir) if name not in tables[0]]
-    names = outcomes if vars is None else name_list(vars, "vars", outcomes)
-    if not tables[0] or not names:
-        raise BayesError("a contrast must set at least one column, and leave an outcome unset")
-    redrawn = downstream(program.ir, list(tables[0]))
-    sides = [Scenario(program, Question(None, table, same_rows=True, redrawn=redrawn)) for table in tables]
-    averages = [[_average(side, name, _trials(sides, name)) for name in names] for side in sides]
-    simulations = [
-        Simulation([node for node, _ in own], side.variables) for own, side in zip(averages, sides, strict=True)
-    ]
-    differences = _differences(simulations, names, fit.draws(count, rng), count, rng)
-    return Draws(differences, {name: dims for name, (_, dims) in zip(names, averages[0], strict=True)})
-
-
-def _read_setting(program: Program, setting: Any) -> Table:
-    if not isinstance(setting, Mapping):
+    estimand = _Estimand(_source(fit, "contrast"), vars, data, weights, by, groups, new_groups, dag)
+    is_ratio, rng = one_of(scale, "scale", ("difference", "ratio")) == "ratio", generator(seed)
+    if not isinstance(first, Mapping) or not isinstance(second, Mapping):
         raise BayesError(
             "each side of a contrast is a dict of values to set", hint="write contrast(fit, {'male': 1}, {'male': 0})"
         )
-    sites, table = program.ir.sites, Table(setting)
-    settable = [name for name, site in sites.items() if can_be_set(site)]
-    for name in table:
-        shape, own = table[name].values.shape, shape_of(sites[one_of(name, "a column to set", settable)].dims)
-        if shape not in ((), own, own[1:]):
-            raise BayesError(
-                f"'{name}' is set to {counted(shape[0], 'value')}", hint="give one value, or one for each fitted row"
-            )
-    return table
-
-
-def _trials(sides: Sequence[Scenario], name: str) -> np.ndarray | None:
-    """Where both sides ask for one trial, the result is a probability, and each fitted trial counts once in it."""
-    size = trials_of(sides[0].model.simulated[name].lines)
-    if size is None or not all(np.all(side.binder.value(size).node.value == 1) for side in sides):
-        return None
-    return np.nan_to_num(sides[0].binder.observed.value(size).node.value)
-
-
-def _average(scenario: Scenario, name: str, trials: np.ndarray | None) -> tuple[Node, Dims]:
-    """An outcome's expectation, averaged over the rows that its lines cover."""
-    simulated, value = scenario.model.simulated[name], scenario.value(name, simulated=True)
-    node, dims, line = value.node, value.axes[1:], simulated.lines[0]
-    if line.law and line.law.form.family is CATEGORICAL:
-        levels = tuple(map(as_label, line.value.attr)) if line.value.op is LEVEL else None
-        dims = (*dims, Dim(line.density.args[0].dims[-1].size, labels=levels))
-        node = category_shares(scenario.binder.value(simulated.drawn).node, dims[-1].size, scenario.variables)
-    node = expectation(node, scenario.variables)
-    if not value.axes:
-        return node, dims
-    length = node.shape[0]
-    covered = [
-        rows_where(scenario.binder.value(x.condition), length) if x.condition else np.ones(length, bool)
-        for x in simulated.lines
-    ]
-    rows = np.flatnonzero(np.any(covered, 0))
-    weights = np.broadcast_to(1.0 if trials is None else trials, length)[rows]
-    shares = constant((weights / weights.sum()).reshape(-1, *[1] * (node.ndim - 1)))
-    return arrays.sum_over(shares * (node if len(rows) == length else arrays.take(node, rows)), 0), dims
-
-
-def _differences(
-    sides: Sequence[Simulation],
-    names: Sequence[str],
-    given: Mapping[str, np.ndarray],
-    count: int,
-    rng: np.random.Generator,
-) -> dict[str, np.ndarray]:
-    most = max(2, _MOST_VALUES / (count * sum(v.node.size for side in sides for v in side.order) or 1))
-    runs: list[list[np.ndarray]] = []
-    while True:
-        # Both sides use the same random numbers, so that much of any noise cancels.
-        stream = rng.spawn(1)[0]
-        first, second = (side.run(given, count, copy.deepcopy(stream)) for side in sides)
-        runs.append([np.subtract(*pair) for pair in zip(first, second, strict=True)])
-        if not any(side.order for side in sides):
-            return dict(zip(names, runs[0], strict=True))
-        if len(runs) < 2:
-            continue
-        stacks = dict(zip(names, map(np.array, zip(*runs, strict=True)), strict=True))
-        shares = {name: _noise_share(stack) for name, stack in stacks.items()}
-        if max(shares.values()) <= _NOISE_SHARE or len(runs) >= min(most, 1000):
-            break
-    for name, share in shares.items():
-        if share > 3 * _NOISE_SHARE and count > 1:
-            problem = (
-                f"the contrast in '{name}' had to be simulated, which widens its sd by "
-                f"{(1 - min(share, 0.99)) ** -0.5 - 1:.0%}"
-            )
-            warn(BayesWarning(problem, hint="ask for fewer draws with n=, so that each can be simulated more often"))
-    return {name: stack.mean(0) for name, stack in stacks.items()}
-
-
-def _noise_share(repeats: np.ndarray) -> float:
-    """Of the variance between draws of the mean of some repeats, the part that is only noise."""
-    noise, total = repeats.var(0, ddof=1).mean(0) / len(repeats), repeats.mean(0).var(0)
-    return float(
-        np.max(
-            np.divide(noise, total, out=np.zeros(np.shape(noise)), where=noise > 1e-20 * total)
-            if np.all(total > 0)
-            else 0
+    choices = [name for own in members(fit) for name in settable(own.program.ir)]
+    if set(first) != set(second) and {*first, *second} & {*choices}:
+        problem = (
+            f"the first side sets {listing(first) or 'nothing'}, but the second sets {listing(second) or 'nothing'}"
         )
-    )
+        raise BayesError(problem, hint="give both sides the same names; {'x': 'x'} keeps a column of numbers as it is")
+
+    def ask(own: Fit, population: Population, outcomes: list[str], count: int) -> Draws:
+        sides = estimand.sides(population, outcomes, (first, second))
+        held = [name for name in first if np.array_equal(np.asarray(first[name]), np.asarray(second[name]))]
+        estimand.check_graph(own, outcomes, [name for name in first if name not in held], held)
+        return _draws(own, sides, _ratio if is_ratio else np.subtract, count, rng)
+
+    return estimand.draws(list({**first, **second}), n, ask)
+
+
+def _ratio(first: Array, second: Array) -> Array:
+    if np.any((second.min(0) < 0) & (second.max(0) > 0)):
+        problem = "the second side's average may be positive or negative, so a ratio to it has no meaning"
+        raise BayesError(problem, hint='use scale="difference"')
+    return np.asarray(first / second)
+
+
+def _draws(fit: Fit, sides: Sequence[Averages], combine: Any, count: int, rng: np.random.Generator) -> Draws:
+    if any([x.names() for x in sides[0].axes[name]] != [x.names() for x in own] for name, own in sides[1].axes.items()):
+        raise BayesError("the two sides cover different labels of by, so they cannot be compared label by label")
+    check_answer_size(count, 8 * sides[0].size, "with n=, or for fewer labels of by")
+    return Draws(compared(sides, combine, fit.draws(count, rng), count, rng), sides[0].axes)
+
+
+def slopes(
+    fit: Fit | Ensemble,
+    x: str,
+    n: int | None = None,
+    *,
+    vars: str | Iterable[str] | None = None,
+    data: Any = None,
+    weights: Any = None,
+    by: Any = None,
+    groups: str = "fitted",
+    new_groups: str = "error",
+    dag: Any = None,
+    seed: Seed = None,
+) -> Draws:
+    """The average derivative of each expected outcome with respect to `x`. The rest is as in `contrast`."""
+    estimand, rng = _Estimand(_source(fit, "slopes"), vars, data, weights, by, groups, new_groups, dag), generator(seed)
+
+    def ask(own: Fit, population: Population, outcomes: list[str], count: int) -> Draws:
+        few = own.draws(_TRIAL_DRAWS, np.random.default_rng(0))
+        spread, room = _reach(population, x, few)
+
+        def apart(step: float) -> tuple[list[Averages], Callable[[Array, Array], Array]]:
+            sides = estimand.sides(population, outcomes, [{x: f"`{x}` {sign} {step!r}"} for sign in "+-"])
+            return sides, lambda first, second: (first - second) / (2 * step)
+
+        step = _SHORT_STEP * min(spread, 100 * room)
+        sides, combine = apart(step)
+        estimand.check_graph(own, outcomes, [x], ())
+        if any(side.simulated for side in sides):
+            sides, combine = apart(min(_LONG_STEP * spread, _LONG_STEP * room))
+        else:
+            short, long = (
+                compared(*pair, few, _TRIAL_DRAWS, np.random.default_rng(0)) for pair in ((sides, combine), apart(4 * step))
+            )
+            # Across a jump the quotient is as 1/step; any other difference is rounding.
+            for name in (name for name in outcomes if np.any(_is_jump(short[name], long[name]))):
+                problem = f"the expected '{name}' jumps at some of the values of '{x}', so it has no slope there"
+                raise BayesError(problem, hint=f"use contrast(fit, {{'{x}': '{x} + 1'}}, {{'{x}': '{x}'}})")
+        return _draws(own, sides, combine, count, rng)
+
+    return estimand.draws([x], n, ask)
+
+
+def _is_jump(short: Array, long: Array) -> Array:
+    return np.asarray(np.all(np.abs(short - long) > 0.01 * np.abs(short), 0) & (np.abs(short).min(0) > 1e-7))
+
+
+def _reach(population: Population, x: str, draws: Mapping[str, Array]) -> tuple[float, float]:
+    """The spread of a name's values, and how far they are from 0 if they are all positive."""
+    model, scenario = population.program.ir, population.untouched
+    if x not in model.sites:
+        return 1.0, np.inf
+    if model.sites[x].body.is_text or x in model.reach([e for e in model.expressions() if e.op is POSITIONS]):
+        raise BayesError(f"'{x}' holds labels, so it has no slope", hint="compare two of them with contrast( )")
+    node = scenario.value(x).number().node
+    values = Simulation([node], scenario.variables).run(draws, _TRIAL_DRAWS, np.random.default_rng(0))[0]
+    values = values[np.isfinite(values)]
+    fitted = population.program.table[x].values if x in population.program.table else values
+    spread = float(np.nanstd(fitted) or np.nanmax(np.abs(fitted)) or 1)
+    return spread, float(values.min()) if values.size and values.min() > 0 and node.known else np.inf

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -14,6 +14,8 @@ from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.scenario import Question, Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.lower.varying import GROUPS, varying_effects
+from bayesdsl.compiler.messages.of_estimands import no_varying_effects
 from bayesdsl.compiler.messages.of_new_data import AbsentColumn, density_in_prior
 from bayesdsl.compiler.pipeline import compile_program, read_settings
 from bayesdsl.compiler.rewrite.substitutes import is_whole
@@ -21,6 +23,7 @@ from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError, listing, warn
 from bayesdsl.model import ModelLike, as_model
 from bayesdsl.posterior.draws import Draws
+from bayesdsl.posterior.ensembles import Ensemble, members
 from bayesdsl.posterior.fitted import Fitted, require_fit
 from bayesdsl.posterior.given import read_post
 from bayesdsl.posterior.representations import evenly_spaced
@@ -109,6 +112,8 @@ class Job:
         new_groups: str = "error",
         constraints: Any = None,
         informed: bool = True,
+        groups: str = "fitted",
+        own_groups: Collection[str] = (),
     ) -> None:
         """Unless it is `informed`, an outcome in the data is only held fixed, as a predictor is."""
         self.rng, self.fit = generator(seed), source if isinstance(source, Fitted) else None
@@ -127,7 +132,7 @@ class Job:
         self.count = default if n is None else whole(n, "n")
         silent = () if informed else list(table or ())
         self.scenario = Scenario(
-            self.program, Question(self.post, table, sample_new_groups=sample, uninformative=silent)
+            self.program, Question(self.post, table, sample_new_groups=sample, uninformative=silent, groups=groups, own_groups=own_groups)
         )
         for warning in self.scenario.warnings():
             warn(warning)
@@ -196,6 +201,7 @@ class Job:
             if variable.stepping:
                 continue
             forgotten = distribution.is_fixed and (not variable.axes or self.fit) and name not in self.post
+            forgotten = forgotten and name not in self.scenario.regrouped
             if name in self.program.parameters and (distribution.family.draw is None or forgotten):
                 absent += variable.names
         if absent:
@@ -231,19 +237,47 @@ def _is_shown(value: Value) -> bool:
     return value.text is None and not (len(shape) == 2 and shape[0] == shape[1] > 20)
 
 
+def read_groups(source: Any, groups: Any) -> str:
+    groups = one_of("fitted" if groups is None else groups, "groups", GROUPS)
+    fits = members(source) if isinstance(source, Fitted | Ensemble) else []
+    if groups != "fitted" and fits and not any(varying_effects(fit.program) for fit in fits):
+        raise no_varying_effects(groups)
+    return groups
+
+
+def _predict(
+    ask: Callable[[Job], Draws], source: Fitted | Ensemble | ModelLike, post: Any, n: int | None, seed: Seed, **job: Any
+) -> Draws:
+    job["groups"] = read_groups(source, job["groups"])
+    if not isinstance(source, Ensemble):
+        return ask(Job(source, post=post, n=n, seed=seed, **job))
+    if post is not None:
+        raise BayesError("an ensemble takes no post, since each of its models has parameters of its own")
+    rng = generator(seed)
+    return source.mix(lambda fit, count: ask(Job(fit, post=None, n=count, seed=rng, **job)), n, DEFAULT_DRAWS)
+
+
 def link(
-    fit: Fitted | ModelLike,
+    fit: Fitted | Ensemble | ModelLike,
     data: Any = None,
     post: Any = None,
     n: int | None = None,
     *,
     vars: str | Iterable[str] | None = None,
+    groups: str = "fitted",
     new_groups: str = "error",
     seed: Seed = None,
     constraints: Any = None,
 ) -> Draws:
-    """Draws of the model's definitions, such as `mu`, for the fitted rows or for new ones."""
-    job = Job(fit, data, post, n, seed, new_groups, constraints)
+    """Draws of the model's definitions, such as `mu`, for the fitted rows or for new ones.
+
+    `groups` puts every varying effect at its population's mean ("average"), or draws it afresh ("new").
+    """
+    ask = functools.partial(_definitions, vars=vars)
+    return _predict(ask, fit, post, n, seed, data=data, new_groups=new_groups, constraints=constraints, groups=groups)
+
+
+def _definitions(job: Job, vars: str | Iterable[str] | None) -> Draws:
     program, scenario = job.program, job.scenario
     if vars is not None:
         values = job.collect(scenario, name_list(vars, "vars", list(program.definitions)), insist=True)
@@ -265,12 +299,13 @@ def link(
 
 
 def sim(
-    fit: Fitted | ModelLike,
+    fit: Fitted | Ensemble | ModelLike,
     data: Any = None,
     post: Any = None,
     n: int | None = None,
     *,
     vars: str | Iterable[str] | None = None,
+    groups: str = "fitted",
     new_groups: str = "error",
     seed: Seed = None,
     constraints: Any = None,
@@ -281,7 +316,11 @@ def sim(
     left out is simulated first.
     With a model in place of a fit, `post` holds the parameter values to simulate from.
     """
-    job = Job(fit, data, post, n, seed, new_groups, constraints)
+    ask = functools.partial(_outcomes, vars=vars)
+    return _predict(ask, fit, post, n, seed, data=data, new_groups=new_groups, constraints=constraints, groups=groups)
+
+
+def _outcomes(job: Job, vars: str | Iterable[str] | None) -> Draws:
     program, outcomes = job.program, job.scenario.outcomes
     written = [name for name in program.parameters if name not in program.ir.imputed]
     drawn = [name for name in written if job.post is not None and job.fit is None and name not in job.post]

@@ -263,6 +263,11 @@ class Binder:
         if name == index:
             return column_value(name, as_column(name, labels), axes, expr.span, False)
         # An intervention changes a fitted group's value; new rows do not.
+        if name in self.model.intervened and index in self.new and expr.args[0].dims[0] in self.model.resized:
+            value = self.value(expr.args[0]).check()
+            # A group that has no new rows is not needed, so any value will do for it.
+            rows = np.maximum(lookups.first_rows(value, self.new[index], index, labels), 0)
+            return Value(arrays.take(value.node, rows), axes, expr.span, text=value.text)
         intervened = expr.args[0].dims[0] in self.model.altered and self.model.sites[name].body.op is not ops.REFUSED
         value = (self if intervened else self.observed).value(expr.args[0]).check()
         rows = lookups.first_rows(value, self.table[index], index, labels)

@@ -114,6 +114,8 @@ class ModelIR:
     # the dimensions whose elements are the fitted ones, but have other values; and the outcomes to simulate.
     altered: frozenset[Dim] = frozenset()
     simulated: Mapping[str, Simulated] = field(default_factory=dict)
+    # The names that an intervention sets or changes.
+    intervened: frozenset[str] = frozenset()
 
     def named(self, *roles: Role) -> list[str]:
         return [name for name, site in self.sites.items() if site.role in roles]

@@ -43,12 +43,13 @@ def can_be_set(site: Site) -> bool:
     return site.role != "parameter" or any(dim.follows_data for dim in site.dims)
 
 
-def read_new_columns(program: Program, table: Mapping[str, Column]) -> dict[str, Column]:
+def read_new_columns(program: Program, table: Mapping[str, Column], intervened: Collection[str] = ()) -> dict[str, Column]:
     """Those that stand for one of the model's names, in the shape that it has."""
     model, found = program.ir, {}
     hidden = model.named("definition") if program.settings.edition == 1 else program.settings.ignored
     for name, site in model.sites.items():
-        if name in table and can_be_set(site) and (name not in hidden or name in outcomes_of(model)):
+        is_read = name in intervened or (can_be_set(site) and (name not in hidden or name in outcomes_of(model)))
+        if name in table and is_read:
             column, shape = table[name], shape_of(site.dims)
             if not column.values.size:
                 raise of_values.no_rows(site.span, is_new=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.outcomes import causes, outcomes_of
 from bayesdsl.compiler.ir.sites import Line, ModelIR
-from bayesdsl.compiler.lower import forecast, new_data
+from bayesdsl.compiler.lower import forecast, new_data, varying
 from bayesdsl.compiler.lower.conditioning import informed_draws
 from bayesdsl.compiler.lower.measurements import latents_under, measurements
 from bayesdsl.compiler.lower.program import Program, Variable
@@ -42,6 +42,12 @@ class Question:
     sample_new_groups: bool = False
     # The outcomes in the new rows that are held fixed, but are not to inform what they depend on.
     uninformative: Collection[str] = ()
+    # One of `varying.GROUPS`, and the index columns whose effects stay as they were fitted all the same.
+    groups: str = "fitted"
+    own_groups: Collection[str] = ()
+    # The names that an intervention sets: to columns of `data`, or to expressions of what they would have been.
+    intervened: Collection[str] = ()
+    expressions: Mapping[str, Expr] = field(default_factory=dict)
 
 
 class Scenario:
@@ -50,7 +56,14 @@ class Scenario:
         self.outcomes = outcomes_of(ir)
         self.has_new_rows = question.data is not None and not question.same_rows
         self._fitted = VariableBinder(substitutes.with_draws(ir, program.parameters), program.table)
-        self.new = {} if question.data is None else new_data.read_new_columns(program, question.data)
+        self.new = {} if question.data is None else new_data.read_new_columns(program, question.data, question.intervened)
+        self.new = {name: column for name, column in self.new.items() if name not in question.redrawn}
+        # The varying effects that are not as they were fitted.
+        self.regrouped = set() if question.groups == "fitted" else varying.varying_effects(program, question.own_groups)
+        if self.regrouped and self.has_new_rows:
+            self.new = varying.with_stand_in_labels(program, self.new, self.regrouped, question.groups == "average")
+        if question.intervened:
+            ir = replace(ir, intervened=frozenset({*question.intervened, *question.redrawn}))
         self._absent: dict[str, Expr] = {}
         self._simulated = {name for name in question.redrawn if name in self.outcomes and name not in self.new}
         if self.has_new_rows:
@@ -70,13 +83,18 @@ class Scenario:
         self.observed = {name for name in self.outcomes if name in self.new and self.has_new_rows} - set(
             question.uninformative
         )
-        for lookup in new_data.lookups_in_order(ir) if question.sample_new_groups else ():
-            if grown := new_data.with_unseen_labels(self._binder(ir), lookup):
+        for lookup in new_data.lookups_in_order(ir) if question.sample_new_groups or self.regrouped else ():
+            may_grow = question.sample_new_groups or self._is_regrouped(lookup.mixes[0])
+            if may_grow and (grown := new_data.with_unseen_labels(self._binder(ir), lookup)):
                 ir = replace(ir, resized={**ir.resized, lookup.mixes[0]: grown})
         ir, self.new = new_data.aligned(ir, self.new)
         new_data.refuse_moved_sites(ir, program.table, self.new)
         self.binder = self._binder(ir)
         self.model = self.binder.model
+
+    def _is_regrouped(self, dim: Dim) -> bool:
+        owners = {name for name in self.program.parameters if dim in self.program.ir.sites[name].dims}
+        return bool(owners) and owners <= self.regrouped
 
     def _on_new_rows(self, ir: ModelIR) -> ModelIR:
         """Finds what the rows lack: outcomes are then simulated, and other columns are absent."""
@@ -103,7 +121,7 @@ class Scenario:
             if not self._absent.keys().isdisjoint(ir.reach([ir.sites[name].body], "definition")):
                 self._simulated.add(name)
         new_data.refuse_misspellings(
-            self.program, table, [*kept, *(x for x in self._simulated if unused and self._matters(x))]
+            self.program, table, [*kept, *(x for x in self._simulated - {*self.question.redrawn} if unused and self._matters(x))]
         )
         return replace(ir, resized=resized, altered=frozenset(without | (rows & given) - resized.keys()))
 
@@ -119,10 +137,14 @@ class Scenario:
         given = set(self.program.parameters if question.given is None else question.given) - set(question.redrawn)
         model = with_simulation(forecast.with_cells(ir), self._simulated, self.observed)
         model = substitutes.with_draws(
-            substitutes.intervene(substitutes.with_bodies(model, self._absent), self.new), given
+            substitutes.intervene(substitutes.with_bodies(model, self._absent), self.new), given - self.regrouped
         )
+        model = substitutes.with_expressions(model, question.expressions)
         advice = None if question.sample_new_groups else say.SAMPLE_NEW_GROUPS
-        return VariableBinder(model, self.program.table, self._fitted, self.new, advice)
+        arguments = model, self.program.table, self._fitted, self.new, advice
+        if question.groups == "average":
+            return varying.AveragingBinder(self.regrouped, *arguments)
+        return VariableBinder(*arguments)
 
     @property
     def variables(self) -> list[Variable]:
@@ -176,12 +198,12 @@ class Scenario:
             return
         yield from new_data.unused_values(self.program, self.question.data or {}, self.new)
         for variable in self.program.variables:
-            for dim in (dim for dim in variable.axes if self._grown(dim)):
+            for dim in (dim for dim in variable.axes if self.grown(dim)):
                 if variable.distribution.is_fixed and not variable.stepping and variable not in self._scores:
                     label = str(self.model.resized[dim].names()[dim.size])
                     yield say.new_label_of_fixed_effect(variable.key, variable.span, label, dim.names())
 
-    def _grown(self, dim: Dim) -> bool:
+    def grown(self, dim: Dim) -> bool:
         return dim in self.model.resized and not dim.follows_data and not self.model.is_time(dim)
 
     @functools.cached_property

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim
-from bayesdsl.compiler.ir.expr import Expr, Operator
+from bayesdsl.compiler.ir.expr import Expr, Operator, subexpressions
 from bayesdsl.compiler.ir.outcomes import causes
 from bayesdsl.compiler.ir.sites import ModelIR, Site
 from bayesdsl.compiler.messages import of_new_data as say
@@ -30,6 +30,15 @@ def intervene(model: ModelIR, names: Collection[str]) -> ModelIR:
     """Each of these is now a column of the new data, whatever gave it its value before."""
     sites = [model.sites[name] for name in names]
     return with_bodies(model, {x.name: replace(x.use(), op=ops.COLUMN, is_data=True) for x in sites})
+
+
+def with_expressions(model: ModelIR, expressions: Mapping[str, Expr]) -> ModelIR:
+    """Each of these names is now an expression, in which all of them stand for what they were before."""
+    done: dict[Expr, Expr] = {}
+    for x in subexpressions(expressions.values()):
+        was_set = x.op is ops.SITE and x.attr in expressions
+        done[x] = model.sites[x.attr].body if was_set else replace(x, args=tuple(done.get(arg, arg) for arg in x.args))
+    return with_bodies(model, {name: done[x] for name, x in expressions.items()})
 
 
 def downstream(model: ModelIR, names: Collection[str]) -> set[str]:

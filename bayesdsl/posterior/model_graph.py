@@ -1,0 +1,115 @@
+"""A model as a causal graph: which of its columns and latent variables each one is conditioned on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+from bayesdsl.causal.dagitty import as_dag
+from bayesdsl.causal.dags import Dag
+from bayesdsl.compiler.ir import expr as ops
+from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.outcomes import outcomes_of
+from bayesdsl.compiler.ir.sites import Line, ModelIR
+from bayesdsl.compiler.rewrite.simulation import separate_means
+from bayesdsl.errors import BayesError
+from bayesdsl.graph.node import ordered
+from bayesdsl.model import Model
+from bayesdsl.posterior.fitted import Fitted
+from bayesdsl.posterior.predict import unfitted_program
+
+
+def dag(graph: Any, data: Any = None) -> Dag:
+    """A causal graph, from dagitty's text such as "X -> Y; X <- Z -> Y; U [unobserved]", or from a file of it.
+
+    For a fit, or a model with its `data`, it is the graph among the model's columns and latent variables.
+    """
+    if isinstance(graph, Fitted):
+        return _of_model(graph.program.ir if data is None else unfitted_program(graph.model, data, None).ir)
+    text = os.fspath(graph) if isinstance(graph, str | os.PathLike) else ""
+    is_model = isinstance(graph, Model) or text.endswith(".model") or ("~" in text and "(" in text and "->" not in text)
+    if is_model and data is None:
+        raise BayesError("a model's graph depends on which of its names are columns", hint="pass data=, or a fit")
+    if not is_model and data is not None:
+        raise BayesError("data is for a model's graph", hint="to test a graph, use implied_independencies(graph, data)")
+    return _of_model(unfitted_program(graph, data, None).ir) if is_model else as_dag(graph)
+
+
+class Structure:
+    """Sees through definitions and coefficients to the variables. `named` are other names at which to stop."""
+
+    def __init__(self, model: ModelIR, named: Collection[str] = ()) -> None:
+        self.model, self.outcomes = model, outcomes_of(model)
+        self.variables = {name for name, site in model.sites.items() if site.is_column and site.dims}
+        self.variables |= {*named, *self.outcomes}
+
+    def latents(self) -> set[str]:
+        """The unknowns with a value in each row, and those of groups that several outcomes share."""
+        model = self.model
+        sides = [model.reach(self.inputs(name), "definition", "parameter") for name in self.outcomes]
+        return {
+            name
+            for name in model.named("parameter")
+            if name not in model.imputed and (dims := model.sites[name].dims)
+            if dims[0].follows_data or (dims[0].column and sum(name in side for side in sides) > 1)
+        }
+
+    def inputs(self, name: str) -> list[Expr]:
+        """The expressions that give a name its distribution or its value."""
+        if name not in self.outcomes:
+            site = self.model.sites[name]
+            return [] if site.is_column else [site.body]
+        found = []
+        for target in self.outcomes[name]:
+            means = separate_means(self.model, target.line)
+            found += [means[target.place], *target.line.density.args[1:]] if means else target.line.right_side()
+        return found
+
+    def lines(self, name: str) -> set[Line]:
+        return {target.line for target in self.outcomes.get(name, ())}
+
+    def behind(self, roots: Iterable[Expr], predictors_only: bool = False) -> set[str]:
+        """The variables that expressions use. Trial counts, known scales, offsets and bounds are no predictors."""
+
+        def inputs(x: Expr) -> Sequence[Expr]:
+            if x.op is ops.SITE:
+                site = self.model.sites[x.attr]
+                return () if x.attr in self.variables or site.is_column else [site.body]
+            if x.op is ops.SUMMARY or (predictors_only and _is_incidental(x, self.model)):
+                return [arg for arg in x.args if not arg.is_data]
+            return x.args
+
+        roots = [x for x in roots if not (predictors_only and x.is_data)]
+        return {x.attr for x in ordered(roots, inputs) if x.op is ops.SITE and x.attr in self.variables}
+
+    def parents(self, name: str, predictors_only: bool = False) -> set[str]:
+        return self.behind(self.inputs(name), predictors_only) - {name}
+
+    def columns(self, name: str) -> set[str]:
+        """What an outcome, or a definition of data, is made of."""
+        sources = [x.source for x in self.outcomes[name]] if name not in self.model.sites else []
+        site = self.model.sites.get(name)
+        is_made = site is not None and site.role == "definition" and site.body.is_data
+        return self.behind([site.body] if site and is_made else sources)
+
+
+def _is_incidental(x: Expr, model: ModelIR) -> bool:
+    """Whether data that enters here has no coefficient of its own."""
+    if x.is_data:
+        return False
+    if x.op.name == "*":
+        bodies = [model.sites[arg.attr].body if arg.op is ops.SITE else arg for arg in x.args]
+        return any(body.op.name == "exp" and body.dims for body in bodies)
+    return x.op is ops.LAW or x.op is ops.DENSITY or x.op.name in ("+", "-", "sum of terms")
+
+
+def _of_model(model: ModelIR) -> Dag:
+    latents = Structure(model).latents()
+    structure = Structure(model, latents)
+    edges = {(parent, name) for name in structure.variables for parent in structure.parents(name) if name in latents}
+    edges |= {(parent, name) for name in structure.outcomes for parent in structure.parents(name)}
+    edges |= {(column, name) for name in structure.outcomes for column in structure.columns(name)}
+    joint = [(a, b) for a in structure.outcomes for b in structure.outcomes if a < b]
+    joint = [(a, b) for a, b in joint if structure.lines(a) & structure.lines(b)]
+    return Dag(structure.outcomes, edges, latents & {end for edge in edges for end in edge}, bidirected=joint)

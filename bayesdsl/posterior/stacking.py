@@ -1,0 +1,47 @@
+"""ensemble: the mixture of some fits that best predicts each row when it is left out."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesdsl.arguments import Seed
+from bayesdsl.errors import BayesError
+from bayesdsl.posterior.comparison import scores_by_row
+from bayesdsl.posterior.criteria import OutcomeNames, psis
+from bayesdsl.posterior.ensembles import Ensemble
+from bayesdsl.posterior.fitted import Fitted
+from bayesdsl.posterior.summaries import named_fits
+
+
+def ensemble(
+    *fits: Any, func: Any = psis, outcome: OutcomeNames = None, n: int | None = None, seed: Seed = 0, **named: Fitted
+) -> Ensemble:
+    """The fits with their stacking weights, for `link`, `sim`, `contrast`, `slopes` and `plot_fit`.
+
+    The other arguments are those of `compare`.
+    """
+    models = named_fits("ensemble", fits, named, ("func", "outcome", "n", "seed"))
+    tables = scores_by_row(models, func, outcome, n, seed)
+    logs = np.column_stack([-0.5 * table.iloc[:, 0].groupby(level="row").sum() for table in tables.values()])
+    if not np.isfinite(logs.max(1)).all():
+        raise BayesError("some rows are impossible under every model, so no weights are better than others")
+    return Ensemble(models, pd.Series(stacking_weights(logs), list(models), name="weight"))
+
+
+def stacking_weights(logs: np.ndarray) -> np.ndarray:
+    """The weights that maximise the log score of the mixture, for log densities as rows by models."""
+    from scipy import optimize
+
+    densities, size = np.exp(logs - logs.max(1, keepdims=True)), logs.shape[1]
+
+    # With the sum of the weights added, the least loss is where they sum to 1, and bounds are the only constraint.
+    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+        mixed = densities @ weights
+        return weights.sum() - np.log(mixed).mean(), 1 - (1 / mixed) @ densities / len(mixed)
+
+    start, options = np.full(size, 1 / size), {"ftol": 1e-15, "gtol": 1e-10}
+    found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-12, None)] * size, options=options)
+    return np.asarray((weights := found.x.round(10)) / weights.sum())
