@@ -44,8 +44,17 @@ def _parser() -> argparse.ArgumentParser:
         )
     for command in (predict, contrast):
         command.add_argument("fit", metavar="FIT", help="a file written by fit --save")
-    contrast.add_argument("first", metavar="FIRST", help='the values to set, as in male=1 or "dose=2, site=north"')
+    contrast.add_argument(
+        "first", metavar="FIRST", help='the values to set, as in male=1, age=age+10 or "dose=2, site=north"'
+    )
     contrast.add_argument("second", metavar="SECOND", help="the values whose outcome is subtracted")
+    contrast.add_argument("--data", metavar="FILE", help="average over these rows, such as a census")
+    contrast.add_argument("--weights", metavar="COLUMN", help="how much each row counts")
+    contrast.add_argument(
+        "--by", action="append", metavar="COLUMN", help="one effect for each label; it may be repeated"
+    )
+    contrast.add_argument("--scale", choices=("difference", "ratio"), default="difference")
+    contrast.add_argument("--dag", metavar="GRAPH", help="a causal graph, or its file, that must identify the effect")
     compare.add_argument("fits", metavar="FIT", nargs="+", help="files written by fit --save")
     compare.add_argument("--func", choices=("psis", "waic", "kfold"), default="psis", help="the score (default psis)")
     for command in (contrast, compare):
@@ -63,9 +72,13 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--format", choices=("table", "json", *_DOCUMENTS), default="table")
     fit.add_argument("--save", metavar="FILE", help="save the fit, for the other commands or load_fit")
     fit.add_argument("--plot", metavar="FILE", help="draw the estimates to a PNG, PDF or SVG file")
-    predict.add_argument(
-        "--new-groups", choices=("error", "sample"), default="error", help="what to do with unseen labels"
-    )
+    for command in (predict, contrast):
+        command.add_argument(
+            "--new-groups", choices=("error", "sample"), default="error", help="what to do with unseen labels"
+        )
+        command.add_argument(
+            "--groups", choices=("fitted", "average", "new"), default="fitted", help="which varying effects to use"
+        )
     return parser
 
 
@@ -164,7 +177,7 @@ def _predict(options: argparse.Namespace) -> None:
     import pandas as pd
 
     fit, data = bd.load_fit(options.fit), _data(options)
-    shared = {"seed": options.seed, "new_groups": options.new_groups}
+    shared = {"seed": options.seed, "new_groups": options.new_groups, "groups": options.groups}
     tables = [bd.precis(bd.link(fit, data, **shared), options.prob, depth=3)]
     try:
         tables.append(bd.precis(bd.sim(fit, data, **shared), options.prob, depth=3))
@@ -194,7 +207,8 @@ def _setting(text: str, columns: Mapping[str, Any]) -> dict[str, Any]:
 def _contrast(options: argparse.Namespace) -> None:
     fit = bd.load_fit(options.fit)
     sides = [_setting(text, fit.data) for text in (options.first, options.second)]
-    effects = bd.contrast(fit, *sides, vars=options.outcome, seed=options.seed)
+    passed = ("data", "weights", "by", "scale", "groups", "new_groups", "dag", "seed")
+    effects = bd.contrast(fit, *sides, vars=options.outcome, **{name: getattr(options, name) for name in passed})
     _print(bd.precis(effects, options.prob, depth=3).drop(columns="histogram").rename_axis("outcome"), options.format)
 
 

@@ -94,15 +94,15 @@ class Averages:
         weights = covered * (1.0 if strata.weights is None else strata.weights)
         if not len(rows := np.flatnonzero(weights)):
             raise BayesError(f"no row that has a weight is covered by a line for '{name}'")
-        kept, places = np.unique(np.zeros(len(rows)) if strata.places is None else strata.places[rows], return_inverse=True)
+        kept, places = np.unique(
+            np.zeros(len(rows)) if strata.places is None else strata.places[rows], return_inverse=True
+        )
         shares = weights[rows] / np.bincount(places, weights[rows])[places]
         if cells := Cells.of([node], length):
             # Rows that are alike, as most of a census are, are computed once.
             _, first, same = np.unique(cells.of_row[rows] * len(kept) + places, return_index=True, return_inverse=True)
             rows, places, shares = rows[first], places[first], np.bincount(same, shares)
         node = node if np.array_equal(rows, np.arange(length)) else select_rows([node], rows)[0]
-        if strata.dim is None and node.ndim == 1:
-            return arrays.matmul(constant(shares), node), ()
         terms = constant(shares.reshape(-1, *[1] * (node.ndim - 1))) * node
         if strata.dim is None:
             return arrays.sum_over(terms, 0), ()

@@ -61,16 +61,10 @@ def _refuse_different_measures(fits: Mapping[str, Fitted], outcome: OutcomeNames
                 )
 
 
-def compare(
-    *fits: Any,
-    func: Callable[..., Any] | str = psis,
-    outcome: OutcomeNames = None,
-    n: int | None = None,
-    seed: Seed = None,
-    **named: Fitted,
-) -> pd.DataFrame:
-    """The fits from best to worst, with each one's difference from the best, that difference's se, and its weight."""
-    models = named_fits("compare", fits, named, ("func", "outcome", "n", "seed"))
+def scores_by_row(
+    models: Mapping[str, Fitted], func: Callable[..., Any] | str, outcome: OutcomeNames, n: int | None, seed: Seed
+) -> dict[str, pd.DataFrame]:
+    """Each fit's table, once the fits are found to be comparable."""
     entropy = int(generator(seed).integers(2**63))
     score = (
         func if callable(func) else {"psis": psis, "waic": waic}[one_of(str(func).lower(), "func", ("psis", "waic"))]
@@ -85,6 +79,20 @@ def compare(
             tables[name] = score(fit, outcome=outcome, pointwise=True, seed=entropy, **({} if n is None else {"n": n}))
         for warning in held:
             warn(BayesWarning(f"for '{name}', {warning.problem}", warning.span, warning.hint))
+    return tables
+
+
+def compare(
+    *fits: Any,
+    func: Callable[..., Any] | str = psis,
+    outcome: OutcomeNames = None,
+    n: int | None = None,
+    seed: Seed = None,
+    **named: Fitted,
+) -> pd.DataFrame:
+    """The fits from best to worst, with each one's difference from the best, that difference's se, and its weight."""
+    models = named_fits("compare", fits, named, ("func", "outcome", "n", "seed"))
+    tables = scores_by_row(models, func, outcome, n, seed)
     result = pd.DataFrame({name: totals(table) for name, table in tables.items()}).T
     kind = result.columns[0]
     result = result.sort_values(kind)

@@ -15,6 +15,7 @@ from bayesdsl.compiler.ir.outcomes import outcomes_of, trials_of
 from bayesdsl.compiler.lower.scenario import Question
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.data.columns import Table
+from bayesdsl.data.labels import is_reordering
 from bayesdsl.errors import BayesError, BayesWarning, listing, warn
 from bayesdsl.posterior.averages import Averages, compared, trial_counts
 from bayesdsl.posterior.draws import Draws
@@ -62,7 +63,8 @@ class _Estimand:
             if not names or not outcomes:
                 raise BayesError("a contrast must set at least one column, and leave an outcome unset")
             fitted = ChainMap(*(dict(other.program.table) for other in (fit, *fits)))
-            population = Population(fit.program, fitted, table, self.weights, self.by, question)
+            weights, by = map(self._like_the_data, (self.weights, self.by))
+            population = Population(fit.program, fitted, table, weights, by, question)
             for warning in population.untouched.warnings():
                 warn(warning)
             return ask(fit, population, outcomes, count)
@@ -70,6 +72,11 @@ class _Estimand:
         if isinstance(self.source, Ensemble):
             return self.source.mix(of_fit, n, 4 * DEFAULT_DRAWS)
         return of_fit(self.source, self.source.default_draws(4 * DEFAULT_DRAWS) if n is None else whole(n, "n"))
+
+    def _like_the_data(self, column: Any) -> Any:
+        """A Series may have the rows of a DataFrame in another order."""
+        both = hasattr(column, "iloc") and hasattr(self.data, "iloc")
+        return column.loc[self.data.index] if both and is_reordering(column.index, self.data.index) else column
 
     def check_graph(self, fit: Fit, outcomes: Sequence[str], changed: Collection[str], held: Collection[str]) -> None:
         if self.dag is not None:
@@ -184,7 +191,8 @@ def slopes(
             sides, combine = apart(min(_LONG_STEP * spread, _LONG_STEP * room))
         else:
             short, long = (
-                compared(*pair, few, _TRIAL_DRAWS, np.random.default_rng(0)) for pair in ((sides, combine), apart(4 * step))
+                compared(*pair, few, _TRIAL_DRAWS, np.random.default_rng(0))
+                for pair in ((sides, combine), apart(4 * step))
             )
             # Across a jump the quotient is as 1/step; any other difference is rounding.
             for name in (name for name in outcomes if np.any(_is_jump(short[name], long[name]))):

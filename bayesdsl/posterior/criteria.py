@@ -86,7 +86,7 @@ def _draws_for(fit: Fitted, name: str, n: int | None, seed: Seed) -> tuple[dict[
 
 
 def standard_error(table: pd.DataFrame, values: Array) -> float:
-    """Of a sum over rows. Several outcomes of one row count as one observation."""
+    """Of a sum over rows. Several outcomes of one row count as one observation, and so does a group left out whole."""
     sums = pd.Series(values, table.index).groupby(level=-1).sum()
     return math.sqrt(len(sums) * sums.var()) if len(sums) > 1 and np.isfinite(sums).all() else math.nan
 

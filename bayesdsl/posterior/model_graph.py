@@ -58,13 +58,16 @@ class Structure:
     def inputs(self, name: str) -> list[Expr]:
         """The expressions that give a name its distribution or its value."""
         if name not in self.outcomes:
-            site = self.model.sites[name]
-            return [] if site.is_column else [site.body]
+            return self._sources(name)
         found = []
         for target in self.outcomes[name]:
             means = separate_means(self.model, target.line)
             found += [means[target.place], *target.line.density.args[1:]] if means else target.line.right_side()
         return found
+
+    def _sources(self, name: str) -> list[Expr]:
+        site, series = self.model.sites[name], self.model.sequences.get(name)
+        return [] if site.is_column else [site.body, *(series.parts() if series else ())]
 
     def lines(self, name: str) -> set[Line]:
         return {target.line for target in self.outcomes.get(name, ())}
@@ -74,8 +77,7 @@ class Structure:
 
         def inputs(x: Expr) -> Sequence[Expr]:
             if x.op is ops.SITE:
-                site = self.model.sites[x.attr]
-                return () if x.attr in self.variables or site.is_column else [site.body]
+                return () if x.attr in self.variables else self._sources(x.attr)
             if x.op is ops.SUMMARY or (predictors_only and _is_incidental(x, self.model)):
                 return [arg for arg in x.args if not arg.is_data]
             return x.args

@@ -56,8 +56,8 @@ class Population:
         self.untouched = Scenario(program, replace(question, data=data))
         self._columns = fitted if data is None else data
         self._weights = {} if weights is None else self._read("weights", weights)
-        several = isinstance(by, list | tuple) and all(isinstance(x, str) and x in self._columns for x in by[:1])
-        self._by = {}
+        several = isinstance(by, list | tuple) and all(isinstance(x, str) for x in by) and len(by) <= len(self._columns)
+        self._by: dict[str, Column] = {}
         for given in () if by is None else by if several else [by]:
             self._by |= self._read("by", given)
 
@@ -67,7 +67,9 @@ class Population:
         if given not in self._columns:
             where = "the data has" if self.data is not None else "the fit keeps only the columns that it uses, and has"
             otherwise = f"it has {listing(self._columns, 12)}" if self.data is not None else "pass the table as data="
-            raise DataError(f"{where} no column '{given}' for {argument}", hint=suggest(given, self._columns, otherwise))
+            raise DataError(
+                f"{where} no column '{given}' for {argument}", hint=suggest(given, self._columns, otherwise)
+            )
         return {given: self._columns[given]}
 
     def _in_rows(self, name: str, column: Column, outcome: str, rows: Dim) -> Column:
@@ -78,12 +80,16 @@ class Population:
             problem = f"'{name}' has {counted(column.values.size, 'value')}, but '{outcome}' has {counted(size, 'row')}"
             raise DataError(problem, hint="give one value for each row")
         if column.missing.any():
-            raise DataError(f"'{name}' is missing in row {column.missing.argmax() + 1:,}", hint="fill or drop such rows")
+            raise DataError(
+                f"'{name}' is missing in row {column.missing.argmax() + 1:,}", hint="fill or drop such rows"
+            )
         source = self.program.table if self.data is None else self.untouched.new
         for other in source:
             if model.sites[other].dims[:1] == (rows,) and source[other].index is not None:
                 pair = {f"{other} ": source[other], name: column}
-                line_up(pair, [(key, 0) for key in pair])
+                order = line_up(pair, [(key, 0) for key in pair])
+                pair[name] = replace(pair[name], index=np.asarray(order))
+                line_up(pair, [(name, 0)], source[other].index, f"'{other}'")
                 return pair[name]
         return column
 
@@ -153,9 +159,13 @@ class Population:
             raise ModelError(f"this does not have one value for each value of '{name}'", parsed.span)
         if value.node.known:
             # A missing value matters only in the rows that need it.
-            return as_column(name, replace(value, faults=tuple(x for x in value.faults if x.curable)).check().node.value)
+            return as_column(
+                name, replace(value, faults=tuple(x for x in value.faults if x.curable)).check().node.value
+            )
         reached = model.reach([expr])
-        if changed := [x for x in reached if x in downstream(model, list(others)) or x in _changed(model, name, others)]:
+        if changed := [
+            x for x in reached if x in downstream(model, list(others)) or x in _changed(model, name, others)
+        ]:
             problem = f"'{changed[0]}' is not observed here, and the intervention itself changes it"
             raise ModelError(problem, reached[changed[0]], "give it in the data, or set a number")
         if not expr.dims:

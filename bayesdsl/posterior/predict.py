@@ -25,6 +25,7 @@ from bayesdsl.model import ModelLike, as_model
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.ensembles import Ensemble, members
 from bayesdsl.posterior.fitted import Fitted, require_fit
+from bayesdsl.posterior.generating import DataSource, read_source
 from bayesdsl.posterior.given import read_post
 from bayesdsl.posterior.representations import evenly_spaced
 
@@ -104,7 +105,7 @@ class Job:
 
     def __init__(
         self,
-        source: Fitted | ModelLike,
+        source: Fitted | DataSource | ModelLike,
         data: Any,
         post: Any,
         n: int | None,
@@ -120,11 +121,14 @@ class Job:
         sample = one_of(new_groups, "new_groups", ("error", "sample")) == "sample"
         if isinstance(source, Fitted):
             self.program, table = source.program, None if data is None else Table(data)
+        elif isinstance(source, DataSource):
+            self.program, table = source.program, None
         elif post is None:
             hint = "pass a fit, or values such as post={'a': 1, 'sigma': 2}; extract_prior draws from the prior"
             raise BayesError("a model without a fit needs values for its parameters", hint=hint)
         else:
             self.program, table = unfitted_program(source, data, constraints), None
+        self._variables = source.variables if isinstance(source, DataSource) else ()
         read = None if post is None else read_post(self.program, post)
         self.post: dict[str, np.ndarray] | None = read[0] if read else None
         held = read[1] if read else None
@@ -132,7 +136,10 @@ class Job:
         self.count = default if n is None else whole(n, "n")
         silent = () if informed else list(table or ())
         self.scenario = Scenario(
-            self.program, Question(self.post, table, sample_new_groups=sample, uninformative=silent, groups=groups, own_groups=own_groups)
+            self.program,
+            Question(
+                self.post, table, sample_new_groups=sample, uninformative=silent, groups=groups, own_groups=own_groups
+            ),
         )
         for warning in self.scenario.warnings():
             warn(warning)
@@ -201,12 +208,13 @@ class Job:
             if variable.stepping:
                 continue
             forgotten = distribution.is_fixed and (not variable.axes or self.fit) and name not in self.post
-            forgotten = forgotten and name not in self.scenario.regrouped
+            forgotten = forgotten and name not in self.scenario.regrouped and name not in self._variables
             if name in self.program.parameters and (distribution.family.draw is None or forgotten):
                 absent += variable.names
         if absent:
             raise BayesError(
-                f"post has no values for {listing(dict.fromkeys(absent))}", hint="give a value or draws for each"
+                f"post has no values for {listing(dict.fromkeys(absent))}",
+                hint="give a value or draws for each" + "; to draw one for each row, name it in vars=" * (not self.fit),
             )
 
     def simulate(self, names: Sequence[str], insist: bool) -> Draws:
@@ -245,9 +253,7 @@ def read_groups(source: Any, groups: Any) -> str:
     return groups
 
 
-def _predict(
-    ask: Callable[[Job], Draws], source: Fitted | Ensemble | ModelLike, post: Any, n: int | None, seed: Seed, **job: Any
-) -> Draws:
+def _predict(ask: Callable[[Job], Draws], source: Any, post: Any, n: int | None, seed: Seed, **job: Any) -> Draws:
     job["groups"] = read_groups(source, job["groups"])
     if not isinstance(source, Ensemble):
         return ask(Job(source, post=post, n=n, seed=seed, **job))
@@ -314,10 +320,19 @@ def sim(
 
     An outcome that is in `data` is held fixed for those that depend on it, and informs what it depends on; one
     left out is simulated first.
-    With a model in place of a fit, `post` holds the parameter values to simulate from.
+    With a model in place of a fit, `post` holds the parameter values to simulate from, and the other names are drawn:
+    for each row of `data`, or without it, as one row in each draw.
     """
+    source: Any = fit
+    vars = vars if vars is None or isinstance(vars, str) or not isinstance(vars, Iterable) else list(vars)
+    if not isinstance(fit, Fitted | Ensemble) and (post is not None or data is None):
+        asked = vars if isinstance(vars, list) else [str(vars)]
+        source = read_source(fit, data, {} if post is None else post, constraints, asked)
+        post = source.post
     ask = functools.partial(_outcomes, vars=vars)
-    return _predict(ask, fit, post, n, seed, data=data, new_groups=new_groups, constraints=constraints, groups=groups)
+    return _predict(
+        ask, source, post, n, seed, data=data, new_groups=new_groups, constraints=constraints, groups=groups
+    )
 
 
 def _outcomes(job: Job, vars: str | Iterable[str] | None) -> Draws:

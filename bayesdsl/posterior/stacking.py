@@ -25,7 +25,11 @@ def ensemble(
     """
     models = named_fits("ensemble", fits, named, ("func", "outcome", "n", "seed"))
     tables = scores_by_row(models, func, outcome, n, seed)
-    logs = np.column_stack([-0.5 * table.iloc[:, 0].groupby(level="row").sum() for table in tables.values()])
+    # Several outcomes of one row are one observation.
+    levels = [[name for name in table.index.names if name != "outcome"] for table in tables.values()]
+    logs = np.column_stack(
+        [-0.5 * x.iloc[:, 0].groupby(own).sum() for x, own in zip(tables.values(), levels, strict=True)]
+    )
     if not np.isfinite(logs.max(1)).all():
         raise BayesError("some rows are impossible under every model, so no weights are better than others")
     return Ensemble(models, pd.Series(stacking_weights(logs), list(models), name="weight"))

@@ -13,7 +13,8 @@ import pandas as pd
 from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Term
 from bayesdsl.compiler.lower.terms import select_term_rows
-from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, listing, warn
+from bayesdsl.data.columns import Column, as_column
+from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, listing, suggest, warn
 from bayesdsl.fitting.automatic import fit_problem
 from bayesdsl.fitting.gridded import grid_problem
 from bayesdsl.fitting.prepare import Recipe
@@ -21,15 +22,16 @@ from bayesdsl.fitting.quadratic import quap_problem
 from bayesdsl.posterior.criteria import OutcomeNames, by_units, lppd_by_row, totals
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
-from bayesdsl.posterior.pointwise import chosen_observations, data_rows
+from bayesdsl.posterior.pointwise import Observations, chosen_observations, data_rows
 from bayesdsl.workflow.workers import run_all
 
 
 def kfold(
     fit: Fit,
-    k: int = 10,
+    k: int | None = None,
     executor: Executor | None = None,
     *,
+    group: Any = None,
     outcome: OutcomeNames = None,
     n: int = 4000,
     pointwise: bool = False,
@@ -37,7 +39,9 @@ def kfold(
 ) -> Any:
     """The deviance of each row under a fit that left it out, with `lppd`, `penalty` and `se`, as for `psis`.
 
-    Labels and summaries of columns, such as mean(x), stay those of all the data, so that every fold fits one model.
+    There are `k` folds, or 10. With `group`, a column or a label for each row, each group is left out whole, and so is
+    scored as a new group. Labels and summaries of columns, such as mean(x), stay those of all the data, so that
+    every fold fits one model.
     """
     chosen, rng = chosen_observations(require_fit(fit, "kfold").program, outcome), generator(seed)
     for term in (term for own in chosen for term in own.terms):
@@ -48,7 +52,13 @@ def kfold(
                 "use psis",
             )
     rows, count = np.unique(np.concatenate([own.by_unit().rows for own in chosen])), whole(n, "n")
-    folds = np.array_split(rng.permutation(rows), whole(k, "k", 2, max(2, len(rows))))
+    labels = None if group is None else _group_labels(fit, group, chosen)
+    units = rows if labels is None else labels.values[rows]
+    if len(distinct := np.unique(units)) < 2:
+        raise BayesError(f"kfold needs at least two {'rows' if labels is None else 'groups'}")
+    k = whole(min(10, len(distinct)) if k is None else k, "k", 2, len(distinct))
+    folds = np.array_split(rng.permutation(distinct), k)
+    folds = folds if labels is None else [rows[np.isin(units, fold)] for fold in folds]
     recipe, names = Recipe.of(fit.model, fit.program), [own.name for own in chosen]
     jobs = [(recipe, fit.method, names, fold, count, int(rng.integers(2**63))) for fold in folds]
     results = run_all(_score_fold, jobs, executor)
@@ -68,7 +78,25 @@ def kfold(
             BayesWarning(f"{problem}, so the score is infinite", hint="look at the row, or ask for more draws with n=")
         )
     table = by_units(pd.DataFrame({"kfold": -2 * left_out, "lppd": lppd, "penalty": lppd - left_out}), chosen)
+    if labels is not None:
+        names_of = np.array(labels.distinct[0], object)[labels.distinct[1]]
+        table = table.set_index(pd.Index(names_of[lppd.index.get_level_values(-1)], name="group"), append=True)
     return table if pointwise else totals(table)
+
+
+def _group_labels(fit: Fit, group: Any, chosen: Sequence[Observations]) -> Column:
+    table = fit.program.table
+    if isinstance(group, str) and group not in table:
+        hint = suggest(group, table, f"pass the labels themselves, as in group=data[{group!r}]")
+        raise BayesError(f"the fit keeps only the columns that it uses, and has no '{group}'", hint=hint)
+    name, column = (group, table[group]) if isinstance(group, str) else ("group", as_column("group", group))
+    for term in (term for own in chosen for term in own.terms):
+        if column.values.shape != (term.length,) or column.missing.any():
+            raise BayesError(f"'{name}' must have a label for each of the {term.length:,} rows of '{term.outcome}'")
+    for units in (own.units for own in chosen if own.units):
+        if np.any(column.values != column.values[units.first]):
+            raise BayesError(f"the rows of one {units.name} are scored together, but they differ in '{name}'")
+    return column
 
 
 def _without(term: Term, fold: np.ndarray) -> list[Term]:

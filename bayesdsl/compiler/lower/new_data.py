@@ -43,7 +43,9 @@ def can_be_set(site: Site) -> bool:
     return site.role != "parameter" or any(dim.follows_data for dim in site.dims)
 
 
-def read_new_columns(program: Program, table: Mapping[str, Column], intervened: Collection[str] = ()) -> dict[str, Column]:
+def read_new_columns(
+    program: Program, table: Mapping[str, Column], intervened: Collection[str] = ()
+) -> dict[str, Column]:
     """Those that stand for one of the model's names, in the shape that it has."""
     model, found = program.ir, {}
     hidden = model.named("definition") if program.settings.edition == 1 else program.settings.ignored

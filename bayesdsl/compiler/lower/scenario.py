@@ -56,12 +56,15 @@ class Scenario:
         self.outcomes = outcomes_of(ir)
         self.has_new_rows = question.data is not None and not question.same_rows
         self._fitted = VariableBinder(substitutes.with_draws(ir, program.parameters), program.table)
-        self.new = {} if question.data is None else new_data.read_new_columns(program, question.data, question.intervened)
+        self.new = (
+            {} if question.data is None else new_data.read_new_columns(program, question.data, question.intervened)
+        )
         self.new = {name: column for name, column in self.new.items() if name not in question.redrawn}
         # The varying effects that are not as they were fitted.
         self.regrouped = set() if question.groups == "fitted" else varying.varying_effects(program, question.own_groups)
         if self.regrouped and self.has_new_rows:
-            self.new = varying.with_stand_in_labels(program, self.new, self.regrouped, question.groups == "average")
+            average = question.groups == "average"
+            self.new = varying.with_stand_in_labels(program, self.new, self.regrouped, average, question.own_groups)
         if question.intervened:
             ir = replace(ir, intervened=frozenset({*question.intervened, *question.redrawn}))
         self._absent: dict[str, Expr] = {}
@@ -121,7 +124,9 @@ class Scenario:
             if not self._absent.keys().isdisjoint(ir.reach([ir.sites[name].body], "definition")):
                 self._simulated.add(name)
         new_data.refuse_misspellings(
-            self.program, table, [*kept, *(x for x in self._simulated - {*self.question.redrawn} if unused and self._matters(x))]
+            self.program,
+            table,
+            [*kept, *(x for x in self._simulated - {*self.question.redrawn} if unused and self._matters(x))],
         )
         return replace(ir, resized=resized, altered=frozenset(without | (rows & given) - resized.keys()))
 
@@ -135,9 +140,10 @@ class Scenario:
     def _binder(self, ir: ModelIR) -> VariableBinder:
         question = self.question
         given = set(self.program.parameters if question.given is None else question.given) - set(question.redrawn)
+        given -= self.regrouped | substitutes.downstream(ir, self.regrouped) if self.regrouped else set()
         model = with_simulation(forecast.with_cells(ir), self._simulated, self.observed)
         model = substitutes.with_draws(
-            substitutes.intervene(substitutes.with_bodies(model, self._absent), self.new), given - self.regrouped
+            substitutes.intervene(substitutes.with_bodies(model, self._absent), self.new), given
         )
         model = substitutes.with_expressions(model, question.expressions)
         advice = None if question.sample_new_groups else say.SAMPLE_NEW_GROUPS

@@ -11,7 +11,7 @@ import numpy as np
 from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim, Dims
-from bayesdsl.compiler.ir.expr import Expr, subexpressions
+from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import standard_scores
@@ -76,16 +76,17 @@ def _mere_labels(model: ModelIR, effects: Collection[str]) -> dict[str, list[str
                 needed.add(arg.attr if arg.op is ops.SITE and x.op not in _BY_GROUP else None)
                 needed.add(arg.attr[0] if arg.op in _BY_GROUP else None)
     names = {name for dim in free for name in indexes.get(dim, ()) if name} - needed
-    predictors = [x for x in subexpressions(expressions) if x.op is ops.PER_LABEL]
+    predictors = [x for x in expressions if x.op is ops.PER_LABEL and x.attr[0] != x.attr[1]]
     return {name: list(dict.fromkeys(x.attr[0] for x in predictors if x.attr[1] == name)) for name in sorted(names)}
 
 
 def with_stand_in_labels(
-    program: Program, new: Mapping[str, Column], effects: Collection[str], average: bool
+    program: Program, new: Mapping[str, Column], effects: Collection[str], average: bool, awaited: Collection[str]
 ) -> dict[str, Column]:
     """New data with labels for the index columns that it lacks. For the average, those that it has mean nothing.
 
     All rows are then of one group; or, where groups have predictors, of a new one for each set of their values.
+    The `awaited` columns may be absent, since they are yet to be set.
     """
     columns, labels = dict(new), _mere_labels(program.ir, effects)
     for name in sorted(labels, key=lambda name: _depth(name, labels)):
@@ -95,9 +96,8 @@ def with_stand_in_labels(
             cells = np.unique(np.vstack(values), axis=1, return_inverse=True)[1].ravel()
             codes = cells.astype(float) if values[0].ndim else np.zeros(())
             columns[name] = Column(codes, tuple(f"new {name} {k + 1}" for k in range(cells.max() + 1)))
-        elif predictors and name not in columns:
-            absent = next(x for x in predictors if x not in columns)
-            raise say.group_predictor_needed(absent, name, program.ir.sites[absent].span)
+        elif name not in columns and (absent := [x for x in predictors if x not in columns and x not in awaited]):
+            raise say.group_predictor_needed(absent[0], name, program.ir.sites[absent[0]].span)
         elif not predictors and (average or name not in columns):
             label = program.table[name].labels()[0]
             columns[name] = as_column(name, np.full(columns[name].values.shape if name in columns else (), label))
