@@ -50,13 +50,24 @@ def _filled(values, gaps, filling):
 
 
 def change_point(rng):
-    size = rng.choice([4, 14])
+    size = rng.choice([4, 14, 30])
     y, t = rng.poisson(2, size), rng.permutation(size) + 1
+    rate = rng.choice(["ifelse(t < when, exp(a), 3*p)", "(t < when)*exp(a) + (t >= when)*3*p"])
     return Case(
-        f"y ~ dpois(ifelse(t < when, exp(a), 3*p)); when ~ dcategorical(rep(1/{size}, {size}))",
+        f"y ~ dpois({rate}); when ~ dcategorical(rep(1/{size}, {size}))",
         {"y": y, "t": t},
         {"when": [range(1, size + 1)]},
         lambda a, p, when: (poisson.logpmf(y, np.where(t < when, np.exp(a), 3 * p)), -np.log(size)),
+    )
+
+
+def bend(rng):
+    y, t = rng.normal(size=12), rng.integers(12, size=12)
+    return Case(
+        "y ~ dnorm(a*(t > when)*(t - when) + (t == when), 1); when ~ dbinom(11, p)",
+        {"y": y, "t": t},
+        {"when": [range(12)]},
+        lambda a, p, when: (norm.logpdf(y, a * np.maximum(t - when, 0) + (t == when)), binom.logpmf(when, 11, p)),
     )
 
 
@@ -184,7 +195,7 @@ def vectors(rng):
 
 
 KINDS = [
-    change_point, classes, occupancy, abundance, missing_predictors, missing_labels, nested, crossed, selection,
+    change_point, bend, classes, occupancy, abundance, missing_predictors, missing_labels, nested, crossed, selection,
     contests, vectors,
 ]  # fmt: skip
 

@@ -8,9 +8,12 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayesdsl.graph import arrays
-from bayesdsl.graph.node import Node, apply, build, constant, literal, ordered
+from bayesdsl.graph.involvement import Crowded, Involvement
+from bayesdsl.graph.node import Node, apply, build, constant, inputs_under, literal, ordered, placeholder
 from bayesdsl.graph.op import OPS, Array
 from bayesdsl.graph.substitution import Substitution
+
+_TESTS = ("lt", "le", "eq")
 
 
 def bare(node: Node) -> Node:
@@ -80,12 +83,38 @@ def _compact(node: Node) -> Node:
 
 def side_by_side(root: Node, values: Mapping[Node, Array]) -> Node:
     """The root with a first axis of cases, given some inputs' values with that axis."""
+    if (split := _as_choice(root, values)) is not None:
+        return split
     done = {node: _compact(constant(own)) for node, own in values.items()}
     count = len(next(iter(values.values())))
     for node in ordered([root]):
         if any(source in done for source in node.inputs):
             done[node] = _compact(_for_all_cases(node, done, count))
     return arrays.broadcast(done.get(root, root), (count, *root.shape))
+
+
+def _as_choice(root: Node, values: Mapping[Node, Array]) -> Node | None:
+    """If all that a case decides is one test in each row, as a change point does, the rest is computed only twice."""
+    tests = [x for x in ordered([root]) if x.op in _TESTS and not any(y.op in _TESTS for y in ordered(x.inputs))]
+    tests = [x for x in tests if x.shape == root.shape and x is not root and set(inputs_under([x])) <= values.keys()]
+    marked = Substitution(dict.fromkeys(tests, stand_in := placeholder("test", root.shape)))(root)
+    if not (tests and values.keys().isdisjoint(inputs_under([marked])) and _goes_by_row(marked, stand_in)):
+        return None
+    masks = [side_by_side(test, values).value for test in tests]
+    agree = {test: bool(mask[0, 0] == masks[0][0, 0]) for test, mask in zip(tests, masks, strict=True)}
+    if not all(np.all((mask == masks[0]) == same) for mask, same in zip(masks, agree.values(), strict=True)):
+        return None
+    sides = ({test: constant(np.full(test.shape, same == side)) for test, same in agree.items()} for side in (1, 0))
+    tidy = Tidier()
+    return apply("where", constant(masks[0]), *(tidy(Substitution(own)(root)) for own in sides))
+
+
+def _goes_by_row(root: Node, source: Node) -> bool:
+    rows = np.arange(root.size)
+    try:
+        return root.ndim == 1 and bool(np.all(Involvement({source: rows}).of(root) == rows[:, None]))
+    except Crowded:
+        return False
 
 
 def _for_all_cases(node: Node, done: Mapping[Node, Node], count: int) -> Node:

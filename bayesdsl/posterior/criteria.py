@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pandas as pd
 
 from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.lower.summing.units import without_single_unknowns
 from bayesdsl.engines.pareto import largest_reliable_k, leave_one_out
 from bayesdsl.errors import BayesError, BayesWarning, listing, warn
 from bayesdsl.posterior.fitted import Fitted, require_fit
@@ -166,6 +168,9 @@ def psis_table(
 
     def table_of(outcome: Observations, variables: Mapping[str, Array], count: int) -> pd.DataFrame:
         table = _scored(outcome, variables, count, lambda block: _psis_columns(block, every_k))
+        if (summed := without_single_unknowns(fit.program, outcome.name)) is not None:
+            steadier = _scored(replace(outcome, terms=[summed]), variables, count, lambda x: _psis_columns(x, every_k))
+            table[["left_out", "k"]] = steadier[["left_out", "k"]]
         integrated = _without_own_effects(fit.program, outcome, variables, count)
         table.loc[integrated.index, ["left_out", "k"]] = integrated
         # No weights can reach the values that such a row rules out.

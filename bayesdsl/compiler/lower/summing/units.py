@@ -7,6 +7,7 @@ likelihood given all the others.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
@@ -16,7 +17,7 @@ from bayesdsl.compiler.lower.program import Program, Term
 from bayesdsl.compiler.lower.summing.elimination import Stage, connected
 from bayesdsl.compiler.lower.summing.factors import Factor, Table, as_matrix
 from bayesdsl.compiler.lower.summing.marginal import Summing, log_total, marginal
-from bayesdsl.compiler.lower.summing.states import States, childless, endless, is_discrete
+from bayesdsl.compiler.lower.summing.states import States, childless, endless, is_discrete, ranges
 from bayesdsl.compiler.messages import of_discrete as say
 from bayesdsl.data.labels import Label
 from bayesdsl.graph import arrays, maths
@@ -27,6 +28,7 @@ from bayesdsl.graph.substitution import Substitution
 Array = np.ndarray
 # No state is taken to be less likely than a row's likeliest by more than this, so that its share does not underflow.
 _DEPTH = 600
+_QUICK = 1e5
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +69,25 @@ def units_of(program: Program) -> dict[str, Units]:
     unit = connected([factor.sets for factor in summing.factors], len(summing.states.count))
     outcomes = dict.fromkeys(factor.term.outcome for factor in summing.factors if factor.is_observed.any())
     return {name: _units(program, summing, unit, name) for name in outcomes if name}
+
+
+def without_single_unknowns(program: Program, outcome: str) -> Term | None:
+    """Each row's likelihood given the other rows, with the unknowns that are one in all summed out, if that is quick.
+
+    Leaving out a row can move a change point further than importance weights reach.
+    """
+    discrete = list(filter(is_discrete, program.variables))
+    if not discrete or any(variable.axes for variable in discrete):
+        return None
+    rows = sum(math.prod(term.shape) for term in program.terms)
+    if not rows * math.prod(float(high - low + 1) for low, high in ranges(program).values()) < _QUICK:
+        return None
+    summing = Summing(program)
+    if not any(
+        factor.term.outcome == outcome and factor.term.distribution and factor.term.shape for factor in summing.factors
+    ):
+        return None
+    return _units(program, summing, np.zeros(len(summing.states.count), int), outcome).term
 
 
 def _units(program: Program, summing: Summing, unit: Array, outcome: str) -> Units:
