@@ -1,5 +1,6 @@
 """Between our texts' names and those of the peers' programs."""
 
+import curve_problems
 import numpy as np
 from problems import PREDICTORS
 
@@ -10,6 +11,7 @@ COLUMNS["trolley"] = ["action", "intention", "contact"]
 
 def for_peers(model, data):
     """The data with the predictors as one matrix, X."""
+    data = curve_problems.FOR_STAN.get(model, dict)(data)
     return data | ({"X": np.column_stack([data[x] for x in COLUMNS[model]]).astype(float)} if model in COLUMNS else {})
 
 
@@ -27,7 +29,7 @@ PARAMETERS = {
     "crossed": "a b u v sigma sigma_u sigma_v",
     "trolley": "slopes u v sigma_u sigma_v cutpoints",
     "gaussian_process": "a b etasq rhosq noise",
-}
+} | curve_problems.PARAMETERS
 
 
 def as_ours(model, draws_of):

@@ -4,14 +4,18 @@ import json
 import math
 from statistics import NormalDist, geometric_mean
 
+import curve_problems
 import problems
 import report
 
 SMALL, LARGE = ([make.__name__ for make in group] for group in (problems.SMALL, problems.LARGE))
-MODELS = SMALL + LARGE
+# These have only a Stan program.
+STRUCTURED = [make.__name__ for make in curve_problems.MODELS]
+MODELS = SMALL + LARGE + STRUCTURED
 PEERS = {"stanli": "stanli", "numpyro": "NumPyro", "pymc": "PyMC"}
 TITLES = {"fit": "fit", "ulam": "ulam"} | PEERS
 WANTED = {"height": 2, "schools": 2, "chimpanzees": 8, "bangladesh": 5} | dict.fromkeys(LARGE, 5)
+WANTED |= dict.fromkeys(STRUCTURED, 0.5)
 WANTED_ON_LARGE = 25
 # All three peers run NUTS on the same form of the model, so their effective draws are alike, and their speeds differ.
 # One is stopped when it would need this many times the effective draws of the best so far to overtake it.
@@ -49,7 +53,8 @@ def measure(runner, model):
     runs = {name: runner.median(f"bayesdsl.{name}", model=model) for name in ours}
     path = runner.settings.remember
     remembered = json.loads(path.read_text()) if path and path.exists() else {}
-    for peer in sorted(runner.settings.peers, key=lambda peer: peer != FIRST.get(model)):
+    peers = [peer for peer in runner.settings.peers if peer == "stanli" or model not in STRUCTURED]
+    for peer in sorted(peers, key=lambda peer: peer != FIRST.get(model)):
         key = f"{peer} {model} {runner.settings.data_seed}"
         if key not in remembered or (runner.settings.finish and "stopped" in remembered[key]):
             remembered[key] = measure_peer(runner, peer, model, quickest_peer(runs))

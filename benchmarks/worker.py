@@ -10,6 +10,7 @@ import threading
 import time
 from pathlib import Path
 
+import curve_problems
 import numpy as np
 import problems
 import solo_problems
@@ -23,7 +24,7 @@ class Trial:
 
     def problem(self, name, **options):
         """The model's text and its data."""
-        make = getattr(problems, name, None) or getattr(solo_problems, name)
+        make = getattr(problems, name, None) or getattr(curve_problems, name, None) or getattr(solo_problems, name)
         return make(self.shared, np.random.default_rng(self.data_seed), **options)
 
     def _stop(self):

@@ -226,6 +226,8 @@ def _solutions(
             return Name(coefficient_name(coefficients.setdefault(node, len(coefficients))), node.span)
         if isinstance(node, Index) and len(node.indexes) == 1 and is_i(node.indexes[0]):
             return tree.rewritten(node.base, lifted)
+        if isinstance(node, Operation) and node.operators[0] in ("==", "!=", "%in%") and first.time in node.operands:
+            raise say.one_instant(node.span)
         function = FUNCTIONS.get(node.function.text) if isinstance(node, Call) else None
         if isinstance(node, Index) or (function and function.summarises and function.parameters):
             raise say.not_of_a_moment(node.span)

@@ -49,6 +49,11 @@ def unknown_jump(span: Span) -> ModelError:
     return ModelError("this rate jumps at a time that depends on a parameter or a state", span, hint)
 
 
+def one_instant(span: Span) -> ModelError:
+    hint = "spread a dose over a short while, as in ifelse(t > 12 & t < 12.1, dose/0.1, 0)"
+    return ModelError(f"'{span.text}' singles out an instant, in which no rate can change a state", span, hint)
+
+
 def time_not_data(span: Span) -> ModelError:
     return ModelError(f"the time '{span.text}' must be a number, or a column of the data", span)
 
