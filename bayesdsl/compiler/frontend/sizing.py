@@ -175,7 +175,9 @@ class Sizing:
     def _areas(self, labels: Dim, matrix: Expr) -> Dim:
         """A map may have areas that no row is in."""
         size = matrix.dims[0].size if matrix.dims else 0
-        if shape_of(matrix.dims) != (size, size) or not matrix.is_data or size == labels.size:
+        if shape_of(matrix.dims) != (size, size):
+            raise of_space.one_map(matrix.span)
+        if not matrix.is_data or size == labels.size:
             return labels
         column = self.builder.evaluate(matrix, False)
         given = next((x for x in (column.index, column.header) if x is not None), range(1, size + 1))
