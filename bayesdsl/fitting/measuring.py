@@ -70,6 +70,8 @@ class Gauge:
         lowered, flipped = self._lowered, -point
         values = self._values(np.append(point, np.zeros(lowered.x.size - len(point))), evidence)
         for variable, value in zip(lowered.effects, values, strict=False):
+            if variable.structure:
+                continue
             place = lowered.places[variable]
             flipped[place] = point[place] - (2 * value[0] / (value[1] - value[0])).ravel()
         points = np.tile(point, (len(groups := [self._factors, *self.products[:_MOST_MIRRORED]]), 1))

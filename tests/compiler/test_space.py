@@ -60,6 +60,13 @@ def test_a_map_with_areas_that_have_no_rows_is_matched_by_label():
     np.testing.assert_allclose([draws[f"u[{name}]"].mean() for name in names], u, atol=0.08)
 
 
+def test_a_map_of_counts_follows_its_data():
+    model = "n ~ dpois(expected*exp(a + u[area])); u[area] ~ dicar(A, s); a ~ dnorm(0, 1); s ~ dexp(1)"
+    risks = np.array([-0.5, 0.1, 0.3, 0.6, -0.2, -0.3])
+    data = {"A": lattice(2, 3), "area": np.arange(1, 7), "expected": 1e4, "n": np.round(1e4 * np.exp(risks))}
+    np.testing.assert_allclose(bd.extract_samples(bd.fit(model, data, seed=1))["u"].mean(0), risks, atol=0.003)
+
+
 def test_sum_to_zero_conditions_the_prior_on_the_sum():
     model = "y ~ dnorm(b[g], 1); sum_to_zero[g]:b ~ dnorm(0, s); s ~ dexp(1)"
     data = {"y": np.array([1.5, 2.5, -1, 0.3, -2, -2.2, 0.4]), "g": np.array([1, 1, 2, 2, 3, 3, 4])}
