@@ -127,14 +127,14 @@ def _draw_panel(
     if all(bars):
         ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     style.label_axes(ax, name, "probability" if all(bars) else "density")
-    leave_headroom(ax, len(entries))
+    leave_headroom(ax)
     style.legend(ax, entries)
 
 
-def leave_headroom(ax: Axes, entries: int) -> None:
-    """Starts the vertical axis at 0, and leaves space for the legend above the highest curve."""
+def leave_headroom(ax: Axes) -> None:
+    """Starts the vertical axis at 0, and ends it a little above the highest curve."""
     ax.autoscale_view()
-    ax.set_ylim(0, ax.dataLim.y1 * (1.08 + 0.09 * min(entries, 5)))
+    ax.set_ylim(0, ax.dataLim.y1 * 1.08)
 
 
 def draw_marginal(

@@ -155,7 +155,7 @@ def plot_dist(
     if not first and max(peaks) > 0:
         ax.dataLim.y1 = max(peaks)
     if ax.dataLim.y1 > 0:
-        leave_headroom(ax, len(entries))
+        leave_headroom(ax)
     if xlim is not None:
         ax.set_xlim(low, high)
     style.legend(ax, entries)

@@ -73,7 +73,7 @@ def plot_precis(x: Any, prob: float = 0.89, depth: int = 2, pars: Names = None, 
     if 2 * low - high < 0 < 2 * high - low:
         ax.axvline(0, color=style.GREY, linewidth=1, linestyle="--", zorder=1)
     style.label_axes(ax, f"mean and {' or '.join(masses)} interval")
-    style.legend_above(ax, entries if several else [])
+    style.legend(ax, entries if several else [])
     return ax
 
 
@@ -98,5 +98,5 @@ def plot_compare(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     for row, weight in enumerate(table["weight"] if len(table) <= 50 else ()):
         ax.text(1.02, row, f"weight {weight:.2f}", **place)  # type: ignore[arg-type]
     style.label_axes(ax, f"{score.upper()} (deviance; smaller is better)")
-    style.legend_above(ax, entries)
+    style.legend(ax, entries)
     return ax

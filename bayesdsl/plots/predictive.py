@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
@@ -14,6 +16,7 @@ from bayesdsl.errors import BayesError, listing
 from bayesdsl.plots import style
 from bayesdsl.plots.dens import draw_marginal, leave_headroom
 from bayesdsl.plots.marginals import Marginal, Names
+from bayesdsl.plots.statistics_check import Check, compute_check, draw_by_group, draw_intervals
 from bayesdsl.plots.survival import draw_survival
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
@@ -31,6 +34,8 @@ def postcheck(
     *,
     outcome: Names = None,
     kind: str = "auto",
+    stat: Any = None,
+    by: Any = None,
     n: int | None = None,
     ax: Axes | None = None,
     seed: Seed = 0,
@@ -39,6 +44,7 @@ def postcheck(
 
     `kind` "rows" shows each row with its interval, and "distribution" the spread of all rows; "auto" takes the
     first for up to 60 rows, and groups more rows of a binary outcome by their predicted probability.
+    `stat`, a name such as "sd" or a function, shows that statistic instead, and `by` shows it for each label.
     A censored outcome is shown as by `plot_survival`. Several outcomes get a panel each, and the figure is returned.
     """
     prob, rng, kind = probability(prob), generator(seed), one_of(kind, "kind", ("auto", "rows", "distribution"))
@@ -54,13 +60,28 @@ def postcheck(
     cells = sum(outcomes[name].observed.size for name in names)
     count = int(np.clip(_SIMULATED_VALUES // cells, 50, 4000)) if n is None else whole(n, "n", 2)
     simulated = sim(fit, n=count, vars=names, seed=rng)
+    checks = {
+        name: compute_check(outcomes[name], simulated[name].reshape(count, -1), "mean" if stat is None else stat, by)
+        for name in (names if stat is not None or by is not None else ())
+    }
     figure, axes = (None, [style.panel(ax)]) if len(names) == 1 else style.panels(len(names), (4.6, 3.4), 2)
     for own_ax, name in zip(axes, names, strict=True):
-        if outcomes[name].is_censored:
+        if checks:
+            _draw_check(own_ax, checks[name], prob)
+        elif outcomes[name].is_censored:
             draw_survival(own_ax, outcomes[name], prob, rng)
         else:
             _draw_panel(own_ax, outcomes[name], simulated[name].reshape(count, -1), kind, prob, rng)
     return figure or axes[0]
+
+
+def _draw_check(ax: Axes, check: Check, prob: float) -> None:
+    if check.by is not None:
+        style.legend(ax, draw_by_group(ax, check, prob))
+        return
+    observed, simulated = check.observed[0], check.simulated[np.isfinite(check.simulated)]
+    style.note(ax, [f"{np.mean(simulated >= observed):.1%} of the simulations reach the observed value."])
+    style.legend(ax, _draw_single(ax, check.label, observed, simulated, prob))
 
 
 def _draw_panel(
@@ -70,9 +91,8 @@ def _draw_panel(
     # An imputed cell was never observed, and a row that no line covers is never simulated.
     rows = np.flatnonzero(np.isfinite(observed) & np.isfinite(simulated).any(0))
     if kind == "rows" or (kind == "auto" and 1 < len(rows) <= _FEW_ROWS):
-        style.legend_above(ax, _draw_rows(ax, outcome, rows, simulated, prob), 2 if len(ax.figure.axes) == 1 else 1)
-        return
-    if len(rows) == 1:
+        entries = _draw_rows(ax, outcome, rows, simulated, prob)
+    elif len(rows) == 1:
         entries = _draw_single(ax, outcome.name, observed[rows[0]], simulated[:, rows[0]], prob)
     elif outcome.is_binary and kind == "auto" and np.ptp(chances := _chances(outcome, len(simulated), rng)[rows]) > 0:
         entries = _draw_chances(ax, outcome.name, chances, observed[rows], simulated[:, rows], prob)
@@ -91,7 +111,7 @@ def _draw_single(ax: Axes, name: str, observed: float, simulated: Array, prob: f
     if marginal.is_discrete:
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     style.label_axes(ax, name, "probability" if marginal.is_discrete else "density")
-    leave_headroom(ax, 2)
+    leave_headroom(ax)
     return [(mark, "observed"), (key, f"{style.percent(prob)} of simulations")]
 
 
@@ -103,28 +123,9 @@ def _draw_rows(ax: Axes, outcome: OutcomeView, rows: Array, simulated: Array, pr
         rows = rows[np.arange(_MOST_ROWS) * len(rows) // _MOST_ROWS]
     observed, simulated = outcome.observed.ravel()[rows] / trials[rows], simulated[:, rows] / trials[rows]
     lower, upper = np.nanquantile(simulated, [(1 - prob) / 2, (1 + prob) / 2], axis=0, method="inverted_cdf")
-    size, colour, outside = (
-        5 if len(rows) <= _FEW_ROWS else 2.5,
-        style.colour(0),
-        (observed < lower) | (observed > upper),
-    )
-    ax.vlines(rows + 1, lower, upper, color=colour, alpha=0.4, linewidth=0.7 * size, gid="simulated interval")
-    (means,) = ax.plot(
-        rows + 1, np.nanmean(simulated, 0), "_", color=colour, markersize=1.5 * size, mew=2, gid="simulated"
-    )
-    (within,) = ax.plot(rows[~outside] + 1, observed[~outside], "o", color=style.DARK, markersize=size, gid="observed")
-    (beyond,) = ax.plot(
-        rows[outside] + 1, observed[outside], "D", color=style.colour(1), markersize=size, gid="outside"
-    )
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     style.label_axes(ax, "row", outcome.name if outcome.is_binary else outcome.axis_label)
-    band = Line2D([], [], color=colour, alpha=0.4, linewidth=3.5)
-    return [
-        (within, "observed"),
-        (beyond, f"observed outside the interval: {outside.sum()} of {len(rows)}"),
-        (means, "simulated mean"),
-        (band, f"{style.percent(prob)} of simulations"),
-    ]
+    return draw_intervals(ax, rows + 1, observed, (lower, np.nanmean(simulated, 0), upper), "simulated mean", prob)
 
 
 def _chances(outcome: OutcomeView, count: int, rng: np.random.Generator) -> Array:
@@ -168,7 +169,7 @@ def _draw_counts(ax: Axes, name: str, observed: Array, simulated: Array, prob: f
     ax.plot(values, tables.mean(0), "o", color=style.colour(0), markersize=5, gid="simulated")
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     style.label_axes(ax, name, "rows")
-    leave_headroom(ax, 2)
+    leave_headroom(ax)
     key = Line2D([], [], color=style.colour(0), marker="o", linewidth=2)
     return [(bars[0], "observed"), (key, f"simulated: mean and {style.percent(prob)} interval")]
 
@@ -179,5 +180,5 @@ def _draw_densities(ax: Axes, name: str, observed: Array, simulated: Array) -> l
     ax.add_collection(lines)
     (seen,) = ax.plot(*density_curve(observed), color=style.DARK, linewidth=2.2, gid="observed")
     style.label_axes(ax, name, "density")
-    leave_headroom(ax, 2)
+    leave_headroom(ax)
     return [(seen, "observed"), (Line2D([], [], color=style.colour(0)), f"{len(curves)} simulated data sets")]

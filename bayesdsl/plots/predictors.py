@@ -26,9 +26,12 @@ class Levels:
 
 
 class Predictors:
-    def __init__(self, outcome: OutcomeView) -> None:
-        self.outcome, self.columns = outcome, outcome.predictors
-        self._labels, self._sizes = outcome.label_columns, outcome.size_columns
+    def __init__(self, outcome: OutcomeView, *others: OutcomeView) -> None:
+        """`others` are the same outcome in other models."""
+        views, self.outcome = (outcome, *others), outcome
+        self.columns = {name: column for view in views for name, column in view.predictors.items()}
+        self._labels = set().union(*(view.label_columns for view in views))
+        self._sizes = set().union(*(view.size_columns for view in views))
 
     def require(self, name: Any, argument: str, matrix_allowed: bool = False) -> Column:
         choices = [other for other, column in self.columns.items() if matrix_allowed or column.values.ndim == 1]

@@ -3,46 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from bayesdsl.arguments import Seed, generator, one_of, probability, whole
-from bayesdsl.data.columns import Column
+from bayesdsl.arguments import Seed, generator, probability, whole
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.plots import style
+from bayesdsl.plots.bands import predict_bands, predict_categories
+from bayesdsl.plots.categorical import draw_categories, draw_category_data, shows_categories
+from bayesdsl.plots.marks import DOT, dodges_for, draw_bands, draw_boxes, draw_lines, keys_of
 from bayesdsl.plots.predictors import Levels, Predictors
-from bayesdsl.posterior.fit import Fit
-from bayesdsl.posterior.fitted import require_fit
-from bayesdsl.posterior.outcome_view import OutcomeView, outcome_views
-from bayesdsl.posterior.predict import extract_prior, extract_samples
+from bayesdsl.plots.raw_shares import draw_shares
+from bayesdsl.posterior.outcome_view import OutcomeView
+from bayesdsl.posterior.shown import Shown, choose_shown
 
 Array = np.ndarray
-_POINTS, _DRAWS, _SIMULATED_VALUES = 81, 2000, 3_000_000
+_POINTS = 81
+
 _MOST_DOTS, _MOST_GROUPS, _MOST_LINES = 4000, 100, 1000
-_MEAN_SHADE, _INDIVIDUAL_SHADE = 0.4, 0.14
-
-
-@dataclass(frozen=True, eq=False)
-class _Prediction:
-    """Each array ends in groups by positions along the horizontal axis."""
-
-    # "mean" or "median".
-    kind: str
-    centre: Array
-    draws: Array | None
-    centre_band: Array | None
-    individual_band: Array | None
 
 
 def plot_fit(
-    fit: Fit,
+    fit: Any,
     x: str,
     by: str | None = None,
     lines: int | None = None,
@@ -52,6 +39,9 @@ def plot_fit(
     outcome: str | None = None,
     xlim: tuple[float, float] | None = None,
     at: Mapping[str, Any] | None = None,
+    groups: str = "fitted",
+    categories: bool = False,
+    data: Any = None,
     ax: Axes | None = None,
     seed: Seed = 0,
 ) -> Axes:
@@ -59,75 +49,71 @@ def plot_fit(
 
     `lines` draws that many single lines instead, `prior` takes them or the bands from the prior, and `by` names a
     column whose groups are drawn apart. Other predictors are held at their means, or at the values in `at`.
+    `categories` draws the probability of each ordered category. With `prior` and `data`, a model needs no fit.
     """
     prob, rng = probability(prob), generator(seed)
     lines = 20 if lines is True else whole(lines, "lines", 1, _MOST_LINES) if lines not in (None, False) else None
-    shown = _choose_outcome(require_fit(fit, "plot_fit"), x, outcome)
-    predictors = Predictors(shown)
+    named = [by, *(at if isinstance(at, Mapping) else ())]
+    chosen = choose_shown(fit, data, bool(prior), x, named, outcome, groups)
+    shown, x = chosen.shares[0][0], chosen.x
+    predictors = Predictors(*(view for view, _ in chosen.shares))
     column = predictors.require(x, "x")
-    categories = _categories(predictors, x, xlim)
+    labels = _categories(predictors, x, xlim)
     low, high = (np.nanmin(column.values), np.nanmax(column.values)) if xlim is None else style.read_limits(xlim)
-    groups, notes = _groups(predictors, by, x, len(column.values))
-    crowd = len(groups.values) > len(style.COLOURS)
-    across = categories.values if categories else np.linspace(low, high, 31 if crowd else _POINTS)
-    if shown.size is not None and x in shown.size_columns and not categories:
+    parts, notes = _groups(predictors, by, x, len(column.values))
+    crowd = len(parts.values) > len(style.COLOURS)
+    across = labels.values if labels else np.linspace(low, high, 31 if crowd else _POINTS)
+    if shown.size is not None and x in shown.size_columns and not labels:
         across = np.unique(across.round())
     values, held = predictors.held({x, by or x}, at)
-    values[x] = np.tile(across, len(groups.values))
+    values[x] = np.tile(across, len(parts.values))
     if by is not None:
-        values[by] = np.repeat(groups.values, len(across))
+        values[by] = np.repeat(parts.values, len(across))
     if crowd and lines:
         raise BayesError(
             f"'{by}' has too many groups to draw lines for each", hint=f"choose one with at={{'{by}': ...}}"
         )
-    shape = len(groups.values), len(across)
-    prediction = _predict(shown, predictors.rows(values, len(values[x])), shape, lines, bool(prior), prob, crowd, rng)
+    shape = len(parts.values), len(across)
+    rows = predictors.rows(values, len(values[x]))
+    positions = np.arange(len(across), dtype=float) if labels else across
+    if shows_categories(shown, categories, len(parts.names)):
+        predictions = predict_categories(chosen.shares, rows, shape, lines, bool(prior), prob, rng)
+        ax = style.panel(ax, (6.4, 4.6))
+        entries = draw_categories(ax, predictions, shown, positions, bool(labels), by, parts, lines)
+        if chosen.has_data:
+            entries += draw_category_data(ax, shown, labels.of_rows if labels else column.values, bool(labels), parts)
+        _frame(ax, labels, xlim)
+        ax.set_ylim(-0.03, min(1.03, 1.1 * ax.dataLim.y1))
+        style.label_axes(ax, x, "prior probability" if prior else "probability")
+        style.note(ax, _notes(chosen, held) + notes + [f"Bands are {style.percent(prob)} intervals."] * (not lines))
+        style.legend(ax, entries)
+        return ax
+    prediction = predict_bands(chosen.shares, rows, shape, lines, bool(prior), prob, crowd, rng)
 
-    ax = style.panel(ax, (6.4, 4.6))
-    positions = np.arange(len(across), dtype=float) if categories else across
-    dodges = (
-        np.zeros(shape[0]) if crowd or not categories else (np.arange(shape[0]) - (shape[0] - 1) / 2) * 0.7 / shape[0]
-    )
-    entries = _draw_data(ax, shown, column.values, categories, groups, dodges, crowd or by is None, rng, notes)
+    ax, entries = style.panel(ax, (6.4, 4.6)), []
+    dodges = np.zeros(shape[0]) if crowd or not labels else dodges_for(shape[0])
+    if chosen.has_data:
+        entries = _draw_data(ax, shown, column.values, labels, parts, dodges, crowd or by is None, rng, notes)
     source, ink = "prior" if prior else "posterior", style.colour(0) if by is None or crowd else style.GREY
     if crowd:
         curves = LineCollection([np.column_stack([positions, y]) for y in prediction.centre], gid="mean")
         curves.set(color=ink, linewidth=0.9, alpha=0.6, zorder=3)
         entries.append((ax.add_collection(curves), f"{source} {prediction.kind} for each {by}"))
     else:
-        for place, name in enumerate(groups.names):
+        for place, name in enumerate(parts.names):
             colour = style.colour(place)
-            draw = _draw_lines if lines else _draw_intervals if categories else _draw_bands
+            draw = draw_lines if lines else draw_boxes if labels else draw_bands
             draw(ax, positions + dodges[place], prediction, place, colour, shown.is_whole)
             if by is not None:
                 entries.append((Line2D([], [], color=colour, marker=style.MARKERS[place]), f"{by} = {name}"))
-        entries += _keys(prediction, source, ink, lines, prob)
-    _finish(ax, shown, x, categories, xlim, bool(prior))
+        entries += keys_of(prediction, source, ink, lines, prob)
+    _frame(ax, labels, xlim)
+    _finish(ax, shown, x, bool(prior) and chosen.has_data)
     if prior and not lines and ax.dataLim.height > 1.01 * np.ptp(ax.get_ylim()):
         notes.append(f"The bands reach from {style.number(ax.dataLim.y0)} to {style.number(ax.dataLim.y1)}.")
-    hold = [f"Held at: {listing(held, 8, quote=False)}."] if held else []
-    style.note(ax, hold + notes)
-    if len(entries) > 6 or categories:
-        style.legend_above(ax, entries, 4 if by is None else 3)
-    else:
-        style.legend(ax, entries)
+    style.note(ax, _notes(chosen, held) + notes)
+    style.legend(ax, entries)
     return ax
-
-
-def _choose_outcome(fit: Fit, x: Any, name: str | None) -> OutcomeView:
-    """Unless one is named, the first that `x` predicts."""
-    outcomes = outcome_views(fit)
-    predicted = [one for one in outcomes.values() if isinstance(x, str) and x in one.uses and x != one.name]
-    chosen = [*predicted, *outcomes.values()][0] if name is None else outcomes[one_of(name, "outcome", list(outcomes))]
-    chosen.require_simulable()
-    line = chosen.lines[0]
-    if chosen.observed.ndim > 1 or (line.law and line.law.form.family.support.rank and len(line.targets) == 1):
-        problem = f"'{chosen.name}' is modelled as a whole vector, so it has no band for a single row"
-        raise BayesError(problem, line.span, "link( ) gives draws of its mean")
-    if chosen.family == "dcategorical":
-        problem = f"the categories of '{chosen.name}' have no order, so it has no mean to draw"
-        raise BayesError(problem, line.span, "link( ) gives draws of each category's probability")
-    return chosen
 
 
 def _categories(predictors: Predictors, x: str, xlim: Any) -> Levels | None:
@@ -150,45 +136,11 @@ def _groups(predictors: Predictors, by: str | None, x: str, rows: int) -> tuple[
     return predictors.levels(by, distinct[:_MOST_GROUPS]), notes
 
 
-def _predict(
-    outcome: OutcomeView,
-    data: dict[str, Column],
-    shape: tuple[int, int],
-    lines: int | None,
-    prior: bool,
-    prob: float,
-    centre_only: bool,
-    rng: np.random.Generator,
-) -> _Prediction:
-    count, tails = shape[0] * shape[1], [(1 - prob) / 2, (1 + prob) / 2]
-    size = lines or int(np.clip(_SIMULATED_VALUES // count, 200, _DRAWS))
-    post = extract_prior(outcome.fit, n=size, seed=rng) if prior else extract_samples(outcome.fit, size, seed=rng)
-    trials = np.broadcast_to(outcome.trials(data), count).reshape(shape)
-    kind, draws = outcome.centre(data, post, rng)
-    if draws is None and lines:
-        raise BayesError(
-            f"the mean of '{outcome.name}' has no formula, so there are no lines to draw", hint="leave out lines="
-        )
-    individual_band = None
-    if draws is None or not (lines or centre_only or outcome.is_binary):
-        # Several individuals for each draw, so that the band's edges are smooth.
-        repeats = int(np.clip(_SIMULATED_VALUES // (count * size), 1, 20))
-        tiled = {name: column.rows(np.tile(np.arange(count), repeats)) for name, column in data.items()}
-        individuals = outcome.simulate(tiled, post, rng).reshape(-1, *shape) / trials
-        individual_band = _quantiles(individuals, tails)
-        if draws is None:
-            return _Prediction(kind, individuals.mean(0), None, None, individual_band)
-    draws = draws.reshape(size, *shape) / trials
-    # Under a log link, a prior's average is set by its few wildest draws.
-    centre = _quantiles(draws, [0.5])[0] if prior else draws.mean(0)
-    return _Prediction(kind, centre, draws, _quantiles(draws, tails), individual_band)
-
-
-def _quantiles(draws: Array, shares: list[float]) -> Array:
-    """Values that were drawn, so that counts stay whole. NaN, which sorts last, is left out."""
-    usable = (~np.isnan(draws)).sum(0)
-    places = np.maximum(np.ceil(np.multiply.outer(shares, usable)).astype(int) - 1, 0)
-    return np.take_along_axis(np.sort(draws, axis=0), places, 0)
+def _notes(shown: Shown, held: list[str]) -> list[str]:
+    view = shown.shares[0][0]
+    notes = [f"Held at: {listing(held, 8, quote=False)}."] * bool(held)
+    notes += [f"For {'the average' if view.groups == 'average' else 'a new'} group."] * bool(view.regrouped)
+    return notes + [f"The data are placed at the means of {name}." for name in view.placed if name == shown.x]
 
 
 def _draw_data(
@@ -208,6 +160,12 @@ def _draw_data(
         notes.append(f"Not shown: {len(up) - len(rows):,} of the rows, with missing values or no trials.")
     if outcome.is_censored:
         notes.append("A censored row is shown at its limit; the bands are for true values.")
+    if categories and outcome.is_binary:
+        for place in range(len(groups.values)):
+            own = rows[groups.of_rows[rows] == place]
+            colour, marker = ("#555555", "o") if one_colour else (style.colour(place), style.MARKERS[place])
+            draw_shares(ax, across[own] + dodges[place], across[own], up[own], color=colour, marker=marker)
+        return [(DOT, "share in the data")]
     if len(rows) > _MOST_DOTS:
         notes.append(f"A random {_MOST_DOTS:,} of {len(rows):,} rows are shown.")
         rows = rng.choice(rows, _MOST_DOTS, replace=False)
@@ -232,71 +190,25 @@ def _draw_data(
         ax.plot(
             across[group == place], up[group == place], marker=style.MARKERS[place], color=style.colour(place), **look
         )
-    key = Line2D([], [], linestyle="", marker="o", markersize=4, color="#555555")
-    return [(key, "data, jittered" if spread or tied else "data")]
+    return [(DOT, "data, jittered" if spread or tied else "data")]
 
 
-def _draw_lines(ax: Axes, across: Array, prediction: _Prediction, group: int, colour: str, whole: bool) -> None:
-    assert prediction.draws is not None
-    curves = [np.column_stack([across, up]) for up in prediction.draws[:, group]]
-    alpha = float(np.clip(2.5 / np.sqrt(len(curves)), 0.08, 0.9))
-    ax.add_collection(LineCollection(curves, colors=colour, linewidths=1, alpha=alpha, zorder=3, gid="lines"))
-
-
-def _draw_bands(ax: Axes, across: Array, prediction: _Prediction, group: int, colour: str, whole: bool) -> None:
-    look: dict[str, Any] = {"color": colour, "linewidth": 0}
-    if (band := prediction.individual_band) is not None:
-        step: Any = "mid" if whole else None
-        ax.fill_between(
-            across, band[0, group], band[1, group], step=step, alpha=_INDIVIDUAL_SHADE, gid="individual band", **look
-        )
-    if (band := prediction.centre_band) is not None:
-        ax.fill_between(across, *band[:, group], alpha=_MEAN_SHADE, zorder=1.5, gid="mean band", **look)
-    ax.plot(across, prediction.centre[group], color=colour, linewidth=1.6, zorder=4, gid="mean")
-
-
-def _draw_intervals(ax: Axes, across: Array, prediction: _Prediction, group: int, colour: str, whole: bool) -> None:
-    width = 0.66 / len(prediction.centre)
-    for band, shade, role in (
-        (prediction.individual_band, _INDIVIDUAL_SHADE, "individual band"),
-        (prediction.centre_band, _MEAN_SHADE, "mean band"),
-    ):
-        if band is not None:
-            corners = np.column_stack(
-                [np.add.outer(across, np.array([-1, 1, 1, -1]) * width / 2), *band[[0, 0, 1, 1], group]]
-            )
-            boxes = PolyCollection(list(corners.reshape(-1, 2, 4).mT), color=colour, alpha=shade, linewidth=0, gid=role)
-            ax.add_collection(boxes)
-    ax.hlines(prediction.centre[group], across - width / 2, across + width / 2, color=colour, zorder=4, gid="mean")
-
-
-def _keys(prediction: _Prediction, source: str, colour: str, lines: int | None, prob: float) -> list[style.Entry]:
-    if lines:
-        return [(Line2D([], [], color=colour, linewidth=1), f"{lines:,} {source} draws of the {prediction.kind}")]
-    prefix = "prior " * (source == "prior")
-    entries: list[style.Entry] = [(Line2D([], [], color=colour), "prior median" if prefix else prediction.kind)]
-    for band, what, shade in (
-        (prediction.centre_band, f"the {prediction.kind}", _MEAN_SHADE),
-        (prediction.individual_band, "individuals", _INDIVIDUAL_SHADE),
-    ):
-        key = Patch(color=colour, alpha=shade, linewidth=0)
-        entries += [] if band is None else [(key, f"{prefix}{style.percent(prob)} for {what}")]
-    return entries
-
-
-def _finish(ax: Axes, outcome: OutcomeView, x: str, categories: Levels | None, xlim: Any, prior: bool) -> None:
+def _frame(ax: Axes, categories: Levels | None, xlim: Any) -> None:
     ax.autoscale_view()
-    observed = outcome.observed / outcome.trials()
     if categories:
         style.label_ticks(ax.xaxis, categories.names, 16)
         ax.set_xlim(-0.6, len(categories.names) - 0.4)
     elif xlim is not None:
         ax.set_xlim(style.read_limits(xlim))
+
+
+def _finish(ax: Axes, outcome: OutcomeView, x: str, keep_data_in_sight: bool) -> None:
+    observed = outcome.observed / outcome.trials()
     if outcome.is_binary or outcome.size is not None:
         # A rare event would otherwise lie flat along the foot.
         if outcome.is_binary or ax.dataLim.height > 0.3:
             ax.set_ylim(-0.06, 1.06)
-    elif prior and (reach := 4 * (np.nanmax(observed) - np.nanmin(observed))) > 0:
+    elif keep_data_in_sight and (reach := 4 * (np.nanmax(observed) - np.nanmin(observed))) > 0:
         # A vague prior can reach 1e20, and the data must stay in sight.
         low, high = max(ax.dataLim.y0, np.nanmin(observed) - reach), min(ax.dataLim.y1, np.nanmax(observed) + reach)
         ax.set_ylim(low - 0.04 * (high - low), high + 0.04 * (high - low))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 import textwrap
@@ -14,6 +15,8 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.text import Text
+from matplotlib.transforms import Bbox
 
 from bayesdsl.errors import BayesError
 
@@ -120,25 +123,39 @@ def note(where: Axes | Figure, sentences: Iterable[str]) -> None:
 
 
 def legend(where: Axes | Figure, entries: Sequence[Entry], **options: Any) -> None:
-    """Adds to the legend of axes that have one, so that plots can be laid over each other."""
+    """Adds to the legend of axes that have one, so that plots can be laid over each other.
+
+    It goes above the panel, where it can cover nothing, unless `options` place it.
+    """
     if isinstance(where, Axes) and (earlier := where.get_legend()):
         kept = zip(earlier.legend_handles, earlier.get_texts(), strict=True)
         old = [(handle, text.get_text()) for handle, text in kept if handle is not None]
         entries = [*old, *entries]
     if not entries:
         return
-    look: dict[str, Any] = {"fontsize": "small", "framealpha": 0.85, "edgecolor": "none"} | options
+    look: dict[str, Any] = {"fontsize": "small", "frameon": False} | options
+    if above := where if isinstance(where, Axes) and not options else None:
+        look |= {"loc": "lower left", "ncols": _columns(above, entries), "borderaxespad": 0.1, "columnspacing": 1.2}
     # Matplotlib drops a label that starts with an underscore, so the real ones are set afterwards.
     box = where.legend([handle for handle, _ in entries], ["-"] * len(entries), **look)
     for text, (_, label) in zip(box.get_texts(), entries, strict=True):
         text.set(text=label, **AS_TEXT)
+    if above:
+        box.get_bbox_to_anchor = functools.partial(_with_titles, above)  # type: ignore[method-assign]
 
 
-def legend_above(ax: Axes, entries: Sequence[Entry], columns: int = 3) -> None:
-    """For a panel that has no free corner. A note moves up to make room."""
-    legend(ax, entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, borderaxespad=0.2, frameon=False)
-    if text := ax.get_title("left"):
-        ax.set_title(text, loc="left", pad=10 + 13 * math.ceil(len(entries) / columns), **_NOTE)
+def _columns(ax: Axes, entries: Sequence[Entry]) -> int:
+    """As many as fit across the panel, at about 18 characters to the inch."""
+    room, lengths = 18 * ax.bbox.width / ax.figure.dpi, np.array([len(label) + 6 for _, label in entries])
+    counts = range(len(entries), 0, -1)
+    return next((k for k in counts if sum(part.max() for part in np.array_split(lengths, k)) <= room), 1)
+
+
+def _with_titles(ax: Axes) -> Bbox:
+    """The panel and the text above it, as they are when the legend is drawn: a title may be added later."""
+    texts = [x for x in ax.get_children() if isinstance(x, Text) and x.get_text() and x not in ax.texts]
+    top = max([ax.bbox.y1, *(text.get_window_extent().y1 for text in texts)])
+    return Bbox.from_extents(ax.bbox.x0, top, ax.bbox.x1, top)
 
 
 def drawn(ax: Axes, role: str) -> list[Artist]:

@@ -111,7 +111,7 @@ def draw_survival(
     ax.set(xlim=(times[0], times[-1]) if times[0] < times[-1] else None, ylim=(0, 1.02))
     style.label_axes(ax, view.lines[0].span.text, "probability of a greater value")
     beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + len(entries) // 18}
-    style.legend(ax, entries, **(beside if len(entries) > 7 else {"loc": "upper right"}))
+    style.legend(ax, entries, **(beside if len(entries) > 7 else {}))
     return ax
 
 

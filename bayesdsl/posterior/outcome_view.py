@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,13 @@ from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.outcomes import Target, size_argument, trials_of
 from bayesdsl.compiler.ir.sites import Line
-from bayesdsl.compiler.lower.expectation import expectation
+from bayesdsl.compiler.lower.expectation import category_shares, expectation
+from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.scenario import Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.lower.varying import mere_labels, varying_effects
 from bayesdsl.data.columns import Column
+from bayesdsl.data.labels import as_label
 from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import inputs_under, literal, ordered
 from bayesdsl.graph.plan import evaluate
@@ -36,6 +39,10 @@ class OutcomeView:
     name: str
     targets: list[Target]
     scenario: Scenario
+    # For a regression: which varying effects it uses, the names that it sets, and where it places any that are latent.
+    groups: str = "fitted"
+    named: Sequence[str] = ()
+    placed: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def lines(self) -> list[Line]:
@@ -52,24 +59,39 @@ class OutcomeView:
 
     @functools.cached_property
     def uses(self) -> Mapping[str, Any]:
-        """The names that its distribution depends on, directly or through definitions."""
-        return self.fit.program.ir.reach([part for line in self.lines for part in line.right_side()], "definition")
+        """The names that its distribution depends on, directly or through definitions and unknowns."""
+        sides = [part for line in self.lines for part in line.right_side()]
+        return self.fit.program.ir.reach(sides, "definition", "parameter")
+
+    @functools.cached_property
+    def latents(self) -> list[str]:
+        """The unknowns that it depends on which have a value in each of its rows."""
+        ir, rows = self.fit.program.ir, self.lines[0].value.dims[:1]
+        found = (x for x in ir.named("parameter") if x in self.uses and x not in ir.imputed and x not in ir.sequences)
+        return [name for name in found if rows and ir.sites[name].dims == rows]
+
+    @functools.cached_property
+    def regrouped(self) -> set[str]:
+        return set() if self.groups == "fitted" else varying_effects(self.fit.program, self.named)
 
     @functools.cached_property
     def _row_by_row(self) -> list[Expr]:
-        sites = self.fit.program.ir.sites
+        sites, drawn = self.fit.program.ir.sites, {*self.latents, *self.regrouped} - {*self.placed}
 
         def inputs(expr: Expr) -> Sequence[Expr]:
             if expr.op is ops.SITE:
-                return [sites[expr.attr].body] if sites[expr.attr].role == "definition" else []
-            return () if expr.op in (ops.SUMMARY, ops.PER_LABEL) else expr.args
+                return [sites[expr.attr].body] if sites[expr.attr].role == "definition" or expr.attr in drawn else []
+            return () if expr.op is ops.SUMMARY or (expr.op is ops.PER_LABEL and not self.regrouped) else expr.args
 
         return ordered([part for line in self.lines for part in line.right_side()], inputs)
 
     @functools.cached_property
     def predictors(self) -> dict[str, Column]:
         """The columns of its own rows that it depends on."""
-        table, rows = self.fit.program.table, self.lines[0].value.dims[:1]
+        program, rows = self.fit.program, self.lines[0].value.dims[:1]
+        idle = mere_labels(program.ir, self.regrouped).keys() - {*self.named} if self.regrouped else ()
+        table = {name: x for name, x in program.table.items() if name not in idle}
+        table |= {name: Column(values) for name, values in self.placed.items()}
         used = [x.attr for x in self._row_by_row if x.op is ops.SITE and rows and x.dims[:1] == rows]
         return {name: table[name] for name in used if name in table and name != self.name}
 
@@ -143,7 +165,7 @@ class OutcomeView:
 
     def _job(self, data: Mapping[str, Any], post: Draws | None, rng: np.random.Generator | None) -> Job:
         """A plot sets its predictors, so none of them tells about anything else."""
-        return Job(self.fit, data, post, None, rng, informed=False)
+        return Job(self.fit, data, post, None, rng, informed=False, groups=self.groups, own_groups=self.named)
 
     def simulate(self, data: Mapping[str, Any], post: Draws, rng: np.random.Generator) -> Array:
         return self._job(data, post, rng).simulate([self.name], insist=True)[self.name]
@@ -152,6 +174,35 @@ class OutcomeView:
         """Draws of its mean in each fitted row."""
         node = expectation(self.scenario.value(self.name, simulated=True).node, self.scenario.variables)
         return Simulation([node], self.scenario.variables).run(self.fit.draws(count, rng), count, rng)[0]
+
+    @functools.cached_property
+    def categories(self) -> list[str]:
+        """Their names, in the order of their numbers; none unless the outcome is a category."""
+        line = self.lines[0]
+        if self.family not in ("dcategorical", "dordlogit"):
+            return []
+        if line.value.op is ops.LEVEL:
+            return [str(as_label(level)) for level in line.value.attr]
+        own = self.scenario.binder.value(line.density).distribution
+        assert own
+        return [str(k + 1) for k in range(own.arguments[-1].shape[-1] + (self.family == "dordlogit"))]
+
+    @functools.cached_property
+    def observed_categories(self) -> Array:
+        """Counted from 0."""
+        return np.asarray(self.scenario.binder.observed.value(self.lines[0].value).node.value - 1)
+
+    def _of_individuals(self, scenario: Scenario) -> list[Variable]:
+        """The variables that a mean is taken over, which those of a new group are not."""
+        return [v for v in scenario.variables if v.names[0] not in self.regrouped]
+
+    def chances(self, data: Mapping[str, Any], post: Draws, rng: np.random.Generator) -> Array:
+        """Draws of each category's probability in each new row."""
+        scenario = self._job(data, post, rng).scenario
+        drawn = scenario.binder.value(scenario.model.simulated[self.name].drawn).check().node
+        own = self._of_individuals(scenario)
+        node = expectation(category_shares(drawn, len(self.categories), own), own)
+        return Simulation([node], scenario.variables).run(post, post.size, rng)[0]
 
     def centre(self, data: Mapping[str, Any], post: Draws, rng: np.random.Generator) -> tuple[str, Array | None]:
         """Draws of the "mean" in each new row, or of the "median" if the mean may be infinite.
@@ -162,10 +213,12 @@ class OutcomeView:
         value = scenario.value(self.name, simulated=True)
         node = value.node + 1 if value.text else value.node
         own = [v for v in scenario.variables if v.span in [x.span for x in self.lines]]
-        mean = expectation(node, own)
-        if not {v.node for v in own} & set(inputs_under([mean])) and (self.is_whole or not transformed):
+        latent = [v for v in scenario.variables if v.names[0] in self.latents]
+        mean = expectation(node, [v for v in scenario.variables if v in own or v in latent])
+        is_exact = not {v.node for v in (*own, *latent)} & set(inputs_under([mean]))
+        if is_exact and (self.is_whole or not transformed or (latent and self.family == "dnorm")):
             return "mean", Simulation([mean], scenario.variables).run(post, post.size, rng)[0]
-        if len(self.lines) > 1 or len(self.lines[0].targets) > 1 or self.lines[0].condition or self.is_whole:
+        if latent or len(self.lines) > 1 or len(self.lines[0].targets) > 1 or self.lines[0].condition or self.is_whole:
             return "mean", None
         distribution = own[0].distribution
         if distribution.family.scipy is None:

@@ -210,7 +210,6 @@ def test_a_table_of_groups_is_not_held_like_a_predictor():
     ("line", "message"),
     [
         ("y ~ custom(normal_lpdf(y | a + b*x, 1))", "custom line"),
-        ("rating ~ dcategorical(softmax(a*x, b*x, 0, 0))", "have no order"),
     ],
 )
 def test_outcomes_with_no_regression_line_are_refused(data, line, message):

@@ -63,7 +63,7 @@ def varying_effects(program: Program, kept: Collection[str] = ()) -> set[str]:
     }
 
 
-def _mere_labels(model: ModelIR, effects: Collection[str]) -> dict[str, list[str]]:
+def mere_labels(model: ModelIR, effects: Collection[str]) -> dict[str, list[str]]:
     """The columns that do nothing but choose among these effects, each with its group-level predictors."""
     indexes, expressions = _indexes(model), model.expressions()
     own = {dim for name in effects for dim in model.sites[name].dims}
@@ -88,7 +88,7 @@ def with_stand_in_labels(
     All rows are then of one group; or, where groups have predictors, of a new one for each set of their values.
     The `awaited` columns may be absent, since they are yet to be set.
     """
-    columns, labels = dict(new), _mere_labels(program.ir, effects)
+    columns, labels = dict(new), mere_labels(program.ir, effects)
     for name in sorted(labels, key=lambda name: _depth(name, labels)):
         predictors = labels[name]
         if predictors and all(x in columns for x in predictors) and (average or name not in columns):
