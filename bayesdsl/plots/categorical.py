@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
@@ -15,7 +17,7 @@ from bayesdsl.plots.raw_shares import bins_of, draw_shares
 from bayesdsl.posterior.outcome_view import OutcomeView
 
 Array = np.ndarray
-_DASHES = ("-", "--", ":", "-.")
+_DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 
 
 def shows_categories(outcome: OutcomeView, asked: bool, groups: int) -> bool:

@@ -45,7 +45,9 @@ def choose_shown(
             raise BayesError(f"plot_fit needs a fit, not a {type(source).__name__}", hint=hint)
         source, absent = _before_fitting(source, data)
     groups = read_groups(source, groups)
-    fits = [(source.fits[k], w) for k, w in source.weights.items()] if isinstance(source, Ensemble) else [(source, 1)]
+    fits: list[Any] = (
+        [(source.fits[k], w) for k, w in source.weights.items()] if isinstance(source, Ensemble) else [(source, 1)]
+    )
     fits.sort(key=lambda pair: not isinstance(x, str) or x not in pair[0].program.ir.sites)
     shares: list[tuple[OutcomeView, float]] = []
     for fit, weight in fits:

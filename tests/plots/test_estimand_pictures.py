@@ -57,7 +57,7 @@ def test_the_mean_passes_through_a_latent_variable(data):
     ((x, y),) = curves(ax)
     assert_allclose(y, 1 + 2 * x, atol=1e-3)
     assert np.abs((band := drawn(ax, "mean band")[0].get_paths()[0].vertices)[:, 1] - 1 - 2 * band[:, 0]).max() < 0.01
-    measured = bd.quap("x ~ dnorm(u, 0.5); u ~ dnorm(0, 1); w ~ dnorm(a + b*u, 1)" + SURE, data)
+    measured = bd.quap("x ~ dnorm(u, 0.5); vector[60]:u ~ dnorm(0, 1); w ~ dnorm(a + b*u, 1)" + SURE, data)
     for name in "ux":
         ((u, y),) = curves(ax := bd.plot_fit(measured, name))
         assert_allclose(y, 1 + 2 * u, atol=1e-3)
