@@ -29,6 +29,7 @@ _DENSE_FRAME = 200
 _SINGLE_ERROR = 0.01
 # Each iteration's trajectory is longer or shorter by up to this share, so that none returns to where it began.
 _JITTER = 0.2
+_LARGE_ARRAY = 3_000_000
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -76,6 +77,8 @@ class ShortChains:
     """The chains are in a fixed number of groups, each with its own random numbers, whatever the number of cores."""
 
     def __init__(self, density: Density, peak: Peak, count: int, groups: int, rng: np.random.Generator) -> None:
+        # Freeing one large array teaches glibc to keep its memory, where it would fault in each step's arrays afresh.
+        np.empty(_LARGE_ARRAY)
         self.count, self.iterations, self.progress = count, 0, Progress()
         self._centre, self._crew, curvature = peak.point[:, None], Crew(), peak.curvature
         self._warp: Warp | None = None

@@ -18,7 +18,8 @@ from bayesdsl.engines.window import Window
 
 # The iterations of each stage of warm-up, and what is then done to the coordinates.
 _STAGES = ((2, ""), (4, "unskew"), (3, "refit"), (5, "refit"), (3, ""))
-_TARGET = 0.91
+# The acceptance rate to aim for. It is lower where the gradients are nearly all of the cost.
+_TARGET, _TARGET_IF_DEAR, _DEAR = 0.91, 0.85, 1e5
 _FIRST_STEPS, _MOST_STEPS = 3, 40
 # A little more than the quarter turn that makes a Gaussian's draws independent, which makes up for those rejected.
 _TURN = 1.85
@@ -70,8 +71,8 @@ def short_runs(
     Only if `patient` does a divergence lead to shorter steps, and not to a refusal.
     """
     short = ShortChains(density, peak, *_layout(density, chains * draws), rng)
-    short.progress = progress
-    steps, length = _warm_up(short, rng)
+    short.progress, target = progress, _TARGET if density.work < _DEAR else _TARGET_IF_DEAR
+    steps, length = _warm_up(short, target, rng)
     each, every, fault = -(-draws * chains // short.count), 1, "they mix slowly"
     for _ in range(_MOST_RUNS):
         if steps * every > _MOST_STEPS:
@@ -86,7 +87,7 @@ def short_runs(
         elif _has_drifted(stretch, peak):
             fault, every = "they had not settled", 2 * every
         else:
-            yield _joined(stretch, chains, draws, steps, {"warmup": warmup, "thinning": every})
+            yield _joined(stretch, chains, draws, steps, {"warmup": warmup, "adapt_delta": target, "thinning": every})
             fault, every = "they mix slowly", 2 * every
     raise Refusal(fault)
 
@@ -95,7 +96,7 @@ def _acceptance(stretch: Stretch) -> Array:
     return np.asarray(np.exp(-np.maximum(stretch.statistics["energy_error"], 0)))
 
 
-def _warm_up(short: ShortChains, rng: np.random.Generator) -> tuple[int, float]:
+def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tuple[int, float]:
     """The number of steps in a trajectory, and its length in time."""
     steps, length, stages = _FIRST_STEPS, _TURN, list(_STAGES)
     while stages:
@@ -113,7 +114,7 @@ def _warm_up(short: ShortChains, rng: np.random.Generator) -> tuple[int, float]:
         del stages[0]
         rejected = 1 - _acceptance(stretch)[sound, iterations // 2 :].mean()
         # The share that is rejected goes as the square of the step.
-        size = length / steps * np.clip(math.sqrt((1 - _TARGET) / max(rejected, 1e-6)), 0.5, 2)
+        size = length / steps * np.clip(math.sqrt((1 - target) / max(rejected, 1e-6)), 0.5, 2)
         large = np.mean(stretch.statistics["energy_error"][sound, iterations // 2 :] > _LARGE_ERROR)
         if len(stages) < 2 and large > _MOST_LARGE_ERRORS / 2:
             size = min(size, length / steps * (0.8 if large < 4 * _MOST_LARGE_ERRORS else 0.6))
@@ -174,7 +175,6 @@ def _joined(stretch: Stretch, chains: int, draws: int, steps: int, settings: dic
     statistics["n_steps"] = np.full((chains, draws), float(steps))
     settings |= {
         "short_chains": len(acceptance),
-        "adapt_delta": _TARGET,
         "max_treedepth": _MOST_STEPS.bit_length(),
         "e_bfmi": energy_fraction(record["energy"].reshape(chains, -1)).tolist(),
     }

@@ -171,10 +171,11 @@ def _explore_smoothed(
 
 
 def _more_starts(search: Search) -> Array:
-    """The likeliest of the prior's draws, and its middle with each of the first few scales much wider."""
-    starts = search.starts
-    widened = starts.centre + 4 * (np.flatnonzero(starts.floored)[:_MORE_STARTS, None] == np.arange(len(starts.centre)))
-    return np.vstack([search.first_points(3)[1:], widened])
+    """The likeliest of the prior's draws, and its middle with all the scales narrower, or one of the first wider."""
+    centre, floored = search.starts.centre, search.starts.floored
+    widened = centre + 4 * (np.flatnonzero(floored)[:_MORE_STARTS, None] == np.arange(len(centre)))
+    points = np.vstack([search.first_points(3), centre - 6 * floored, widened])
+    return np.asarray(points[(points != centre).any(1)])
 
 
 def _with_other_modes(

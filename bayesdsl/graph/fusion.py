@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -43,8 +43,9 @@ def fused(total: Node) -> Node:
         return node.inputs
 
     done: dict[Node, Node] = {}
+    flat = functools.cache(lambda source: arrays.reshape(done[source], (source.size,)))
     for node in ordered([root], sources):
-        done[node] = _predictor(node.size, *forms[node], done) if node in forms else _rebuilt(node, done)
+        done[node] = _predictor(node.size, *forms[node], flat) if node in forms else _rebuilt(node, done)
     return done[root]
 
 
@@ -69,7 +70,8 @@ def _is_diagonal(x: Node) -> bool:
     return test.known and elsewhere.is_literal(0) and np.array_equal(test.value, np.eye(x.shape[0]))
 
 
-def _predictor(rows: int, offset: Array, pieces: list[Piece], done: Mapping[Node, Node]) -> Node:
+def _predictor(rows: int, offset: Array, pieces: list[Piece], flat: Callable[[Node], Node]) -> Node:
+    """`flat` gives a source as it has been rewritten, as a vector."""
     gathered = [piece for piece in pieces if piece.index is not None]
     is_small = rows * sum(source.size for source in {piece.source for piece in gathered}) <= _ONE_MATRIX
     dense = [piece for piece in gathered if piece.is_dense and not is_small]
@@ -77,24 +79,24 @@ def _predictor(rows: int, offset: Array, pieces: list[Piece], done: Mapping[Node
     total = literal(0)
     if dense:
         matrix = np.vstack([np.broadcast_to(x.weights, (rows, x.source.size)).T for x in dense]).T
-        total += mapped(LinearMap(matrix), _end_to_end([done[piece.source] for piece in dense]))
+        total += mapped(LinearMap(matrix), arrays.concat([flat(piece.source) for piece in dense]))
     if indexed:
-        sources = list(dict.fromkeys(piece.source for piece in indexed))
-        starts = dict(zip(sources, np.cumsum([0, *(source.size for source in sources[:-1])]), strict=True))
+        # Of each source, only the stretch that these rows read.
+        starts, stretches = {}, list[Node]()
+        for source in dict.fromkeys(piece.source for piece in indexed):
+            read = np.concatenate([x.index.ravel() for x in indexed if x.source is source and x.index is not None])
+            starts[source] = sum(stretch.size for stretch in stretches) - read.min()
+            stretches.append(arrays.part(flat(source), int(read.min()), int(read.max()) + 1))
         parts = [np.broadcast_arrays(x.index + starts[x.source], x.weights, np.empty((rows, 1)))[:2] for x in indexed]
         index, weights = (np.hstack(columns) for columns in zip(*parts, strict=True))
-        joined = _end_to_end([done[source] for source in sources])
+        joined = arrays.concat(stretches)
         total += build("linear", (joined,), LinearMap.of_rows(index, weights, joined.size), (rows,))
     for source, weights in ((piece.source, piece.weights) for piece in pieces if piece.index is None):
         if np.all(weights == -1):
-            total -= done[source]
+            total -= flat(source)
         else:
-            total += done[source] if np.all(weights == 1) else constant(weights[:, 0]) * done[source]
+            total += flat(source) if np.all(weights == 1) else constant(weights[:, 0]) * flat(source)
     return total + constant(offset) if offset.any() else total
-
-
-def _end_to_end(nodes: Sequence[Node]) -> Node:
-    return arrays.concat([arrays.reshape(node, (node.size,)) for node in nodes])
 
 
 def _scaled_terms(total: Node) -> Iterator[tuple[Node, Node]]:
@@ -127,9 +129,15 @@ def _in_row_blocks(total: Node) -> Node:
         return total
     for rows, terms in long.items():
         factors, vectors = zip(*terms, strict=True)
-        # Each block adds a whole vector of slopes for the groups, so it must be much longer than that.
-        lookups = [node for node in ordered(vectors) if node.op == "take" and node.inputs[1].shape == (rows,)]
-        length = max([_BLOCK_ROWS, *(4 * node.inputs[0].size for node in lookups)])
-        for block in np.array_split(np.arange(rows), -(-rows // length)):
+        lookups = [
+            node.inputs for node in ordered(vectors) if has_fixed_index(node) and node.inputs[1].shape == (rows,)
+        ]
+        sizes = {index: source.shape[0] for source, index in lookups}
+        # In the order of the largest index, a block reads few of its groups. It must be long beside any other's.
+        main = max(sizes, key=sizes.__getitem__, default=None)
+        order = np.arange(rows) if main is None else np.argsort(main.value, kind="stable")
+        length = max([_BLOCK_ROWS, *(4 * size for size in sizes.values() if size < max(sizes.values()))])
+        # Within a block they stay mixed, since each sum over neighbours would wait for the one before.
+        for block in map(np.sort, np.array_split(order, -(-rows // length))):
             kept += [f * arrays.sum_over(x) for f, x in zip(factors, select_rows(vectors, block), strict=True)]
     return functools.reduce(Node.__add__, kept)

@@ -59,6 +59,9 @@ class LinearMap:
         if self.picks is not None:
             return x.take(self.picks, 0)
         matrix = self._single if x.dtype == np.float32 else self.matrix
+        if self.is_dense and x.ndim == 2 and len(x) == 1:
+            # Unlike `@`, this hands a matrix of one column to BLAS.
+            return np.asarray(np.dot(matrix, x))
         product: Array = matrix @ x if x.ndim == 2 else (matrix @ x.reshape(len(x), -1)).reshape(-1, *x.shape[1:])
         return product
 
