@@ -88,13 +88,18 @@ def _fill_lower(values: Node, size: int, offset: int) -> Node:
 
 
 def _correlation(free: Node, size: int, multiplied: bool) -> tuple[Node, Node]:
-    """Row i of the factor is (x, 1) scaled to unit length, whose Jacobian is its last element to the power i + 2."""
-    raw = _fill_lower(free, size, -1) + constant(np.eye(size))
+    """Row i of the factor is (x, 1) scaled to unit length, whose Jacobian is its last element to the power i + 2.
+
+    x is the sinh of the free numbers, whose tails would otherwise be as heavy as a Student-t's.
+    """
+    rising, falling = 0.5 * exp(free), 0.5 * exp(-free)
+    raw = _fill_lower(rising - falling, size, -1) + constant(np.eye(size))
     squares = sum_over(square(raw), 1)
     lower = raw / add_axis(sqrt(squares))
     # From the factor to the matrix, the Jacobian has that element to the power size - 1 - i more.
     powers = np.full(size, size + 1) if multiplied else np.arange(size) + 2
-    return from_factor(lower) if multiplied else lower, constant(-0.5 * powers) * log(squares)
+    terms = concat([constant(-0.5 * powers) * log(squares), log(rising + falling)])
+    return from_factor(lower) if multiplied else lower, terms
 
 
 def _covariance(free: Node, size: int) -> tuple[Node, Node]:
@@ -132,5 +137,6 @@ def _unconstrain_matrix(value: Node, structure: str) -> Node:
         raw, offset = apply("where", constant(np.eye(size)), log(diagonal(lower)), lower), 0
     else:
         last = sqrt(1 - sum_over(square(lower) * constant(np.tri(size, k=-1)), 1))
-        raw, offset = lower / add_axis(last), -1
+        x = lower / add_axis(last)
+        raw, offset = apply("sign", x) * log(apply("abs", x) + sqrt(1 + square(x))), -1
     return take(reshape(raw, (size * size,)), np.flatnonzero(np.tri(size, k=offset)))

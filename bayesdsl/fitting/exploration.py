@@ -9,8 +9,14 @@ import numpy as np
 
 from bayesdsl import switches
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.lower.reparameterise import Evidence, is_hierarchical, score_units, standard_scores
 from bayesdsl.compiler.lower.solver_checks import check_solver, has_equations
+from bayesdsl.compiler.lower.reparameterise import (
+    Evidence,
+    is_hierarchical,
+    score_products,
+    score_units,
+    standard_scores,
+)
 from bayesdsl.compiler.lower.unconstrained import Lowered, Options
 from bayesdsl.distributions.continuous import UNIFORM
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
@@ -69,7 +75,7 @@ def why_multilevel(program: Program) -> str | None:
 
 def effects_of(program: Program) -> list[Variable]:
     """The variables that are reparameterised."""
-    effects = [*filter(is_hierarchical, program.variables), *score_units(program)]
+    effects = [*filter(is_hierarchical, program.variables), *score_units(program), *score_products(program)]
     return effects if switches.enabled("reparameterise") else []
 
 

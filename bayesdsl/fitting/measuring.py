@@ -8,9 +8,10 @@ import numpy as np
 
 from bayesdsl.compiler.lower.following import following
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.lower.reparameterise import MOST_IN_SEQUENCE, Evidence, products
+from bayesdsl.compiler.lower.reparameterise import MOST_IN_SEQUENCE, Evidence, joint_groups, products
 from bayesdsl.compiler.lower.unconstrained import Lowered
 from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.newton import equilibrated
 from bayesdsl.graph.node import inputs_under
 from bayesdsl.graph.plan import Plan
 
@@ -27,11 +28,28 @@ def _is_free(variable: Variable) -> bool:
 
 def no_evidence(program: Program, effects: Sequence[Variable]) -> dict[str, Evidence]:
     """That of the non-centred form."""
-    follow = following(program, [v.key for v in effects])
+    follow, groups = following(program, [v.key for v in effects]), joint_groups(program, effects)
+    shapes = {v: (len(groups[v]), *groups[v].shape) if v in groups else v.node.shape for v in effects}
     return {
-        v.key: Evidence(np.zeros(v.node.shape), np.zeros(v.node.shape), np.zeros((v.node.size, follow.width(v))))
+        v.key: Evidence(np.zeros(shapes[v]), np.zeros(v.node.shape), np.zeros((v.node.size, follow.width(v))))
         for v in effects
     }
+
+
+def _columns_of(variable: Variable) -> Array:
+    """Its flat positions, with a row for each column of a narrow matrix, or else all in one."""
+    shape = variable.node.shape
+    width = shape[1] if len(shape) == 2 and shape[1] <= MOST_IN_SEQUENCE else 1
+    return np.arange(variable.node.size).reshape(-1, width).T
+
+
+def _semidefinite(matrices: Array) -> Array:
+    """The nearest such matrices, for a stack along the last axis."""
+    if len(matrices) == 1:
+        return np.asarray(np.maximum(matrices, 0))
+    scales, values, vectors = equilibrated(np.nan_to_num(matrices + matrices.swapaxes(0, 1)).T / 2)
+    vectors = vectors / scales[..., None]
+    return np.asarray(((vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2)).T)
 
 
 class Gauge:
@@ -48,15 +66,15 @@ class Gauge:
             self.scores[lowered.places[variable]] = True
         self.products = products(lowered.program)
         self._factors = {v for product in self.products for v in product if _is_free(v)}
-        probes = [self._moves[:0]]
+        self._joint = joint_groups(lowered.program, lowered.effects)
+        self._groups = {v: self._joint[v] if v in self._joint else _columns_of(v) for v in lowered.effects}
+        # Random signs average away the coupling between groups; the elements of a group are probed in turn.
+        self._signs = {v: rng.choice([-1.0, 1.0], (_PROBES, own.shape[1])) for v, own in self._groups.items()}
+        self._directions = [self._moves]
         for variable, place in lowered.nudges.items():
-            # Random signs average away the coupling between elements; the columns of a matrix are probed in turn.
-            shape = variable.node.shape
-            width = shape[1] if len(shape) == 2 and shape[1] <= MOST_IN_SEQUENCE else 1
-            probes.append(np.zeros((width * _PROBES, lowered.x.size)))
-            signs = rng.choice([-1.0, 1.0], (_PROBES, variable.node.size // width, width))
-            probes[-1][:, place] = (np.eye(width)[:, None, None] * signs).reshape(width * _PROBES, -1)
-        self._probes = np.vstack(probes)
+            for positions in self._groups[variable]:
+                self._directions.append(np.zeros((_PROBES, lowered.x.size)))
+                self._directions[-1][:, place.start + positions] = self._signs[variable]
 
     def _values(self, point: Array, evidence: dict[str, Evidence]) -> list[Array]:
         """Of the effects and noise scales: at the point, with every score 1 higher, and with each leader 1 higher."""
@@ -70,10 +88,9 @@ class Gauge:
         lowered, flipped = self._lowered, -point
         values = self._values(np.append(point, np.zeros(lowered.x.size - len(point))), evidence)
         for variable, value in zip(lowered.effects, values, strict=False):
-            if variable.structure:
-                continue
-            place = lowered.places[variable]
-            flipped[place] = point[place] - (2 * value[0] / (value[1] - value[0])).ravel()
+            if _is_free(variable):
+                place = lowered.places[variable]
+                flipped[place] = point[place] - (2 * value[0] / (value[1] - value[0])).ravel()
         points = np.tile(point, (len(groups := [self._factors, *self.products[:_MOST_MIRRORED]]), 1))
         for own, group in zip(points, groups, strict=True):
             means = set(inputs_under(node for v in group for node in v.distribution.nodes()))
@@ -87,32 +104,36 @@ class Gauge:
         self, density: Density, evidence: dict[str, Evidence], points: Array, with_slope: bool
     ) -> dict[str, Evidence]:
         """Averaged over the points, at which `density` has the evidence so far."""
-        lowered, count, measured = self._lowered, len(self._probes), {}
         if not evidence:
             return evidence
-        _, slopes, products = density.curvatures(points, np.vstack([self._probes, self._moves]))
-        products, centre = products.mean(0), points.mean(0)
-        precisions = np.maximum(-(products[:count] * self._probes).sum(0) / _PROBES, 0)
-        # Where the likelihood is nearly flat, its Gaussian summary would put the peak absurdly far away.
-        reach = with_slope * (10 * precisions + 1e3 * np.sqrt(precisions))
-        slope = np.clip(slopes.mean(0), -reach, reach)
+        lowered, centre, measured = self._lowered, points.mean(0), {}
+        _, slopes, products = density.curvatures(points, np.vstack(self._directions))
+        ends = np.cumsum([len(self._moves), *(_PROBES * len(own) for own in self._groups.values())])
+        (led, *probed), slope = np.split(products.mean(0), ends[:-1]), slopes.mean(0)
         values = self._values(centre, evidence)
         noises = dict(zip(lowered.following.noise, values[len(lowered.nudges) :], strict=True))
-        for (variable, place), value in zip(lowered.nudges.items(), values, strict=False):
-            precision, value, width = (
-                precisions[place],
-                value.reshape(len(value), -1),
-                lowered.following.width(variable),
-            )
+        for (variable, place), value, rows in zip(lowered.nudges.items(), values, probed, strict=False):
+            # From here on, arrays end with the elements of a group by the groups.
+            groups, count = self._groups[variable], lowered.following.width(variable)
+            at, value, width = place.start + groups, value.reshape(len(value), -1)[:, groups], len(groups)
+            matrices = -(rows[:, at].reshape(width, _PROBES, *at.shape) * self._signs[variable][:, None]).mean(1)
+            is_joint = variable in self._joint
+            matrices = _semidefinite(matrices) if is_joint else np.maximum(matrices, 0) * np.eye(width)[..., None]
+            precision = np.diagonal(matrices).T
+            # Where the likelihood is nearly flat, its Gaussian summary would put the peak absurdly far away.
+            reach = with_slope * (10 * precision + 1e3 * np.sqrt(precision))
             # A leader also moves the effect itself, which changes the slope as a nudge would.
-            pull = ((products[count:, place] + precision * (value[2:] - value[0])) * (precision > 0))[:width].T
-            shift = precision * value[0] + slope[place] - pull @ centre[self._leading[:width]]
+            pull = ((led[:, at] + (matrices * (value[2:, None] - value[0])).sum(2)) * (precision > 0))[:count]
+            shift = (matrices * value[0]).sum(1) + np.clip(slope[at], -reach, reach)
+            shift -= np.tensordot(centre[self._leading[:count]], pull, 1)
             scale = noises[variable][0] ** 2 if variable in noises else 1
-            own = scale * np.column_stack([precision, shift, pull])
-            own[~np.isfinite(own.sum(1))] = 0
-            if variable in self._factors:
-                earlier = evidence[variable.key].precision.ravel() / scale
-                own *= np.median(precision / ((value[1] - value[0]) ** -2 - earlier)) > _WEAK * len(precision)
-            precision, shift = (own[:, k].reshape(variable.node.shape).copy() for k in range(2))
-            measured[variable.key] = Evidence(precision, shift, own[:, 2:].copy())
+            own = scale * np.concatenate([matrices, [precision, shift], pull])
+            own[..., ~np.isfinite(own.sum((0, 1)))] = 0
+            if variable in self._factors and not is_joint:
+                earlier = evidence[variable.key].precision.ravel()[groups] / scale
+                own *= np.median(precision / ((value[1] - value[0]) ** -2 - earlier)) > _WEAK * precision.size
+            flat = np.empty((groups.size, 2 + count))
+            flat[groups] = np.moveaxis(own[width:], 0, -1)
+            precision, shift = (flat[:, k].reshape(variable.node.shape).copy() for k in range(2))
+            measured[variable.key] = Evidence(own[:width] if is_joint else precision, shift, flat[:, 2:].copy())
         return measured

@@ -90,7 +90,7 @@ class Settler:
 
 
 def _is_near(evidence: Evidence, earlier: Evidence) -> bool:
-    return bool(np.abs(evidence.precision - earlier.precision).sum() <= _SETTLED * evidence.precision.sum())
+    return bool(np.abs(evidence.precision - earlier.precision).sum() <= _SETTLED * np.abs(evidence.precision).sum())
 
 
 def _candidate_blocks(lowered: Lowered) -> Iterator[Array]:

@@ -5,7 +5,7 @@ import zlib
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.lower.reparameterise import score_units
+from bayesdsl.compiler.lower.reparameterise import score_products, score_units
 from bayesdsl.compiler.lower.unconstrained import Lowered, variable_range
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range
@@ -113,10 +113,11 @@ def is_linear(program: Program) -> bool:
         if not (term.distribution and term.distribution.family.log_concave and term.value.known):
             return False
         roots += [node.inputs[0] if node.op in _LINKS else node for node in term.distribution.written]
-    for node in ordered(roots):
+    by_hand = set(score_products(program).values())
+    for node in ordered(roots, lambda node: () if node in by_hand else node.inputs):
         unknown = [not source.known for source in node.inputs]
         scaled = node.op in ("mul", "matmul") and not all(unknown) or (node.op == "div" and not unknown[1])
         scaled = scaled or (node.op == "mul" and not units.isdisjoint(node.inputs))
-        if node.inputs and node.op not in _LINEAR and not scaled:
+        if node.inputs and node.op not in _LINEAR and not scaled and node not in by_hand:
             return False
     return True

@@ -10,10 +10,12 @@ An effect with bounds has the same funnel on its unconstrained scale, and is tre
 """
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from bayesdsl.compiler.lower.correlated import MOST_JOINTLY, jointly
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.continuous import BETA, EXPONENTIAL, GAMMA, LOGNORMAL, NORMAL
@@ -32,6 +34,7 @@ _ZERO, _ONE = literal(0), literal(1)
 class Evidence:
     """If it follows a noise scale, these are for a scale of 1."""
 
+    # If the effects of a group are taken jointly, it is a matrix for each group, with the groups last.
     precision: np.ndarray
     shift: np.ndarray
     # For each element, what each of the numbers that it follows adds to the shift.
@@ -93,13 +96,50 @@ def score_units(program: Program) -> dict[Variable, Variable]:
     }
 
 
+def score_products(program: Program) -> dict[Variable, Node]:
+    """Matrices of standard normals with a few rows that a small unknown matrix multiplies, each with that product."""
+    scores = {v.node: v for v in standard_scores(program) if v.node.ndim == 2 and _is_standard_normal(v)}
+    if not scores:
+        return {}
+    late = {v.node for v in score_units(program)} | set(scores)
+    in_priors = set(inputs_under(node for v in program.variables for node in v.distribution.nodes()))
+    return {
+        scores[node.inputs[1]]: node
+        for node in ordered(node for term in program.terms for node in term.nodes())
+        if node.op == "matmul" and node.inputs[1] in scores.keys() - in_priors and not node.inputs[0].known
+        if node.shape == node.inputs[1].shape and node.shape[0] <= MOST_JOINTLY
+        if late.isdisjoint(inputs_under(node.inputs[:1]))
+    }
+
+
+def _is_standard_normal(variable: Variable) -> bool:
+    distribution = variable.distribution
+    if distribution.family is not NORMAL or distribution.is_cut or variable.structure:
+        return False
+    mean, sd = distribution.arguments
+    return bool(np.all(mean.value == 0) and np.all(sd.value == 1))
+
+
+def joint_groups(program: Program, effects: Iterable[Variable]) -> dict[Variable, np.ndarray]:
+    """For the effects that are taken jointly: the flat positions of each group's, as columns."""
+    by_hand, groups = score_products(program), {}
+    for v in effects:
+        positions = np.arange(v.node.size).reshape(v.node.shape)
+        if v in by_hand:
+            groups[v] = positions
+        elif v.distribution.family is MULTI_NORMAL and v.node.ndim == 2 and v.node.shape[1] <= MOST_JOINTLY:
+            groups[v] = positions.T
+    return groups
+
+
 def products(program: Program) -> list[list[Variable]]:
     """The variables under each product of unknowns in the likelihood, whose factors can trade scale or sign."""
     units, by_node = {unit.node for unit in score_units(program).values()}, {v.node: v for v in program.variables}
+    by_hand = set(score_products(program).values())
     return [
         [by_node[source] for source in inputs_under([node]) if source in by_node]
         for node in ordered(node for term in program.terms for node in term.nodes())
-        if node.op in ("mul", "matmul") and not any(x.known or x in units for x in node.inputs)
+        if node.op in ("mul", "matmul") and node not in by_hand and not any(x.known or x in units for x in node.inputs)
     ]
 
 
@@ -141,6 +181,8 @@ def _unbounded(
         mu, lower, sigma = arguments
         if free.ndim == 1:
             return _whole_vector(free, mu, (arrays.add_axis(sigma) if sigma.shape else sigma) * lower, precision, shift)
+        if precision.ndim == 3:
+            return _correlated(free, mu, lower, sigma, precision, shift)
         return _in_sequence(free, mu, lower, sigma, precision, shift)
     family = NORMAL if family is LOGNORMAL else family
     assert family.location_scale
@@ -182,6 +224,38 @@ def _unconstrained_shape(distribution: Distribution) -> tuple[Node, Node]:
     return mu, sigma
 
 
+def _rows(x: Node) -> list[Node]:
+    return [arrays.pick(x, k, 0) for k in range(x.shape[0])]
+
+
+def _columns(x: Node, size: int) -> list[Node]:
+    """A value that all the columns share is repeated."""
+    return [arrays.pick(x, k) if x.shape[-1:] == (size,) else arrays.reshape(x, x.shape[:-1]) for k in range(size)]
+
+
+def _correlated(
+    free: Node, mu: Node, lower: Node, sigma: Node, precision: Node, shift: Node
+) -> tuple[Node, list[Node]]:
+    size = free.shape[1]
+    factor = [
+        [scale * arrays.pick(row, j) if j <= i else _ZERO for j in range(size)]
+        for i, (scale, row) in enumerate(zip(_columns(sigma, size), _rows(lower), strict=True))
+    ]
+    precisions = [_rows(row) for row in _rows(precision)]
+    effects, scores, terms = jointly(
+        _columns(free, size), _columns(mu, size), factor, precisions, _columns(shift, size)
+    )
+    return arrays.stack(effects), terms + [NORMAL.log_density(score, _ZERO, _ONE) for score in scores]
+
+
+def multiplied_scores(free: Node, matrix: Node, precision: Node, shift: Node) -> tuple[Node, Node, list[Node]]:
+    """For one of `score_products`: the product, the variable, and the terms of its prior with the Jacobian."""
+    factor, precisions = ([_rows(row) for row in _rows(x)] for x in (matrix, precision))
+    effects, scores, terms = jointly(_rows(free), [_ZERO] * len(factor), factor, precisions, _rows(shift))
+    terms += [NORMAL.log_density(score, _ZERO, _ONE) for score in scores]
+    return arrays.stack(effects, 0), arrays.stack(scores, 0), terms
+
+
 def _in_sequence(
     free: Node, mu: Node, lower: Node, sigma: Node, precision: Node, shift: Node
 ) -> tuple[Node, list[Node]]:
@@ -189,16 +263,14 @@ def _in_sequence(
     if size > MOST_IN_SEQUENCE:
         return mu + sigma * arrays.matmul(free, arrays.transpose(lower)), [NORMAL.log_density(free, _ZERO, _ONE)]
 
-    def column(x: Node, k: int) -> Node:
-        return arrays.pick(x, k) if x.shape[-1:] == (size,) else arrays.reshape(x, x.shape[:-1])
-
+    frees, means, scales, precisions, shifts = (_columns(x, size) for x in (free, mu, sigma, precision, shift))
     scores: list[Node] = []
     effects, terms = [], []
     for k in range(size):
         row = arrays.pick(lower, k, 0)
-        weights = [column(sigma, k) * arrays.pick(row, j) for j in range(k + 1)]
-        mean = sum((weight * score for weight, score in zip(weights, scores, strict=False)), column(mu, k))
-        score, log_slope = _score(column(free, k), mean, weights[k], column(precision, k), column(shift, k))
+        weights = [scales[k] * arrays.pick(row, j) for j in range(k + 1)]
+        mean = sum((weight * score for weight, score in zip(weights, scores, strict=False)), means[k])
+        score, log_slope = _score(frees[k], mean, weights[k], precisions[k], shifts[k])
         scores.append(score)
         effects.append(mean + weights[k] * score)
         terms += [NORMAL.log_density(score, _ZERO, _ONE), log_slope]

@@ -13,7 +13,14 @@ from bayesdsl import switches
 from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.lower.following import Following, following
 from bayesdsl.compiler.lower.program import Program, Rewrite, Variable
-from bayesdsl.compiler.lower.reparameterise import Evidence, reparameterised, score_units, value_of
+from bayesdsl.compiler.lower.reparameterise import (
+    Evidence,
+    multiplied_scores,
+    reparameterised,
+    score_products,
+    score_units,
+    value_of,
+)
 from bayesdsl.compiler.lower.summation import Total
 from bayesdsl.compiler.lower.summing.states import endless, is_discrete
 from bayesdsl.compiler.lower.terms import select_term_rows
@@ -124,12 +131,12 @@ def refuse_discrete(program: Program) -> None:
 
 def lower(program: Program, options: Options) -> Lowered:
     refuse_discrete(program)
-    units = score_units(program) if options.evidence else {}
+    units, by_hand = (score_units(program), score_products(program)) if options.evidence else ({}, {})
     follow = following(program, options.evidence)
-    blocks = _blocks(sorted(program.variables, key=lambda v: (v not in follow.early, v in units)))
+    blocks = _blocks(sorted(program.variables, key=lambda v: (v not in follow.early, v in units or v in by_hand)))
     shapes = [(len(b),) if len(b) > 1 else transforms.free_shape(b[0].structure, b[0].node.shape) for b in blocks]
     size = sum(map(math.prod, shapes))
-    nudged = sum(own.precision.size for own in options.evidence.values()) if options.adjustable else 0
+    nudged = sum(own.shift.size for own in options.evidence.values()) if options.adjustable else 0
     x, offset = placeholder("x", (size + nudged,)), 0
     total = Total(options.merge_from if switches.enabled("merge_rows") else math.inf)
     rewrite = Substitution()
@@ -138,7 +145,7 @@ def lower(program: Program, options: Options) -> Lowered:
         free = arrays.reshape(arrays.part(x, offset, offset + math.prod(shape)), shape)
         if block[0].key in options.evidence:
             unit = lowered.values[units[block[0]]] if block[0] in units else literal(1)
-            value = _lower_effect(lowered, block[0], free, unit, rewrite, total)
+            value = _lower_effect(lowered, block[0], free, unit, by_hand.get(block[0]), rewrite, total)
         else:
             value = _lower_block(block, free, options.jacobian, rewrite, total)
         width = free.size // len(block)
@@ -159,8 +166,15 @@ def lower(program: Program, options: Options) -> Lowered:
 
 
 def _lower_effect(
-    lowered: Lowered, variable: Variable, free: Node, unit: Node, rewrite: Substitution, total: Total
+    lowered: Lowered,
+    variable: Variable,
+    free: Node,
+    unit: Node,
+    product: Node | None,
+    rewrite: Substitution,
+    total: Total,
 ) -> Node:
+    """`unit` or `product` is how the model itself scales the variable, if it is non-centred by hand."""
     distribution, options = variable.distribution.rewritten(rewrite), lowered.options
     precision, shift, pull = (
         placeholder(name, value.shape) if options.adjustable else constant(value)
@@ -172,7 +186,10 @@ def _lower_effect(
     if noise := lowered.following.noise.get(variable):
         weight = 1 / maths.square(lowered.values[noise])
         precision, shift = weight * precision, weight * shift
-    effect, terms = reparameterised(free, distribution, precision, shift, unit)
+    if product is None:
+        effect, terms = reparameterised(free, distribution, precision, shift, unit)
+    else:
+        effect, scores, terms = multiplied_scores(free, rewrite(product.inputs[0]), precision, shift)
     lowered.effects[variable] = effect
     for term in terms:
         total.add(term, term.shape)
@@ -180,7 +197,10 @@ def _lower_effect(
         start = max((place.stop for place in lowered.nudges.values()), default=lowered.size)
         lowered.nudges[variable] = slice(start, start + effect.size)
         effect = effect + arrays.reshape(arrays.part(lowered.x, start, start + effect.size), effect.shape)
-    return value_of(effect, distribution, unit)
+    if product is None:
+        return value_of(effect, distribution, unit)
+    rewrite.done[product] = effect
+    return scores
 
 
 def _lower_block(block: Sequence[Variable], free: Node, jacobian: bool, rewrite: Substitution, total: Total) -> Node:
