@@ -58,9 +58,11 @@ class Gauge:
     def __init__(self, lowered: Lowered) -> None:
         self._lowered, follow, rng = lowered, lowered.following, np.random.default_rng(0)
         self._plan = Plan([*lowered.effects.values(), *(lowered.values[v] for v in follow.noise.values())])
-        places = [lowered.places[v] for v in follow.leaders if follow.followers]
-        self._leading = np.array([k for place in places for k in range(place.start, place.stop)], int)
-        self._moves = 1.0 * (self._leading[:, None] == np.arange(lowered.x.size))
+        # Each effect's leaders are the first so many of these. One that is itself an effect is moved by its nudge.
+        self._leaders = max(follow.leaders.values(), key=len, default=[])
+        places = [lowered.nudges.get(v, lowered.places[v]) for v in self._leaders]
+        leading = np.array([k for place in places for k in range(place.start, place.stop)], int)
+        self._moves = 1.0 * (leading[:, None] == np.arange(lowered.x.size))
         self.scores = np.zeros(lowered.size, bool)
         for variable in lowered.effects:
             self.scores[lowered.places[variable]] = True
@@ -111,6 +113,9 @@ class Gauge:
         ends = np.cumsum([len(self._moves), *(_PROBES * len(own) for own in self._groups.values())])
         (led, *probed), slope = np.split(products.mean(0), ends[:-1]), slopes.mean(0)
         values = self._values(centre, evidence)
+        at_centre = {v: centre[place] for v, place in lowered.places.items()}
+        at_centre |= {v: value[0].ravel() for v, value in zip(lowered.effects, values, strict=False)}
+        leading = np.concatenate([[], *(at_centre[v] for v in self._leaders)])
         noises = dict(zip(lowered.following.noise, values[len(lowered.nudges) :], strict=True))
         for (variable, place), value, rows in zip(lowered.nudges.items(), values, probed, strict=False):
             # From here on, arrays end with the elements of a group by the groups.
@@ -125,7 +130,7 @@ class Gauge:
             # A leader also moves the effect itself, which changes the slope as a nudge would.
             pull = ((led[:, at] + (matrices * (value[2:, None] - value[0])).sum(2)) * (precision > 0))[:count]
             shift = (matrices * value[0]).sum(1) + np.clip(slope[at], -reach, reach)
-            shift -= np.tensordot(centre[self._leading[:count]], pull, 1)
+            shift -= np.tensordot(leading[:count], pull, 1)
             scale = noises[variable][0] ** 2 if variable in noises else 1
             own = scale * np.concatenate([matrices, [precision, shift], pull])
             own[..., ~np.isfinite(own.sum((0, 1)))] = 0

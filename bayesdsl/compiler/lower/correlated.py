@@ -33,7 +33,9 @@ def jointly(
         rows.append(row := list[Node]())
         for j in range(i):
             row.append((_dot(columns[i], weighted[j]) - _dot(row, rows[j])) * slopes[j])
-        log_slopes.append(-0.5 * maths.log(1 + _dot(columns[i], weighted[i]) - _dot(row, row)))
+        # The difference is never negative, but for rounding.
+        gain = _dot(columns[i], weighted[i]) - _dot(row, row)
+        log_slopes.append(-0.5 * maths.log(1 + (maths.absolute(gain) if row else gain)))
         slopes.append(maths.exp(log_slopes[i]))
         solved.append((_dot(columns[i], pulls) - _dot(row, solved)) * slopes[i])
     scores: list[Node] = []

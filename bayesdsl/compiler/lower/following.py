@@ -10,25 +10,27 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from bayesdsl.compiler.lower.program import Program, Term, Variable
+from bayesdsl.compiler.lower.reparameterise import products
 from bayesdsl.distributions.continuous import LOGNORMAL
 from bayesdsl.graph.node import Node, inputs_under
 
-_MOST_LEADING = 32
+_MOST_LEADING, _MOST_COARSE = 32, 100
 
 
 @dataclass(frozen=True)
 class Following:
     # The variables with fixed priors, which can be lowered before any effect.
     early: list[Variable]
-    # The evidence about each follower has a mean that is linear in the leaders.
-    leaders: list[Variable]
-    followers: list[Variable]
+    # For some effects, the variables in which the mean of their evidence is linear.
+    leaders: dict[Variable, list[Variable]]
+    # The one effect that follows other effects, and so is lowered after them all.
+    last: Variable | None
     # For some effects, the scale of all the outcomes that bear on them.
     noise: dict[Variable, Variable]
 
     def width(self, effect: Variable) -> int:
         """How many numbers it follows."""
-        return sum(leader.node.size for leader in self.leaders) * (effect in self.followers)
+        return sum(leader.node.size for leader in self.leaders.get(effect, ()))
 
 
 def _scale(term: Term) -> Node | None:
@@ -43,28 +45,37 @@ def following(program: Program, keys: Collection[str]) -> Following:
     """For the effects with these keys."""
     effects = [v for v in program.variables if v.key in keys]
     if not effects:
-        return Following([], [], [], {})
+        return Following([], {}, None, {})
     early = [v for v in program.variables if v.key not in keys and v.distribution.is_fixed and not v.after]
     in_term = {term: set(inputs_under(term.nodes())) for term in program.terms}
     in_prior = {v: set(inputs_under(v.distribution.nodes())) for v in program.variables}
     in_terms, in_priors = set().union(*in_term.values()), set().union(*in_prior.values())
-    leaders: list[Variable] = []
+    fixed: list[Variable] = []
     for v in sorted(early, key=lambda v: (v.node.size, v.key)):
         is_free = not v.structure and v.distribution.range() == (None, None)
-        if is_free and v.node in in_terms and sum(own.node.size for own in (*leaders, v)) <= _MOST_LEADING:
-            leaders.append(v)
-    # Of crossed effects only one may follow, or the same move would be made up for twice.
+        if is_free and v.node in in_terms and sum(own.node.size for own in (*fixed, v)) <= _MOST_LEADING:
+            fixed.append(v)
+    # Of crossed effects that do not follow each other only one may follow these, or a move would be made up for twice.
     direct = [v for v in effects if v.node in in_terms and v.distribution.support.lower is None]
     followers = sorted(direct, key=lambda v: (not _mean(v).known, v.node.size, v.key))[-1:]
     for v in reversed(effects):
         if any(v.node in inputs_under([_mean(own)]) for own in followers):
             followers.append(v)
+    leaders, last = dict.fromkeys(followers, fixed), None
+    *coarse, fine = sorted(direct, key=lambda v: (v.node.size, v.key)) or effects[:1]
+    if (
+        coarse
+        and fine.node not in in_priors
+        and sum(v.node.size for v in coarse) <= _MOST_COARSE
+        and not products(program)
+    ):
+        leaders[fine], last = [*fixed, *coarse], fine
     noise, scalars = {}, {v.node: v for v in early if not v.node.shape}
     for v in effects:
         scale, *others = {_scale(term) for term, used in in_term.items() if v.node in used} or {None}
         if scale is not None and scale in scalars and not others and v.node not in in_priors:
             noise[v] = scalars[scale]
-    return Following(early, leaders, followers, noise)
+    return Following(early, leaders, last, noise)
 
 
 def _mean(effect: Variable) -> Node:

@@ -68,6 +68,13 @@ class Lowered:
         """The evidence, as an adjustable graph takes it."""
         return {f"{key} {name}": value for key, own in evidence.items() for name, value in vars(own).items()}
 
+    def nudged(self, variable: Variable) -> Node:
+        """The effect as the rest of the model sees it, or the value of a variable that is not an effect."""
+        effect = self.effects[variable] if variable in self.effects else self.values[variable]
+        if (place := self.nudges.get(variable)) is None:
+            return effect
+        return effect + arrays.reshape(arrays.part(self.x, place.start, place.stop), effect.shape)
+
     def _of_x(self, values: Mapping[str, Value]) -> list[Node]:
         rewrite = Substitution({variable.node: node for variable, node in self.values.items()})
         return [rewrite(value.node) for value in values.values()]
@@ -133,7 +140,9 @@ def lower(program: Program, options: Options) -> Lowered:
     refuse_discrete(program)
     units, by_hand = (score_units(program), score_products(program)) if options.evidence else ({}, {})
     follow = following(program, options.evidence)
-    blocks = _blocks(sorted(program.variables, key=lambda v: (v not in follow.early, v in units or v in by_hand)))
+    blocks = _blocks(
+        sorted(program.variables, key=lambda v: (v not in follow.early, v is follow.last, v in units or v in by_hand))
+    )
     shapes = [(len(b),) if len(b) > 1 else transforms.free_shape(b[0].structure, b[0].node.shape) for b in blocks]
     size = sum(map(math.prod, shapes))
     nudged = sum(own.shift.size for own in options.evidence.values()) if options.adjustable else 0
@@ -181,7 +190,8 @@ def _lower_effect(
         for name, value in lowered.inputs({variable.key: options.evidence[variable.key]}).items()
     )
     if pull.size:
-        leading = [arrays.reshape(lowered.values[v], (v.node.size,)) for v in lowered.following.leaders]
+        leaders = lowered.following.leaders[variable]
+        leading = [arrays.reshape(lowered.nudged(v), (v.node.size,)) for v in leaders]
         shift = shift + arrays.reshape(arrays.matmul(pull, arrays.concat(leading)), shift.shape)
     if noise := lowered.following.noise.get(variable):
         weight = 1 / maths.square(lowered.values[noise])
@@ -196,7 +206,7 @@ def _lower_effect(
     if options.adjustable:
         start = max((place.stop for place in lowered.nudges.values()), default=lowered.size)
         lowered.nudges[variable] = slice(start, start + effect.size)
-        effect = effect + arrays.reshape(arrays.part(lowered.x, start, start + effect.size), effect.shape)
+        effect = lowered.nudged(variable)
     if product is None:
         return value_of(effect, distribution, unit)
     rewrite.done[product] = effect
