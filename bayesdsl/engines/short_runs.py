@@ -115,8 +115,9 @@ def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tup
         rejected = 1 - _acceptance(stretch)[sound, iterations // 2 :].mean()
         # The share that is rejected goes as the square of the step.
         size = length / steps * np.clip(math.sqrt((1 - target) / max(rejected, 1e-6)), 0.5, 2)
-        large = np.mean(stretch.statistics["energy_error"][sound, iterations // 2 :] > _LARGE_ERROR)
-        if len(stages) < 2 and large > _MOST_LARGE_ERRORS / 2:
+        is_large = stretch.statistics["energy_error"][sound, iterations // 2 :] > _LARGE_ERROR
+        # One such error may be a chain's last step on its way in.
+        if len(stages) < 2 and (large := (is_large.sum() - 1) / is_large.size) > _MOST_LARGE_ERRORS / 4:
             size = min(size, length / steps * (0.8 if large < 4 * _MOST_LARGE_ERRORS else 0.6))
         moved = np.logical_or.accumulate(stretch.statistics["moved"], 1) & sound[:, None]
         if then == "unskew":

@@ -9,7 +9,6 @@ import numpy as np
 
 from bayesdsl import switches
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.lower.solver_checks import check_solver, has_equations
 from bayesdsl.compiler.lower.reparameterise import (
     Evidence,
     is_hierarchical,
@@ -17,6 +16,7 @@ from bayesdsl.compiler.lower.reparameterise import (
     score_units,
     standard_scores,
 )
+from bayesdsl.compiler.lower.solver_checks import check_solver, has_equations
 from bayesdsl.compiler.lower.unconstrained import Lowered, Options
 from bayesdsl.distributions.continuous import UNIFORM
 from bayesdsl.distributions.multivariate import MULTI_NORMAL

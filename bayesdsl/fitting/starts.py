@@ -97,7 +97,7 @@ def prior_conflict(lowered: Lowered, starts: Starts, point: np.ndarray) -> bool:
     """Whether a small parameter lies far beyond its prior's draws. The data may then be explained in several ways."""
     small = np.zeros(lowered.size, bool)
     for variable, place in lowered.places.items():
-        small[place] = variable.node.size <= _SMALL and variable not in lowered.effects
+        small[place] = variable.node.size <= _SMALL and not variable.structure and variable not in lowered.effects
     low, high = starts.scattered[:, small].min(0), starts.scattered[:, small].max(0)
     floored, own = starts.floored[small], point[small]
     # A scale far below its prior's draws is no conflict: most priors are flat there.

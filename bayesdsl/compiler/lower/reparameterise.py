@@ -135,10 +135,10 @@ def joint_groups(program: Program, effects: Iterable[Variable]) -> dict[Variable
 def products(program: Program) -> list[list[Variable]]:
     """The variables under each product of unknowns in the likelihood, whose factors can trade scale or sign."""
     units, by_node = {unit.node for unit in score_units(program).values()}, {v.node: v for v in program.variables}
-    by_hand = set(score_products(program).values())
+    by_hand, roots = set(score_products(program).values()), [node for term in program.terms for node in term.nodes()]
     return [
         [by_node[source] for source in inputs_under([node]) if source in by_node]
-        for node in ordered(node for term in program.terms for node in term.nodes())
+        for node in ordered(roots, lambda node: () if node in by_hand else node.inputs)
         if node.op in ("mul", "matmul") and node not in by_hand and not any(x.known or x in units for x in node.inputs)
     ]
 
