@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy import special
@@ -19,6 +19,7 @@ class Case:
     values: dict
     # From a, p and the flattened unknowns to the log densities: of each row of y, and of all else but a and p.
     logs: Callable
+    _parts: dict = field(default_factory=dict)
 
     def combinations(self):
         ends = np.cumsum([len(own) for own in self.values.values()])[:-1]
@@ -27,8 +28,9 @@ class Case:
 
     def joint(self, a, p, rows=slice(None)):
         """For each combination, with only these rows of y."""
-        parts = (self.logs(a, p, *unknowns) for unknowns in self.combinations())
-        return np.array([np.nansum(y[rows]) + np.sum(rest) for y, rest in parts])
+        if (a, p) not in self._parts:
+            self._parts[a, p] = [self.logs(a, p, *unknowns) for unknowns in self.combinations()]
+        return np.array([np.nansum(y[rows]) + np.sum(rest) for y, rest in self._parts[a, p]])
 
     def log_density(self, a, p):
         return special.logsumexp(self.joint(a, p)) + norm.logpdf(a)
@@ -194,9 +196,83 @@ def vectors(rng):
     )
 
 
+def hidden_chain(rng):
+    """With three states, rows in any order, a step with no row and one with two."""
+    t, y = rng.permutation([0, 1, 1, 3, 4]), rng.normal(size=5)
+    moves = rng.dirichlet(np.ones(3), 3)
+    return Case(
+        "y ~ dnorm(a*z[t], 1); z[1] ~ dcategorical(c(p/2, p/2, 1 - p)); z[t] ~ dcategorical(M[z[t - 1], ])",
+        {"y": y, "t": t + 1, "M": moves},
+        {"z": [range(1, 4)] * 5},
+        lambda a, p, z: (
+            norm.logpdf(y, a * z[t]),
+            np.log(np.r_[p / 2 if z[0] < 3 else 1 - p, moves[z[:-1] - 1, z[1:] - 1]]),
+        ),
+    )
+
+
+def long_chain(rng):
+    y, x = rng.normal(size=(2, 9))
+    return Case(
+        "y ~ dnorm(z[t], 1); z[1] ~ dbern(p); z[t] ~ dbern(inv_logit(a*z[t - 1] + x[t]))",
+        {"y": y, "x": x, "t": np.arange(1, 10)},
+        {"z": [range(2)] * 9},
+        lambda a, p, z: (norm.logpdf(y, z), bernoulli.logpmf(z, np.r_[p, special.expit(a * z[:-1] + x[1:])])),
+    )
+
+
+def recapture(rng):
+    (bird, t), y = np.indices((2, 4)).reshape(2, -1), rng.binomial(1, 0.3, 8)
+
+    def logs(a, p, alive):
+        chances = np.c_[np.ones(2), alive.reshape(2, 4)[:, :-1] * special.expit(a)].ravel()
+        return bernoulli.logpmf(y, alive * p), bernoulli.logpmf(alive, chances)
+
+    return Case(
+        "y ~ dbern(z[bird, t]*p); z[bird, 1] ~ dbern(1); z[bird, t] ~ dbern(z[bird, t - 1]*inv_logit(a))",
+        {"y": y, "bird": bird + 1, "t": t + 1},
+        {"z": [range(2)] * 8},
+        logs,
+    )
+
+
+def two_steps_back(rng):
+    y = rng.normal(size=9)
+    return Case(
+        "y ~ dnorm(z[t], 1); z[1] ~ dbern(p); z[2] ~ dbern(0.5); z[t] ~ dbern(inv_logit(a*z[t - 1] - z[t - 2]))",
+        {"y": y, "t": np.arange(1, 10)},
+        {"z": [range(2)] * 9},
+        lambda a, p, z: (norm.logpdf(y, z), bernoulli.logpmf(z, np.r_[p, 0.5, special.expit(a * z[1:-1] - z[:-2])])),
+    )
+
+
+def coupled_chains(rng):
+    y = rng.normal(size=5)
+    return Case(
+        """y ~ dnorm(z[t] - w[t], 1); z[1] ~ dbern(p); z[t] ~ dbern(inv_logit(a*z[t - 1]))
+        w[1] ~ dbern(0.5); w[t] ~ dbern(0.2 + 0.6*w[t - 1])""",
+        {"y": y, "t": np.arange(1, 6)},
+        {"z": [range(2)] * 5, "w": [range(2)] * 5},
+        lambda a, p, z, w: (
+            norm.logpdf(y, z - w),
+            bernoulli.logpmf(np.r_[z, w], np.r_[p, special.expit(a * z[:-1]), 0.5, 0.2 + 0.6 * w[:-1]]),
+        ),
+    )
+
+
+def dying_out(rng):
+    y = rng.integers(3, size=4)
+    return Case(
+        "y ~ dbinom(n[t], p); n[1] ~ dbinom(3, 0.8); n[t] ~ dbinom(n[t - 1], inv_logit(a))",
+        {"y": y, "t": np.arange(1, 5)},
+        {"n": [range(4)] * 4},
+        lambda a, p, n: (binom.logpmf(y, n, p), binom.logpmf(n, np.r_[3, n[:-1]], np.r_[0.8, [special.expit(a)] * 3])),
+    )
+
+
 KINDS = [
     change_point, bend, classes, occupancy, abundance, missing_predictors, missing_labels, nested, crossed, selection,
-    contests, vectors,
+    contests, vectors, hidden_chain, long_chain, recapture, two_steps_back, coupled_chains, dying_out,
 ]  # fmt: skip
 
 

@@ -128,7 +128,12 @@ def _for_all_cases(node: Node, done: Mapping[Node, Node], count: int) -> Node:
         return arrays.broadcast(done.get(x, x), (count, *x.shape))
 
     if OPS[op].elementwise:
-        return apply(op, *map(lined_up, node.inputs))
+        operands = list(map(lined_up, node.inputs))
+        result = apply(op, *operands)
+        for x in (own for x, own in zip(node.inputs, operands, strict=True) if op == "mul" and x in done and own.known):
+            # A slope may be infinite at 0, and must not come back through the product as NaN.
+            result = result if result.known or x.value.all() else apply("where", x, result, 0)
+        return result
     if op == "broadcast":
         return lined_up(first)
     if op == "take" and first not in done:

@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from bayesdsl.compiler.ir.expr import SITE, SUMMARY, Expr
+from bayesdsl.compiler.ir.expr import LAW, SITE, SUMMARY, Expr
 from bayesdsl.compiler.ir.sites import ModelIR
-from bayesdsl.compiler.ir.timing import AT_STEP, CELL_LABEL, ON_CELLS, Clock, Series
+from bayesdsl.compiler.ir.timing import AT_STEP, CELL_LABEL, ON_CELLS, Clock, Rule, Series
 from bayesdsl.compiler.messages import of_time as say
 from bayesdsl.errors import Span
 from bayesdsl.graph.node import ordered
@@ -143,6 +143,16 @@ def _firsts(model: ModelIR, reads: Mapping[str, list[Read]], data_starts: Mappin
     return firsts
 
 
+def _likely_start(rule: Rule) -> str:
+    law = rule.right.attr if rule.right.op is LAW else None
+    if not law or not law.form.family.support.whole:
+        return "dnorm(0, 1)"
+    if law.function != "dcategorical":
+        return "dbern(0.5)" if law.function == "dbern" else f"{law.function}(...)"
+    count = rule.right.args[0].dims[-1].size
+    return f"dcategorical(rep(1/{count}, {count}))"
+
+
 def _require_start(model: ModelIR, name: str, firsts: Mapping[str, int], data_starts: Mapping[Clock, int]) -> None:
     series = model.sequences[name]
     labels, started = model.grids[series.clock].steps.names(), {x for rule in series.rules for x in rule.steps or ()}
@@ -154,4 +164,4 @@ def _require_start(model: ModelIR, name: str, firsts: Mapping[str, int], data_st
             first = data_starts[series.clock]
             earliest = min(len(labels), first + max(x.back or 0 for x in reads))
         if absent := [labels[step] for step in range(first, earliest) if step not in started]:
-            raise say.no_start(rule.left, name, series.clock, absent, is_definition)
+            raise say.no_start(rule.left, name, series.clock, absent, is_definition, _likely_start(rule))

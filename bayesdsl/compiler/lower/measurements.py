@@ -57,6 +57,8 @@ def measurements(binder: VariableBinder, asked: Sequence[Expr], observed: Collec
     behind = {line: latents_under(model, _evidence_parts(model, line, own)) for line, own in places.items()}
     # A new group's effect is the population's, unless the new rows measure it to predict another outcome.
     predicted = latents_under(model, [part for line in model.lines if line not in places for part in line.right_side()])
+    # A discrete one is a fact about the group, which its rows may settle.
+    predicted |= {x: dim for own in behind.values() for x, dim in own.items() if _is_discrete(x)}
     related = set(latents_under(model, asked))
     for _ in behind:
         related.update(*(own for own in behind.values() if not related.isdisjoint(own)))
@@ -79,6 +81,10 @@ def measurements(binder: VariableBinder, asked: Sequence[Expr], observed: Collec
         if parts:
             total = sum((arrays.scatter(node, constant(rows), units) for node, rows in parts), constant(0))
             yield Measured({binder.variable_of[x]: axis for x, axis in unknowns.items()}, total, lines[dim][0].span)
+
+
+def _is_discrete(unknown: Expr) -> bool:
+    return bool(unknown.args) and unknown.args[0].op is ops.LAW and unknown.args[0].attr.form.family.support.whole
 
 
 def _evidence_parts(model: ModelIR, line: Line, places: Sequence[int]) -> list[Expr]:

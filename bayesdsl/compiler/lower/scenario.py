@@ -19,6 +19,7 @@ from bayesdsl.compiler.lower.measurements import latents_under, measurements
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import standard_scores
 from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.lower.summing.filtering import filtered_states
 from bayesdsl.compiler.lower.terms import rows_where
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.compiler.messages import of_modifiers
@@ -194,7 +195,9 @@ class Scenario:
     ) -> list[np.ndarray]:
         """Draws of nodes that were bound from the `asked` expressions, informed by what the new rows observe."""
         draws = dict(given)
-        for measured in measurements(self.binder, asked, self.observed) if self.observed else ():
+        states = self.observed and filtered_states(self.program, self.binder, self.observed, nodes, draws, count, rng)
+        draws |= states or {}
+        for measured in measurements(self.binder, asked, self.observed) if self.observed and not states else ():
             draws |= informed_draws(measured, [x for x in self.variables if x.key not in draws], draws, count, rng)
         return Simulation(nodes, [x for x in self.variables if x.key not in draws]).run(draws, count, rng)
 

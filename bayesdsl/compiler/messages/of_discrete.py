@@ -33,6 +33,18 @@ def range_depends_on_discrete(name: str, span: Span) -> ModelError:
     return ModelError(problem, span, "give it a fixed range, and shift or scale it in a definition")
 
 
+def names_no_element(names: Sequence[str], span: Span) -> ModelError:
+    problem = f"{listing(names)} can take a value that names no element where it is an index"
+    return ModelError(
+        problem, span, "give the vector an element for each value; dbern counts from 0, and an index from 1"
+    )
+
+
+def weighted_rows(name: str, span: Span) -> ModelError:
+    problem = f"each row has its own '{name}', and the weights could apply before or after that is summed out"
+    return ModelError(problem, span, "to count rows, repeat them, or write the line with mixture( )")
+
+
 def partly_discrete(name: str, span: Span) -> ModelError:
     return ModelError(f"'{name}' has both discrete and continuous elements", span, "give them separate names")
 

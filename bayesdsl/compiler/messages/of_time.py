@@ -55,11 +55,11 @@ def step_given_twice(span: Span, name: str) -> ModelError:
     return ModelError(f"'{name}' has two lines for the same step", span, "keep one of them")
 
 
-def no_start(span: Span, name: str, clock: Clock, steps: Sequence[Label], is_definition: bool) -> ModelError:
+def no_start(span: Span, name: str, clock: Clock, steps: Sequence[Label], is_definition: bool, law: str) -> ModelError:
     shown = [clock.written(name, repr(step) if isinstance(step, str) else step) for step in steps]
     if len(steps) > 2 and not isinstance(steps[0], str):
         shown = [clock.written(name, f"{steps[0]}:{steps[-1]}")]
-    lines = " and ".join(left + (" <- 0" if is_definition else " ~ dnorm(0, 1)") for left in shown)
+    lines = " and ".join(left + (" <- 0" if is_definition else f" ~ {law}") for left in shown)
     problem = f"'{name}' looks back, so it needs a start at {clock.time} = {listing(steps, 4, quote=False)}"
     return ModelError(problem, span, f"add a line such as {lines}")
 

@@ -19,8 +19,7 @@ _CHUNK_ELEMENTS = 1 << 20
 
 
 def _weights(stage: Stage) -> list[Node]:
-    last = arrays.pick(stage.logs, stage.own.shape[1] - 1, 2) if stage.is_chain else stage.logs
-    weights = maths.exp(last - maths.maximum(arrays.peak(last, 0), FLOOR))
+    weights = maths.exp(stage.last - maths.maximum(arrays.peak(stage.last, 0), FLOOR))
     return [weights, origins(stage.logs)] if stage.is_chain else [weights]
 
 
@@ -70,9 +69,9 @@ def draw_states(
                 cases = cases * states.count[elements[0]] + found[elements]
             chosen = _chosen(_given_neighbours(next(outputs), cases, 1), rng.random(cases.shape))
             if stage.is_chain:
-                found[stage.own.T] = _paths(chosen, _given_neighbours(next(outputs), cases, 2), rng)
-            else:
-                found[stage.own.T] = np.unravel_index(chosen, states.count[stage.own[0]])
+                chosen = _paths(chosen, _given_neighbours(next(outputs), cases, 2), rng)
+            for elements, states_there in zip(stage.own.T[::-1], stage.sizes[::-1], strict=True):
+                chosen, found[elements] = np.divmod(chosen, states_there)
         for variable, values in states.values(found[:NOTHING].T).items():
             results[variable.key][part] = values
     return results

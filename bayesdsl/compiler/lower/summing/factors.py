@@ -9,15 +9,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesdsl import limits, switches
+from bayesdsl.compiler.ir.expr import SITE, Expr
 from bayesdsl.compiler.ir.sites import Line
 from bayesdsl.compiler.lower.cells import Cells
-from bayesdsl.compiler.lower.program import Program, Rewrite, Term, Variable
+from bayesdsl.compiler.lower.program import Rewrite, Term, Variable
 from bayesdsl.compiler.lower.summing.states import States
 from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.graph import arrays
 from bayesdsl.graph.cases import Tidier, bare, side_by_side
 from bayesdsl.graph.involvement import NOTHING, Crowded, Involvement, pooled
-from bayesdsl.graph.node import Node, constant
+from bayesdsl.graph.node import Node, constant, ordered
 from bayesdsl.graph.substitution import Substitution
 
 Array = np.ndarray
@@ -73,8 +74,9 @@ class Factor:
         )
 
 
-def prior_term(program: Program, variable: Variable) -> Term:
-    site, span = program.ir.sites[variable.names[0]].body, variable.span
+def prior_term(variable: Variable) -> Term:
+    span = variable.span
+    site = Expr(SITE, (), variable.axes, span, variable.names[0])
     line, shape = Line(span, (site,), site, site, None, variable.axes, None, False, span), variable.batch_shape
     return Term(line, None, variable.node, variable.distribution, None, shape, None, shape[0] if shape else 1)
 
@@ -150,6 +152,13 @@ def _merged(piece: Node) -> Node:
     worth_it = piece.size >= _MERGE_FROM and not piece.known and bare(piece).shape and switches.enabled("merge_rows")
     cells = Cells.of([piece], piece.size) if worth_it else None
     return arrays.take(cells.select([piece])[0], cells.of_row) if cells else piece
+
+
+def misses_an_element(tables: Sequence[Table]) -> bool:
+    """Whether some state is an index that names no element, other than in a branch that the data may not take."""
+    pieces = [piece for table in tables for piece in table.pieces]
+    reached = ordered(pieces, lambda node: () if node.op == "where" and node.inputs[0].known else node.inputs)
+    return any(x.op == "take" and x.inputs[1].known and np.isnan(x.inputs[1].value).any() for x in reached)
 
 
 def beyond_range(states: States) -> Iterator[Table]:

@@ -18,6 +18,7 @@ from bayesdsl.compiler.lower.summing.factors import (
     Table,
     as_factor,
     beyond_range,
+    misses_an_element,
     prior_term,
     tabulated,
     with_values,
@@ -52,14 +53,14 @@ class Summing:
         self.tied = [
             v for v in program.variables if v not in limits and _reaches(v.distribution.nodes(), states.numbers)
         ]
-        priors = [v for v in (*states.numbers, *self.tied) if not own_line(program, v)]
+        priors = [v for v in (*states.numbers, *self.tied) if not (v.stepping or own_line(program, v))]
         involvement, self._tidy = Involvement({v.node: own for v, own in states.numbers.items()}), Tidier()
         # The rows that depend on no element are `free`, and terms that never use an unknown are left `alone`.
         self.factors, self.free, self.alone = list[Factor](), list[Factor](), list[Term]()
         self._tables: dict[Factor, list[Table]] = {}
         used = {term: _reaches(term.nodes(), [*states.numbers, *self.afterwards]) for term in program.terms}
         outcomes = {term.outcome for term in program.terms if used[term]} - {None}
-        for term in (*program.terms, *(prior_term(program, variable) for variable in priors)):
+        for term in (*program.terms, *(prior_term(variable) for variable in priors)):
             if not used.get(term, True) and term.outcome not in outcomes:
                 self.alone.append(term)
                 continue
@@ -80,14 +81,18 @@ class Summing:
             yield
         except Crowded as crowded:
             elements = crowded.args[0][crowded.args[0] != NOTHING]
-            variables = self.states.variables_of(elements)
-            names = list(dict.fromkeys(variable.names[0] for variable in variables))
-            raise say.too_long_a_sum(names, variables[0].span, len(elements)) from None
+            span = self.states.variables_of(elements)[0].span
+            raise say.too_long_a_sum(self._names(elements), span, len(elements)) from None
+
+    def _names(self, elements: Array) -> list[str]:
+        return list(dict.fromkeys(v.names[0] for v in self.states.variables_of(elements[elements != NOTHING])))
 
     def tables(self, factor: Factor) -> list[Table]:
         if factor not in self._tables:
             with self._explaining():
                 self._tables[factor] = list(tabulated(factor, self.states, self._tidy))
+            if misses_an_element(self._tables[factor]):
+                raise say.names_no_element(self._names(factor.sets), factor.term.line.call)
         return self._tables[factor]
 
     def stages(self, factors: Sequence[Factor], more: Sequence[Table] = ()) -> list[Stage]:
@@ -142,11 +147,21 @@ def continuous(program: Program) -> Program:
 
 def _sum_out(program: Program) -> Marginal:
     summing, hidden = Summing(program), list(filter(is_discrete, program.variables))
+    for factor in (factor for factor in summing.factors if "weights" in factor.term.line.modifiers):
+        for variable in summing.states.variables_of(factor.sets[factor.sets != NOTHING]):
+            if variable.names[0] in program.ir.imputed or not set(variable.axes).isdisjoint(factor.term.line.batch[:1]):
+                raise say.weighted_rows(variable.names[0], factor.term.line.modifiers["weights"].span)
     stages, terms = summing.stages(summing.factors), [*summing.alone, *(factor.term for factor in summing.free)]
     if stages:
         line, total = (summing.factors[0].term if summing.factors else program.terms[0]).line, log_total(stages)
         terms.append(Term(line, None, total, None, total, ()))
     flat = {variable: _with_flat_prior(variable, hidden) for variable in summing.tied}
+    # A sequence whose rules are inside the sum is sampled as it is written.
+    flat |= {
+        v: replace(v, stepping=None)
+        for v in program.variables
+        if v.stepping and not set(v.stepping.terms) <= set(terms)
+    }
     variables = [flat.get(variable, variable) for variable in program.variables if variable not in hidden]
     parameters, definitions = (
         {name: value for name, value in values.items() if not _reaches([value.node], hidden)}

@@ -59,6 +59,12 @@ def ranges(program: Program) -> dict[Variable, tuple[Array, Array]]:
         line, shape = own_line(program, variable), variable.node.shape
         law = (line and line[0].distribution) or variable.distribution
         ends = [limit(end, side) for side, end in enumerate(law.range())]
+        if variable.stepping and not np.isfinite(ends[1]):
+            # A rule such as dbinom(n[t - 1], p) never goes above where it started.
+            tops = [term.distribution and term.distribution.range()[1] for term in variable.stepping.terms]
+            start = max((own for top in tops if np.isfinite(own := limit(top, 1).max())), default=math.inf)
+            found[variable] = np.zeros(shape), np.full(shape, start)
+            ends[1] = np.array(start if all(limit(top, 1).max() <= start for top in tops) else math.inf)
         if line:
             ends = [np.broadcast_to(end, line[0].value.shape).ravel()[line[1]] for end in ends]
         lowest = np.maximum(np.ceil(ends[0]), law.support.lower or 0)

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Program, Term
-from bayesdsl.compiler.lower.summing.elimination import Stage, connected
+from bayesdsl.compiler.lower.summing.blocks import connected
+from bayesdsl.compiler.lower.summing.elimination import Stage
 from bayesdsl.compiler.lower.summing.factors import Factor, Table, as_matrix
 from bayesdsl.compiler.lower.summing.marginal import Summing, log_total, marginal
 from bayesdsl.compiler.lower.summing.states import States, childless, endless, is_discrete, ranges
@@ -127,7 +128,7 @@ def _spread(node: Node, rows: Array, starts: Array) -> Node:
 
 
 def _by_unit(stages: Sequence[Stage], places: Array) -> list[tuple[Node, Array]]:
-    return [(arrays.pick(x.total, 0, 0), places[x.own[:, 0]]) for x in stages if not x.neighbours.size]
+    return [(arrays.pick(x.total, 0, 0), places[x.own[:, 0].max(1)]) for x in stages if not x.neighbours.size]
 
 
 def _given_other_rows(

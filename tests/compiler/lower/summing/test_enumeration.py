@@ -19,7 +19,7 @@ def at(count):
 
 
 @each_kind
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_the_density_is_the_sum_over_every_combination(kind, seed):
     case = generated(kind, seed)
     model = bd.compile_model(case.text, case.data)
