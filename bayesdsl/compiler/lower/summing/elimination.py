@@ -102,8 +102,8 @@ def _totals(piece: Node, rows: Array, places: Array, size: int) -> Node:
         return arrays.reshape(sums, (1, sums.size))
     each, cases = len(rows) // size, piece.size // piece.shape[-1]
     is_whole = np.array_equal(rows, np.arange(piece.shape[-1]))
-    if is_whole and size == 1 and (sums := _on_either_side(piece)) is not None:
-        return sums
+    if is_whole and size == 1 and (running := _on_either_side(piece)) is not None:
+        return running
     if is_whole and np.array_equal(places, np.arange(size).repeat(each)) and (each == 1 or piece.ndim == 2):
         return arrays.sum_over(arrays.reshape(piece, (cases, size, each)), 2)
     x = piece if piece.ndim == 1 else arrays.transpose(piece)

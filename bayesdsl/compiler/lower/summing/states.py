@@ -61,7 +61,7 @@ def ranges(program: Program) -> dict[Variable, tuple[Array, Array]]:
         ends = [limit(end, side) for side, end in enumerate(law.range())]
         if variable.stepping and not np.isfinite(ends[1]):
             # A rule such as dbinom(n[t - 1], p) never goes above where it started.
-            tops = [term.distribution and term.distribution.range()[1] for term in variable.stepping.terms]
+            tops = [term.distribution.range()[1] for term in variable.stepping.terms if term.distribution]
             start = max((own for top in tops if np.isfinite(own := limit(top, 1).max())), default=math.inf)
             found[variable] = np.zeros(shape), np.full(shape, start)
             ends[1] = np.array(start if all(limit(top, 1).max() <= start for top in tops) else math.inf)
