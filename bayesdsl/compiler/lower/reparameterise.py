@@ -194,7 +194,7 @@ def _unbounded(
 
 
 def _within_bounds(free: Node, distribution: Distribution, precision: Node, shift: Node) -> tuple[Node, list[Node]]:
-    mu, sigma = _unconstrained_shape(distribution)
+    mu, sigma = unconstrained_shape(distribution)
     score, log_slope = _score(free, mu, sigma, precision, shift)
     effect = mu + sigma * score
     value, log_jacobian = transforms.constrain(effect, None, effect.shape, *distribution.range())
@@ -202,7 +202,7 @@ def _within_bounds(free: Node, distribution: Distribution, precision: Node, shif
     return effect, [arrays.broadcast(term, effect.shape) for term in terms]
 
 
-def _unconstrained_shape(distribution: Distribution) -> tuple[Node, Node]:
+def unconstrained_shape(distribution: Distribution) -> tuple[Node, Node]:
     """Roughly the prior's location and scale, on the log or logit scale."""
     family, arguments = distribution.family, distribution.arguments
     if family is EXPONENTIAL:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -19,8 +19,19 @@ Draw = Callable[[Mapping[str, Array], int, np.random.Generator], Array]
 
 
 def inputs_of(variable: Variable) -> list[Node]:
-    terms = variable.stepping.terms if variable.stepping else []
-    return inputs_under(node for term in terms if term.distribution for node in term.distribution.nodes())
+    """What its distribution depends on."""
+    laws = [term.distribution for term in variable.stepping.terms] if variable.stepping else [variable.distribution]
+    return inputs_under(node for law in laws if law for node in law.nodes())
+
+
+def lookups_in(roots: Sequence[Node], term: Term, sequences: Sequence[Variable]) -> Iterator[tuple[Node, Variable, Array]]:
+    """The nodes that give one cell of a sequence for each row of a rule, with the sequence and those cells."""
+    by_node = {variable.node: variable for variable in sequences}
+    for node in ordered(roots, lambda node: node.inputs[node.op == "take" :]):
+        if node.op == "take" and node.inputs[1].known and node.inputs[1].shape == term.shape[:1]:
+            source = node.inputs[0].inputs[0] if node.inputs[0].op == "reshape" else node.inputs[0]
+            if source in by_node:
+                yield node, by_node[source], node.inputs[1].value.astype(np.intp)
 
 
 def circle_of(variable: Variable, by_node: Mapping[Node, Variable]) -> list[Variable]:
@@ -48,18 +59,10 @@ class _Rule:
             term.rows,
             term.value.shape[1:],
         )
-        self.varying, keys = (
-            varying_nodes(term.distribution, len(term.shape), len(term.rows)),
-            {x.node: x.key for x in circle},
-        )
+        self.varying = varying_nodes(term.distribution, len(term.shape), len(term.rows))
         # A lookup of a sequence is made here, which spares each step a copy of all its cells.
-        self.lookups = {
-            node: (keys[source], node.inputs[1].value.astype(np.intp))
-            for node in ordered(self.varying, lambda node: node.inputs[node.op == "take" :])
-            if node.op == "take" and node.inputs[1].known and node.inputs[1].shape == term.rows.shape
-            if (source := node.inputs[0].inputs[0] if node.inputs[0].op == "reshape" else node.inputs[0]) in keys
-        }
-        self.function = RowFunction(self.varying, [*self.lookups, *keys])
+        self.lookups = {node: (source.key, cells) for node, source, cells in lookups_in(self.varying, term, circle)}
+        self.function = RowFunction(self.varying, [*self.lookups, *(x.node for x in circle)])
         unknown = [node for node in self.function.given if not node.known]
         self.given = {node: node.value[None] for node in self.function.given if node.known}
         self.given |= dict(zip(unknown, evaluate(unknown, draws, count) if unknown else (), strict=True))
