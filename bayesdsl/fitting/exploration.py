@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesdsl import switches
+from bayesdsl.compiler.lower.paths import paths_of
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import (
     Evidence,
@@ -60,12 +61,15 @@ class Exploration:
         return [
             variable
             for variable in self.lowered.places
-            if variable.node.size > 1 and variable not in self.lowered.effects and not variable.distribution.is_fixed
+            if variable.node.size > 1 and variable not in self.lowered.effects
+            if variable.stepping or not variable.distribution.is_fixed
             if variable.distribution.family not in (MULTI_NORMAL, UNIFORM) or is_hierarchical(variable)
         ]
 
 
 def why_multilevel(program: Program) -> str | None:
+    if paths := paths_of(program):
+        return f"'{paths[0].members[0].key}' is a hidden sequence"
     if effects := list(filter(is_hierarchical, program.variables)):
         return f"the model is multilevel: the prior of '{effects[0].key}' depends on other parameters"
     if scores := list(standard_scores(program)):
@@ -76,6 +80,7 @@ def why_multilevel(program: Program) -> str | None:
 def effects_of(program: Program) -> list[Variable]:
     """The variables that are reparameterised."""
     effects = [*filter(is_hierarchical, program.variables), *score_units(program), *score_products(program)]
+    effects += [variable for path in paths_of(program) for variable in path.members]
     return effects if switches.enabled("reparameterise") else []
 
 

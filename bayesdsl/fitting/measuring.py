@@ -9,6 +9,7 @@ import numpy as np
 from bayesdsl.compiler.lower.following import following
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import MOST_IN_SEQUENCE, Evidence, joint_groups, products
+from bayesdsl.compiler.lower.smoothing import PathEvidence
 from bayesdsl.compiler.lower.unconstrained import Lowered
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.newton import equilibrated
@@ -30,10 +31,12 @@ def no_evidence(program: Program, effects: Sequence[Variable]) -> dict[str, Evid
     """That of the non-centred form."""
     follow, groups = following(program, [v.key for v in effects]), joint_groups(program, effects)
     shapes = {v: (len(groups[v]), *groups[v].shape) if v in groups else v.node.shape for v in effects}
-    return {
-        v.key: Evidence(np.zeros(shapes[v]), np.zeros(v.node.shape), np.zeros((v.node.size, follow.width(v))))
-        for v in effects
-    }
+    found: dict[str, Evidence] = {}
+    for v in effects:
+        zeros, pull = np.zeros(v.node.shape), np.zeros((v.node.size, follow.width(v)))
+        # With no evidence at all, a long random walk would start further out than an exponential can follow.
+        found[v.key] = PathEvidence(zeros + 1, zeros, pull, zeros) if v.stepping else Evidence(np.zeros(shapes[v]), zeros, pull)
+    return found
 
 
 def _columns_of(variable: Variable) -> Array:
@@ -134,11 +137,14 @@ class Gauge:
             scale = noises[variable][0] ** 2 if variable in noises else 1
             own = scale * np.concatenate([matrices, [precision, shift], pull])
             own[..., ~np.isfinite(own.sum((0, 1)))] = 0
-            if variable in self._factors and not is_joint:
+            if variable in self._factors and not is_joint and not variable.stepping:
                 earlier = evidence[variable.key].precision.ravel()[groups] / scale
                 own *= np.median(precision / ((value[1] - value[0]) ** -2 - earlier)) > _WEAK * precision.size
             flat = np.empty((groups.size, 2 + count))
             flat[groups] = np.moveaxis(own[width:], 0, -1)
             precision, shift = (flat[:, k].reshape(variable.node.shape).copy() for k in range(2))
             measured[variable.key] = Evidence(own[:width] if is_joint else precision, shift, flat[:, 2:].copy())
+            if variable.stepping:
+                centre_of_path = at_centre[variable].reshape(shift.shape)
+                measured[variable.key] = PathEvidence(**vars(measured[variable.key]), centre=centre_of_path)
         return measured

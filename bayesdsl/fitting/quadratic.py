@@ -110,7 +110,7 @@ def _explain(lowered: Lowered, search: Search, run: Run) -> FitError:
     pressing = np.where((fallen > 6) & (run.gradient < -0.3), fallen, 0)
     if not run.converged and pressing.any():
         name, variable = lowered.owner(int(pressing.argmax()))
-        multilevel = any(map(is_hierarchical, lowered.program.variables))
+        multilevel = any(is_hierarchical(v) or v.stepping for v in lowered.program.variables)
         problem = f"the posterior has no mode: its density grows without limit as '{name}' collapses to its lower bound"
         cause = (
             "that is usual for the scale of varying effects"

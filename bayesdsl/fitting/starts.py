@@ -4,6 +4,7 @@ import zlib
 
 import numpy as np
 
+from bayesdsl.compiler.lower.paths import is_linear_in, paths_of, terms_of
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import score_products, score_units
 from bayesdsl.compiler.lower.unconstrained import Lowered, variable_range
@@ -37,7 +38,7 @@ def starting_points(lowered: Lowered, count: int) -> Starts:
         floored[place] = bounds[0] is not None and not variable.structure and not variable.after
         value, free = _centre(program, variable, distribution, bounds)
         at_centre.done[variable.node] = value
-        if variable.key in lowered.options.evidence:
+        if variable.key in lowered.options.evidence or variable in lowered.following.levels:
             bounded[place] = floored[place] = False
             continue
         centre[place] = free.ravel()
@@ -109,7 +110,8 @@ def is_linear(program: Program) -> bool:
     roots: list[Node] = []
     # Effects that are non-centred by hand make a model no less linear.
     units = {unit.node for unit in score_units(program).values()}
-    for term in program.terms:
+    rules = {term for x in paths_of(program) if is_linear_in(x.members) for v in x.members for term in terms_of(v)}
+    for term in (term for term in program.terms if term not in rules):
         if not (term.distribution and term.distribution.family.log_concave and term.value.known):
             return False
         roots += [node.inputs[0] if node.op in _LINKS else node for node in term.distribution.written]

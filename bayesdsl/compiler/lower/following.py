@@ -7,10 +7,12 @@ they say it goes with the noise. Evidence that stood still would leave a curved 
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from bayesdsl.compiler.lower.paths import paths_of
 from bayesdsl.compiler.lower.program import Program, Term, Variable
 from bayesdsl.compiler.lower.reparameterise import products
+from bayesdsl.compiler.lower.stepping import inputs_of
 from bayesdsl.distributions.continuous import LOGNORMAL
 from bayesdsl.graph.node import Node, inputs_under
 
@@ -27,6 +29,8 @@ class Following:
     last: Variable | None
     # For some effects, the scale of all the outcomes that bear on them.
     noise: dict[Variable, Variable]
+    # The levels of hidden sequences, which are lowered with them.
+    levels: list[Variable] = field(default_factory=list)
 
     def width(self, effect: Variable) -> int:
         """How many numbers it follows."""
@@ -47,8 +51,11 @@ def following(program: Program, keys: Collection[str]) -> Following:
     if not effects:
         return Following([], {}, None, {})
     early = [v for v in program.variables if v.key not in keys and v.distribution.is_fixed and not v.after]
-    in_term = {term: set(inputs_under(term.nodes())) for term in program.terms}
-    in_prior = {v: set(inputs_under(v.distribution.nodes())) for v in program.variables}
+    paths = [path for path in paths_of(program) if path.members[0].key in keys]
+    levels = [path.level for path in paths if path.level]
+    early = [v for v in early if v not in levels]
+    in_term = {term: set(inputs_under(term.nodes())) for term in program.terms if term not in program.rules}
+    in_prior = {v: set(inputs_of(v)) - {v.node} for v in program.variables}
     in_terms, in_priors = set().union(*in_term.values()), set().union(*in_prior.values())
     fixed: list[Variable] = []
     for v in sorted(early, key=lambda v: (v.node.size, v.key)):
@@ -68,6 +75,8 @@ def following(program: Program, keys: Collection[str]) -> Following:
         and fine.node not in in_priors
         and sum(v.node.size for v in coarse) <= _MOST_COARSE
         and not products(program)
+        and not any(v.stepping for v in coarse)
+        and not any(fine in path.members and path.members[1:] for path in paths)
     ):
         leaders[fine], last = [*fixed, *coarse], fine
     noise, scalars = {}, {v.node: v for v in early if not v.node.shape}
@@ -75,9 +84,10 @@ def following(program: Program, keys: Collection[str]) -> Following:
         scale, *others = {_scale(term) for term, used in in_term.items() if v.node in used} or {None}
         if scale is not None and scale in scalars and not others and v.node not in in_priors:
             noise[v] = scalars[scale]
-    return Following(early, leaders, last, noise)
+    return Following(early, leaders, last, noise, levels)
 
 
 def _mean(effect: Variable) -> Node:
-    places = effect.distribution.family.location_scale
-    return effect.distribution.arguments[places[0] if places else 0]
+    law = (effect.stepping and effect.stepping.terms[0].distribution) or effect.distribution
+    places = law.family.location_scale
+    return law.arguments[places[0] if places else 0]

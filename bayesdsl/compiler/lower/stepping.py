@@ -24,7 +24,9 @@ def inputs_of(variable: Variable) -> list[Node]:
     return inputs_under(node for law in laws if law for node in law.nodes())
 
 
-def lookups_in(roots: Sequence[Node], term: Term, sequences: Sequence[Variable]) -> Iterator[tuple[Node, Variable, Array]]:
+def lookups_in(
+    roots: Sequence[Node], term: Term, sequences: Sequence[Variable]
+) -> Iterator[tuple[Node, Variable, Array]]:
     """The nodes that give one cell of a sequence for each row of a rule, with the sequence and those cells."""
     by_node = {variable.node: variable for variable in sequences}
     for node in ordered(roots, lambda node: node.inputs[node.op == "take" :]):

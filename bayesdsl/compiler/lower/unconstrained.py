@@ -11,7 +11,9 @@ import numpy as np
 
 from bayesdsl import switches
 from bayesdsl.compiler.binding.values import Value
+from bayesdsl.compiler.lower import smoothing
 from bayesdsl.compiler.lower.following import Following, following
+from bayesdsl.compiler.lower.paths import Path, in_lowering_order, paths_of, terms_of
 from bayesdsl.compiler.lower.program import Program, Rewrite, Variable
 from bayesdsl.compiler.lower.reparameterise import (
     Evidence,
@@ -140,9 +142,10 @@ def lower(program: Program, options: Options) -> Lowered:
     refuse_discrete(program)
     units, by_hand = (score_units(program), score_products(program)) if options.evidence else ({}, {})
     follow = following(program, options.evidence)
-    blocks = _blocks(
-        sorted(program.variables, key=lambda v: (v not in follow.early, v is follow.last, v in units or v in by_hand))
-    )
+    paths = {v: own for own in paths_of(program) if own.members[0].key in options.evidence for v in own.members}
+    variables = sorted(program.variables, key=lambda v: (v not in follow.early, v is follow.last, v in units or v in by_hand))
+    blocks = _blocks(in_lowering_order([v for v in variables if v not in follow.levels], paths))
+    blocks = [*([v] for v in follow.levels), *blocks]
     shapes = [(len(b),) if len(b) > 1 else transforms.free_shape(b[0].structure, b[0].node.shape) for b in blocks]
     size = sum(map(math.prod, shapes))
     nudged = sum(own.shift.size for own in options.evidence.values()) if options.adjustable else 0
@@ -152,6 +155,11 @@ def lower(program: Program, options: Options) -> Lowered:
     lowered = Lowered(program, options, x, x, size, {}, {}, {}, follow)
     for block, shape in zip(blocks, shapes, strict=True):
         free = arrays.reshape(arrays.part(x, offset, offset + math.prod(shape)), shape)
+        if block[0] in paths or block[0] in follow.levels:
+            lowered.places[block[0]] = slice(offset, offset := offset + free.size)
+            if block[0] in paths and block[0] is paths[block[0]].members[-1]:
+                _lower_path(lowered, paths[block[0]], rewrite, total)
+            continue
         if block[0].key in options.evidence:
             unit = lowered.values[units[block[0]]] if block[0] in units else literal(1)
             value = _lower_effect(lowered, block[0], free, unit, by_hand.get(block[0]), rewrite, total)
@@ -163,7 +171,8 @@ def lower(program: Program, options: Options) -> Lowered:
                 arrays.pick(value, place) if len(block) > 1 else value
             )
             lowered.places[variable] = slice(offset, offset := offset + width)
-    for term in program.terms if options.most_rows else ():
+    rules = {term for variable in paths for term in terms_of(variable)}
+    for term in [term for term in program.terms if term not in rules] if options.most_rows else ():
         weights = None
         if term.shape and term.shape[0] > options.most_rows:
             rows = np.sort(np.random.default_rng(0).choice(term.shape[0], int(options.most_rows), replace=False))
@@ -172,6 +181,48 @@ def lower(program: Program, options: Options) -> Lowered:
         total.add(term.density(rewrite), term.shape, weights, merge=True)
     lowered.log_density = with_control(total.node(), QUICK if options.jacobian else CAREFUL)
     return lowered
+
+
+def _evidence(lowered: Lowered, variable: Variable) -> list[Node]:
+    """Its precision and its shift, as they follow other parameters; and for a sequence, its centre."""
+    options = lowered.options
+    precision, shift, pull, *centre = (
+        placeholder(name, value.shape) if options.adjustable else constant(value)
+        for name, value in lowered.inputs({variable.key: options.evidence[variable.key]}).items()
+    )
+    if pull.size:
+        leaders = lowered.following.leaders[variable]
+        leading = [arrays.reshape(lowered.nudged(v), (v.node.size,)) for v in leaders]
+        shift = shift + arrays.reshape(arrays.matmul(pull, arrays.concat(leading)), shift.shape)
+    if noise := lowered.following.noise.get(variable):
+        weight = 1 / maths.square(lowered.values[noise])
+        precision, shift = weight * precision, weight * shift
+    return [precision, shift, *centre]
+
+
+def _lower_path(lowered: Lowered, path: Path, rewrite: Substitution, total: Total) -> None:
+    scores = {v: arrays.part(lowered.x, place.start, place.stop) for v, place in lowered.places.items()}
+    scores |= {v: arrays.reshape(scores[v], ()) for v in [path.level] if v}
+    effects, terms = smoothing.smoothed(path, scores, [_evidence(lowered, v) for v in path.members], rewrite)
+    if path.level:
+        rewrite.done[path.level.node] = lowered.values[path.level] = effects[path.level]
+        terms.append(path.level.distribution.log_density(effects[path.level], inside=True))
+
+    def value_from(variable: Variable, effect: Node) -> tuple[Node, Node]:
+        return smoothing.constrained(
+            variable, effect - effects[path.level] if path.level and variable is path.lifted else effect
+        )
+
+    plain = {v: value_from(v, effects[v]) for v in path.members}
+    for term in (*terms, *(log_jacobian for _, log_jacobian in plain.values())):
+        total.add(term, term.shape)
+    # A nudge moves a sequence for all but its own rules.
+    unmoved = Substitution(rewrite.done | {v.node: value for v, (value, _) in plain.items()})
+    for variable in path.members:
+        for rule in terms_of(variable):
+            total.add(rule.density(unmoved), rule.shape)
+        value = value_from(variable, _nudged(lowered, variable, effects[variable]))[0]
+        rewrite.done[variable.node] = lowered.values[variable] = value
 
 
 def _lower_effect(
@@ -184,33 +235,26 @@ def _lower_effect(
     total: Total,
 ) -> Node:
     """`unit` or `product` is how the model itself scales the variable, if it is non-centred by hand."""
-    distribution, options = variable.distribution.rewritten(rewrite), lowered.options
-    precision, shift, pull = (
-        placeholder(name, value.shape) if options.adjustable else constant(value)
-        for name, value in lowered.inputs({variable.key: options.evidence[variable.key]}).items()
-    )
-    if pull.size:
-        leaders = lowered.following.leaders[variable]
-        leading = [arrays.reshape(lowered.nudged(v), (v.node.size,)) for v in leaders]
-        shift = shift + arrays.reshape(arrays.matmul(pull, arrays.concat(leading)), shift.shape)
-    if noise := lowered.following.noise.get(variable):
-        weight = 1 / maths.square(lowered.values[noise])
-        precision, shift = weight * precision, weight * shift
+    distribution, (precision, shift) = variable.distribution.rewritten(rewrite), _evidence(lowered, variable)
     if product is None:
         effect, terms = reparameterised(free, distribution, precision, shift, unit)
     else:
         effect, scores, terms = multiplied_scores(free, rewrite(product.inputs[0]), precision, shift)
-    lowered.effects[variable] = effect
     for term in terms:
         total.add(term, term.shape)
-    if options.adjustable:
-        start = max((place.stop for place in lowered.nudges.values()), default=lowered.size)
-        lowered.nudges[variable] = slice(start, start + effect.size)
-        effect = lowered.nudged(variable)
+    effect = _nudged(lowered, variable, effect)
     if product is None:
         return value_of(effect, distribution, unit)
     rewrite.done[product] = effect
     return scores
+
+
+def _nudged(lowered: Lowered, variable: Variable, effect: Node) -> Node:
+    lowered.effects[variable] = effect
+    if lowered.options.adjustable:
+        start = max((place.stop for place in lowered.nudges.values()), default=lowered.size)
+        lowered.nudges[variable] = slice(start, start + effect.size)
+    return lowered.nudged(variable)
 
 
 def _lower_block(block: Sequence[Variable], free: Node, jacobian: bool, rewrite: Substitution, total: Total) -> Node:
