@@ -135,7 +135,8 @@ def joint_groups(program: Program, effects: Iterable[Variable]) -> dict[Variable
 def products(program: Program) -> list[list[Variable]]:
     """The variables under each product of unknowns in the likelihood, whose factors can trade scale or sign."""
     units, by_node = {unit.node for unit in score_units(program).values()}, {v.node: v for v in program.variables}
-    by_hand, roots = set(score_products(program).values()), [node for term in program.terms for node in term.nodes()]
+    by_hand, rules = set(score_products(program).values()), program.rules
+    roots = [node for term in program.terms if term not in rules for node in term.nodes()]
     return [
         [by_node[source] for source in inputs_under([node]) if source in by_node]
         for node in ordered(roots, lambda node: () if node in by_hand else node.inputs)
