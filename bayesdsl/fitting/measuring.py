@@ -35,7 +35,9 @@ def no_evidence(program: Program, effects: Sequence[Variable]) -> dict[str, Evid
     for v in effects:
         zeros, pull = np.zeros(v.node.shape), np.zeros((v.node.size, follow.width(v)))
         # With no evidence at all, a long random walk would start further out than an exponential can follow.
-        found[v.key] = PathEvidence(zeros + 1, zeros, pull, zeros) if v.stepping else Evidence(np.zeros(shapes[v]), zeros, pull)
+        found[v.key] = (
+            PathEvidence(zeros + 1, zeros, pull, zeros) if v.stepping else Evidence(np.zeros(shapes[v]), zeros, pull)
+        )
     return found
 
 

@@ -143,7 +143,9 @@ def lower(program: Program, options: Options) -> Lowered:
     units, by_hand = (score_units(program), score_products(program)) if options.evidence else ({}, {})
     follow = following(program, options.evidence)
     paths = {v: own for own in paths_of(program) if own.members[0].key in options.evidence for v in own.members}
-    variables = sorted(program.variables, key=lambda v: (v not in follow.early, v is follow.last, v in units or v in by_hand))
+    variables = sorted(
+        program.variables, key=lambda v: (v not in follow.early, v is follow.last, v in units or v in by_hand)
+    )
     blocks = _blocks(in_lowering_order([v for v in variables if v not in follow.levels], paths))
     blocks = [*([v] for v in follow.levels), *blocks]
     shapes = [(len(b),) if len(b) > 1 else transforms.free_shape(b[0].structure, b[0].node.shape) for b in blocks]
