@@ -99,6 +99,8 @@ class Table(Mapping[str, Column]):
                 column = replace(column, table=0)
             elif hasattr(raw, "iloc"):
                 column = self._with_labels(column, raw)
+            elif column.values.ndim == 2:
+                column = replace(column, header=_column_names(raw))
             self._columns[name] = column
         return self._columns[name]
 
@@ -119,8 +121,16 @@ class Table(Mapping[str, Column]):
         return len(self._raw)
 
 
+def _column_names(raw: Any) -> np.ndarray | None:
+    """Those of a Polars or Arrow table, unless Polars made them up."""
+    names = list(raw.column_names if hasattr(raw, "column_names") else getattr(raw, "columns", ()))
+    return None if names == [f"column_{place}" for place in range(len(names))] else np.array(names, object)
+
+
 def _own_labels(index: Any) -> np.ndarray | None:
     """A name shows that 0 to n - 1 are labels, as after a groupby."""
+    if index.nlevels > 1 and None not in index.names and len(set(index.names)) == index.nlevels:
+        index = index.reorder_levels(sorted(index.names, key=str))
     labels = np.array(index)
     counts = labels.dtype.kind in "iu" and np.array_equal(labels, np.arange(len(labels)))
     return None if counts and index.name is None else labels
@@ -225,6 +235,7 @@ def _from_objects(name: str, array: np.ndarray, categories: list[Any] | None) ->
             inverse.ravel()
         ].reshape(array.shape)
         categories = categories and [label_text(getattr(x, "to_numpy", lambda x=x: x)()) for x in categories]
+        categories = categories or [label_text(x) for x in moments if not np.isnat(x)]
     items = array.astype(str).ravel().tolist() if array.dtype.kind == "S" else array.ravel().tolist()
     try:
         present = [item for item in dict.fromkeys(items) if not _is_missing(item)]

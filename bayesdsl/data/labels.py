@@ -1,5 +1,6 @@
 """When two labels are the same, and how one is written. All matching of labels goes through here."""
 
+import contextlib
 import datetime
 import numbers
 import re
@@ -23,6 +24,9 @@ def _plain_moment(text: str) -> str:
 
 def label_text(item: Any) -> str:
     """How an item that is not a number is shown. A date is 2020-03-01, whatever its type."""
+    if isinstance(item, datetime.timedelta | np.timedelta64):
+        duration = np.timedelta64(item).astype("m8[us]").item()
+        return str(duration).removesuffix(", 0:00:00").replace(",", "")
     return _plain_moment(str(item)) if isinstance(item, datetime.date | np.datetime64) else str(item)
 
 
@@ -31,12 +35,16 @@ def as_label(item: Any) -> Label:
     if type(item) is int or type(item) is str:
         return item
     whole = isinstance(item, numbers.Integral | np.bool_) or (isinstance(item, float) and item.is_integer())
-    return int(item) if whole else label_text(item)
+    return int(item) if whole and not isinstance(item, np.timedelta64) else label_text(item)
 
 
 def label_key(item: Any) -> str:
-    """Equal for equal labels: 3, 3.0 and "3"; True and 1; a date and its text."""
-    return _plain_moment(item) if isinstance(item, str) else str(as_label(item))
+    """Equal for equal labels: 3, 3.0 and "3"; True and 1; a date and its text; one instant in two time zones."""
+    text = _plain_moment(item) if isinstance(item, str) else str(as_label(item))
+    if text[10:11] == " " and (parts := _MOMENT.fullmatch(text)) and parts[5]:
+        with contextlib.suppress(ValueError):
+            return _plain_moment(str(datetime.datetime.fromisoformat(text).astimezone(datetime.UTC)))
+    return text
 
 
 def match(wanted: Iterable[Any], among: Iterable[Any]) -> np.ndarray:
@@ -44,6 +52,10 @@ def match(wanted: Iterable[Any], among: Iterable[Any]) -> np.ndarray:
     if all(isinstance(x, np.ndarray) and x.dtype.kind == "i" and x.size for x in (wanted, among)):
         return _match_numbers(np.asarray(wanted), np.asarray(among))
     places = {label_key(label): place for place, label in enumerate(among)}
+    if len(places) <= 2:
+        # R and Python each spell a boolean in their own way.
+        flags = [(str(label), place) for place, label in enumerate(among) if isinstance(label, bool)]
+        places |= {spelling: place for text, place in flags for spelling in (text, text.upper())}
     return np.array([places.get(label_key(label), -1) for label in wanted], dtype=np.intp)
 
 

@@ -10,11 +10,21 @@ import numpy as np
 import pandas as pd
 
 from bayesdsl.arguments import Seed, generator, one_of
+from bayesdsl.compiler.ir.expr import LEVEL
 from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, warn
 from bayesdsl.posterior.criteria import OutcomeNames, psis, standard_error, totals, waic
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.pointwise import chosen_observations
+from bayesdsl.posterior.pointwise import Observations, chosen_observations
 from bayesdsl.posterior.summaries import named_fits
+
+
+def _same_values(*sides: Observations) -> bool:
+    """Categories are the same by their labels, whatever numbers each fit gave them."""
+    levels = [x.terms[0].line.value.attr if x.terms[0].line.value.op is LEVEL else None for x in sides]
+    if all(levels):
+        first, second = (np.array(own)[x.values.astype(int) - 1] for own, x in zip(levels, sides, strict=True))
+        return np.array_equal(first, second)
+    return np.allclose(sides[0].values, sides[1].values, rtol=1e-12, atol=0)
 
 
 def _refuse_different_outcomes(fits: Mapping[str, Fitted], outcome: OutcomeNames) -> None:
@@ -25,7 +35,7 @@ def _refuse_different_outcomes(fits: Mapping[str, Fitted], outcome: OutcomeNames
                 len(own) == len(theirs)
                 and np.array_equal(ours.rows, other.rows)
                 and ours.values.shape == other.values.shape
-                and np.allclose(ours.values, other.values, rtol=1e-12, atol=0)
+                and _same_values(ours, other)
             ):
                 continue
             if ours.values.shape != other.values.shape or len(own) != len(theirs):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ import numpy as np
 from bayesdsl.compiler.binding.values import Fault, Value, by_row, derive
 from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.ir.expr import Expr, Lookup
+from bayesdsl.compiler.messages import of_shapes
 from bayesdsl.compiler.messages import of_values as say
 from bayesdsl.data.columns import Column
 from bayesdsl.data.labels import label_key, match
@@ -62,6 +64,8 @@ def bind_positions(expr: Expr, index: Value, dim: Dim, advice: str | None) -> Va
         shown = row if index.axes and index.axes[0].kind == "rows" else None
         return say.bad_label(index.span, label, shown, dim, expr.attr.owner, advice)
 
+    if dim.keys and len(set(dim.keys)) < len(dim.keys):
+        raise of_shapes.repeated_label(expr.attr.owner, next(x for x, count in Counter(dim.keys).items() if count > 1))
     found = _located(index, dim.names(), lambda labels: places_on(dim, labels, expr.attr), error)
     return found if found.axes else found.check()
 

@@ -10,11 +10,16 @@ from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.library.building import check_size
 from bayesdsl.compiler.messages import of_shapes as say
-from bayesdsl.data.labels import Label, label_key
+from bayesdsl.data.labels import Label, as_label, label_key
 from bayesdsl.errors import Span
 from bayesdsl.syntax.tree import Declaration, Expression, Name
 
 SQUARE_TYPES = ("corr_matrix", "cov_matrix", "cholesky_factor_corr")
+
+
+def is_ranked(declaration: Declaration | None) -> bool:
+    """Whether the order of its elements matters."""
+    return declaration is not None and declaration.kind in ("ordered", "simplex")
 
 
 class Declarations:
@@ -28,12 +33,19 @@ class Declarations:
         """`per_row` is for a name that the model uses as a value in each row."""
         sizes = (*indexes, *(declaration.sizes if declaration else ()))
         dims = [self._from_size(size, per_row and not place) for place, size in enumerate(sizes)]
+        if is_ranked(declaration) and dims[-1].column and self.builder.edition > 1:
+            dims[-1] = self._with_unused_levels(dims[-1], sizes[-1])
         if declaration and declaration.kind in SQUARE_TYPES:
             dims.append(dims[-1])
         if dims:
             self.check_rank(len(dims), span := declaration.span if declaration else indexes[0].span)
             check_size(shape_of(dims), span)
         return tuple(dims)
+
+    def _with_unused_levels(self, dim: Dim, index: Expression) -> Dim:
+        column = self.builder.evaluate(self.typer.typed(index, FITTED), False)
+        levels = tuple(map(as_label, column.levels() or ())) if column.ranked else ()
+        return Dim(len(levels), "labels", dim.column, levels) if len(levels) > dim.size else dim
 
     @staticmethod
     def check_rank(rank: int, span: Span) -> None:

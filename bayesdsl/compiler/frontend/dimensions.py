@@ -11,13 +11,13 @@ import numpy as np
 from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.frontend import grouping
 from bayesdsl.compiler.frontend.bounds import Uses
-from bayesdsl.compiler.frontend.declarations import Declarations
+from bayesdsl.compiler.frontend.declarations import Declarations, is_ranked
 from bayesdsl.compiler.frontend.equations import Solution
 from bayesdsl.compiler.frontend.expressions import PLAIN, Context, Typer
 from bayesdsl.compiler.frontend.grids import Grids
 from bayesdsl.compiler.frontend.imputation import imputed_unknown, imputing_line, merged_columns
 from bayesdsl.compiler.frontend.lags import Lags
-from bayesdsl.compiler.frontend.likelihoods import category_levels, typed_line
+from bayesdsl.compiler.frontend.likelihoods import typed_line
 from bayesdsl.compiler.frontend.modifiers import with_idiom_recognised
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde
 from bayesdsl.compiler.frontend.priors import Priors
@@ -32,6 +32,7 @@ from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.ir.sites import ModelIR, Site
 from bayesdsl.compiler.library import vectors
 from bayesdsl.compiler.library.building import Builder
+from bayesdsl.compiler.library.categories import category_levels
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
 from bayesdsl.compiler.messages import of_names, of_parameters, of_values
 from bayesdsl.data.columns import Column
@@ -79,6 +80,10 @@ class _ModelNames:
         self.builder = Builder(self._evaluate, settings.edition)
         self.builder.row_counts = {len(x) for name in outline.outcome_columns if (x := table[name].values).ndim}
         self.typer = Typer(self.builder, self)
+        self.typer.by_rank = {name for name, own in uses.items() if own.structure} | outline.definitions.keys()
+        self.typer.by_rank |= {
+            name for name, lines in outline.parameters.items() if lines and is_ranked(lines[0].statement.declaration)
+        }
         self._declarations = Declarations(outline, self.typer)
         self._sizing = Sizing(outline, self.typer, self._declarations, rows, settings.start)
         self._priors = Priors(outline, self.typer, self._declarations, uses)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
+import numpy as np
+
 from bayesdsl.compiler.frontend.calls import distribution_function, match_arguments, match_density
 from bayesdsl.compiler.frontend.outline import is_i
 from bayesdsl.compiler.frontend.resolve import check_function
@@ -13,10 +15,10 @@ from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr, Law
 from bayesdsl.compiler.ir.timing import Clock
-from bayesdsl.compiler.library import from_r, laws, matrices, operators, picking, vectors
+from bayesdsl.compiler.library import categories, from_r, laws, matrices, operators, picking, vectors
 from bayesdsl.compiler.library.building import Builder, Invocation
 from bayesdsl.compiler.library.functions import FUNCTIONS
-from bayesdsl.compiler.messages import of_names, of_shapes, of_values
+from bayesdsl.compiler.messages import of_formulas, of_names, of_shapes, of_values
 from bayesdsl.data.labels import match
 from bayesdsl.errors import Span
 from bayesdsl.syntax.printer import show
@@ -42,6 +44,7 @@ class Context:
     step: int | None = None
 
 
+_TESTS = ("<", "<=", ">", ">=", "==", "!=", "&", "|", "!")
 PLAIN, FITTED = Context(), Context(fitted=True)
 
 
@@ -62,6 +65,8 @@ class Names(Protocol):
 class Typer:
     def __init__(self, builder: Builder, names: Names) -> None:
         self.builder, self.names = builder, names
+        # The names whose elements an ordered predictor counts through, even if its levels are numbers.
+        self.by_rank: set[str] = set()
         # Forms that give some expressions a meaning of their own, and None for the rest.
         self.readers: list[Callable[[Expression, Context], Expr | None]] = []
 
@@ -93,6 +98,14 @@ class Typer:
                 return replace(context.outcome, span=node.span) if context.outcome.op is ops.SITE else context.outcome
         return self._operation(node, context)
 
+    def binary(self, test: Expr) -> Expr:
+        """A condition. Data that is not 0 or 1 would be true almost everywhere, which is seldom meant."""
+        if self.builder.edition > 1 and test.is_data and test.op.name not in _TESTS:
+            values = self.builder.evaluate(test, False).values
+            if len(others := values[(values != 0) & (values != 1) & ~np.isnan(values)]):
+                raise of_values.condition_not_binary(test.span, float(others.ravel()[0]))
+        return test
+
     def _truth(self, x: Expr) -> Expr:
         return self.builder.elementwise(ops.TRUTH, [x], x.span)
 
@@ -106,7 +119,7 @@ class Typer:
         if sign in ("==", "!=") and any(x.is_text for x in operands):
             same = self._same_text(node, operands)
             return same if sign == "==" else b.elementwise(operators.UNARY["!"], [same], node.span)
-        operands = [self._truth(b.number(x)) if sign in "&|" else b.number(x) for x in operands]
+        operands = [self._truth(self.binary(b.number(x))) if sign in "&|" else b.number(x) for x in operands]
         if sign == ":":
             return vectors.whole_range(b, operands, node.span)
         if sign in "+-" and len(operands) >= operators.PRODUCT_TERMS and not any(x.looped for x in operands):
@@ -133,13 +146,13 @@ class Typer:
     def _refuse_bar_term(self, node: Operation, context: Context) -> None:
         """lme4's (1|g) and (1 + x|g) would be an `or` that is always true."""
         left, right = node.operands[0], node.operands[-1]
-        first = left.operands[0] if isinstance(left, Operation) and left.operators[0] == "+" else left
+        first = left.operands[0] if isinstance(left, Operation) and left.operators[0] in "+-" else left
         if isinstance(first, Number) and not isinstance(right, Number):
-            raise of_names.bar_term(node.span, left, right)
+            raise of_formulas.bar_term(node.span, left, right)
         if isinstance(right, Name) and self.names.is_data(right):
             column = self.builder.evaluate(self.typed(right, FITTED), False)
-            if column.text or not set(column.labels()) <= {0, 1} and not isinstance(left, Operation):
-                raise of_names.bar_term(node.span, left, right)
+            if column.text or not set(column.labels()) <= {0, 1}:
+                raise of_formulas.bar_term(node.span, left, right)
 
     def _same_text(self, node: Operation, sides: Sequence[Expr]) -> Expr:
         if not all(side.is_text for side in sides):
@@ -174,6 +187,8 @@ class Typer:
             return partial
         read = self.typed if function.takes_text else self.number
         args, subject = [read(argument, context) for argument in arguments], None
+        if name == "ifelse":
+            self.binary(args[0])
         if function.summarises and self.is_data(arguments[0]):
             subject = args[0] if context is FITTED else read(arguments[0], FITTED), show(arguments[0])
         return function.build(Invocation(b, name, node.span, args, names, subject))
@@ -187,7 +202,8 @@ class Typer:
         kind, (form, value, arguments, tail) = found[0], match_density(node, *found)
         if tail and not self.builder.whole_number(self.typed(tail, FITTED), "lower.tail", least=0):
             kind = "upper p"
-        x, args = self.number(value, context), [self.number(argument, context) for argument in arguments.values()]
+        x = self.builder.number(categories.numbered(self.builder, form, self.typed(value, context)))
+        args = [self.number(argument, context) for argument in arguments.values()]
         return laws.density(self.builder, kind, Law(node.function.text, form, x.span), x, args, node.span)
 
     def _partial_sum(self, node: Expression, span: Span, context: Context) -> Expr | None:
@@ -204,8 +220,11 @@ class Typer:
         ]
         return picking.partial_sum(self.builder, base, ends, span)
 
-    def _in_declared_order(self, index: Expr, node: Expression, base: Expr, axis: int, numbers: bool = True) -> Expr:
-        """An ordered predictor counts its levels from 1, along a dimension that has no labels of its own."""
+    def _in_declared_order(self, index: Expr, node: Expression, base: Expr, axis: int, named: bool = False) -> Expr:
+        """An ordered predictor counts its levels from 1, along a dimension that has no labels of its own.
+
+        The elements of what is `named` are 1 to n, and a number keeps naming that one unless their order matters.
+        """
         b = self.builder
         if (
             not isinstance(node, Name)
@@ -216,9 +235,12 @@ class Typer:
         ):
             return index
         dim = b.find(base.dims[axis])
-        if dim.labels or "keyed" in b.traits(dim) or not (index.is_text or numbers):
+        by_name = named and not index.is_text
+        if dim.labels or "keyed" in b.traits(dim) or (by_name and base.attr not in self.by_rank):
             return index
         column = b.evaluate(self.typed(node, FITTED), False)
+        if by_name and len(column.levels() or ()) != dim.size:
+            return index
         return b.elementwise(ops.LEVEL, [index], index.span, column.levels()) if column.ranked else index
 
     def is_row_index(self, node: Expression | None) -> bool:
@@ -264,8 +286,7 @@ class Typer:
         return self.typed(node.base, replace(context, group=None, labels=None) if plain else context)
 
     def _positions(self, node: Expression, base: Expr, axis: int, context: Context) -> Expr:
-        # A parameter's elements are named 1 to n, and a number keeps naming that one.
-        index = self._in_declared_order(self.typed(node, context), node, base, axis, numbers=base.op is not ops.SITE)
+        index = self._in_declared_order(self.typed(node, context), node, base, axis, named=base.op is ops.SITE)
         return picking.positions(self.builder, index, base, axis)
 
 

@@ -33,6 +33,10 @@ def may_be_of_rows(column: Column, index: Column) -> bool:
 def in_group(b: Builder, use: Expr, index: Expr, table: Mapping[str, Column], labels: Dim | None) -> Expr:
     """A column, where only what is constant within each label of the index may stand."""
     if not may_be_of_rows(table[use.attr], table[index.attr]) or not b.unify(use.dims[0], index.dims[0]):
+        # A plain array by group goes by position, where the groups have an order that the user can know.
+        has_order = table[index.attr].text is None or table[index.attr].ranked
+        if labels and has_order and len(use.dims) == 1 and not b.is_per_row(use.dims[0]):
+            b.unify(labels, use.dims[0], by_position=True)
         return use
     facts: dict[str, Any] = {"attr": (use.attr, index.attr), "is_data": True, "is_text": use.is_text}
     if labels is None:

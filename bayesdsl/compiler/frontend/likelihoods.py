@@ -10,19 +10,19 @@ from bayesdsl.compiler.frontend.expressions import FITTED, PLAIN, Context, Typer
 from bayesdsl.compiler.frontend.modifiers import as_angle, with_modifiers
 from bayesdsl.compiler.frontend.outline import Outline, Tilde
 from bayesdsl.compiler.ir.dims import Dims
-from bayesdsl.compiler.ir.expr import LEVEL, Expr, Law
+from bayesdsl.compiler.ir.expr import LEVEL, SITE, Expr, Law
 from bayesdsl.compiler.ir.sites import Line
 from bayesdsl.compiler.library import laws, vectors
 from bayesdsl.compiler.library.building import Builder
+from bayesdsl.compiler.library.categories import category_levels, is_ordered, numbered
 from bayesdsl.compiler.messages import of_shapes, of_values
-from bayesdsl.data.columns import Column
+from bayesdsl.data.labels import as_label, is_reordering, same_labels
 from bayesdsl.distributions.circular import ANGLE
 from bayesdsl.distributions.family import CATEGORY, Form
 from bayesdsl.syntax.tree import Expression, Index
 
 # A larger number is no category, and is refused as such later.
 _MOST_CATEGORIES = 10_000
-_TESTS = ("<", "<=", ">", ">=", "==", "!=", "&", "|", "!")
 
 
 def law_of(typer: Typer, line: Tilde, value: Expr, context: Context) -> Expr:
@@ -32,20 +32,6 @@ def law_of(typer: Typer, line: Tilde, value: Expr, context: Context) -> Expr:
     law = Law(line.call.function.text, line.form, value.span, cut.span if cut else None, (bool(lower), bool(upper)))
     args = [typer.number(part, context) for part in (*line.arguments.values(), lower, upper) if part]
     return laws.applied(typer.builder, law, value, args, line.call.span, exact=True)[0]
-
-
-def _is_ordered(form: Form) -> bool:
-    return any(domain.structure == "ordered" for domain in form.parameters.values())
-
-
-def category_levels(b: Builder, form: Form, value: Expr, column: Column) -> tuple[str, ...] | tuple[float, ...] | None:
-    """An outcome's categories, unless its values are their numbers already."""
-    if form.family.support is not CATEGORY:
-        return None
-    if column.text and _is_ordered(form) and not column.ranked:
-        raise of_values.text_without_order(value.span, column.text)
-    counts_from_one = column.order and not column.ranked and all(x >= 1 and x.is_integer() for x in column.order)
-    return None if counts_from_one or b.edition == 1 else column.levels()
 
 
 def category_count(typer: Typer, form: Form, target: Expression, condition: Expression | None) -> int:
@@ -68,9 +54,7 @@ def target_value(typer: Typer, line: Tilde) -> tuple[tuple[Expr, ...], Expr]:
     written = [Index(line.targets[0], line.indexes, line.statement.left.span)] if line.is_element() else line.targets
     targets = []
     for target in (typer.typed(node, PLAIN) for node in written):
-        if form and form.family.support is CATEGORY and target.is_data:
-            levels = category_levels(b, form, target, b.evaluate(target, False))
-            target = b.elementwise(LEVEL, [target], target.span, levels) if levels else target
+        target = numbered(b, form, target) if form else target
         if (
             target.is_text
             and form
@@ -109,6 +93,8 @@ def typed_line(outline: Outline, typer: Typer, line: Tilde) -> Line:
         density = law_of(typer, line, value, PLAIN)
         batch = laws.batch_of(density)
         _check_categories(b, line.form, value, density)
+        if len(targets) > 1 and all(x.op is SITE for x in targets):
+            b.orders.append((value.dims[-1], tuple(x.attr for x in targets)))
     names = list(dict.fromkeys(line.target_names()))
     outcome = ",".join(names) if len(names) == len(line.targets) else line.span.text
     is_data = outline.is_data(*line.targets)
@@ -131,9 +117,17 @@ def _check_categories(b: Builder, form: Form, value: Expr, law: Expr) -> None:
     if form.family.support is not CATEGORY:
         return
     vector = law.args[len(form.parameters) - 1]
-    count = vector.dims[-1].size + _is_ordered(form)
+    count = vector.dims[-1].size + is_ordered(form)
     if value.op is LEVEL and count != max(2, len(value.attr)):
         raise of_shapes.wrong_category_count(value.span, value.attr, vector.span, count)
+    choices = b.find(vector.dims[-1])
+    if value.op is LEVEL and not is_ordered(form):
+        levels = tuple(map(as_label, value.attr))
+        b.orders.append((choices, levels))
+        if choices.labels and is_reordering(choices.labels, levels) and not same_labels(choices.labels, levels):
+            raise of_shapes.categories_in_another_order(vector.span, choices.labels, levels)
+    if b.edition > 1 and value.dims and b.same(choices, value.dims[0]) and "pinned" in b.traits(choices):
+        raise of_shapes.categories_across_rows(vector.span)
     rows = value.dims[0].size if value.dims else 0
     too_many = b.edition > 1 and len(vector.dims) == 1 and 20 < rows < count and value.is_data
     # Vectors as long as the rows were joined end to end, and the data use hardly any of those categories.
@@ -151,8 +145,4 @@ def _condition(typer: Typer, line: Tilde, subject: Expr, batch: Dims) -> Expr | 
         raise of_shapes.condition_on_one_observation(line.span, test.span)
     if test.dims and (len(test.dims) > 1 or not b.unify(batch[0], test.dims[0])):
         raise b.mismatch(subject, test, test.span)
-    if b.edition > 1 and test.op.name not in _TESTS:
-        values = b.evaluate(test, False).values
-        if len(others := values[(values != 0) & (values != 1) & ~np.isnan(values)]):
-            raise of_values.condition_not_binary(test.span, float(others.ravel()[0]))
-    return test
+    return typer.binary(test)

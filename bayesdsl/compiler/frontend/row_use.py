@@ -9,7 +9,7 @@ from bayesdsl.compiler.frontend.equations import Solution
 from bayesdsl.compiler.frontend.outline import Outline, Tilde, is_i
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.data.columns import Column
-from bayesdsl.syntax.tree import Call, Expression, Index, Name, Operation, Unary
+from bayesdsl.syntax.tree import DENSITY_SUFFIXES, Call, Expression, Index, Name, Operation, Outcome, Unary, walk
 
 
 def find_row_use(outline: Outline, table: Mapping[str, Column]) -> set[str]:
@@ -63,7 +63,17 @@ def _row_operands(outline: Outline, table: Mapping[str, Column], node: Expressio
         function = FUNCTIONS.get(node.function.text)
         each = function.elementwise if function else isinstance(node, Solution) or _is_univariate(node.function.text)
         parts = node.arguments if each else node.arguments[:1] if node.function.text == "merge_missing" else ()
+        if node.function.text.endswith(DENSITY_SUFFIXES) and not any(_is_column_of(outline, part) for part in parts):
+            # Stan's sum explains a vector, unless it meets a column.
+            parts = [part for part in parts if isinstance(part, Index)]
     return [part for part in parts if _is_matrix(outline, table, part)][:1] or parts
+
+
+def _is_column_of(outline: Outline, node: Expression) -> bool:
+    """Whether it is made of whole columns, and not of one row's values."""
+    if isinstance(node, Index) and is_i(node.indexes[0]):
+        return False
+    return any(isinstance(part, Outcome) for part in walk(node)) or any(map(outline.is_column, outline.reach(node)))
 
 
 def _is_univariate(function: str) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +14,7 @@ from bayesdsl.compiler.library.building import Builder
 from bayesdsl.compiler.messages import of_shapes as say
 from bayesdsl.data.alignment import Side, line_up
 from bayesdsl.data.columns import Column
-from bayesdsl.data.labels import as_label, is_reordering
+from bayesdsl.data.labels import Label, as_label, is_reordering
 from bayesdsl.graph.node import ordered
 
 
@@ -45,11 +45,15 @@ class Settling:
         return [(x.name, axis) for x in sites for axis, dim in enumerate(x.dims) if self.builder.find(dim) is root]
 
     def _line_up(self, root: Dim) -> np.ndarray | None:
-        sides, order = self.sides(root), root.labels
-        if order is None and "owned" in self.builder.traits(root) and "observed" not in self.builder.traits(root):
+        sides = self.sides(root)
+        order: Sequence[Label] | None = root.labels
+        wanted: list[Sequence[Label]] = [x for dim, x in self.builder.orders if self.builder.find(dim) is root]
+        if "owned" in self.builder.traits(root) and "observed" not in self.builder.traits(root):
             # The elements of a parameter are named 1 to n, so data with those labels follows them.
-            given = ((self._columns[name].index, self._columns[name].header)[axis] for name, axis in sides)
-            order = next((root.names() for x in given if x is not None and is_reordering(x, root.names())), None)  # type: ignore[assignment]
+            wanted.append(root.names())
+        given = [(self._columns[name].index, self._columns[name].header)[axis] for name, axis in sides]
+        if order is None:
+            order = next((own for own in wanted for x in given if x is not None and is_reordering(x, own)), None)
         owner = f"the labels of '{root.column}'" if root.column else "the elements that it meets"
         labels: np.ndarray | None = line_up(self._columns, sides, order, owner)
         return labels

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from bayesdsl.compiler.frontend.outline import Outline
 from bayesdsl.compiler.ir.expr import LAW, SITE, Expr
@@ -13,7 +13,7 @@ from bayesdsl.compiler.messages import of_names as say
 from bayesdsl.data.columns import Column
 from bayesdsl.data.labels import is_reordering
 from bayesdsl.errors import BayesWarning, nearest
-from bayesdsl.syntax.tree import Name
+from bayesdsl.syntax.tree import Expression, Index, Name, walk
 
 _COEFFICIENT_PREFIX = r"(a|b|beta|β)[_.]?"
 # The ending of a distribution that applies a link itself, the place of that argument, and what the link makes.
@@ -44,25 +44,42 @@ def refuse_atom_priors(outline: Outline) -> None:
             raise of_modifiers.atom_as_unknown(name, line.call, is_column=False)
 
 
+def _indexed_uses(outline: Outline, name: str) -> list[Index] | None:
+    """Where it is indexed, itself or through the definitions that are made of it; None if a line uses it whole."""
+    uses = list(outline.indexed.get(name, ()))
+    whole = sum(isinstance(node, Name) and node.text == name for node in outline.nodes) - len(uses)
+    for other, definition in outline.definitions.items() if whole else ():
+        nodes = walk(definition.statement.right)
+        bases = [node.base for node in nodes if isinstance(node, Index)]
+        if count := sum(isinstance(x, Name) and x.text == name and not any(x is y for y in bases) for x in nodes):
+            if (further := _indexed_uses(outline, other)) is None:
+                return None
+            uses, whole = uses + further, whole - count
+    return None if whole else uses
+
+
 def refuse_other_index(outline: Outline, table: Mapping[str, Column]) -> None:
     """A prior b[actor] that is used only as b[block]."""
+
+    def columns_in(indexes: Iterable[Expression | None]) -> list[Name]:
+        return [x for x in indexes if isinstance(x, Name) and outline.is_column(x.text) and table[x.text].values.ndim]
+
     for name, lines in outline.parameters.items():
-        uses, line = outline.indexed.get(name), lines[0] if lines else None
-        own = line.indexes[0] if line and len(line.indexes) == 1 else None
-        if not uses or not isinstance(own, Name) or not outline.is_column(own.text):
+        declaration = lines[0].statement.declaration if lines else None
+        written = columns_in([*lines[0].indexes, *(declaration.sizes if declaration else ())]) if lines else []
+        if len(written) != 1 or not (uses := _indexed_uses(outline, name)):
             continue
-        others = [use.indexes[0] for use in uses]
-        if not all(isinstance(x, Name) and x != own and outline.is_column(x.text) for x in others):
+        own, others = written[0], [columns_in(use.indexes) for use in uses]
+        if not all(len(x) == 1 and x != written for x in others):
             continue
-        columns, index = [table[x.text] for x in others if isinstance(x, Name)], table[own.text]
-        whole = sum(isinstance(node, Name) and node.text == name for node in outline.nodes) > len(uses)
+        columns, index = [table[x.text] for (x,) in others], table[own.text]
         same_rows = index.values.ndim == 1 and all(column.values.shape == index.values.shape for column in columns)
         # A list of the groups, one in each row, is a table of its own that happens to be as long.
         lists_groups = len(index.labels()) == index.values.size and (
             index.table is None or index.table != columns[0].table
         )
         used = list(dict.fromkeys(label for column in columns for label in column.labels()))
-        if same_rows and not whole and not lists_groups and not is_reordering(used, index.labels()):
+        if same_rows and not lists_groups and not is_reordering(used, index.labels()):
             raise say.prior_by_another_index(name, own, uses[0])
 
 

@@ -14,6 +14,7 @@ from bayesdsl.compiler.ir.expr import SUMMARY, Expr, Operator
 from bayesdsl.compiler.library.unification import Unifier
 from bayesdsl.compiler.messages import of_shapes as say
 from bayesdsl.data.columns import Column
+from bayesdsl.data.labels import Label
 from bayesdsl.errors import Span
 
 
@@ -32,6 +33,8 @@ class Builder(Unifier):
         self.evaluate, self.edition = evaluate, edition
         # The lengths of the outcomes.
         self.row_counts: set[int] = set()
+        # The order that labelled data must take along a dimension, if it has these labels.
+        self.orders: list[tuple[Dim, tuple[Label, ...]]] = []
         self.outcome_rows: dict[int, Dim] = {}
 
     def dims(self, expr: Expr) -> Dims:

@@ -15,6 +15,7 @@ from bayesdsl.compiler.ir.outcomes import causes, outcomes_of
 from bayesdsl.compiler.ir.sites import Line, ModelIR
 from bayesdsl.compiler.lower import forecast, new_data, varying
 from bayesdsl.compiler.lower.conditioning import informed_draws
+from bayesdsl.compiler.lower.group_tables import with_group_tables
 from bayesdsl.compiler.lower.measurements import latents_under, measurements
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import standard_scores
@@ -61,6 +62,7 @@ class Scenario:
             {} if question.data is None else new_data.read_new_columns(program, question.data, question.intervened)
         )
         self.new = {name: column for name, column in self.new.items() if name not in question.redrawn}
+        self.new = with_group_tables(ir, program.table, self.new) if self.has_new_rows else self.new
         # The varying effects that are not as they were fitted.
         self.regrouped = set() if question.groups == "fitted" else varying.varying_effects(program, question.own_groups)
         if self.regrouped and self.has_new_rows:
@@ -142,7 +144,10 @@ class Scenario:
         question = self.question
         given = set(self.program.parameters if question.given is None else question.given) - set(question.redrawn)
         given -= self.regrouped | substitutes.downstream(ir, self.regrouped) if self.regrouped else set()
-        model = with_simulation(forecast.with_cells(ir), self._simulated, self.observed)
+        partial = [name for name in question.uninformative if name in self.new and self.new[name].missing.any()]
+        model = with_simulation(
+            forecast.with_cells(ir), self._simulated, self.observed, partial and question.uninformative
+        )
         model = substitutes.with_draws(
             substitutes.intervene(substitutes.with_bodies(model, self._absent), self.new), given
         )
@@ -182,7 +187,9 @@ class Scenario:
             return frozenset()
         lines = {target.line for target in self.outcomes[name]}
         joint = {other for other in asked if other in self.observed and self.outcomes[other][0].line in lines}
-        has_say = any(len(line.targets) > 1 or latents_under(self.model, line.right_side()) for line in lines)
+        has_say = any(
+            len(line.batch) < len(line.value.dims) or latents_under(self.model, line.right_side()) for line in lines
+        )
         return frozenset(joint if has_say else ())
 
     def run(

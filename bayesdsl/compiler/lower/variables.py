@@ -112,8 +112,7 @@ def _spread(node: Node, rows: np.ndarray) -> Node:
 
 def _given_sites(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
     given, drawn, law = args
-    if not law.distribution or law.distribution.family is not MULTI_NORMAL:
-        raise of_modifiers.only_normal_informs(expr.span)
+    assert law.distribution
     return Value(given_sites(given.node, drawn.node, law.distribution), axes, expr.span)
 
 
@@ -134,14 +133,21 @@ def observed_patterns(parts: Sequence[Value], shape: tuple[int, ...]) -> list[tu
 def _given_others(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
     """A joint draw plus the regression on its misses of the observed parts is a draw given those parts."""
     draw, law, *others = args
-    assert law.distribution
+    if not law.distribution or law.distribution.family is not MULTI_NORMAL:
+        raise of_modifiers.only_normal_informs(expr.span)
     (_, lower, scales), size = law.distribution.arguments, draw.node.shape[-1]
     scales = arrays.broadcast(scales, (*scales.shape[:-1], size))
     moved = draw.node
     for own, rows in observed_patterns(others[::2], draw.node.shape[:-1]):
-        places, misses = np.array(expr.attr)[own], []
+        places, misses, partial = np.array(expr.attr[0])[own], [], expr.attr[1]
+        if np.isin(partial, places).all():
+            own, places = own[~np.isin(places, partial)], places[~np.isin(places, partial)]
+        if not len(own):
+            continue
         for place, k in zip(places, own, strict=True):
-            residual = others[2 * k].check(rows).usable() - others[2 * k + 1].check(rows).usable()
+            # A matrix's row is at fault for any gap in it, but this part of it is known.
+            part = replace(others[2 * k], faults=tuple(x for x in others[2 * k].faults if not x.missing_from))
+            residual = constant(np.nan_to_num(part.check(rows).node.value)) - others[2 * k + 1].check(rows).usable()
             misses.append((residual - arrays.pick(draw.node, place)) / arrays.pick(scales, place))
         across = arrays.matmul(arrays.take(lower, places), arrays.transpose(lower))
         root = arrays.cholesky(arrays.take(arrays.transpose(across), places))

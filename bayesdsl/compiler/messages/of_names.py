@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Sequence
 
 from bayesdsl.errors import BayesWarning, DataError, ModelError, Span, counted, listing, nearest, suggest
-from bayesdsl.syntax.tree import Call, Expression, Name, Operation, Statement
+from bayesdsl.syntax.tree import Call, Expression, Name, Statement
 
 _R_CONSTANTS = {
     "T": "write TRUE",
@@ -34,7 +34,9 @@ def _arguments(function: str, parameters: Sequence[str], is_function: bool) -> s
 
 def unknown_keyword(function: str, keyword: Name, parameters: Sequence[str], is_function: bool) -> ModelError:
     if keyword.text in ("log", "log.p"):
-        hint = "remove it; for a log density inside custom( ), write normal_lpdf(y | mu, sigma)"
+        suffix = "_lcdf" if keyword.text == "log.p" else "_lpdf"
+        stem = "d" + function[1:] if keyword.text == "log.p" else function
+        hint = f"remove it after ~; for the log inside an expression, write {stem}{suffix}(y | ...)"
         return ModelError(f"'{keyword.text} =' has no place in a model", keyword.span, hint)
     hint = suggest(keyword.text, parameters, _arguments(function, parameters, is_function)) or ""
     hint = "missing values are never dropped silently" if keyword.text == "na.rm" else hint
@@ -189,25 +191,6 @@ def row_as_value(span: Span) -> ModelError:
 def later_element(span: Span) -> ModelError:
     return ModelError(
         f"'{span.text}' cannot be used here", span, "the prior of an element may use only the elements before it"
-    )
-
-
-def bar_term(span: Span, terms: Expression, group: Expression) -> ModelError:
-    g, parts = (
-        group.span.text,
-        terms.operands if isinstance(terms, Operation) and terms.operators[0] == "+" else [terms],
-    )
-    slopes = [part.span.text for part in parts if part.span.text not in ("0", "1")]
-    names = ["u"] * (parts[0].span.text != "0") + [f"v{place + 1}" for place in range(len(slopes))]
-    effects = " + ".join(
-        f"{name}[{g}]" + f"*{x}" * bool(x) for name, x in zip(names[::-1], [*slopes[::-1], ""], strict=False)
-    )
-    effects = " + ".join(effects.split(" + ")[::-1])
-    prior = f"{names[0] if names else 'u'}[{g}] ~ dnorm(0, tau) and a prior for tau"
-    if len(names) > 1:
-        prior = f"c({', '.join(names)})[{g}] ~ multi_normal(0, Rho, tau) and priors for Rho and tau"
-    return ModelError(
-        f"'{span.text}' is a term of lme4's formulas, and here '|' means 'or'", span, f"write {effects}, with {prior}"
     )
 
 

@@ -151,3 +151,10 @@ def simulated_nan(span: Span, share: float) -> BayesWarning:
 def seldom_in_order(key: str, span: Span) -> ModelError:
     problem = f"the priors of the cutpoints seldom put them in order, so '{key}' cannot be simulated"
     return ModelError(problem, span, "give them the same prior, or priors with increasing means")
+
+
+def table_among_rows(span: Span, indexes: Iterable[str]) -> DataError:
+    problem = (
+        f"'{span.text}' is a table that {listing(indexes)} look up, but the new data has it as a column beside them"
+    )
+    return DataError(problem, span, "pass it as a Series, labelled by group")

@@ -11,7 +11,7 @@ from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr, Law
 from bayesdsl.data.columns import Column
 from bayesdsl.data.files import explain_text
-from bayesdsl.errors import ModelError, Span, counted, listing
+from bayesdsl.errors import DataError, ModelError, Span, counted, listing
 
 
 def size_of(dims: Dims, name: str = "") -> str:
@@ -36,12 +36,14 @@ def mismatch(first: Expr, second: Expr, span: Span) -> ModelError:
             problem = f"'{name}' has an element for each label of '{column}', and is used here without its index"
             return ModelError(problem, x.bare, f"write {name}[{column}{', 1' * (len(x.dims) - 1)}]")
     problem, hint = f"{_has(first)}, but {_has(second)}", "values are never recycled, so both need the same length"
-    if len(first.dims) != len(second.dims) and first.dims and second.dims:
+    if len(first.dims) != len(second.dims) and any(x.looped and len(x.dims) == 2 for x in (first, second)):
+        hint = "that is a vector in each row; for its sum of products, write X[i, ] %*% b"
+    elif len(first.dims) != len(second.dims) and first.dims and second.dims:
         hint = "for a matrix product write %*%; for a column write X[, 1]; for each row write X[i, ]"
     elif shape_of(first.dims) == shape_of(second.dims):
         problem, hint = (
             f"'{first.span.text}' and '{second.span.text}' have different labels",
-            "index each by its own column",
+            "index each by its own column; pass values by group as a Series, labelled by group",
         )
     return ModelError(problem, span, hint)
 
@@ -223,3 +225,17 @@ def doubtful_order(dim: Dim) -> ModelError:
     order = f"the labels of '{dim.column}' are in the order {listing(dim.names())}"
     hint = "pass it as a DataFrame with those labels on its rows and columns"
     return ModelError(f"a matrix may follow the table's rows or its labels, which differ: {order}", hint=hint)
+
+
+def repeated_label(name: str, label: object) -> DataError:
+    return DataError(f"'{name}' is looked up by label, but has '{label}' more than once", hint="keep one row for each")
+
+
+def categories_across_rows(span: Span) -> ModelError:
+    problem = f"'{span.text}' has a category for each row"
+    return ModelError(problem, span, "for a vector in each row, index the columns by row, as in softmax(v*x[i])")
+
+
+def categories_in_another_order(span: Span, labels: Sequence[object], wanted: Sequence[object]) -> ModelError:
+    problem = f"'{span.text}' is in the order {listing(labels)}, but the outcome's is {listing(wanted)}"
+    return ModelError(problem, span, "give both columns the same categories")

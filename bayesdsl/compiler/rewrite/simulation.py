@@ -20,7 +20,8 @@ from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import BayesError
 
 # A multivariate normal draw, moved to agree with the parts that were observed. Its arguments are the draw and its
-# law, then each observed part and what was taken out of the law's mean for it; `attr` has their places.
+# law, then each observed part and what was taken out of the law's mean for it; `attr` has their places, and those
+# of them that inform only the rows in which one of them is missing.
 GIVEN_OTHERS = Operator("given others")
 # The category that each number from 1 stands for, among `attr`.
 OF_LEVEL = Operator("of level")
@@ -28,16 +29,21 @@ OF_LEVEL = Operator("of level")
 OBSERVED_TOTAL = Operator("observed total")
 
 
-def with_simulation(model: ModelIR, replaced: Collection[str], observed: Collection[str] = ()) -> ModelIR:
+def with_simulation(
+    model: ModelIR, replaced: Collection[str], observed: Collection[str] = (), partial: Collection[str] = ()
+) -> ModelIR:
     """Every outcome can be simulated, and those `replaced` are simulated where they are used.
 
-    The `observed` ones inform the other outcomes of their line.
+    The `observed` ones inform the other outcomes of their line; the `partial` ones do so only to fill their own gaps.
     """
     outcomes, draws, simulated = outcomes_of(model), dict[Line, tuple[Expr, Sequence[Expr | None]]](), {}
     for line in model.lines:
         if line.outcome and line.law and _drawn_law(line).attr.form.family.draw:
-            places = [x.place for name in observed for x in outcomes[name] if x.line is line]
-            draws[line] = _draw(model, line, f"line {len(draws)}", sorted(places))
+            places = (
+                sorted(x.place for name in names for x in outcomes.get(name, ()) if x.line is line)
+                for names in (observed, partial)
+            )
+            draws[line] = _draw(model, line, f"line {len(draws)}", *places)
     for name, targets in outcomes.items():
         lines = tuple(target.line for target in targets)
         if all(line.condition for line in lines):
@@ -86,16 +92,23 @@ def _drawn_law(line: Line) -> Expr:
     return replace(law, args=(total, *law.args), attr=replace(law.attr, form=sized), lifted=(0,) * len(line.batch))
 
 
-def _draw(model: ModelIR, line: Line, key: str, observed: Sequence[int]) -> tuple[Expr, Sequence[Expr | None]]:
+def _draw(
+    model: ModelIR, line: Line, key: str, observed: Sequence[int], partial: Sequence[int]
+) -> tuple[Expr, Sequence[Expr | None]]:
     """The line's draw, and what must be added to each of its parts."""
     means = separate_means(model, line)
     # The residuals are drawn together and each mean added in turn, so one outcome may predict another.
     law = residual_law(line) if means else _drawn_law(line)
     unknown = Unknown((line.span.text,), key=key, conditional=line.condition is not None)
     draw = Expr(ops.UNKNOWN, (law, *[x for x in [line.condition] if x]), line.value.dims, line.span, unknown)
-    if observed and len(observed) < len(line.targets):
-        parts = [x for place in observed for x in (line.targets[place], means[place] if means else _zero(line))]
-        draw = Expr(GIVEN_OTHERS, (draw, law, *parts), draw.dims, line.span, tuple(observed))
+    columns = line.targets
+    if partial and len(columns) == 1 and line.law and line.law.form.family is MULTI_NORMAL:
+        partial = range(line.value.dims[-1].size)
+        columns = tuple(Expr(element(place), (line.value,), line.batch, line.span) for place in partial)
+    if len(columns) > 1 and (partial or 0 < len(observed) < len(columns)):
+        places = sorted([*observed, *partial])
+        parts = [x for place in places for x in (columns[place], means[place] if means else _zero(line))]
+        draw = Expr(GIVEN_OTHERS, (draw, law, *parts), draw.dims, line.span, (tuple(places), tuple(partial)))
     return draw, means or [None] * len(line.targets)
 
 
