@@ -191,7 +191,7 @@ def test_an_lme4_hint_gives_the_same_model(term, hint):
 
 
 def test_the_hint_for_log_true_keeps_the_family():
-    assert "dpois_lpdf(y | ...)" in error_of(
+    assert "poisson_lpmf(y | lambda)" in error_of(
         lambda: bd.compile_model("k ~ custom(dpois(k, exp(b), log = TRUE))" + B, {"k": [1, 2]})
     )
 

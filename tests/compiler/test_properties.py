@@ -40,7 +40,7 @@ def test_any_statement_survives_printing(rng):
     assert bd.Model(repr(model)) == model
 
 
-@for_random(200)
+@for_random(200, refused=0.1)
 def test_models_and_damaged_copies_survive_printing(rng):
     with unless_refused():
         model = bd.Model(random_case(rng).text)

@@ -184,6 +184,10 @@ class Binder:
         for place in expr.lifted:
             nodes[place] = arrays.add_axis(nodes[place])
         node = expr.op.code(shape_of(axes), *nodes) if expr.op.shaped else expr.op.code(*nodes)
+        if self.fitted and node.shape != shape_of(axes):
+            # Tables that were joined end to end have a fixed length.
+            for dim in (dim for dim in expr.mixes if dim in self.model.resized):
+                raise of_new_data.written_for_fitted(expr.span, dim)
         value = derive(node, axes, expr.span, args)
         return replace(value, text=text) if expr.is_text else value
 

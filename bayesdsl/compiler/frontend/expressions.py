@@ -119,7 +119,11 @@ class Typer:
         if sign in ("==", "!=") and any(x.is_text for x in operands):
             same = self._same_text(node, operands)
             return same if sign == "==" else b.elementwise(operators.UNARY["!"], [same], node.span)
-        operands = [self._truth(self.binary(b.number(x))) if sign in "&|" else b.number(x) for x in operands]
+        operands = [b.number(x) for x in operands]
+        if sign in "&|":
+            # A parameter among them is the graver slip, and binding finds it.
+            plain = all(x.is_data or x.op.name in _TESTS for x in operands)
+            operands = [self._truth(self.binary(x) if plain else x) for x in operands]
         if sign == ":":
             return vectors.whole_range(b, operands, node.span)
         if sign in "+-" and len(operands) >= operators.PRODUCT_TERMS and not any(x.looped for x in operands):

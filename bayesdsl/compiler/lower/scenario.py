@@ -62,7 +62,8 @@ class Scenario:
             {} if question.data is None else new_data.read_new_columns(program, question.data, question.intervened)
         )
         self.new = {name: column for name, column in self.new.items() if name not in question.redrawn}
-        self.new = with_group_tables(ir, program.table, self.new) if self.has_new_rows else self.new
+        if self.has_new_rows and program.settings.edition > 1:
+            self.new = with_group_tables(ir, program.table, self.new)
         # The varying effects that are not as they were fitted.
         self.regrouped = set() if question.groups == "fitted" else varying.varying_effects(program, question.own_groups)
         if self.regrouped and self.has_new_rows:

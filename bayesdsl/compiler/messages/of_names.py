@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
 
+from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import BayesWarning, DataError, ModelError, Span, counted, listing, nearest, suggest
 from bayesdsl.syntax.tree import Call, Expression, Name, Statement
 
@@ -34,9 +35,12 @@ def _arguments(function: str, parameters: Sequence[str], is_function: bool) -> s
 
 def unknown_keyword(function: str, keyword: Name, parameters: Sequence[str], is_function: bool) -> ModelError:
     if keyword.text in ("log", "log.p"):
-        suffix = "_lcdf" if keyword.text == "log.p" else "_lpdf"
-        stem = "d" + function[1:] if keyword.text == "log.p" else function
-        hint = f"remove it after ~; for the log inside an expression, write {stem}{suffix}(y | ...)"
+        forms = DISTRIBUTIONS.get("d" + function[1:]) or DISTRIBUTIONS.get(function) or DISTRIBUTIONS["dnorm"]
+        # Stan's name for it comes after R's.
+        name = [name for name, own in DISTRIBUTIONS.items() if own[0] is forms[0]][:2][-1]
+        suffix = "_lcdf" if keyword.text == "log.p" else "_lpmf" if forms[0].family.support.whole else "_lpdf"
+        written = f"{name}{suffix}(y | {', '.join(forms[0].parameters)})"
+        hint = f"remove it after ~; for the log inside custom( ), write {written}"
         return ModelError(f"'{keyword.text} =' has no place in a model", keyword.span, hint)
     hint = suggest(keyword.text, parameters, _arguments(function, parameters, is_function)) or ""
     hint = "missing values are never dropped silently" if keyword.text == "na.rm" else hint
