@@ -520,12 +520,32 @@ def damage_data(rng, data, text):
     return data | {name: rng.choice(options)()}
 
 
+_MODIFIERS = (
+    "weights(positive)", "weights(count)", "censored(right = binary)", "censored(left = binary == 1)",
+    "censored(upper = {0} + count)", "censored(right = binary, left = !binary & count > 1) & weights(share)",
+)  # fmt: skip
+_COMPOUNDS = ("hurdle(0.3, {0})", "zero_inflated(share, {0})", "mixture(0.4, {0}, {0})", "{0}", "{0}")
+
+
+def with_modified_lines(rng, case):
+    """Its likelihoods for one column are censored, weighted or put inside a compound distribution."""
+
+    def modified(line):
+        if not (found := re.fullmatch(r"(\w+) ~ (\w+\(.*\))", line)) or found[1] not in case.data:
+            return line
+        modifier = f" & {rng.choice(_MODIFIERS).format(found[1])}" * (rng.random() < 0.7)
+        return f"{found[1]} ~ {rng.choice(_COMPOUNDS).format(found[2])}{modifier}"
+
+    return replace(case, lines=tuple(map(modified, case.lines)))
+
+
 def random_case(rng):
     """A valid model, a wild one or a damaged one."""
     kind = rng.randrange(10)
     if kind < 3:
         return random_formula(rng, 0.05)
     case = random_model(rng, 0.08 * (kind == 3), rng.choice([1, 2]) if kind == 4 else None)
+    case = with_modified_lines(rng, case) if rng.random() < 0.25 else case
     if kind in (5, 6, 7):
         return damage_text(rng, case)
     if kind == 8:
@@ -535,7 +555,7 @@ def random_case(rng):
 
 _NAMES = ("a", "b.c", "σ", "T", "Y", "i", "c", "gq", "save", "vector", "`a b`", "`TRUE`", "x.", ".x", "`1`", "list")
 _ATOMS = (*_NAMES, "1", "2.5", "1e-7", "1e22", "3L", "TRUE", "Inf", '"a"', "'b\"'", "!Y")
-_SIGNS = ("|", "||", "&", "&&", "+", "-", "−", "*", "/", ".*", "./", "×", "%*%", ":", "^", "**")
+_SIGNS = ("|", "||", "&", "&&", "+", "-", "−", "*", "/", ".*", "./", "×", "%*%", "%%", "%in%", ":", "^", "**")
 
 
 def random_expression(rng, depth):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import enum
 import functools
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,19 @@ class Kind(enum.IntEnum):
 _RECORD = ("kind of row", "least value", "greatest value", "weight of row")
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class _Recorded(Form):
+    """Its arguments are those of `plain`, the ends of the cut that are given, and the record."""
+
+    plain: Form
+    has_ends: tuple[bool, bool]
+
+
+def _cuts(has_ends: Sequence[bool], arguments: Sequence[Any]) -> list[Any]:
+    given = iter(arguments)
+    return [next(given) if has_end else None for has_end in has_ends]
+
+
 def weighted(weight: Node, density: Node) -> Node:
     """Term by term, so that the sum over rows can still tell what depends on what."""
     if density.op in ("add", "sub") and not weight.is_literal(1):
@@ -45,12 +58,8 @@ def _recorded(form: Form, has_ends: tuple[bool, bool]) -> Form:
     added = dict.fromkeys([*ends, *_RECORD], Domain(REAL.description, rank=own.rank))
     converted = Form(base, base.parameters, support=form.support)
 
-    def cuts(arguments: Sequence[Any]) -> list[Any]:
-        given = iter(arguments[count:])
-        return [next(given) if has_end else None for has_end in has_ends]
-
     def log_density(x: Node, *arguments: Node) -> Node:
-        plain = Distribution(converted, arguments[:count], *cuts(arguments))
+        plain = Distribution(converted, arguments[:count], *_cuts(has_ends, arguments[count:]))
         kind, low, high, weight = (pick(node, 0) if own.rank else node for node in arguments[-len(_RECORD) :])
         density = None
         for present in np.unique(kind.value):
@@ -66,14 +75,17 @@ def _recorded(form: Form, has_ends: tuple[bool, bool]) -> Form:
         return density if np.all(weight.value == 1) else weighted(weight, density)
 
     def draw(rng: np.random.Generator, shape: tuple[int, ...], *arguments: np.ndarray) -> np.ndarray:
-        return sampling.draw(base, rng, shape, arguments[:count], *cuts(arguments))
+        return sampling.draw(base, rng, shape, arguments[:count], *_cuts(has_ends, arguments[count:]))
 
     family = Family(
         f"recorded {base.name}", {**base.parameters, **added}, replace(own, lower=None, upper=None, structure=None),
         log_density, draw if base.draw else None, log_concave=base.log_concave, has_atom=base.has_atom,
     )  # fmt: skip
     written = len(form.parameters)
-    return Form(family, {**form.parameters, **added}, lambda *x: (*form.convert(*x[:written]), *x[written:]))
+    return _Recorded(
+        family, {**form.parameters, **added}, lambda *x: (*form.convert(*x[:written]), *x[written:]),
+        plain=form, has_ends=has_ends,
+    )  # fmt: skip
 
 
 def as_recorded(plain: Distribution, *record: np.ndarray) -> Distribution:
@@ -82,8 +94,15 @@ def as_recorded(plain: Distribution, *record: np.ndarray) -> Distribution:
     return Distribution(form, (*plain.nodes(), *(constant(x[..., None] if plain.support.rank else x) for x in record)))
 
 
+def without_record(distribution: Distribution) -> Distribution:
+    form, written = distribution.form, distribution.written
+    assert isinstance(form, _Recorded)
+    count = len(form.plain.parameters)
+    return Distribution(form.plain, written[:count], *_cuts(form.has_ends, written[count:]))
+
+
 def kinds_of(distribution: Distribution | None) -> np.ndarray | None:
     """The kind of each row, if the distribution came from `as_recorded`."""
-    if distribution is None or _RECORD[0] not in distribution.form.parameters:
+    if distribution is None or not isinstance(distribution.form, _Recorded):
         return None
     return np.asarray(distribution.written[-len(_RECORD)].value)

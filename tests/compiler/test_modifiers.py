@@ -101,6 +101,14 @@ def test_a_missing_outcome_adds_nothing_whatever_its_weight_and_marks():
     assert_allclose(np.log(bd.extract_prior(model, data, 4000, seed=1)["y_impute"]).var(), 2, rtol=0.08)
 
 
+@pytest.mark.parametrize("modifier", ["censored(right = over)", "weights(w)"])
+def test_a_missing_count_changes_nothing(modifier):
+    model = f"y ~ dpois(m) & {modifier}; m ~ dexp(1)"
+    data = {"y": [1, 2, NA], "over": [0, 1, 1], "w": [2, 1, 5]}
+    seen = {name: x[:2] for name, x in data.items()}
+    assert_allclose(*(bd.compile_model(model, own).log_density({"m": 2}) for own in (data, seen)))
+
+
 LIVES = np.random.default_rng(3).exponential(10, 200)
 FOLLOWED = {"days": np.minimum(LIVES, 8), "gone": (LIVES < 8) * 1, "x": np.arange(200) % 2}
 IDIOM = (

@@ -11,7 +11,7 @@ import numpy as np
 from bayesdsl.compiler.frontend.calls import distribution_function, match_density
 from bayesdsl.compiler.frontend.expressions import PLAIN, Typer
 from bayesdsl.compiler.frontend.outline import Outline, Tilde
-from bayesdsl.compiler.ir.expr import LEVEL, SITE, Expr, Operator
+from bayesdsl.compiler.ir.expr import LAW, LEVEL, SITE, Expr, Operator
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.ir.sites import Line, ModelIR
 from bayesdsl.compiler.library.building import Builder
@@ -112,6 +112,15 @@ def _tails_beside(outline: Outline, plain: Tilde) -> Iterator[tuple[str, Tilde]]
 def _is_used(outline: Outline, plain: Tilde) -> bool:
     sides = [part for line in outline.every_line() if line.targets != plain.targets for part in line.right_side()]
     return not set(outline.reach(*plain.targets)).isdisjoint(outline.reach(*sides, plain.call))
+
+
+def refuse_weighted_choices(model: ModelIR) -> None:
+    """A weight might be meant for the density given the row's discrete unknown, or for the sum over it."""
+    for line in (line for line in model.lines if "weights" in line.modifiers and line.batch):
+        for name, span in model.reach([line.density], "definition").items():
+            laws = [x.args[0].attr for x in model.unknowns(name) if x.args and x.args[0].op is LAW]
+            if line.batch[0] in model.sites[name].dims and any(law.form.family.support.whole for law in laws):
+                raise say.weighted_choice(name, span)
 
 
 def refuse_censored_predictors(model: ModelIR) -> None:

@@ -9,7 +9,11 @@ from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.frontend import slips
 from bayesdsl.compiler.frontend.bounds import infer_uses
 from bayesdsl.compiler.frontend.dimensions import infer_dims
-from bayesdsl.compiler.frontend.modifiers import refuse_censored_predictors, without_idle_modifiers
+from bayesdsl.compiler.frontend.modifiers import (
+    refuse_censored_predictors,
+    refuse_weighted_choices,
+    without_idle_modifiers,
+)
 from bayesdsl.compiler.frontend.pasted import as_written_here
 from bayesdsl.compiler.frontend.resolve import resolve
 from bayesdsl.compiler.frontend.row_use import find_row_use
@@ -40,6 +44,7 @@ def translate(
     draft, unifier = infer_dims(outline, table, uses, rows, settings)
     model, columns = settle(draft, unifier, table)
     refuse_censored_predictors(model)
+    refuse_weighted_choices(model)
     return freeze(model, columns), columns
 
 

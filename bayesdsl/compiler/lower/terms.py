@@ -15,9 +15,10 @@ from bayesdsl.compiler.lower.program import Term
 from bayesdsl.compiler.lower.records import modify_term
 from bayesdsl.compiler.messages import of_values as say
 from bayesdsl.distributions.distribution import Distribution
-from bayesdsl.distributions.modified import kinds_of
+from bayesdsl.distributions.modified import Kind, kinds_of, without_record
 from bayesdsl.graph.arrays import broadcast
 from bayesdsl.graph.node import Node
+from bayesdsl.graph.node import constant
 from bayesdsl.graph.rows import select_rows
 
 
@@ -69,11 +70,21 @@ def bind_term(binder: Binder, line: Line, among: np.ndarray | None = None) -> Te
 
 
 def by_kind_of_row(term: Term) -> list[Term]:
-    """A censored term in parts, so that each row computes only its own density or its own tail."""
+    """A censored term in parts, so that each row computes only its own density or its own tail.
+
+    The rows whose outcome is imputed are neither censored nor weighted, so their part is a plain term.
+    """
     kinds = kinds_of(term.distribution)
-    if kinds is None or len(term.shape) != 1 or len(present := np.unique(kinds)) < 2:
+    if kinds is None or len(term.shape) != 1 or kinds.ndim != 1:
         return [term]
-    return [select_term_rows(term, np.flatnonzero(kinds == kind)) for kind in present]
+    imputed = (kinds == Kind.EXACT) & (False if term.scored is None else ~term.scored)
+    groups = [rows for kind in np.unique(kinds) if (rows := (kinds == kind) & ~imputed).any()]
+    parts = [term if rows.all() else select_term_rows(term, np.flatnonzero(rows)) for rows in groups]
+    if imputed.any() and (plain := select_term_rows(term, np.flatnonzero(imputed))).distribution:
+        assert term.observed is not None
+        parts = [replace(part, value=constant(term.observed[part.rows])) for part in parts]
+        parts.append(replace(plain, distribution=without_record(plain.distribution)))
+    return parts
 
 
 def select_term_rows(term: Term, rows: np.ndarray) -> Term:

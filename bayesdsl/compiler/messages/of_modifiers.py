@@ -67,6 +67,11 @@ def censored_predictor(name: str, span: Span) -> ModelError:
     return ModelError(f"'{name}' is censored, so in some rows its value is not known and cannot be used", span, hint)
 
 
+def weighted_choice(name: str, span: Span) -> ModelError:
+    problem = f"each row has its own '{name}', so a weight could apply before or after '{name}' is summed out"
+    return ModelError(problem, span, "write the line with mixture( ), whose weights apply to the whole row")
+
+
 def flag_not_binary(_: Span, span: Span, row: int | None) -> DataError:
     hint = f"write a comparison, such as {span.text} == 1"
     return DataError(f"'{span.text}' says which rows are censored, but is not 0 or 1{_where(row)}", span, hint)
