@@ -2,6 +2,7 @@
 
 import curve_problems
 import numpy as np
+import survival_problems
 from problems import PREDICTORS
 
 # The peers have a vector of slopes, as their users would write it, where our texts name each slope.
@@ -17,19 +18,23 @@ def for_peers(model, data):
 
 # What the effective draws are counted over: the parameters of our texts.
 _CORRELATED_NAMES = "a b a_bar b_bar Rho tau"
-PARAMETERS = {
-    "height": "a b sigma",
-    "schools": "theta mu tau",
-    "chimpanzees": "a g b a_bar sigma_a sigma_g",
-    "bangladesh": _CORRELATED_NAMES,
-    "logistic": "a slopes",
-    "slopes": f"{_CORRELATED_NAMES} sigma",
-    "poisson": "a slopes a_bar tau",
-    "item_response": "skill a b b_bar sigma_a sigma_b",
-    "crossed": "a b u v sigma sigma_u sigma_v",
-    "trolley": "slopes u v sigma_u sigma_v cutpoints",
-    "gaussian_process": "a b etasq rhosq noise",
-} | curve_problems.PARAMETERS
+PARAMETERS = (
+    {
+        "height": "a b sigma",
+        "schools": "theta mu tau",
+        "chimpanzees": "a g b a_bar sigma_a sigma_g",
+        "bangladesh": _CORRELATED_NAMES,
+        "logistic": "a slopes",
+        "slopes": f"{_CORRELATED_NAMES} sigma",
+        "poisson": "a slopes a_bar tau",
+        "item_response": "skill a b b_bar sigma_a sigma_b",
+        "crossed": "a b u v sigma sigma_u sigma_v",
+        "trolley": "slopes u v sigma_u sigma_v cutpoints",
+        "gaussian_process": "a b etasq rhosq noise",
+    }
+    | curve_problems.PARAMETERS
+    | survival_problems.PARAMETERS
+)
 
 
 def as_ours(model, draws_of):

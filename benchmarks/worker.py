@@ -14,6 +14,7 @@ import curve_problems
 import numpy as np
 import problems
 import solo_problems
+import survival_problems
 
 
 class Trial:
@@ -24,7 +25,8 @@ class Trial:
 
     def problem(self, name, **options):
         """The model's text and its data."""
-        make = getattr(problems, name, None) or getattr(curve_problems, name, None) or getattr(solo_problems, name)
+        homes = problems, curve_problems, survival_problems, solo_problems
+        make = next(getattr(home, name) for home in homes if hasattr(home, name))
         return make(self.shared, np.random.default_rng(self.data_seed), **options)
 
     def _stop(self):

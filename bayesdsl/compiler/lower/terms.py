@@ -17,8 +17,7 @@ from bayesdsl.compiler.messages import of_values as say
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.modified import Kind, kinds_of, without_record
 from bayesdsl.graph.arrays import broadcast
-from bayesdsl.graph.node import Node
-from bayesdsl.graph.node import constant
+from bayesdsl.graph.node import Node, constant
 from bayesdsl.graph.rows import select_rows
 
 
