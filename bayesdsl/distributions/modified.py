@@ -101,8 +101,8 @@ def without_record(distribution: Distribution) -> Distribution:
     return Distribution(form.plain, written[:count], *_cuts(form.has_ends, written[count:]))
 
 
-def kinds_of(distribution: Distribution | None) -> np.ndarray | None:
-    """The kind of each row, if the distribution came from `as_recorded`."""
+def record_of(distribution: Distribution | None) -> list[np.ndarray] | None:
+    """The kind, the ends and the weight of each row, if the distribution came from `as_recorded`."""
     if distribution is None or not isinstance(distribution.form, _Recorded):
         return None
-    return np.asarray(distribution.written[-len(_RECORD)].value)
+    return [node.value for node in distribution.written[-len(_RECORD) :]]

@@ -57,6 +57,9 @@ def postcheck(
         )
     for name in names:
         outcomes[name].require_simulable()
+        if outcomes[name].is_censored and (stat is not None or by is not None):
+            problem = f"'{name}' is censored, so a statistic of its recorded values says little about its true ones"
+            raise BayesError(problem, hint="plot_survival compares them, and takes by=")
     cells = sum(outcomes[name].observed.size for name in names)
     count = int(np.clip(_SIMULATED_VALUES // cells, 50, 4000)) if n is None else whole(n, "n", 2)
     simulated = sim(fit, n=count, vars=names, seed=rng)

@@ -18,7 +18,8 @@ from bayesdsl.posterior.outcome_view import OutcomeView, outcome_views
 from bayesdsl.posterior.survival_curves import Lifetimes, empirical_survival, fitted_survival, lifetimes
 
 Array = np.ndarray
-_TIMES, _DRAWS, _MOST_ROWS, _MOST_MARKS, _MOST_GROUPS, _BANDS = 60, 400, 2000, 200, 24, 3
+_TIMES, _DRAWS, _MOST_ROWS, _MOST_MARKS, _MOST_GROUPS, _BANDS = 60, 400, 2000, 100, 24, 3
+_FEW_LEFT = 0.005
 
 
 def plot_survival(
@@ -73,7 +74,10 @@ def _times(view: OutcomeView, data: Lifetimes, limits: tuple[float, float] | Non
     ends = np.r_[data.low, data.high]
     ends, support = ends[np.isfinite(ends)], view.lines[0].law and view.lines[0].law.form.family.support
     from_zero = support and support.lower is not None
-    low, high = limits or (0 if from_zero else ends.min() - 0.05 * np.ptp(ends), ends.max())
+    # A few long lives must not squeeze all the rest against the axis.
+    steps, heights = empirical_survival(data, view.is_whole)
+    last = min([ends.max(), *steps[heights < _FEW_LEFT][:1]])
+    low, high = limits or (0 if from_zero else ends.min() - 0.05 * np.ptp(ends), last)
     times = np.linspace(low, high, _TIMES)
     return np.unique(np.round(times)) if view.is_whole else times
 

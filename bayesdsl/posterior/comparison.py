@@ -67,7 +67,12 @@ def _refuse_different_measures(fits: Mapping[str, Fitted], outcome: OutcomeNames
                 raise BayesError(
                     f"'{first}' and '{second}' cannot be compared: '{first}' gives '{ours.name}' a probability, and "
                     f"'{second}' gives it a density",
-                    hint="use discrete distributions in both, or continuous ones in both",
+                    hint="use discrete distributions in both, or continuous ones in both; a hurdle's 0 is discrete",
+                )
+            if np.any(ours.recorded() > theirs.recorded()):
+                raise BayesError(
+                    f"'{first}' and '{second}' cannot be compared: they censor or weight '{ours.name}' differently",
+                    hint="give both the same censored( ) and weights( )",
                 )
 
 

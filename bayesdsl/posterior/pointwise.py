@@ -12,6 +12,7 @@ from bayesdsl.compiler.lower.program import Program, Rewrite, Term
 from bayesdsl.compiler.lower.summation import Total
 from bayesdsl.compiler.lower.summing.units import Units, summed_likelihood, units_of
 from bayesdsl.distributions.continuous import NORMAL
+from bayesdsl.distributions.modified import Kind, record_of
 from bayesdsl.distributions.multivariate import MULTI_NORMAL, given_the_rest
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.graph import arrays, maths
@@ -108,8 +109,22 @@ class Observations:
         kinds = np.full(len(self.rows), np.nan)
         for term in self.terms:
             if term.distribution:
-                kinds[np.isin(self.rows, data_rows(term)) if term.shape else ...] = term.distribution.support.whole
+                own = np.isin(self.rows, data_rows(term)) if term.shape else ...
+                at_atom = term.distribution.family.has_atom & (self.values[own] == 0).any(-1)
+                kinds[own] = term.distribution.support.whole | at_atom
         return kinds
+
+    def recorded(self) -> Array:
+        """For each row, a column with how it is censored and weighted; NaN if custom( ) hides that."""
+        found = np.tile([[Kind.EXACT], [0.0], [0], [1]], len(self.rows))
+        for term in self.terms:
+            own = np.isin(self.rows, data_rows(term)) if term.shape else slice(None)
+            if not term.distribution:
+                found[:, own] = np.nan
+            elif record := record_of(term.distribution):
+                kind, low, high, weight = (x.reshape(*term.shape[:1] or (1,), -1).mean(1) for x in record)
+                found[:, own] = np.array([kind, low * (kind > 0), high * (kind > 0), weight])[:, self.places(term)]
+        return found
 
     def among(self, rows: Array) -> Observations:
         kept = np.isin(self.rows, rows)

@@ -1,5 +1,7 @@
 """Censoring, weights and compound distributions, from the text to the density, the scores and simulation."""
 
+import contextlib
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -92,6 +94,24 @@ def test_scores_use_each_rows_own_likelihood():
     assert_allclose(bd.kfold(fit, 4, seed=1)["kfold"], bd.psis(fit, seed=1).iloc[0], atol=4)
 
 
+@pytest.mark.parametrize(
+    ("other", "refusal"),
+    [
+        ("dlogis(a, 1) & censored(right = y >= 0.5)", None),
+        ("dnorm(a, 1)", "differently"),
+        ("dnorm(a, 1) & censored(right = y >= 0.5) & weights(w)", "differently"),
+        ("hurdle(0.1, dnorm(a, 1)) & censored(right = y >= 0.5)", "a probability"),
+    ],
+)
+def test_only_like_records_are_compared(other, refusal):
+    data = tobit()
+    data["y"][0] = 0
+    laws = {"first": "dnorm(a, 1) & censored(right = y >= 0.5)", "second": other}
+    fits = {name: bd.quap(f"y ~ {law}; a ~ dnorm(0, 1)", data) for name, law in laws.items()}
+    with pytest.raises(bd.BayesError, match=refusal) if refusal else contextlib.nullcontext():
+        assert len(bd.compare(**fits)) == 2
+
+
 def test_a_missing_outcome_adds_nothing_whatever_its_weight_and_marks():
     model = "y ~ dlnorm(a, 1) & censored(right = over) & weights(w); a ~ dnorm(0, 1)"
     data = {"y": [1, 2, NA, NA], "over": [0, 1, NA, 1], "w": [2, 1, 5, NA]}
@@ -148,7 +168,7 @@ def test_a_censored_measurement_in_a_new_row_informs_its_true_value():
     assert_allclose(u.mean(0), [0.5, stats.truncnorm.mean(0.5**0.5, np.inf, 0, 2**0.5) / 2], atol=0.05)
 
 
-@pytest.mark.parametrize("weights", ["p ~ ddirichlet(c(1, 1))", "p <- q; simplex[2]:q ~ ddirichlet(1)"])
+@pytest.mark.parametrize("weights", ["p ~ ddirichlet(1)", "p <- q; simplex[2]:q ~ ddirichlet(1)"])
 def test_a_mixture_of_two_may_have_a_simplex(weights):
     one, two = (f"y ~ mixture({p}, dnorm(a, 1), dnorm(0, 2))" for p in ("0.3", "p"))
     assert_allclose(density(f"{two}; {weights}", **{"q" if "q" in weights else "p": [0.3, 0.7]}), density(one))

@@ -48,6 +48,11 @@ def test_with_late_entry_both_curves_are_of_the_whole_lifetime():
         assert_allclose(heights, np.exp(-times / 5), atol=0.04)
 
 
+def test_postcheck_refuses_a_statistic_of_censored_values(fit):
+    with pytest.raises(bd.BayesError, match="plot_survival"):
+        bd.postcheck(fit, stat="mean")
+
+
 def test_by_must_be_a_column(fit):
     with pytest.raises(bd.BayesError, match="did you mean 'arm'"):
         bd.plot_survival(fit, by="arms")

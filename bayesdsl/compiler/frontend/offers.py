@@ -14,7 +14,7 @@ from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.library import smooths
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.compiler.library.vectors import missing_count
-from bayesdsl.distributions.family import CATEGORY, COUNTS, VECTOR, Form
+from bayesdsl.distributions.family import CATEGORY, COUNTS, SIMPLEX, VECTOR, Form
 from bayesdsl.syntax.tree import Call, Expression, Index, Operation
 
 
@@ -69,11 +69,17 @@ class Offers:
                 yield Offer(
                     arguments[name], partial(self._categories, form, subject, domain.structure == "ordered"), False
                 )
+            elif domain is SIMPLEX and name == "p" and isinstance(subject, Tilde) and form.family.name == "mixture":
+                yield Offer(arguments[name], partial(self._parts, subject.call))
             elif form.family.support in (VECTOR, COUNTS) and domain.rank:
                 yield Offer(arguments[name], partial(self._event, form, subject, domain.rank, domain is VECTOR))
 
     def _dims(self, node: Expression) -> Dims:
         return self.builder.dims(self.typer.typed(node, PLAIN))
+
+    @staticmethod
+    def _parts(mixture: Call) -> Dims:
+        return (Dim(len(mixture.arguments) - 1),)
 
     def _before(self, right: Expression) -> Dims:
         return self._dims(right)[:1]

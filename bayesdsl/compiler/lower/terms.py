@@ -15,7 +15,7 @@ from bayesdsl.compiler.lower.program import Term
 from bayesdsl.compiler.lower.records import modify_term
 from bayesdsl.compiler.messages import of_values as say
 from bayesdsl.distributions.distribution import Distribution
-from bayesdsl.distributions.modified import Kind, kinds_of, without_record
+from bayesdsl.distributions.modified import Kind, record_of, without_record
 from bayesdsl.graph.arrays import broadcast
 from bayesdsl.graph.node import Node, constant
 from bayesdsl.graph.rows import select_rows
@@ -73,9 +73,9 @@ def by_kind_of_row(term: Term) -> list[Term]:
 
     The rows whose outcome is imputed are neither censored nor weighted, so their part is a plain term.
     """
-    kinds = kinds_of(term.distribution)
-    if kinds is None or len(term.shape) != 1 or kinds.ndim != 1:
+    if (record := record_of(term.distribution)) is None or len(term.shape) != 1:
         return [term]
+    kinds = record[0].ravel()
     imputed = (kinds == Kind.EXACT) & (False if term.scored is None else ~term.scored)
     groups = [rows for kind in np.unique(kinds) if (rows := (kinds == kind) & ~imputed).any()]
     parts = [term if rows.all() else select_term_rows(term, np.flatnonzero(rows)) for rows in groups]
