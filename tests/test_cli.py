@@ -115,6 +115,16 @@ def test_contrast(saved, capsys):
         assert message in capsys.readouterr().err
 
 
+def test_a_contrast_over_a_census(saved, capsys):
+    Path("census.csv").write_text("sex,weight,n,town\nmale,50,3,x\nfemale,40,1,x\nmale,60,5,y\n")
+    options = ["--data", "census.csv", "--weights", "n", "--by", "town", "--format", "json"]
+    command = ["contrast", "heights.fit", "weight=weight*2", "weight=weight", *options]
+    assert main([*command, "--dag", "{sex weight} -> height"]) == 0
+    assert json.loads(capsys.readouterr().out)["height[x]"]["mean"] == pytest.approx(47.5 * saved.coef["b"])
+    assert main([*command, "--dag", "{sex weight} -> height; weight -> sex"]) == 1
+    assert "mediator 'sex'" in capsys.readouterr().err
+
+
 def test_a_label_that_looks_like_a_number_stays_a_label_in_a_contrast(capsys):
     rows = {"g": ["007", "7"], "ok": [True, False], "y": [1, 5]}
     bd.quap("y ~ dnorm(a[g] + 10*ok, 0.001); a[g] ~ dnorm(0, 50)", rows).save("g.fit")

@@ -13,6 +13,27 @@ def _is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
+class _Cell:
+    """One output of a notebook, which each line replaces. Printed lines would all stay in an exported notebook."""
+
+    encoding = "utf-8"
+
+    def __init__(self) -> None:
+        self._handle: Any = None
+
+    def write(self, text: str) -> None:
+        from IPython.display import display
+
+        shown = {"text/plain": text.strip()} if text.strip() else {}
+        if self._handle is not None:
+            self._handle.update(shown, raw=True)
+        elif shown:
+            self._handle = display(shown, raw=True, display_id=True)
+
+    def flush(self) -> None:
+        pass
+
+
 class Progress:
     """It counts draws, and appears only if the run lasts."""
 
@@ -23,7 +44,7 @@ class Progress:
         if _is_watched():
             from tqdm import tqdm
 
-            file = sys.stdout if "ipykernel" in sys.modules else sys.stderr
+            file: Any = _Cell() if "ipykernel" in sys.modules else sys.stderr
             self._bar = tqdm(total=0, desc="sampling", unit=" draws", delay=_BAR_DELAY, leave=False, file=file)
         return self
 

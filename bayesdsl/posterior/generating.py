@@ -6,17 +6,20 @@ given no value is taken for a variable, unless it has the marks of a parameter t
 
 from __future__ import annotations
 
+import itertools
 from collections import ChainMap
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
+
+import numpy as np
 
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.pipeline import compile_program, read_settings
 from bayesdsl.compiler.rewrite.substitutes import downstream, is_whole
-from bayesdsl.data.columns import Table
+from bayesdsl.data.columns import Column, Table
 from bayesdsl.model import ModelLike, as_model
 from bayesdsl.syntax import tree
 
@@ -33,21 +36,66 @@ def read_source(model: ModelLike, data: Any, post: Any, constraints: Any, asked:
     """With no rows in the data, each draw is one row. A name that is `asked` for is a variable."""
     statements, settings, table = as_model(model).statements, read_settings(None, constraints), Table(data)
     described = {name.text for x in statements for name in tree.names(x.left)}
+    drawn = {name.text for x in statements if x.operator == "~" for name in tree.names(x.left) if name is x.left}
     mentioned = {name.text for x in statements for name in tree.names(*x.parts())}
     # A chosen value needs no prior.
     chosen = {k: x for k, x in post.items() if k in mentioned - described - {*table}} if type(post) is dict else {}
     post = {name: x for name, x in post.items() if name not in chosen} if chosen else post
-    columns: Any = ChainMap(table, Table({name: _by_label(x) for name, x in chosen.items()}))  # type: ignore[arg-type]
+    statements, redrawn = _without_settled_lines(statements, {*table, *chosen})
+    filled = _filled(table, drawn)
+    kept = {name: table[name] for name in table if name not in redrawn} if redrawn else table
+    columns: Any = ChainMap(
+        {name: x for name, x in filled.items() if name not in redrawn},
+        kept,
+        Table({name: _by_label(x) for name, x in chosen.items()}),
+    )  # type: ignore[arg-type]
     program = compile_program(statements, columns, settings)
     given = {str(name).partition("[")[0] for name in post.keys()} if hasattr(post, "keys") else set()  # noqa: SIM118
-    rows = [dim for x in table if x in program.ir.sites for dim in program.ir.sites[x].dims[:1] if dim.kind == "rows"]
+    rows = [dim for x in kept if x in program.ir.sites for dim in program.ir.sites[x].dims[:1] if dim.kind == "rows"]
     predictors = [program.ir.sites[x] for x in program.ir.named("data") if x in table]
-    variables = _variables(program.ir, statements, given, {*given, *chosen}, asked, any(x.dims for x in predictors))
+    variables = _variables(
+        program.ir, statements, given, {*given, *chosen}, [*asked, *redrawn], any(x.dims for x in predictors)
+    )
     lengths = {dim.size for dim in rows} or {len(table[x].values) for x in table if variables and table[x].values.ndim}
     if variables and lengths:
         statements = tuple(_declared(x, program.ir, variables, max(lengths)) for x in statements)
         program, variables = compile_program(statements, columns, settings), set()
     return DataSource(program, post, variables)
+
+
+def _without_settled_lines(
+    statements: Sequence[tree.Statement], known: set[str]
+) -> tuple[tuple[tree.Statement, ...], set[str]]:
+    """A line may have nothing unknown in it. If others use its column, that is held; if not, it is drawn again."""
+    uses = [{name.text for name in tree.names(x.right)} for x in statements]
+    targets = [{name.text for name in tree.names(x.left)} for x in statements]
+    for _ in statements:
+        known = known.union(
+            *(
+                own
+                for x, own, used in zip(statements, targets, uses, strict=True)
+                if x.operator == "<-" and used <= known
+            )
+        )
+    settled = [
+        x.operator == "~" and own | used <= known for x, own, used in zip(statements, targets, uses, strict=True)
+    ]
+    used_anywhere = set().union(*uses)
+    kept = (
+        x
+        for x, own, is_settled in zip(statements, targets, settled, strict=True)
+        if not (is_settled and own & used_anywhere)
+    )
+    return tuple(kept), set().union(*itertools.compress(targets, settled)) - used_anywhere
+
+
+def _filled(table: Table, described: Collection[str]) -> dict[str, Column]:
+    """A single value for a variable that has a line sets it in every row."""
+    single = [name for name in described if name in table and not table[name].values.ndim]
+    lengths = {len(table[name].values) for name in table if single and table[name].values.ndim}
+    if len(lengths) != 1:
+        return {}
+    return {name: replace(table[name], values=np.full(max(lengths), table[name].values)) for name in single}
 
 
 def _by_label(value: Any) -> Any:

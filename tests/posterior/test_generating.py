@@ -46,3 +46,13 @@ def test_categories_and_correlated_roots(data):
 def test_a_forgotten_parameter_is_no_variable(forgotten):
     with pytest.raises(bd.BayesError, match=f"no values for '{forgotten}'"):
         bd.sim(WORLD + PRIORS, post={name: x for name, x in TRUTH.items() if name != forgotten})
+
+
+def test_a_single_value_sets_a_variable_in_every_row():
+    fake = bd.sim(WORLD, {"z": [0, 1], "x": 1}, TRUTH | {"s": 1e-9}, 1)
+    np.testing.assert_allclose(fake["y"], [[3, 4]])
+
+
+def test_an_outcome_in_the_data_is_drawn_again():
+    fake = bd.sim(WORLD, {"z": [0, 1], "x": [1, 0], "y": [7, 7]}, TRUTH | {"s": 1e-9}, 1)
+    np.testing.assert_allclose(fake["y"], [[3, 2]])
