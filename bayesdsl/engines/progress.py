@@ -8,9 +8,14 @@ from typing import Any
 _BAR_DELAY = 0.7
 
 
+def _in_notebook() -> bool:
+    """A program may import the kernel without running in it."""
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
 def _is_watched() -> bool:
     """Whether a person is looking at the output, in a terminal or a notebook."""
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    return _in_notebook() or (sys.stderr is not None and sys.stderr.isatty())
 
 
 class _Cell:
@@ -44,7 +49,7 @@ class Progress:
         if _is_watched():
             from tqdm import tqdm
 
-            file: Any = _Cell() if "ipykernel" in sys.modules else sys.stderr
+            file: Any = _Cell() if _in_notebook() else sys.stderr
             self._bar = tqdm(total=0, desc="sampling", unit=" draws", delay=_BAR_DELAY, leave=False, file=file)
         return self
 

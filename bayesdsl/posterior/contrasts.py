@@ -45,14 +45,15 @@ class _Estimand:
     new_groups: str
     dag: Any
 
+    def require_settable(self, names: Iterable[Any]) -> None:
+        choices = dict.fromkeys(name for fit in members(self.source) for name in settable(fit.program.ir))
+        name_list(names, "a column to set", list(choices))
+
     def draws(
         self, names: Collection[str], n: int | None, ask: Callable[[Fit, Population, list[str], int], Draws]
     ) -> Draws:
         """`ask` takes each fit, its population, its outcomes and its number of draws. `names` are those set."""
         fits, table = members(self.source), None if self.data is None else Table(self.data)
-        choices = list(dict.fromkeys(name for fit in fits for name in settable(fit.program.ir)))
-        for name in names:
-            one_of(name, "a column to set", choices)
         sample = one_of(self.new_groups, "new_groups", ("error", "sample")) == "sample"
         question = Question(sample_new_groups=sample, groups=read_groups(self.source, self.groups), own_groups=names)
         wanted = self.vars if self.vars is None or isinstance(self.vars, str) else list(self.vars)
@@ -129,8 +130,8 @@ def contrast(
         raise BayesError(
             "each side of a contrast is a dict of values to set", hint="write contrast(fit, {'male': 1}, {'male': 0})"
         )
-    choices = [name for own in members(fit) for name in settable(own.program.ir)]
-    if set(first) != set(second) and {*first, *second} & {*choices}:
+    estimand.require_settable([*first, *second])
+    if set(first) != set(second):
         problem = (
             f"the first side sets {listing(first) or 'nothing'}, but the second sets {listing(second) or 'nothing'}"
         )
@@ -142,7 +143,7 @@ def contrast(
         estimand.check_graph(own, outcomes, [name for name in first if name not in held], held)
         return _draws(own, sides, _ratio if is_ratio else np.subtract, count, rng)
 
-    return estimand.draws(list({**first, **second}), n, ask)
+    return estimand.draws(list(first), n, ask)
 
 
 def _ratio(first: Array, second: Array) -> Array:
@@ -200,6 +201,7 @@ def slopes(
                 raise BayesError(problem, hint=f"use contrast(fit, {{'{x}': '{x} + 1'}}, {{'{x}': '{x}'}})")
         return _draws(own, sides, combine, count, rng)
 
+    estimand.require_settable([x])
     return estimand.draws([x], n, ask)
 
 

@@ -44,11 +44,9 @@ def read_source(model: ModelLike, data: Any, post: Any, constraints: Any, asked:
     statements, redrawn = _without_settled_lines(statements, {*table, *chosen})
     filled = _filled(table, drawn)
     kept = {name: table[name] for name in table if name not in redrawn} if redrawn else table
-    columns: Any = ChainMap(
-        {name: x for name, x in filled.items() if name not in redrawn},
-        kept,
-        Table({name: _by_label(x) for name, x in chosen.items()}),
-    )  # type: ignore[arg-type]
+    values = Table({name: _by_label(x) for name, x in chosen.items()})
+    layers: list[Any] = [{name: x for name, x in filled.items() if name not in redrawn}, kept, values]
+    columns = ChainMap(*layers)
     program = compile_program(statements, columns, settings)
     given = {str(name).partition("[")[0] for name in post.keys()} if hasattr(post, "keys") else set()  # noqa: SIM118
     rows = [dim for x in kept if x in program.ir.sites for dim in program.ir.sites[x].dims[:1] if dim.kind == "rows"]

@@ -12,6 +12,7 @@ from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.ir.sites import Line, ModelIR
+from bayesdsl.compiler.lower.varying import indexes_of
 from bayesdsl.compiler.rewrite.simulation import separate_means
 from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import ordered
@@ -41,7 +42,13 @@ class Structure:
 
     def __init__(self, model: ModelIR, named: Collection[str] = ()) -> None:
         self.model, self.outcomes = model, outcomes_of(model)
-        self.variables = {name for name, site in model.sites.items() if site.is_column and site.dims}
+        # A matrix of distances is no variable, and nor is a vector of constants for a prior.
+        groups, columns = indexes_of(model), [site for site in model.sites.values() if site.is_column and site.dims]
+        self.variables = {
+            site.name
+            for site in columns
+            if (site.dims[0].observed or site.dims[0] in groups) and site.dims[0] not in site.dims[1:]
+        }
         self.variables |= {*named, *self.outcomes}
 
     def latents(self) -> set[str]:

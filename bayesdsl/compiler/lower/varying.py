@@ -25,7 +25,7 @@ GROUPS = ("fitted", "average", "new")
 _BY_GROUP = (ops.PER_LABEL, ops.OF_GROUP)
 
 
-def _indexes(model: ModelIR) -> dict[Dim, set[str | None]]:
+def indexes_of(model: ModelIR) -> dict[Dim, set[str | None]]:
     """Each dimension of groups, with the columns that look it up. None stands for anything but a column."""
     found: dict[Dim, set[str | None]] = {}
     for x in model.expressions():
@@ -52,12 +52,13 @@ def varying_effects(program: Program, kept: Collection[str] = ()) -> set[str]:
 
     Those indexed by a `kept` column are left out.
     """
-    groups = {dim for dim, columns in _indexes(program.ir).items() if columns.isdisjoint(kept)}
+    groups = {dim for dim, columns in indexes_of(program.ir).items() if columns.isdisjoint(kept)}
     scores = standard_scores(program, fewest=1)
     return {
         name
         for v in program.variables
         if not groups.isdisjoint(v.axes) and v.distribution.family.draw and not v.structure
+        if not v.distribution.support.whole
         if not v.distribution.is_fixed or (v in scores and _is_non_centred(program, v, scores[v]))
         for name in v.names
     }
@@ -65,7 +66,7 @@ def varying_effects(program: Program, kept: Collection[str] = ()) -> set[str]:
 
 def mere_labels(model: ModelIR, effects: Collection[str]) -> dict[str, list[str]]:
     """The columns that do nothing but choose among these effects, each with its group-level predictors."""
-    indexes, expressions = _indexes(model), model.expressions()
+    indexes, expressions = indexes_of(model), model.expressions()
     own = {dim for name in effects for dim in model.sites[name].dims}
     sites = [site for site in model.sites.values() if site.role != "definition" and site.name not in effects]
     free = own - {dim for site in sites for dim in site.dims}
@@ -121,6 +122,6 @@ class AveragingBinder(VariableBinder):
             return value
         distribution = self.variables.pop().distribution
         family = distribution.family
-        if family.mean is None or distribution.is_cut or distribution.support.whole:
+        if family.mean is None or distribution.is_cut:
             raise say.no_average_group(expr.attr.names[0], expr.span)
         return replace(value, node=arrays.broadcast(family.mean(*distribution.arguments), value.node.shape))
