@@ -40,12 +40,12 @@ class Collapsed:
     """`gaussian` has the coordinates to integrate out."""
 
     def __init__(self, density: Density, peak: Peak, gaussian: Pattern, rng: np.random.Generator) -> None:
-        self._peak, self._pattern, self._rng = peak, gaussian, rng
+        self._density, self._peak, self._pattern, self._rng = density, peak, gaussian, rng
         self._rest = np.setdiff1d(np.arange(density.size), np.append(gaussian.blocks, gaussian.shared))
         # Steps of one sd keep rounding small, whatever the units.
         self._scales = peak.curvature.diagonal[:, None] ** -0.5
         self._steps = np.vstack([gaussian.probes(density.size), np.zeros(density.size)]).T * self._scales
-        self._value, self._slope = density.column_values(), density.column_slopes(np.float64)
+        self._value, self._slope = density.column_values(), density.column_slopes(np.float64, self._rest)
         self._batch = max(16, _BATCH_ELEMENTS // (self._steps.shape[1] * max(density.size, density.work // 20)))
         axes = 1.0 * (np.arange(density.size)[:, None] == self._rest)
         factor = np.linalg.qr(peak.curvature.whiten_gradient(axes))[1].T
@@ -60,9 +60,10 @@ class Collapsed:
     @np.errstate(all="ignore")
     def _weigh(self, rest: Array) -> tuple[Array, Array]:
         values, points = np.empty(len(rest)), np.empty((len(rest), len(self._scales)))
-        for start in range(0, len(rest), self._batch):
-            batch = slice(start, start + self._batch)
-            values[batch], points[batch] = self._draw(rest[batch])
+        with self._density.blas_held(self._batch):
+            for start in range(0, len(rest), self._batch):
+                batch = slice(start, start + self._batch)
+                values[batch], points[batch] = self._draw(rest[batch])
         return np.where(np.isfinite(values), values, -np.inf), points
 
     def _draw(self, rest: Array) -> tuple[Array, Array]:

@@ -13,7 +13,7 @@ import numpy as np
 from bayesdsl import switches
 from bayesdsl.engines.structures import Structure, Traceable
 from bayesdsl.engines.threads import Crew, load_lapack, serial_blas
-from bayesdsl.graph.arrays import sum_over
+from bayesdsl.graph.arrays import broadcast, concat, sum_over
 from bayesdsl.graph.evaluator import Evaluator
 from bayesdsl.graph.fusion import fused
 from bayesdsl.graph.gradient import gradient
@@ -63,8 +63,17 @@ class _Evaluators:
         along = sum_over(self._gradient * placeholder("v", self._x.shape))
         return Evaluator(Plan([self._value, self._gradient, gradient(along, [self._x])[0]]))
 
-    def slope(self, dtype: type) -> Evaluator:
-        return Evaluator(Plan([self._gradient]), dtype)
+    def slope(self, dtype: type, unwanted: Array | None = None) -> Evaluator:
+        slope = self._gradient
+        if unwanted is not None and slope.op == "concat":
+            ends = np.cumsum([piece.size for piece in slope.inputs])
+            is_idle = [
+                np.isin(np.arange(end - x.size, end), unwanted).all() for x, end in zip(slope.inputs, ends, strict=True)
+            ]
+            slope = concat(
+                [broadcast(0, x.shape) if idle else x for x, idle in zip(slope.inputs, is_idle, strict=True)]
+            )
+        return Evaluator(Plan([slope]), dtype)
 
 
 class Density:
@@ -186,9 +195,9 @@ class Density:
         """For inner loops: points are columns, NaN stays, and the caller looks after warnings and threads."""
         return functools.partial(self._of_columns, self._evaluators.value)
 
-    def column_slopes(self, dtype: type) -> Callable[[Array], Array]:
-        """The same for the gradient, in floats of this type."""
-        return functools.partial(self._of_columns, self._evaluators.slope(dtype))
+    def column_slopes(self, dtype: type, unwanted: Array | None = None) -> Callable[[Array], Array]:
+        """The same for the gradient, in floats of this type. That of an `unwanted` coordinate may be left 0."""
+        return functools.partial(self._of_columns, self._evaluators.slope(dtype, unwanted))
 
     def _of_columns(self, evaluator: Evaluator, points: Array) -> Array:
         if self.together == 1 and points.shape[1] > 1:

@@ -19,7 +19,7 @@ from bayesdsl.engines.progress import Progress
 from bayesdsl.engines.short_runs import Refusal, short_runs
 from bayesdsl.engines.threads import serial_blas
 from bayesdsl.fitting.completion import with_discrete_draws
-from bayesdsl.fitting.exploration import MOST_PLAIN, Exploration, explore, why_multilevel
+from bayesdsl.fitting.exploration import MOST_PLAIN, Exploration, blas_held_for, explore, why_multilevel
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.fitting.sampled import Schedule, as_fit, check_draws_fit_in_memory, sample
 from bayesdsl.model import ModelLike
@@ -63,11 +63,11 @@ class _Job:
 _Method = Callable[[_Job], Fit | str | None]
 
 
-@serial_blas()
 def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000) -> Fit:
     check_draws_fit_in_memory(problem, count)
     draws = -(-count // _CHAINS)
-    result = with_discrete_draws(problem, lambda summed: _fit_continuous(summed, rng, draws), rng, _CHAINS, draws)
+    with blas_held_for(problem.program):
+        result = with_discrete_draws(problem, lambda summed: _fit_continuous(summed, rng, draws), rng, _CHAINS, draws)
     assert isinstance(result.posterior, Sample)
     result.posterior.settings["n"] = count
     return result.announced()
@@ -135,6 +135,7 @@ def _by_collapsing(job: _Job, least_work: float, most_work: float) -> Fit | str 
     return _resampled(job, target, "collapsed") if target else None
 
 
+@serial_blas()
 def _by_short_chains(job: _Job) -> Fit | str | None:
     found = job.found
     if not (switches.enabled("short_chains") and found.density.suits_numpy):

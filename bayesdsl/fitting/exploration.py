@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -38,6 +39,7 @@ MOST_PLAIN = 100
 # A wider Gaussian than this, on a log or logit scale, is a plateau or a funnel's neck and not a mode.
 _WIDEST_BOUNDED = 5.0
 _MORE_STARTS = 4
+_FEW_PARAMETERS, _FEW_ROWS = 10, 1000
 # Climbs that end within this many sds of each other, times the root of the size, have found one mode.
 _SAME_MODE = 2.0
 
@@ -84,9 +86,15 @@ def effects_of(program: Program) -> list[Variable]:
     return effects if switches.enabled("reparameterise") else []
 
 
-@serial_blas()
+def blas_held_for(program: Program) -> contextlib.AbstractContextManager[None]:
+    """Finding BLAS takes a quarter as long as the smallest fits, in which it would start no threads."""
+    is_small = program.size <= _FEW_PARAMETERS and sum(term.value.size for term in program.terms) <= _FEW_ROWS
+    return contextlib.nullcontext() if is_small else serial_blas()
+
+
 def explore(problem: Problem) -> Exploration:
-    found = _explore(problem)
+    with blas_held_for(problem.program):
+        found = _explore(problem)
     if has_equations(problem.program):
         # Sampling a stiff system, only to refuse it afterwards, would take long.
         check_solver(problem.program, found.lowered.constrain((found.corner or found.origin).point[None]), False)
