@@ -18,9 +18,11 @@ LIBRARIES = [
     "nutpie",
     "numba",
 ]
+printed = []
 
 
 def paragraph(text):
+    printed.append(text)
     print(text, end="\n\n", flush=True)
 
 

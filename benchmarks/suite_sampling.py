@@ -50,8 +50,9 @@ def run(runner):
 
 
 def measure(runner, model):
-    ours = ["fit", "ulam"] if model in SMALL else ["fit"]
-    runs = {name: runner.median(f"bayesdsl.{name}", model=model) for name in ours}
+    runs = {"fit": runner.median("bayesdsl.fit", model=model)}
+    if model in SMALL:
+        runs["ulam"] = runner.once("bayesdsl.ulam", model=model)
     path = runner.settings.remember
     remembered = json.loads(path.read_text()) if path and path.exists() else {}
     peers = [peer for peer in runner.settings.peers if peer == "stanli" or model not in STRUCTURED]

@@ -1,5 +1,7 @@
 """Small work beside stanli: a first quap, and a whole script with its imports."""
 
+import compileall
+import importlib.util
 import statistics
 import subprocess
 import sys
@@ -41,6 +43,8 @@ def run(runner):
 
 def whole_script(runner):
     files = [runner.settings.shared / "data/rethinking/Howell1.csv", Path(__file__).parent / "stan/height.stan"]
+    # pip does this when it installs a package, but a clone may never have had it done.
+    compileall.compile_dir(importlib.util.find_spec("bayesdsl").submodule_search_locations[0], quiet=1)
     times, loaded = {name: [] for name in SCRIPTS}, {}
     # The two take turns, so that a change in the machine's speed falls on both.
     for name in list(SCRIPTS) * SCRIPT_REPEATS:

@@ -85,7 +85,7 @@ def after_a_fit(trial, model, column):
     with trial.timed():
         fitted = bd.fit(text, data, seed=trial.seed)
     shape, rng = (4000, len(data["y"])), np.random.default_rng(0)
-    seconds = {"numpy": statistics.median(seconds_of(lambda: np.exp(rng.standard_normal(shape))) for _ in range(3))}
+    seconds = {"numpy": min(seconds_of(lambda: np.exp(rng.standard_normal(shape))) for _ in range(3))}
     seconds |= {name: seconds_of(getattr(bd, name), fitted) for name in ("precis", "sim", "waic", "psis", "diagnose")}
     return {"calls": seconds | {"contrast": seconds_of(bd.contrast, fitted, {column: 1}, {column: 0})}}
 

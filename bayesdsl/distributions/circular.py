@@ -11,7 +11,7 @@ from bayesdsl.graph.node import Node, apply, constant, literal
 
 ANGLE = Domain("an angle in radians", lower=-math.pi, upper=math.pi)
 TURN = 2 * math.pi
-_POINTS, _WEIGHTS = np.polynomial.legendre.leggauss(48)
+_QUADRATURE_POINTS = 48
 
 
 def wrapped(angle: Node, start: float = -math.pi) -> Node:
@@ -27,8 +27,9 @@ def _log_height(angle: Node, kappa: Node) -> Node:
 def _area_beyond(angle: Node, kappa: Node) -> Node:
     """Under the height, from an angle of 0 or more to pi. The rule stops where the height is negligible."""
     half = (minimum(sqrt(square(angle) + 200 / kappa), math.pi) - angle) / 2
-    points = add_axis(angle) + add_axis(half) * constant(_POINTS + 1)
-    return half * sum_over(exp(_log_height(points, add_axis(kappa))) * constant(_WEIGHTS), -1)
+    places, weights = np.polynomial.legendre.leggauss(_QUADRATURE_POINTS)
+    points = add_axis(angle) + add_axis(half) * constant(places + 1)
+    return half * sum_over(exp(_log_height(points, add_axis(kappa))) * constant(weights), -1)
 
 
 def _von_mises_tail(x: Node, upper: bool, mu: Node, kappa: Node) -> Node:
