@@ -213,3 +213,5 @@ class _Builder(Transformer[Token, Any]):
 
 
 _PARSER = _load_parser()
+# Lark compiles its patterns at the first parse. This finishes the loading.
+parse_expression("x")
