@@ -18,6 +18,7 @@ import traceback
 import warnings
 
 import numpy as np
+from curve_models import random_curve_case
 from model_generators import TABLE_OF_GROUPS, Row, damage_data, random_case
 
 import bayesdsl as bd
@@ -137,10 +138,14 @@ def check_fit(case, method):
             use(fit)
 
 
+def any_case(rng):
+    return random_curve_case(rng) if rng.random() < 0.03 else random_case(rng)
+
+
 def run_case(seed, fit_share):
     """Returns how far the case got."""
     rng = random.Random(seed)
-    case, reached = random_case(rng), []
+    case, reached = any_case(rng), []
     with refusal_allowed():
         check_density(case, rng)
         reached.append("compiled")
@@ -218,7 +223,7 @@ def main():
             findings[kind := kind_of(error)] += 1
             if options.case or findings[kind] == 1:
                 detail = traceback.format_exc(-6) if options.case else str(error)[:400]
-                print(f"\n== case {seed}: {kind}\n{detail}\n{random_case(random.Random(seed)).text}", flush=True)
+                print(f"\n== case {seed}: {kind}\n{detail}\n{any_case(random.Random(seed)).text}", flush=True)
         finally:
             signal.alarm(0)
     print("\n" + ", ".join(f"{count:,} {what}" for what, count in counts.items()))

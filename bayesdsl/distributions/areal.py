@@ -58,7 +58,8 @@ class Map:
 
     def _log_density(self, x: Node, _: Node, s: Node) -> Node:
         steps = arrays.take(x, self._first) - arrays.take(x, self._second)
-        energy = arrays.sum_over(constant(self._weights * self._scales[self._first]) * maths.square(steps))
+        weighted = constant(self._weights * self._scales[self._first]) * maths.square(steps)
+        energy = arrays.sum_over(weighted) if weighted.size else literal(0)
         if len(self._alone):
             energy += arrays.sum_over(maths.square(arrays.take(x, self._alone)))
         return constant(self._log_constant) - self._rank * maths.log(s) - 0.5 * energy / maths.square(s)

@@ -97,6 +97,17 @@ def test_the_running_time_through_a_definition_and_a_late_start():
     density_is_that_of(lines, t, u, k=0.3)
 
 
+@pytest.mark.parametrize("rate", ["-k*S", "-k*abs(S)"], ids=["closed form", "solver"])
+def test_a_state_at_another_time(rate):
+    t = np.array([3, 1, 2.5])
+    lines = f"u <- S[t - 1] - S; d(S)/d(t) <- {rate}; S[0] <- 9"
+    density_is_that_of(lines, t, 9 * np.exp(-0.4 * t) * np.expm1(0.4), k=0.4)
+    fit = bd.quap(f"y ~ dnorm(u, 1); {lines}; k ~ dexp(1)", {"t": t, "y": [1.2, 3, 1.6]})
+    np.testing.assert_allclose(bd.link(fit, {"t": [0]}, vars=["S"])["S"], 9)
+    with pytest.raises(bd.BayesError, match="before the start"):
+        bd.link(fit, {"t": [0]}, vars=["u"])
+
+
 def test_a_short_pulse_is_not_stepped_over():
     t = np.array([10, 60, 100.0])
     u = np.where(t > 50, 7 / 0.05 * -np.expm1(-0.05 * 0.01) * np.exp(-0.05 * (t - 50.01)), 0)

@@ -10,11 +10,11 @@ from dataclasses import replace
 import numpy as np
 
 from bayesdsl.compiler.binding import definitions, densities, lookups, steps
-from bayesdsl.compiler.binding.trajectories import bind_solution
+from bayesdsl.compiler.binding.trajectories import bind_solution, bind_state
 from bayesdsl.compiler.binding.values import Value, by_row, column_value, derive, operands
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir import timing
-from bayesdsl.compiler.ir.differential import SOLVED
+from bayesdsl.compiler.ir.differential import SOLVED, STATE
 from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr, Operator
 from bayesdsl.compiler.ir.sites import ModelIR
@@ -58,7 +58,7 @@ class Binder:
             ops.POSITIONS: self._positions, ops.PER_LABEL: self._per_label, ops.OF_GROUP: self._of_group,
             ops.TRUTH: self._truth, ops.FILLED: self._filled, ops.REFUSED: self._refused, IFELSE: self._ifelse,
             ops.IS_MISSING: self._is_missing, TAKE_ROWS: self._take, TAKE_CELLS: self._take,
-            SOLVED: functools.partial(bind_solution, fitted is None),
+            SOLVED: functools.partial(bind_solution, fitted is None), STATE: bind_state,
         }  # fmt: skip
         for op, bind in (*steps.HANDLERS.items(), (timing.RECURSION, definitions.bind_recursion)):
             self._handlers[op] = functools.partial(bind, self)

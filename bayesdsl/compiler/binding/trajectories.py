@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.library.building import check_size
 from bayesdsl.compiler.messages import of_equations as say
+from bayesdsl.errors import BayesError
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, constant, inputs_under
 from bayesdsl.graph.ode.cascades import closed_form
@@ -30,38 +32,52 @@ def bind_solution(is_fitted: bool, expr: Expr, args: Sequence[Value], axes: Dims
     """Rows whose starts and coefficients are the same share a system. New rows may make several for one label."""
     solved: Solved = expr.attr
     size, count = solved.system.size, axes[0].size if axes[1:] else 1
-    time, inputs = args[0].number(), [x.number() for x in args[1 + bool(solved.label) :]]
-    for x in (time, inputs[size]):
+    times, inputs = (
+        [x.number() for x in own] for own in (args[: solved.times], args[solved.times + bool(solved.label) :])
+    )
+    for x in (*times, inputs[size]):
         if not x.node.known:
             raise say.time_not_data(x.span)
-    times, origins = (np.broadcast_to(x.node.value, count) for x in (time, inputs[size]))
     usable = np.ones(count, bool)
     for fault in (fault for x in args for fault in x.faults):
         usable &= ~fault.bad
-    early = usable & (times < origins)
     keys = [_keys(x, solved.label, count) for x in inputs]
     if is_fitted:
-        labels = np.broadcast_to(args[1].node.value if solved.label and args[1].node.known else 0, count)[usable]
+        label = args[solved.times].node
+        labels = np.broadcast_to(label.value if solved.label and label.known else 0, count)[usable]
         for x, own in zip(inputs, keys, strict=True):
             if len(np.unique(np.c_[labels, own[usable]], axis=0)) > len(np.unique(labels)):
                 raise say.varies_by_row(x.span, solved.label)
-    elapsed, nodes = np.where(usable & ~early, times - origins, 0), [x.usable() for x in inputs]
-    if (node := closed_form(solved.system, nodes, constant(elapsed))) is None:
+    elapsed = np.array([np.where(usable, x.node.value - inputs[size].node.value, 0).clip(0) for x in times])
+    nodes = [x.usable() for x in inputs]
+    if all(exact := [closed_form(solved.system, nodes, constant(own)) for own in elapsed]):
+        node = arrays.stack([state for states in exact for state in states])
+    else:
         # Rows that are never needed take the place of the first that is.
         rows = np.where(usable, np.arange(count), usable.argmax())
         node = _integrated(expr, nodes, np.c_[np.zeros(count), *keys], rows, elapsed)
-    fault = Fault(early, lambda bad: say.before_the_start(time.span, times[bad[0]], origins[bad[0]], int(bad[0])))
-    node = arrays.reshape(arrays.broadcast(node, (count, size)), shape_of(axes))
-    return derive(node, axes, expr.span, [*args, Value(time.node, time.axes, time.span, (fault,))])
+    return derive(arrays.reshape(node, shape_of(axes)), axes, expr.span, args)
+
+
+def bind_state(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
+    every, time, origin = args
+    times, origins = (np.broadcast_to(x.node.value, shape_of(axes)) for x in (time, origin))
+
+    def error(rows: Array) -> BayesError:
+        return say.before_the_start(time.span, times.flat[rows[0]], origins.flat[rows[0]], int(rows[0]))
+
+    early = replace(time, faults=(Fault(np.asarray(times < origins), error),))
+    return derive(arrays.pick(every.node, expr.attr), axes, expr.span, [every, early])
 
 
 def _integrated(expr: Expr, inputs: Sequence[Node], keys: Array, rows: Array, elapsed: Array) -> Node:
+    """All of a row's times are on one run of the solver, so that a difference between them is accurate too."""
     solved: Solved = expr.attr
     _, first, systems = np.unique(keys[rows], return_index=True, return_inverse=True, axis=0)
     values = [select_rows([x], rows[first])[0] if x.shape else x for x in inputs]
     if any(not values[x.attr].known for x in inputs_under(solved.switches) if x.attr != ELAPSED):
         raise say.unknown_jump(expr.span)
-    stops, cells = _stops(solved, values, systems.ravel(), elapsed)
+    stops, cells = _stops(solved, values, systems.repeat(len(elapsed)), elapsed.T.ravel())
     check_size((stops.size, solved.system.size), expr.span)
     states = solution(Request(solved.system, say.too_stiff(expr.span)), stops, values)
     return arrays.take(arrays.reshape(states, (stops.size, solved.system.size)), cells)

@@ -30,6 +30,8 @@ class Equations:
     time: Name
     label: Name | None
     span: Span
+    # The times at which its states are used: the row's own, and others such as t - 1.
+    times: list[Expression]
     rates: dict[str, Expression] = field(default_factory=dict)
     # The definitions that the rates use and that change with time, each after those that it uses, with its link.
     moving: dict[str, tuple[str | None, Expression]] = field(default_factory=dict)
@@ -39,10 +41,11 @@ class Equations:
 
 @dataclass(frozen=True, slots=True)
 class Solution(Call):
-    """One state of a system. The arguments are as those of `SOLVED`."""
+    """One state of a system, at one of its times. The arguments are as those of `SOLVED`."""
 
     equations: Equations
     state: int
+    time: int
 
 
 def coefficient_name(number: int) -> str:
@@ -58,6 +61,8 @@ class _State:
     # Where its start is written, and what stands for that afterwards.
     written: Index | None = None
     start: Expression | None = None
+    # The other times at which it is used, and the definition that stands for it at each.
+    others: dict[Expression, Name] = field(default_factory=dict)
 
     @property
     def origin(self) -> Expression:
@@ -91,8 +96,8 @@ def with_equations(statements: Sequence[Statement]) -> Sequence[Statement]:
         systems.setdefault((state.time, state.label, state.origin), {})[name] = state
     for own in systems.values():
         written = {name: plain[id(state.rate)].right for name, state in own.items()}
-        for state, solution in zip(own.values(), _solutions(own, states, written, definitions), strict=True):
-            plain[id(state.rate)] = replace(state.rate, left=state.name, operator="<-", right=solution)
+        for state, name, solution in _solutions(own, states, written, definitions):
+            plain[id(name if solution.time else state.rate)] = Statement(name, "<-", solution, state.rate.span)
     return list(plain.values())
 
 
@@ -197,9 +202,15 @@ def _without_subscripts(
         if state.is_now(node):
             return replace(node.base, span=node.span)
         assert state.start
-        if node.indexes not in ((state.origin,), *[(state.label, state.origin)] * bool(state.label)):
+        *label, time = node.indexes
+        if time is None or label not in ([], [state.label] * bool(state.label)):
             raise state.misuse(node.span)
-        return replace(state.start, span=node.span)
+        if time == state.origin:
+            return replace(state.start, span=node.span)
+        if state.time not in _momentary(time):
+            raise state.misuse(node.span)
+        name = state.others.setdefault(time, Name(f"{state.name.text}[{show(time)}]", node.span))
+        return replace(name, span=node.span)
 
     return replace(statement, left=tree.rewritten(statement.left, plain), right=tree.rewritten(statement.right, plain))
 
@@ -209,12 +220,14 @@ def _solutions(
     states: dict[str, _State],
     rates: dict[str, Expression],
     definitions: dict[str, tuple[str | None, Expression]],
-) -> Iterator[Solution]:
+) -> Iterator[tuple[_State, Name, Solution]]:
     first = next(iter(own.values()))
-    equations, coefficients = Equations(first.time, first.label, first.rate.left.span), dict[Expression, int]()
+    times = [first.time, *dict.fromkeys(time for state in own.values() for time in state.others)]
+    equations, coefficients = Equations(first.time, first.label, first.rate.left.span, times), dict[Expression, int]()
     if len(own) > limits.STATES:
         raise say.too_many_states(equations.span, limits.STATES)
-    sources = {*states, first.time.text}
+    delayed = {name.text for state in states.values() for name in state.others.values()}
+    sources = {*states, *delayed, first.time.text}
     following = _following({name: right for name, (_, right) in definitions.items()}, sources)
     moving, needed = {*sources, *following}, set[str]()
 
@@ -232,6 +245,8 @@ def _solutions(
         if isinstance(node, Index) or (function and function.summarises and function.parameters):
             raise say.not_of_a_moment(node.span)
         if isinstance(node, Name):
+            if node.text in delayed:
+                raise say.delay(node.span)
             if node.text in states and node.text not in own:
                 raise say.other_system(node.text, node.span)
             needed.add(node.text)
@@ -243,7 +258,8 @@ def _solutions(
             link, right = definitions[name]
             equations.moving = {name: (link, tree.rewritten(right, lifted))} | equations.moving
     starts = [state.start for state in own.values()]
-    arguments = tuple(x for x in (first.time, first.label, *starts, first.origin, *coefficients) if x)
+    arguments = tuple(x for x in (*times, first.label, *starts, first.origin, *coefficients) if x)
     for place, state in enumerate(own.values()):
-        span = state.rate.left.span
-        yield Solution(Name("d", span), arguments, (None,) * len(arguments), span, equations, place)
+        span, keywords = state.rate.left.span, (None,) * len(arguments)
+        for time, name in {first.time: state.name, **state.others}.items():
+            yield state, name, Solution(Name("d", span), arguments, keywords, span, equations, place, times.index(time))

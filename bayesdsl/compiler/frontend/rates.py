@@ -11,11 +11,10 @@ from bayesdsl.compiler.frontend.equations import Equations, Solution, coefficien
 from bayesdsl.compiler.frontend.expressions import PLAIN, Context, Typer
 from bayesdsl.compiler.frontend.outline import Outline
 from bayesdsl.compiler.ir import expr as ops
-from bayesdsl.compiler.ir.differential import SOLVED, Solved
+from bayesdsl.compiler.ir.differential import SOLVED, STATE, Solved
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.sites import ModelIR
-from bayesdsl.compiler.library import picking
 from bayesdsl.compiler.library.building import Builder
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
 from bayesdsl.compiler.messages import of_equations as say
@@ -31,25 +30,28 @@ def typed_solution(outline: Outline, typer: Typer, node: Solution, context: Cont
     if key not in equations.typed:
         equations.typed[key] = _every_state(outline, typer, node, context)
     both = equations.typed[key]
-    return Expr(picking.element(node.state), (both,), both.dims[:-1], node.span, is_data=both.is_data)
+    size, times = len(equations.rates), len(equations.times)
+    args = both, both.args[node.time], both.args[times + bool(equations.label) + size]
+    return Expr(STATE, args, both.dims[:-1], node.span, node.time * size + node.state, both.is_data)
 
 
 def _every_state(outline: Outline, typer: Typer, node: Solution, context: Context) -> Expr:
     b, equations, label = typer.builder, node.equations, node.equations.label
-    time = typer.number(equations.time, context)
+    times = [typer.number(x, context) for x in equations.times]
+    time = times[0]
     labels = [typer.typed(label, context)] if label else []
     # A label's columns are those of its fitted rows, unless new data gives others.
     within = Context(label.text) if label and outline.is_column(label.text) and not context.group else context
-    inputs = [typer.number(x, within) for x in node.arguments[1 + len(labels) :]]
-    for x in (time, *labels, inputs[len(equations.rates)]):
+    inputs = [typer.number(x, within) for x in node.arguments[len(times) + len(labels) :]]
+    for x in (*times, *labels, inputs[len(equations.rates)]):
         if not x.is_data:
             raise say.time_not_data(x.span)
-    for x in (time, *labels, *inputs):
+    for x in (*times, *labels, *inputs):
         if len(x.dims) > 1 or (x.dims and not (time.dims and b.unify(time.dims[0], x.dims[0]))):
             raise b.mismatch(time, x, x.span) if x.bare else say.not_one_number(x.span)
-    dims = (*b.dims(time), Dim(len(equations.rates)))
+    dims = (*b.dims(time), Dim(len(times) * len(equations.rates)))
     solved = _Rates(b, equations, inputs).solved()
-    return Expr(SOLVED, (time, *labels, *inputs), dims, equations.span, solved, all(x.is_data for x in inputs))
+    return Expr(SOLVED, (*times, *labels, *inputs), dims, equations.span, solved, all(x.is_data for x in inputs))
 
 
 class _Rates(Binder):
@@ -95,4 +97,6 @@ class _Rates(Binder):
                     if not self._data.issuperset(leaves):
                         raise say.unknown_jump(written.span)
                     switches[jump] = None
-        return Solved(System(rates), equations.label.text if equations.label else None, tuple(switches))
+        return Solved(
+            System(rates), len(equations.times), equations.label.text if equations.label else None, tuple(switches)
+        )

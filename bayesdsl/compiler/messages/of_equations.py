@@ -34,6 +34,11 @@ def bad_subscript(name: str, label: str | None, time: str, span: Span) -> ModelE
     return ModelError(f"'{name}' is the solution of an equation, so '{span.text}' has no meaning", span, hint)
 
 
+def delay(span: Span) -> ModelError:
+    hint = "for a delay, pass the flow through a chain of states"
+    return ModelError(f"a rate can use only the present states, and '{span.text}' is at another time", span, hint)
+
+
 def other_system(name: str, span: Span) -> ModelError:
     hint = "the states of one system need the same time column, the same label and the same time for their starts"
     return ModelError(f"this rate uses '{name}', which belongs to another system", span, hint)

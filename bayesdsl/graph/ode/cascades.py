@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bayesdsl.graph import arrays, maths
+from bayesdsl.graph import maths
 from bayesdsl.graph.node import Node, apply, literal, ordered
 from bayesdsl.graph.ode.systems import System
 from bayesdsl.graph.op import is_elementwise
@@ -52,12 +52,12 @@ def _slope_of_exp(a: Node, b: Node, exp_a: Node, exp_b: Node) -> Node:
     return maths.where(near, exp_b * series, (exp_a - exp_b) / maths.where(near, 1, gap))
 
 
-def closed_form(system: System, values: Sequence[Node], elapsed: Node) -> Node | None:
-    """The states, on a last axis, for starts and coefficients that broadcast with the times; or None."""
+def closed_form(system: System, values: Sequence[Node], elapsed: Node) -> list[Node]:
+    """Each state, for starts and coefficients that broadcast with the times. There are none for another system."""
     sums = [] if system.follows_time else [own for x in system.rates if (own := _as_sum(x, system.size, values))]
     feeds = [own.keys() - {state} for state, own in enumerate(sums)]
     if len(sums) < system.size or any(feeds[source] for own in feeds for source in own if source is not None):
-        return None
+        return []
     powers: _Sum = {state: own.get(state, literal(0)) * elapsed for state, own in enumerate(sums)}
     powers[None] = literal(0)
     growths, states = {state: maths.exp(power) for state, power in powers.items()}, []
@@ -67,4 +67,4 @@ def closed_form(system: System, values: Sequence[Node], elapsed: Node) -> Node |
             inflow = own[source] if source is None else own[source] * values[source]
             total += inflow * elapsed * _slope_of_exp(powers[state], powers[source], growths[state], growths[source])
         states.append(total)
-    return arrays.stack(states)
+    return states
