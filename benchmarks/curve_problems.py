@@ -10,7 +10,7 @@ def solved(rates, start, times):
 
 
 def predator_prey(shared, rng):
-    year = np.arange(1.0, 41)
+    year = np.arange(1.0, 21)
     truth = solved(lambda t, z: [(0.55 - 0.028 * z[1]) * z[0], (0.024 * z[0] - 0.8) * z[1]], [33, 6], year)
     text = """
     hare ~ dlnorm(log(H), s1)

@@ -96,8 +96,8 @@ def with_equations(statements: Sequence[Statement]) -> Sequence[Statement]:
         systems.setdefault((state.time, state.label, state.origin), {})[name] = state
     for own in systems.values():
         written = {name: plain[id(state.rate)].right for name, state in own.items()}
-        for state, name, solution in _solutions(own, states, written, definitions):
-            plain[id(name if solution.time else state.rate)] = Statement(name, "<-", solution, state.rate.span)
+        for state, defined, solution in _solutions(own, states, written, definitions):
+            plain[id(defined if solution.time else state.rate)] = Statement(defined, "<-", solution, state.rate.span)
     return list(plain.values())
 
 
@@ -261,5 +261,6 @@ def _solutions(
     arguments = tuple(x for x in (*times, first.label, *starts, first.origin, *coefficients) if x)
     for place, state in enumerate(own.values()):
         span, keywords = state.rate.left.span, (None,) * len(arguments)
-        for time, name in {first.time: state.name, **state.others}.items():
-            yield state, name, Solution(Name("d", span), arguments, keywords, span, equations, place, times.index(time))
+        for time, defined in {first.time: state.name, **state.others}.items():
+            solution = Solution(Name("d", span), arguments, keywords, span, equations, place, times.index(time))
+            yield state, defined, solution
