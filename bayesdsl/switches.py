@@ -14,6 +14,7 @@ Optimisation = Literal[
     "cross_products",
     "sparse_metric",
     "collapse",
+    "closed_forms",
     "short_chains",
     "refit_proposal",
 ]

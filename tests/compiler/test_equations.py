@@ -3,6 +3,7 @@ import pytest
 from scipy import integrate, linalg, stats
 
 import bayesdsl as bd
+from bayesdsl import switches
 from bayesdsl.cli import main
 
 YEARS = np.array([7, 0, 2.5, 20, 7, 11])
@@ -129,6 +130,17 @@ def test_linear_systems_have_the_matrix_exponential(k):
     density_is_that_of(f"{lines}; g[0] <- 5; u[0] <- 1; p[0] <- 0", t, u, k=k)
 
 
+@pytest.mark.parametrize("k", [0.3, 0.3001, 0.31, 0.0, -0.2, 4.0])
+def test_closed_forms_agree_with_the_solver_where_rates_meet(k):
+    model = """y ~ dnorm(u, 1); d(g)/d(t) <- -a*g; d(u)/d(t) <- (a*g + r)/2 - u*k; g[0] <- 5; u[0] <- r
+        c(a, k, r) ~ dnorm(0, 5)"""
+    data, point = {"y": [1, 2, 3, 2], "t": [0, 0.5, 3, 7]}, [0.3, k, 1.5]
+    exact = bd.compile_model(model, data).value_and_grad(point)
+    with switches.disabled("closed_forms"):
+        stepped = bd.compile_model(model, data).value_and_grad(point)
+    assert 0 < np.abs(np.hstack(exact) / np.hstack(stepped) - 1).max() < 1e-5
+
+
 STIFF = "y ~ dnorm(u, 0.1); d(u)/d(t) <- -k*(u - cos(t)); u[0] <- 0; k ~ dlnorm(13, 0.1)"
 
 
@@ -138,6 +150,13 @@ def test_a_stiff_system_is_solved_for_an_answer_and_refused_for_a_fit():
     for engine in (bd.fit, bd.quap):
         with pytest.raises(bd.BayesError, match="too stiff"):
             engine(STIFF, {"y": np.cos(t), "t": t})
+
+
+def test_a_fit_is_refused_if_the_solvers_error_would_show():
+    model = "y ~ dnorm(u, 2e-8); d(u)/d(t) <- k*v; d(v)/d(t) <- -k*u; u[0] <- 1; v[0] <- 0; k ~ dnorm(1, 0.01)"
+    t = np.array([3, 9.0, 20])
+    with pytest.raises(bd.BayesError, match="solver's error"):
+        bd.fit(model, {"t": t, "y": np.cos(t)}, seed=1)
 
 
 def test_a_solution_that_goes_to_infinity_is_impossible():

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from bayesdsl import switches
 from bayesdsl.graph import maths
 from bayesdsl.graph.node import Node, apply, literal, ordered
 from bayesdsl.graph.ode.systems import System
@@ -54,7 +55,9 @@ def _slope_of_exp(a: Node, b: Node, exp_a: Node, exp_b: Node) -> Node:
 
 def closed_form(system: System, values: Sequence[Node], elapsed: Node) -> list[Node]:
     """Each state, for starts and coefficients that broadcast with the times. There are none for another system."""
-    sums = [] if system.follows_time else [own for x in system.rates if (own := _as_sum(x, system.size, values))]
+    if system.follows_time or not switches.enabled("closed_forms"):
+        return []
+    sums = [own for x in system.rates if (own := _as_sum(x, system.size, values))]
     feeds = [own.keys() - {state} for state, own in enumerate(sums)]
     if len(sums) < system.size or any(feeds[source] for own in feeds for source in own if source is not None):
         return []
