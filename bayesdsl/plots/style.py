@@ -15,7 +15,9 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Bbox
 
 from bayesdsl.errors import BayesError
@@ -145,8 +147,11 @@ def legend(where: Axes | Figure, entries: Sequence[Entry], **options: Any) -> No
 
 
 def _columns(ax: Axes, entries: Sequence[Entry]) -> int:
-    """As many as fit across the panel, at about 18 characters to the inch."""
-    room, lengths = 18 * ax.bbox.width / ax.figure.dpi, np.array([len(label) + 6 for _, label in entries])
+    """As many as fit across the panel. An entry's key and the gaps about it take four times the font's size."""
+    font, room = FontProperties(size="small"), 72 * ax.bbox.width / ax.figure.dpi
+    labels = (" ".join(label.split()) for _, label in entries)
+    widths = [text_to_path.get_text_width_height_descent(label, font, False)[0] for label in labels]
+    lengths = np.array(widths) + 4 * font.get_size_in_points()
     counts = range(len(entries), 0, -1)
     return next((k for k in counts if sum(part.max() for part in np.array_split(lengths, k)) <= room), 1)
 

@@ -17,6 +17,7 @@ from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.lower.new_data import can_be_set
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.scenario import Question, Scenario
+from bayesdsl.compiler.lower.varying import indexes_of
 from bayesdsl.compiler.rewrite.substitutes import downstream
 from bayesdsl.data.alignment import line_up
 from bayesdsl.data.columns import Column, Table, as_column
@@ -117,7 +118,7 @@ class Population:
         values = Table(setting)
         for name, given in setting.items():
             site = model.sites[one_of(name, "a column to set", settable(model))]
-            is_expression = isinstance(given, str) and not site.body.is_text
+            is_expression = isinstance(given, str) and not site.body.is_text and not self._is_new_label(name, given)
             found = self._evaluated(name, given, setting) if is_expression else values[name]
             if isinstance(found, Expr):
                 expressions[name] = found
@@ -133,6 +134,12 @@ class Population:
             expressions=expressions,
         )
         return Scenario(self.program, question)
+
+    def _is_new_label(self, name: str, text: str) -> bool:
+        """Groups that are numbered may be joined by one that is named."""
+        model = self.program.ir
+        is_index = any(name in columns for columns in indexes_of(model).values())
+        return is_index and text.isidentifier() and text not in model.sites
 
     def _fitted_to_rows(self, name: str, column: Column) -> Column:
         shape, own = column.values.shape, shape_of(self.untouched.model.current(self.program.ir.sites[name].dims))

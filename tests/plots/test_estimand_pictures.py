@@ -101,7 +101,7 @@ def test_a_statistic_against_its_simulations(data):
 def test_no_legend_covers_a_panel_or_a_title(data):
     fit = bd.quap(LINE + SURE, data)
     pictures = bd.plot_fit(fit, "x"), bd.postcheck(fit, n=20), bd.dens(fit, pars="a"), bd.plot_dist("dexp(1)", below=1)
-    for ax in pictures:
+    for ax in (*pictures, bd.dens({f"mu ~ dnorm(178, {sd})": data.w * sd for sd in (20, 100)})):
         title = ax.set_title("A title that is added afterwards")
         ax.figure.canvas.draw()
         box = ax.get_legend().get_window_extent()

@@ -169,6 +169,12 @@ def test_a_groups_latent_variable_is_set(logit, rows):
         assert_allclose(bd.contrast(fit, {"a": 1}, {"a": 0}, data=data, **SAME)["y"], expected)
 
 
+def test_a_numbered_group_against_a_named_new_one(rows):
+    fit, p = fitted("w ~ dnorm(a[region], 2); a[region] ~ dnorm(a0, 0.001); a0 ~ dnorm(0, 1)", rows)
+    found = bd.contrast(fit, {"region": "new"}, {"region": 1}, new_groups="sample", **SAME)["w"]
+    assert (found - p["a0"] + p["a[1]"]).std() == pytest.approx(0.001, rel=0.15)
+
+
 def test_trials_as_weights():
     data = {"k": [10, 50, 1, 9], "n": [100, 100, 10, 10], "x": [0, 1, 0, 1], "z": [0, 0, 1, 1]}
     fit, p = fitted("k ~ dbinom(n, inv_logit(b*x + d*z)); c(b, d) ~ dnorm(0, 2)", data)
