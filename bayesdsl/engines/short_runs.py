@@ -30,8 +30,8 @@ _DIVERGENCE, _LARGE_ERROR = 1000.0, 10.0
 _MOST_LARGE_ERRORS = 0.002
 _LONGEST_STAY = 12
 _MOST_DRIFT = 4.5
-# This many sds out, the log density must have fallen by this much, as that of a Student-t with 4 df just has.
-_FAR, _LEAST_FALL, _PROBED = 40.0, 15.0, 12
+# So many sds out, the log density must have fallen by so much. That of a Student-t with 4 df just passes.
+_FAR, _LEAST_FALL, _PROBED = np.array([40.0, 150.0]), np.array([10.0, 21.0]), 12
 _MOST_RUNS = 4
 # The arithmetic that NumPy does in the time that Python takes to call it for each step of a plan.
 _CALL_WORK = 2500
@@ -148,8 +148,9 @@ def _has_heavy_tails(density: Density, stretch: Stretch) -> bool:
     probed = np.argsort(-np.abs(offsets).max(0) / sds)[:_PROBED]
     alone = (probed[:, None] == np.arange(density.size)) * sds
     followed = (offsets[:, probed] / sds[probed]).T @ offsets / len(draws)
-    far = draws[-1] + _FAR * np.vstack([alone, -alone, followed, -followed])
-    return not density.values(far).max() < stretch.statistics["lp"][-1, -1] - _LEAST_FALL
+    far = draws[-1] + _FAR[:, None, None] * np.vstack([alone, -alone, followed, -followed])
+    highest = density.values(far.reshape(-1, density.size)).reshape(len(far), -1).max(1)
+    return not np.all(highest < stretch.statistics["lp"][-1, -1] - _LEAST_FALL)
 
 
 def _has_drifted(stretch: Stretch, peak: Peak) -> bool:

@@ -18,10 +18,11 @@ from bayesdsl.engines.importance import Target, importance_sample
 from bayesdsl.engines.progress import Progress
 from bayesdsl.engines.short_runs import Refusal, short_runs
 from bayesdsl.engines.threads import serial_blas
+from bayesdsl.fitting.beginning import Schedule
 from bayesdsl.fitting.completion import with_discrete_draws
 from bayesdsl.fitting.exploration import MOST_PLAIN, Exploration, blas_held_for, explore, why_multilevel
 from bayesdsl.fitting.prepare import Problem, fitting_problem
-from bayesdsl.fitting.sampled import Schedule, as_fit, check_draws_fit_in_memory, sample
+from bayesdsl.fitting.sampled import as_fit, check_draws_fit_in_memory, sample
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.chain_checks import chain_warnings, mixing
 from bayesdsl.posterior.fit import Fit

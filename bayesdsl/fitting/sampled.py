@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesdsl import switches
 from bayesdsl.arguments import Seed, check_answer_size, generator, probability, whole
 from bayesdsl.engines.convergence import energy_fraction
-from bayesdsl.engines.curvature import Peak
-from bayesdsl.engines.metric import DENSE_UP_TO, Metric
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.threads import cores, serial_blas
-from bayesdsl.engines.whitening import is_worth_whitening, whitened
+from bayesdsl.engines.threads import serial_blas
 from bayesdsl.engines.window import Window
 from bayesdsl.errors import BayesError, BayesWarning, counted
+from bayesdsl.fitting.beginning import RISING_DELTAS, Schedule, begin_chains
 from bayesdsl.fitting.completion import with_discrete_draws
-from bayesdsl.fitting.exploration import Exploration, explore, other_ways
+from bayesdsl.fitting.exploration import Exploration, explore
 from bayesdsl.fitting.prepare import Problem, Recipe, fitting_problem
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.chain_checks import chain_warnings, mixing
@@ -27,24 +23,9 @@ from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Sample
 
 if TYPE_CHECKING:
-    from bayesdsl.engines.adaptation import WarmUp
     from bayesdsl.engines.chains import Sampler
 
-# The target acceptance rates that are tried in turn while draws diverge, unless the user sets one.
-RISING_DELTAS = (0.85, 0.95, 0.99)
 _RETUNING = 100
-
-
-@dataclass(frozen=True)
-class Schedule:
-    chains: int = 4
-    draws: int = 1000
-    warmup: int | None = None
-    deltas: tuple[float, ...] = RISING_DELTAS
-    max_treedepth: int = 10
-    cores: int | None = None
-    # Chains that mix slowly may run up to this many times as long, and be thinned.
-    most_thinning: int = 1
 
 
 def ulam(
@@ -113,40 +94,10 @@ def check_draws_fit_in_memory(problem: Problem, draws: int) -> None:
     check_answer_size(draws, elements, "or drop transpars> and gq> from large definitions; link( ) gives those later")
 
 
-@dataclass(frozen=True)
-class _Start:
-    """Chains that have begun to warm up."""
-
-    found: Exploration
-    warm_up: WarmUp
-    trouble: float
-    # The peak whose whitened coordinates they move in, if not the density's own.
-    frame: Peak | None
-
-    def best_point(self) -> np.ndarray:
-        point = max(self.warm_up.sampler.chains, key=lambda chain: chain.log_density).position
-        return self.in_own_coordinates(Window(point[None, None].copy(), None, {})).positions[0, 0]
-
-    def in_own_coordinates(self, window: Window) -> Window:
-        """It overwrites the positions, which are most of the memory that a large model takes."""
-        if self.frame is not None:
-            for chain in window.positions:
-                chain[:] = self.frame.point + self.frame.curvature.colour(chain.T).T
-        return window
-
-
 @serial_blas()
 def sample(problem: Problem, found: Exploration, rng: np.random.Generator, schedule: Schedule) -> Fit:
-    from bayesdsl.engines.adaptation import FAILED
-
     with Progress() as progress:
-        start = first = _begin(found, rng, schedule, progress)
-        for other in other_ways(problem, found, first.best_point()) if first.trouble >= FAILED else ():
-            start = min(start, _begin(other, rng, schedule, progress), key=lambda own: own.trouble)
-            if start.trouble < FAILED / 2:
-                break
-        # Another way must do clearly better than the first, which had the most care.
-        start = start if start.trouble < first.trouble / 2 else first
+        start = begin_chains(problem, found, rng, schedule, progress)
         sampler, draws, thinning = start.warm_up.sampler, schedule.draws, 1
         sampler.expect(draws)
         start.warm_up.finish()
@@ -163,7 +114,7 @@ def sample(problem: Problem, found: Exploration, rng: np.random.Generator, sched
             fit = as_fit(problem, start.found, window, settings | unthinned, "nuts")
             mixed = mixing(fit)
     with_modes = start.found if start.found.peaks else found
-    steps = ["the first warm-up failed, and it started again another way"] * (start is not first)
+    steps = ["the first warm-up failed, and it started again another way"] * (start.found is not found)
     steps += [f"adapt_delta was raised to {delta} after divergences"] * (delta != schedule.deltas[0])
     fit.reason = "; ".join(steps + [f"the chains ran {thinning} times as long, and were thinned"] * (thinning > 1))
     fit.warnings += [
@@ -196,34 +147,6 @@ def _draw_until_smooth(sampler: Sampler, schedule: Schedule) -> tuple[Window, fl
         else:
             break
     return parts[0].joined(*parts[1:]), delta, divergences
-
-
-def _begin(found: Exploration, rng: np.random.Generator, schedule: Schedule, progress: Progress) -> _Start:
-    from bayesdsl.engines.adaptation import WarmUp
-    from bayesdsl.engines.chains import Sampler
-
-    density, origin, frame = found.density, found.origin, None
-    centres = found.peaks or [origin]
-    points = np.array([_scatter(found, centres[k % len(centres)], rng) for k in range(schedule.chains)])
-    if density.size > DENSE_UP_TO and switches.enabled("sparse_metric") and is_worth_whitening(density, origin):
-        density, frame, metric = whitened(density, origin), origin, Metric.of(np.ones(density.size))
-        points = origin.curvature.whiten((points - origin.point).T).T
-    else:
-        metric = Metric.from_curvature(origin.curvature)
-    sampler = Sampler(density, points, metric, rng, schedule.max_treedepth, schedule.cores or cores())
-    sampler.progress = progress
-    warm_up = WarmUp(sampler, schedule.warmup, schedule.deltas[0], [peak.value for peak in found.peaks])
-    return _Start(found, warm_up, warm_up.begin(), frame)
-
-
-def _scatter(found: Exploration, centre: Peak, rng: np.random.Generator) -> np.ndarray:
-    """A point twice as far out as a draw would be, or as far as the density stays reasonable."""
-    offset = 2 * centre.curvature.draw(rng, 1)[:, 0]
-    offset = np.where(found.bounded, np.clip(offset, -2, 2), offset)
-    points = centre.point + np.array([1, 0.5, 0.25, 0.05, 1e-3, 0])[:, None] * offset
-    values, slopes = found.density.gradients(points)
-    reasonable = np.isfinite(slopes).all(1) & (values > values[-1] - 10 * len(offset) - 20)
-    return np.asarray(points[reasonable.argmax() if reasonable.any() else -1])
 
 
 def as_fit(problem: Problem, found: Exploration, window: Window, settings: dict[str, Any], method: str) -> Fit:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesdsl.compiler.lower.effect_forms import unconstrained_shape
 from bayesdsl.compiler.lower.program import Program, Term, Variable
-from bayesdsl.compiler.lower.reparameterise import unconstrained_shape
 from bayesdsl.compiler.lower.stepping import inputs_of, lookups_in
 from bayesdsl.distributions.continuous import BETA, EXPONENTIAL, FLAT, GAMMA, LOGNORMAL, UNIFORM
 from bayesdsl.distributions.distribution import Distribution

@@ -12,17 +12,11 @@ import numpy as np
 from bayesdsl import switches
 from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.lower import smoothing
+from bayesdsl.compiler.lower.effect_forms import multiplied_scores, reparameterised, value_of
 from bayesdsl.compiler.lower.following import Following, following
 from bayesdsl.compiler.lower.paths import Path, in_lowering_order, paths_of, terms_of
 from bayesdsl.compiler.lower.program import Program, Rewrite, Variable
-from bayesdsl.compiler.lower.reparameterise import (
-    Evidence,
-    multiplied_scores,
-    reparameterised,
-    score_products,
-    score_units,
-    value_of,
-)
+from bayesdsl.compiler.lower.reparameterise import Evidence, score_products, score_units
 from bayesdsl.compiler.lower.summation import Total
 from bayesdsl.compiler.lower.summing.states import endless, is_discrete
 from bayesdsl.compiler.lower.terms import select_term_rows
