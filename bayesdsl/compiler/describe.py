@@ -11,7 +11,9 @@ from bayesdsl.compiler.frontend.outline import Tilde
 from bayesdsl.compiler.frontend.pasted import as_written_here
 from bayesdsl.compiler.frontend.resolve import filling, resolve
 from bayesdsl.compiler.frontend.signs import with_positive_scales
+from bayesdsl.compiler.frontend.timeline import lagged_outcomes
 from bayesdsl.compiler.ir.dims import Dim, Dims
+from bayesdsl.compiler.lower.assembly import conditioned_on
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.distributions.continuous import UNIFORM
 from bayesdsl.distributions.family import REAL
@@ -61,6 +63,9 @@ def describe(program: Program) -> Iterator[Row]:
             else f"{present.min():g} to {present.max():g}"
         )
         missing = f", {column.missing.sum():,} missing" if column.missing.any() else ""
+        terms = [term for term in program.terms if name in (term.outcome or "").split(",")]
+        if terms and (count := int(conditioned_on(program, terms).sum())):
+            missing += f", {counted(count, 'first value')} conditioned on"
         yield (
             name,
             "outcome" if sites[name].role == "observed" else "data",
@@ -98,7 +103,7 @@ def describe_without_data(statements: Sequence[Statement]) -> Iterator[Row]:
 
 def _likely_data(statements: Sequence[Statement]) -> tuple[list[str], set[str]]:
     """The names that the model never introduces, and those whose line can only be a likelihood."""
-    introduced, observed = {"i", "pi"}, set[str]()
+    introduced, observed = {"i", "pi"}, lagged_outcomes(statements)
     for statement in statements:
         base = statement.left.base if isinstance(statement.left, Index) else statement.left
         plain = isinstance(base, Name) or (isinstance(base, Call) and base.function.text == "c")

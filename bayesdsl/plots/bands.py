@@ -31,7 +31,7 @@ class Prediction:
     individual_band: Array | None
 
 
-def _posts(
+def posts_for(
     shares: Shares, lines: int | None, values: int, prior: bool, rng: np.random.Generator
 ) -> list[tuple[OutcomeView, Draws]]:
     size = lines or int(np.clip(_SIMULATED_VALUES // values, 200, _DRAWS))
@@ -40,10 +40,10 @@ def _posts(
     return [(view, extract(view.fit, n=int(n), seed=rng)) for (view, _), n in zip(shares, counts, strict=True) if n]
 
 
-def _summarised(kind: str, draws: Array, prior: bool, prob: float, individual_band: Array | None) -> Prediction:
+def summarised(kind: str, draws: Array, prior: bool, prob: float, individual_band: Array | None) -> Prediction:
     # Under a log link, a prior's average is set by its few wildest draws.
-    centre = _quantiles(draws, [0.5])[0] if prior else draws.mean(0)
-    return Prediction(kind, centre, draws, _quantiles(draws, [(1 - prob) / 2, (1 + prob) / 2]), individual_band)
+    centre = quantiles(draws, [0.5])[0] if prior else draws.mean(0)
+    return Prediction(kind, centre, draws, quantiles(draws, [(1 - prob) / 2, (1 + prob) / 2]), individual_band)
 
 
 def predict_bands(
@@ -57,7 +57,7 @@ def predict_bands(
     rng: np.random.Generator,
 ) -> Prediction:
     outcome, count = shares[0][0], shape[0] * shape[1]
-    posts = _posts(shares, lines, count, prior, rng)
+    posts = posts_for(shares, lines, count, prior, rng)
     trials = np.broadcast_to(outcome.trials(data), count).reshape(shape)
     kinds, centres = zip(*(view.centre(data, post, rng) for view, post in posts), strict=True)
     has_centre = len(set(kinds)) == 1 and all(x is not None for x in centres)
@@ -72,10 +72,10 @@ def predict_bands(
         tiled = {name: column.rows(np.tile(np.arange(count), repeats)) for name, column in data.items()}
         individuals = np.concatenate([view.simulate(tiled, post, rng).reshape(-1, *shape) for view, post in posts])
         individuals = individuals / trials
-        individual_band = _quantiles(individuals, [(1 - prob) / 2, (1 + prob) / 2])
+        individual_band = quantiles(individuals, [(1 - prob) / 2, (1 + prob) / 2])
         if not has_centre:
             return Prediction("mean", individuals.mean(0), None, None, individual_band)
-    return _summarised(kinds[0], np.concatenate(centres).reshape(-1, *shape) / trials, prior, prob, individual_band)
+    return summarised(kinds[0], np.concatenate(centres).reshape(-1, *shape) / trials, prior, prob, individual_band)
 
 
 def predict_categories(
@@ -89,12 +89,12 @@ def predict_categories(
 ) -> list[Prediction]:
     """One for each category."""
     size = len(shares[0][0].categories)
-    posts = _posts(shares, lines, shape[0] * shape[1] * size, prior, rng)
+    posts = posts_for(shares, lines, shape[0] * shape[1] * size, prior, rng)
     draws = np.concatenate([view.chances(data, post, rng) for view, post in posts]).reshape(-1, *shape, size)
-    return [_summarised("probability", draws[..., k], prior, prob, None) for k in range(size)]
+    return [summarised("probability", draws[..., k], prior, prob, None) for k in range(size)]
 
 
-def _quantiles(draws: Array, shares: list[float]) -> Array:
+def quantiles(draws: Array, shares: list[float]) -> Array:
     """Values that were drawn, so that counts stay whole. NaN, which sorts last, is left out."""
     usable = (~np.isnan(draws)).sum(0)
     places = np.maximum(np.ceil(np.multiply.outer(shares, usable)).astype(int) - 1, 0)

@@ -23,6 +23,8 @@ class Levels:
     values: Array
     names: list[str]
     of_rows: Array
+    # The fitted rows that belong in the picture, if not all do.
+    shown: Array | None = None
 
 
 class Predictors:

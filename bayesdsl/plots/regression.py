@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from bayesdsl.plots import style
 from bayesdsl.plots.bands import predict_bands, predict_categories
 from bayesdsl.plots.categorical import draw_categories, draw_category_data, shows_categories
 from bayesdsl.plots.marks import DOT, dodges_for, draw_bands, draw_boxes, draw_lines, keys_of
+from bayesdsl.plots.over_time import clock_of, only_group, path_rows, predict_path, steps_shown
 from bayesdsl.plots.predictors import Levels, Predictors
 from bayesdsl.plots.raw_shares import draw_shares
 from bayesdsl.posterior.outcome_view import OutcomeView
@@ -49,6 +51,7 @@ def plot_fit(
 
     `lines` draws that many single lines instead, `prior` takes them or the bands from the prior, and `by` names a
     column whose groups are drawn apart. Other predictors are held at their means, or at the values in `at`.
+    If `x` is the time of a sequence, it draws the fitted path, and where `xlim` goes further the forecast.
     `categories` draws the probability of each ordered category. With `prior` and `data`, a model needs no fit.
     """
     prob, rng = probability(prob), generator(seed)
@@ -58,11 +61,16 @@ def plot_fit(
     shown, x = chosen.shares[0][0], chosen.x
     predictors = Predictors(*(view for view, _ in chosen.shares))
     column = predictors.require(x, "x")
-    labels = _categories(predictors, x, xlim)
+    clock = clock_of(shown, x)
+    by = by or (clock.group if clock and clock.group in predictors.columns and clock.group not in named else None)
+    labels = None if clock and not column.ranked else _categories(predictors, x, xlim)
     low, high = (np.nanmin(column.values), np.nanmax(column.values)) if xlim is None else style.read_limits(xlim)
     parts, notes = _groups(predictors, by, x, len(column.values))
     crowd = len(parts.values) > len(style.COLOURS)
     across = labels.values if labels else np.linspace(low, high, 31 if crowd else _POINTS)
+    if clock:
+        across = steps_shown(shown, clock, high)
+        labels = labels and predictors.levels(x, across)
     if shown.size is not None and x in shown.size_columns and not labels:
         across = np.unique(across.round())
     values, held = predictors.held({x, by or x}, at)
@@ -75,8 +83,15 @@ def plot_fit(
         )
     shape = len(parts.values), len(across)
     rows = predictors.rows(values, len(values[x]))
+    if clock:
+        rows, on_path, followed = path_rows(predictors, clock, values, by, at or {})
+        held = [words + " between and after the data" * (words.split(" ")[0] in followed) for words in held]
+        parts = replace(parts, shown=only_group(predictors, clock, values, parts))
     positions = np.arange(len(across), dtype=float) if labels else across
     if shows_categories(shown, categories, len(parts.names)):
+        if clock and shown.name in shown.fit.program.ir.sequences:
+            problem = f"the categories of '{shown.name}' follow one another, so they have no smooth path to draw"
+            raise BayesError(problem, hint="sim( ) gives draws of each step")
         predictions = predict_categories(chosen.shares, rows, shape, lines, bool(prior), prob, rng)
         ax = style.panel(ax, (6.4, 4.6))
         entries = draw_categories(ax, predictions, shown, positions, bool(labels), by, parts, lines)
@@ -88,7 +103,10 @@ def plot_fit(
         style.note(ax, _notes(chosen, held) + notes + [f"Bands are {style.percent(prob)} intervals."] * (not lines))
         style.legend(ax, entries)
         return ax
-    prediction = predict_bands(chosen.shares, rows, shape, lines, bool(prior), prob, crowd, rng)
+    if clock:
+        prediction = predict_path(chosen.shares, rows, on_path.reshape(shape), lines, bool(prior), prob, rng)
+    else:
+        prediction = predict_bands(chosen.shares, rows, shape, lines, bool(prior), prob, crowd, rng)
 
     ax, entries = style.panel(ax, (6.4, 4.6)), []
     dodges = np.zeros(shape[0]) if crowd or not labels else dodges_for(shape[0])
@@ -107,6 +125,10 @@ def plot_fit(
             if by is not None:
                 entries.append((Line2D([], [], color=colour, marker=style.MARKERS[place]), f"{by} = {name}"))
         entries += keys_of(prediction, source, ink, lines, prob)
+    if clock and not labels and high > (last := np.nanmax(column.values)):
+        entries.append(
+            (ax.axvline(last, color=style.GREY, linewidth=0.8, linestyle=":", gid="forecast"), "end of data")
+        )
     _frame(ax, labels, xlim)
     _finish(ax, shown, x, bool(prior) and chosen.has_data)
     if prior and not lines and ax.dataLim.height > 1.01 * np.ptp(ax.get_ylim()):
@@ -158,6 +180,7 @@ def _draw_data(
     rows = np.flatnonzero(np.isfinite(across + up + groups.of_rows))
     if len(rows) < len(up):
         notes.append(f"Not shown: {len(up) - len(rows):,} of the rows, with missing values or no trials.")
+    rows = rows if groups.shown is None else rows[groups.shown[rows]]
     if outcome.is_censored:
         notes.append("A censored row is shown at its limit; the bands are for true values.")
     if categories and outcome.is_binary:

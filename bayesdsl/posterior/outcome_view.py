@@ -93,6 +93,10 @@ class OutcomeView:
         table = {name: x for name, x in program.table.items() if name not in idle}
         table |= {name: Column(values) for name, values in self.placed.items()}
         used = [x.attr for x in self._row_by_row if x.op is ops.SITE and rows and x.dims[:1] == rows]
+        if any(clock.time in used for clock in program.ir.grids):
+            # The rules of a sequence may read columns too.
+            sites = program.ir.sites
+            used += [x for x in self.uses if x not in used and sites[x].role == "data" and sites[x].dims[:1] == rows]
         return {name: table[name] for name in used if name in table and name != self.name}
 
     @functools.cached_property
@@ -100,7 +104,7 @@ class OutcomeView:
         """A value between two labels means nothing as an index, or on one side of ==."""
         exact = [x for x in self._row_by_row if x.op is ops.POSITIONS]
         exact += [arg for x in self._row_by_row if x.op.name in ("==", "!=") for arg in x.args if arg.op is ops.SITE]
-        return set(self.fit.program.ir.reach(exact, "definition"))
+        return {*self.fit.program.ir.reach(exact, "definition"), *(clock.time for clock in self.fit.program.ir.grids)}
 
     @functools.cached_property
     def size_columns(self) -> set[str]:
@@ -153,7 +157,7 @@ class OutcomeView:
         sizes = (
             self._fitted(self.size)
             if data is None
-            else self._job(data, None, None).scenario.binder.value(self.size).node.value
+            else self.job(data, None, None).scenario.binder.value(self.size).node.value
         )
         return np.where(sizes > 0, sizes, np.nan)
 
@@ -163,12 +167,12 @@ class OutcomeView:
             return f"probability that {self.name} = 1"
         return self.name if self.size is None else f"{self.name} / {self.size.span.text}"
 
-    def _job(self, data: Mapping[str, Any], post: Draws | None, rng: np.random.Generator | None) -> Job:
+    def job(self, data: Mapping[str, Any], post: Draws | None, rng: np.random.Generator | None) -> Job:
         """A plot sets its predictors, so none of them tells about anything else."""
         return Job(self.fit, data, post, None, rng, informed=False, groups=self.groups, own_groups=self.named)
 
     def simulate(self, data: Mapping[str, Any], post: Draws, rng: np.random.Generator) -> Array:
-        return self._job(data, post, rng).simulate([self.name], insist=True)[self.name]
+        return self.job(data, post, rng).simulate([self.name], insist=True)[self.name]
 
     def expected(self, count: int, rng: np.random.Generator) -> Array:
         """Draws of its mean in each fitted row."""
@@ -198,7 +202,7 @@ class OutcomeView:
 
     def chances(self, data: Mapping[str, Any], post: Draws, rng: np.random.Generator) -> Array:
         """Draws of each category's probability in each new row."""
-        scenario = self._job(data, post, rng).scenario
+        scenario = self.job(data, post, rng).scenario
         drawn = scenario.binder.value(scenario.model.simulated[self.name].drawn).check().node
         own = self._of_individuals(scenario)
         node = expectation(category_shares(drawn, len(self.categories), own), own)
@@ -209,7 +213,7 @@ class OutcomeView:
 
         They are None if there is no way to tell them from the noise of individual outcomes.
         """
-        scenario, transformed = self._job(data, post, rng).scenario, any(target.steps for target in self.targets)
+        scenario, transformed = self.job(data, post, rng).scenario, any(target.steps for target in self.targets)
         value = scenario.value(self.name, simulated=True)
         node = value.node + 1 if value.text else value.node
         own = [v for v in scenario.variables if v.span in [x.span for x in self.lines]]

@@ -18,7 +18,7 @@ from bayesdsl.compiler.lower.varying import GROUPS, varying_effects
 from bayesdsl.compiler.messages.of_estimands import no_varying_effects
 from bayesdsl.compiler.messages.of_new_data import AbsentColumn, density_in_prior
 from bayesdsl.compiler.pipeline import compile_program, read_settings
-from bayesdsl.compiler.rewrite.substitutes import is_whole
+from bayesdsl.compiler.rewrite.substitutes import downstream, is_whole
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError, listing, warn
 from bayesdsl.model import ModelLike, as_model
@@ -77,11 +77,20 @@ def prior_draws(program: Program, count: int, rng: np.random.Generator) -> dict[
     for term in program.terms:
         if not term.line.involves_data and term not in program.rules:
             raise density_in_prior(term.line.span)
-    nodes = [value.node for value in program.outputs.values()]
     check_answer_size(count, program.output_size, "with n=")
-    return dict(
-        zip(program.outputs, Simulation(nodes, program.variables, program.terms).run({}, count, rng), strict=True)
-    )
+    # The gaps in a sequence of outcomes depend on one another, and so come from a simulation of all its steps.
+    gaps = {f"{name}_impute": name for name in program.ir.sequences if f"{name}_impute" in program.ir.imputed}
+    later = {*gaps, *downstream(program.ir, gaps)} & program.outputs.keys() if gaps else set()
+    first = [name for name in program.outputs if name not in later]
+    nodes = [program.outputs[name].node for name in first]
+    draws = dict(zip(first, Simulation(nodes, program.variables, program.terms).run({}, count, rng), strict=True))
+    if gaps:
+        scenario = Scenario(program, Question(first, redrawn=[*gaps.values()]))
+        values = {name: scenario.value(gaps.get(name, name)) for name in sorted(later)}
+        nodes = [value.node + 1 if value.text else value.node for value in values.values()]
+        draws |= zip(values, Simulation(nodes, scenario.variables).run(draws, count, rng), strict=True)
+        draws |= {key: draws[key][:, program.table[name].missing] for key, name in gaps.items()}
+    return {name: draws[name] for name in program.outputs}
 
 
 def _as_counts(values: np.ndarray) -> np.ndarray:
@@ -174,10 +183,8 @@ class Job:
         if scenario.has_new_rows:
             # A sequence is given at all its steps, with no value at those that the data does not reach.
             sequences = scenario.model.sequences.keys() - scenario.outcomes.keys()
-            values = {
-                name: value if name in simulated or name in sequences else value.check()
-                for name, value in values.items()
-            }
+            for value in (value for name, value in values.items() if name not in (*simulated, *sequences)):
+                replace(value, faults=tuple(x for x in value.faults if not x.is_early)).check()
         check_answer_size(self.count, sum(value.node.size for value in values.values()), _LESS)
         asked = [scenario.expression(name, name in simulated) for name in values]
         # Text is numbered from 1, as categories are.

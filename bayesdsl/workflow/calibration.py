@@ -19,7 +19,7 @@ from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.scenario import Question, Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.messages.of_modifiers import not_calibrated
-from bayesdsl.compiler.rewrite.substitutes import is_whole
+from bayesdsl.compiler.rewrite.substitutes import downstream, is_whole
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing, warn
 from bayesdsl.fitting.automatic import fit
@@ -131,6 +131,9 @@ def _fake_outcomes(program: Program, truth: dict[str, np.ndarray], rng: np.rando
         raise BayesError(
             f"'{hidden[0]}' is computed from the data, so fake data cannot be made for it", hint="make it a column"
         )
+    for name in downstream(program.ir, outcomes) & program.ir.sequences.keys() & program.parameters.keys():
+        problem = f"'{name}' is hidden and looks back at an outcome, so it has no prior apart from the data"
+        raise BayesError(problem, program.ir.sites[name].span)
     scenario = Scenario(program, Question(redrawn=outcomes))
     nodes = [scenario.value(name, simulated=True).node for name in outcomes]
     values = Simulation(nodes, scenario.variables).run(truth, 1, rng)

@@ -23,6 +23,7 @@ from bayesdsl.posterior.criteria import OutcomeNames, by_units, lppd_by_row, tot
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
 from bayesdsl.posterior.pointwise import Observations, chosen_observations, data_rows
+from bayesdsl.workflow.forward_folds import forward_folds, keeps_series_whole
 from bayesdsl.workflow.workers import run_all
 
 
@@ -41,7 +42,7 @@ def kfold(
 
     There are `k` folds, or 10. With `group`, a column or a label for each row, each group is left out whole, and so is
     scored as a new group. Labels and summaries of columns, such as mean(x), stay those of all the data, so that
-    every fold fits one model.
+    every fold fits one model. For a sequence, each fold is a block of steps, predicted from the steps before it.
     """
     chosen, rng = chosen_observations(require_fit(fit, "kfold").program, outcome), generator(seed)
     for term in (term for own in chosen for term in own.terms):
@@ -56,11 +57,15 @@ def kfold(
     units = rows if labels is None else labels.values[rows]
     if len(distinct := np.unique(units)) < 2:
         raise BayesError(f"kfold needs at least two {'rows' if labels is None else 'groups'}")
-    k = whole(min(10, len(distinct)) if k is None else k, "k", 2, len(distinct))
-    folds = np.array_split(rng.permutation(distinct), k)
-    folds = folds if labels is None else [rows[np.isin(units, fold)] for fold in folds]
+    is_forward = not keeps_series_whole(fit.program, chosen, labels)
+    if is_forward:
+        folds = forward_folds(fit.program, chosen, rows, None if k is None else whole(k, "k"), labels is not None)
+    else:
+        k = whole(min(10, len(distinct)) if k is None else k, "k", 2, len(distinct))
+        parts = np.array_split(rng.permutation(distinct), k)
+        folds = [(own := part if labels is None else rows[np.isin(units, part)], own) for part in parts]
     recipe, names = Recipe.of(fit.model, fit.program), [own.name for own in chosen]
-    jobs = [(recipe, fit.method, names, fold, count, int(rng.integers(2**63))) for fold in folds]
+    jobs = [(recipe, fit.method, names, *fold, count, int(rng.integers(2**63))) for fold in folds]
     results = run_all(_score_fold, jobs, executor)
     if troubled := [warnings[0] for _, warnings in results if warnings]:
         warn(
@@ -70,6 +75,8 @@ def kfold(
                 troubled[0].hint,
             )
         )
+    if is_forward:
+        chosen = [own.among(folds[0][1]) for own in chosen]
     lppd = lppd_by_row(fit, chosen, fit.draws(count, rng), held_out=False)
     left_out = pd.concat(scores for scores, _ in results).reindex(lppd.index)
     if len(ruled_out := lppd.index.get_level_values("row")[np.isneginf(left_out)]):
@@ -78,6 +85,8 @@ def kfold(
             BayesWarning(f"{problem}, so the score is infinite", hint="look at the row, or ask for more draws with n=")
         )
     table = by_units(pd.DataFrame({"kfold": -2 * left_out, "lppd": lppd, "penalty": lppd - left_out}), chosen)
+    if is_forward:
+        table.attrs["left out"] = "leaving out the future"
     if labels is not None:
         names_of = np.array(labels.distinct[0], object)[labels.distinct[1]]
         table = table.set_index(pd.Index(names_of[lppd.index.get_level_values(-1)], name="group"), append=True)
@@ -109,11 +118,11 @@ def _without(term: Term, fold: np.ndarray) -> list[Term]:
 
 
 def _score_fold(
-    recipe: Recipe, method: str, names: Sequence[str], fold: np.ndarray, count: int, seed: int
+    recipe: Recipe, method: str, names: Sequence[str], fold: np.ndarray, unseen: np.ndarray, count: int, seed: int
 ) -> tuple[pd.Series, list[BayesWarning]]:
     problem, rng = recipe.problem(), np.random.default_rng(seed)
     program = problem.program
-    chosen = [own.among(own.with_their_units(fold)) for own in chosen_observations(program, names)]
+    chosen = [own.among(own.with_their_units(unseen)) for own in chosen_observations(program, names)]
     rows = {own.name: own.rows for own in chosen}
     terms = [
         x for term in program.terms for x in (_without(term, rows[term.outcome]) if term.outcome in rows else [term])
@@ -127,4 +136,5 @@ def _score_fold(
             if method == "grid"
             else fit_problem(problem, rng, count)
         )
+    chosen = [own.among(own.with_their_units(fold)) for own in chosen]
     return lppd_by_row(refit, chosen, refit.draws(count, rng), held_out=True), held

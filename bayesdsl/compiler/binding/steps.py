@@ -32,6 +32,9 @@ class Binding(Protocol):
     @property
     def fitted(self) -> Binding | None: ...
 
+    @property
+    def observed(self) -> Binding: ...
+
     def site(self, name: str) -> Value: ...
 
     def value(self, root: Expr) -> Value: ...
@@ -89,10 +92,12 @@ def laid_out(binder: Binding, expr: Expr, sources: Sequence[Binding], axes: Dims
     whole, is_outcome = arrays.concat(nodes, 0), name in binder.model.sequences
     if whole.known and clock.group and not is_outcome and not differs.any():
         row = _filled_where_constant(row.reshape(own.shape), whole.value).ravel()
-    asked = binder.fitted is not None
+    asked, is_early = binder.fitted is not None, own.step_of_cell < first_steps(binder, clock).repeat(own.shape[1])
+    absent = Fault(row < 0, lambda at: say.absent_step(expr.span, clock, *own.labels_of(at[0]), is_outcome, asked))
     faults = (
         Fault(differs, lambda cells: say.differs_within_step(expr.span, clock, *own.labels_of(cells[0]))),
-        Fault(row < 0, lambda cells: say.absent_step(expr.span, clock, *own.labels_of(cells[0]), is_outcome, asked)),
+        absent.only_in(~is_early),
+        replace(absent.only_in(is_early), is_early=True),
     )
     node = arrays.take(whole, np.where(row < 0, max(row.max(), 0), row))
     return Value(node, axes, expr.span, tuple(x for x in faults if x.bad.any()), text)
@@ -145,7 +150,9 @@ def bind_at_step(binder: Binding, expr: Expr, args: Sequence[Value], axes: Dims)
     base, (groups, steps, faults) = flattened(args[0], own), _located(own, args[1:])
     steps = steps - lag.back if lag.fixed is None else np.full(steps.shape, lag.fixed)
     cells = groups * own.shape[1] + np.maximum(steps, 0)
-    early = Fault(steps < 0, lambda _: say.before_first(expr.span, lag.name, lag.clock, own.dims[-1].names()[0]))
+    early = Fault(
+        steps < 0, lambda _: say.before_first(expr.span, lag.name, lag.clock, own.dims[-1].names()[0]), is_early=True
+    )
     faults += (early, *(looked_up(fault, cells) for fault in base.faults))
     if not cells.shape:
         node = arrays.pick(base.node, int(cells), 0)
@@ -163,7 +170,7 @@ def bind_at_step(binder: Binding, expr: Expr, args: Sequence[Value], axes: Dims)
 def looked_up(fault: Fault, cells: np.ndarray) -> Fault:
     if not fault.bad.shape:
         return fault
-    return Fault(np.asarray(fault.bad[cells]), lambda rows: fault.error(cells.ravel()[rows]))
+    return replace(fault, bad=np.asarray(fault.bad[cells]), error=lambda rows: fault.error(cells.ravel()[rows]))
 
 
 def first_steps(binder: Binding, clock: Clock) -> np.ndarray:

@@ -25,6 +25,8 @@ class Fault:
     # A value that is merely not finite stops being a fault if a later step, such as pmax, makes it finite.
     curable: bool = False
     missing_from: str | None = None
+    # The first steps of a sequence have no past. What is asked about them is missing, and that is no mistake.
+    is_early: bool = False
 
     def only_in(self, needed: np.ndarray) -> Fault:
         return replace(self, bad=self.bad & (needed if needed.shape == self.bad.shape else needed.any()))

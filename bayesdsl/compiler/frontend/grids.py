@@ -42,6 +42,7 @@ class Grids:
             self.made[clock] = (
                 self._grouped(clock, span) if clock.group else self._steps(self.timeline.mentions[clock.time])
             )
+            self.typer.builder.noting(self.made[clock].cells, "per row")
         return self.made[clock]
 
     def _grouped(self, clock: Clock, span: Span) -> Grid:

@@ -89,9 +89,15 @@ class Lags:
         clock = timeline.clocks.get(name.text)
         if time in timeline.times:
             clock = clock or self._clock_of(name, groups, time)
-        elif not (last and is_single_step(last, timeline.times)) or not (
-            clock := (clock if context.step is not None else None) or timeline.columns.get(name.text)
-        ):
+        elif last and is_single_step(last, timeline.times) and not clock:
+            # The rows are in no order, so a number on one of their columns is a step.
+            column = context.clock.time if context.clock else timeline.times[0]
+            is_vector = (
+                name.text != "pi" and len(self._site(name).dims) == 1 and self._varies(name, Clock(None, column))
+            )
+            if not (clock := self._clock_of(name, groups, column) if is_vector else None):
+                return self._other_index(node, name, context)
+        elif not (last and is_single_step(last, timeline.times) and context.step is not None):
             return self._other_index(node, name, context)
         if clock is None:
             return None

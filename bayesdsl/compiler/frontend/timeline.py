@@ -132,6 +132,18 @@ class _Finder:
         return list(dict.fromkeys(found))
 
 
+def lagged_outcomes(statements: Sequence[Statement]) -> set[str]:
+    """The names that must be columns: they have a distribution, and have a past but no start or no index."""
+    finder, found = _Finder(statements, {}, lambda _: 0), set()
+    for statement in statements:
+        for name, node in _lookups(statement.right):
+            lines, shift = finder.about.get(name, []), shift_of(node.indexes[-1])
+            if shift and shift[1] and len(lines) == 1 and name not in finder.defined and not lines[0].declaration:
+                is_plain = not any(_lookups(lines[0].left))
+                found |= {name} if is_plain or name in ordered(finder.uses(name), finder.definition_uses) else set()
+    return found
+
+
 def find_timeline(
     statements: Sequence[Statement], data: Collection[str], rows: Length
 ) -> tuple[list[Statement], Timeline]:

@@ -152,7 +152,9 @@ class ModelIR:
     def used(self) -> frozenset[str]:
         """The names on the right sides."""
         sides = [part for line in self.lines for part in line.right_side()]
-        return frozenset(use.attr for uses in (*self._uses.values(), site_uses(sides)) for use in uses)
+        return frozenset(
+            [*(parent for name in self.sites for parent in self.parents(name)), *(x.attr for x in site_uses(sides))]
+        )
 
     def is_time(self, dim: Dim) -> bool:
         return any(dim is grid.steps for grid in self.grids.values())

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Variable
+from bayesdsl.compiler.lower.stepping import inputs_of
 from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
 from bayesdsl.distributions.discrete import CATEGORICAL
 from bayesdsl.graph import arrays, maths
@@ -31,7 +32,8 @@ def expectation(root: Node, variables: Sequence[Variable]) -> Node:
 
     One that cannot be integrated out stays, and so do those that it depends on: they are left to simulation.
     """
-    kept: set[Node] = set()
+    # A sequence is always simulated, and its rules may use variables that come after it.
+    kept = {node for variable in variables if variable.stepping for node in (variable.node, *inputs_of(variable))}
     copies = 1
     for variable in reversed(variables):
         path = _path(root, variable.node)

@@ -16,7 +16,7 @@ from bayesdsl import limits
 from bayesdsl.compiler.binding import steps
 from bayesdsl.compiler.binding.calendar import Calendar, step_labels, step_numbers
 from bayesdsl.compiler.binding.definitions import Supposing
-from bayesdsl.compiler.binding.values import Value
+from bayesdsl.compiler.binding.values import Value, by_row
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr, subexpressions
@@ -28,6 +28,7 @@ from bayesdsl.compiler.lower.terms import on_rows, rows_where
 from bayesdsl.compiler.messages import of_new_data
 from bayesdsl.compiler.messages import of_time as say
 from bayesdsl.compiler.rewrite.simulation import in_data_terms
+from bayesdsl.compiler.rewrite.substitutes import is_whole
 from bayesdsl.data.columns import Column
 from bayesdsl.data.labels import match
 from bayesdsl.distributions.continuous import FLAT
@@ -71,12 +72,12 @@ def with_cells(model: ModelIR) -> ModelIR:
 
 def _stepped(binder: Drawing, name: str, key: str, axes: Dims, rules: Sequence[Rule]) -> Variable:
     own, site = steps.calendar(binder, binder.model.sequences[name].clock), binder.model.sites[name]
-    is_whole = all(rule.right.op is ops.LAW and rule.right.attr.form.family.support.whole for rule in rules)
+    counts = all(rule.right.op is ops.LAW and rule.right.attr.form.family.support.whole for rule in rules)
     node = placeholder(key + " (drawn)" * bool(binder.fitted), shape_of(axes))
-    variable = Variable(node, axes, _ANY_WHOLE_NUMBER if is_whole else _ANY_NUMBER, site.span, (name,))
+    variable = Variable(node, axes, _ANY_WHOLE_NUMBER if counts else _ANY_NUMBER, site.span, (name,))
     variable.stepping = Stepping(own.shape, list(binder.model.sequences).index(name))
     binder.variables.append(variable)
-    binder.whole |= {node} if is_whole else set()
+    binder.whole |= {node} if counts else set()
     return variable
 
 
@@ -99,9 +100,9 @@ def hidden_state(binder: Drawing, expr: Expr, axes: Dims) -> Variable:
     """Its own prior is flat. Its rules are terms of the density, and say how it is drawn."""
     name, model = expr.attr.names[0], binder.model
     series, own = model.sequences[name], steps.calendar(binder, model.sequences[name].clock)
-    variable, wanted = _stepped(binder, name, name, axes, series.rules), np.ones(own.shape, bool)
-    if model.sites[name].body is not expr:
-        wanted[: own.grid.cells.size // own.grid.steps.size, : own.grid.steps.size] = False
+    # Where the name stands for more than this draw, its fitted cells are given.
+    variable = _stepped(binder, name, name, axes, series.rules)
+    wanted = ~_fitted_cells(own) | (model.sites[name].body is expr)
 
     def bind_rules() -> None:
         terms = []
@@ -169,7 +170,9 @@ class Feedback:
         expr, axes = replace(subject, args=(subject,), attr=(clock, name)), (own.cells, *subject.dims[1:])
         is_simulated, cells = site.body.op is FED_BACK, steps.row_cells(binder, clock)
         if is_simulated:
-            known = steps.laid_out(binder, expr, [binder.fitted], axes)
+            # On the fitted rows only the first values are kept, and those are never imputed.
+            source = binder.fitted if steps.has_new_rows(binder, clock) else binder.observed
+            known = steps.laid_out(binder, expr, [source], axes)
         else:
             known = steps.bind_on_cells(binder, expr, (), axes)
         counts = np.bincount(cells[cells >= 0], minlength=own.cells.size)
@@ -217,8 +220,26 @@ class Feedback:
             own = Value(arrays.take(on_cells.node, np.maximum(cells, 0)), axes, value.span, faults, on_cells.text)
             return _overlaid(value, own.check(first), first | drawn[cells])
         if first.any() and (name in binder.new or expr.dims[0] not in model.resized):
-            return _overlaid(value, (binder if name in binder.new else binder.fitted).site(name), first)
+            return _overlaid(value, (binder if name in binder.new else binder.observed).site(name), first)
         return value
+
+
+def refuse_filtering(binder: steps.Binding, line: Line, drawn: Sequence[str]) -> None:
+    """An outcome at a later step says something about the continuous states that a question draws on the way there."""
+    model = binder.model
+    for name in (name for name in drawn if name in model.sequences and not is_whole(model, name)):
+        clock, seen = model.sequences[name].clock, binder.value(line.value).node
+        rows = ~by_row(np.isnan(seen.value)) if seen.known else np.array(True)
+        if line.batch[:1] == model.sites[clock.time].dims:
+            own = steps.calendar(binder, clock)
+            rows = rows & ~_fitted_cells(own).ravel()[steps.row_cells(binder, clock)]
+        if rows.any():
+            raise say.cannot_filter(line.span, name)
+
+
+def _fitted_cells(own: Calendar) -> np.ndarray:
+    groups, step = np.indices(own.shape, sparse=True)
+    return np.asarray((groups < own.grid.cells.size // own.grid.steps.size) & (step < own.grid.steps.size))
 
 
 def first_values(binder: steps.Binding, lines: Sequence[Line], count: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from bayesdsl.compiler.ir.dims import Dim, shape_of
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.ir.sites import Line, ModelIR
+from bayesdsl.compiler.lower.forecast import refuse_filtering
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.terms import bind_term, on_rows, rows_where
 from bayesdsl.compiler.lower.variables import VariableBinder, observed_patterns
@@ -64,6 +65,7 @@ def measurements(binder: VariableBinder, asked: Sequence[Expr], observed: Collec
         related.update(*(own for own in behind.values() if not related.isdisjoint(own)))
     lines: dict[Dim, list[Line]] = {}
     for line, own in behind.items():
+        refuse_filtering(binder, line, [x.attr.names[0] for x in own if x in related])
         dims = {dim for x, dim in own.items() if x in related and (dim.follows_data or x in predicted)}
         dims = dims & set(line.batch[:1]) or dims
         if len(dims) > 1 or (dims and not line.batch):

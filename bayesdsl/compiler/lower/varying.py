@@ -17,6 +17,7 @@ from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import standard_scores
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.compiler.messages import of_estimands as say
+from bayesdsl.compiler.messages import of_time
 from bayesdsl.data.columns import Column, as_column
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, inputs_under
@@ -53,6 +54,9 @@ def varying_effects(program: Program, kept: Collection[str] = ()) -> set[str]:
     Those indexed by a `kept` column are left out.
     """
     groups = {dim for dim, columns in indexes_of(program.ir).items() if columns.isdisjoint(kept)}
+    for name, series in program.ir.sequences.items():
+        if series.clock.group and series.clock.group not in kept:
+            raise of_time.no_typical_series(program.ir.sites[name].span, name, series.clock.group)
     scores = standard_scores(program, fewest=1)
     return {
         name

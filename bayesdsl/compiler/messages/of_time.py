@@ -148,3 +148,8 @@ def cannot_filter(span: Span, name: str) -> BayesError:
 def partly_given(span: Span) -> BayesError:
     hint = "give all of them or none at each step of the new data"
     return BayesError("these outcomes are drawn together, but a step has only some of them", span, hint)
+
+
+def no_typical_series(span: Span, name: str, group: str) -> BayesError:
+    problem = f"'{name}' has a past of its own in each '{group}', so groups= cannot stand in for one"
+    return BayesError(problem, span, f"name a fitted '{group}', or a new one with new_groups='sample'")

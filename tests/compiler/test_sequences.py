@@ -1,0 +1,187 @@
+"""Sequences: their densities, against the same sums taken one step at a time, and what is simulated from them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from compiling import density, fit_at
+from numpy.testing import assert_allclose
+from scipy import stats
+from sequence_models import random_sequences
+
+import bayesdsl as bd
+from bayesdsl.compiler.describe import describe, describe_without_data
+from bayesdsl.compiler.lower.unconstrained import natural_log_density
+from bayesdsl.fitting.prepare import read_problem
+from bayesdsl.graph.plan import Plan
+
+normal = stats.norm.logpdf
+Y = np.array([0.3, -1.2, 0.8, 1.9, 0.4, -0.5])
+X = np.array([1.0, 0.5, -2, 0, 1.5, 3])
+SERIES = {"y": Y, "x": X, "t": np.arange(1, 7)}
+AR = "y[t] ~ dnorm(b*y[t - 1], s); b ~ dflat(); s ~ dflat()"
+WALK = "y ~ dnorm(z[t], 1); z[min(t)] ~ dnorm(0, 2); z[t] ~ dnorm(b*z[t - 1], 0.5); b ~ dflat()"
+GARCH = "y ~ dnorm(0, sqrt(h[t])); h[1] <- 1; h[t] <- 0.2 + a*y[t - 1]^2 + 0.5*h[t - 1]; a ~ dunif(0, 1)"
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_sequences_have_the_density_of_a_loop(seed):
+    text, data, values, want = random_sequences(np.random.default_rng(seed))
+    assert_allclose(density(text, data, **values), want)
+
+
+@pytest.mark.parametrize(
+    "lines, want",
+    [
+        ("y ~ dnorm(mu, 1); mu <- b*y[t - 1]", normal(Y[1:], 0.7 * Y[:-1]).sum()),
+        ("y[t] ~ dnorm(mu[t], 1); mu[t] <- b*y[t - 2] + x", normal(Y[2:], 0.7 * Y[:-2] + X[2:]).sum()),
+        ("y ~ dnorm(b*x[t - 1], 1)", normal(Y[1:], 0.7 * X[:-1]).sum()),
+        ("y ~ dnorm(b*v[t - 1], 1); v <- (y - mean(y))^2", normal(Y[1:], 0.7 * (Y[:-1] - Y.mean()) ** 2).sum()),
+        ("y[t] ~ dnorm(b*y[t - 1], 1); y[1] ~ dnorm(b, 3)", normal(Y[1:], 0.7 * Y[:-1]).sum() + normal(Y[0], 0.7, 3)),
+        ("y | t > 1 ~ dnorm(b*y[t - 1], 1)", normal(Y[1:], 0.7 * Y[:-1]).sum()),
+        ("y ~ dnorm(m[t], 1); m[1] <- y[1]; m[t] <- m[t - 1] + b", normal(Y, Y[0] + 0.7 * np.arange(6)).sum()),
+        ("y ~ dnorm(m[t], 1); m[0] <- 2; m[t] <- b*m[t - 1]", normal(Y, 2 * 0.7 ** np.arange(1, 7)).sum()),
+        (
+            "c(y, x) ~ multi_normal(c(b*x[t - 1], b*y[t - 1]), diag_matrix(c(1, 1)))",
+            normal([Y[1:], X[1:]], [0.7 * X[:-1], 0.7 * Y[:-1]]).sum(),
+        ),
+    ],
+)
+def test_ways_to_look_back_in_any_order_of_rows(lines, want):
+    data = {name: column[[3, 0, 5, 1, 4, 2]] for name, column in SERIES.items()}
+    assert_allclose(density(f"{lines}; b ~ dflat()", data, b=0.7), want)
+
+
+@pytest.mark.parametrize(
+    "start, first", [("e[0] <- 0; m[t] <- b*e[t - 1]", 0), ("e[1] <- 0; m[t] <- b*e[t - 1] + 0*y[t - 1]", 1)]
+)
+def test_a_moving_average(start, first):
+    errors = [0.0]
+    for y in Y[first:]:
+        errors.append(y - 0.7 * errors[-1])
+    text = f"y ~ dnorm(m[t], 1); e[t] <- y[t] - m[t]; {start}; b ~ dflat()"
+    assert_allclose(density(text, SERIES, b=0.7), normal(errors[1:]).sum())
+
+
+def test_steps_with_no_row_have_a_state_and_a_categorical_gives_their_order():
+    z, seasons = np.array([0.1, 0.4, -0.3, 0.9]), ["winter", "spring", "summer", "autumn"]
+    want = normal([1, 2], z[[3, 0]]).sum() + normal(z[0], 0, 2) + normal(z[1:], 0.7 * z[:-1], 0.5).sum()
+    for t in ([2003, 2000], pd.Categorical(["autumn", "winter"], seasons, ordered=True)):
+        assert_allclose(density(WALK, {"y": [1.0, 2], "t": t}, b=0.7, z=z), want)
+
+
+def test_each_group_is_conditioned_on_its_own_first_value():
+    data = {"y": Y, "g": list("aaabbb"), "t": [1, 2, 3, 5, 6, 7]}
+    text = "y[g, t] ~ dnorm(b*y[g, t - 1], 1); b ~ dflat()"
+    assert_allclose(density(text, data, b=0.7), normal(Y[[1, 2, 4, 5]], 0.7 * Y[[0, 1, 3, 4]]).sum())
+    assert "2 first values conditioned on" in next(describe(read_problem(text, data).program))[3]
+    assert ("y", "outcome", "", "") in describe_without_data(bd.Model(text).statements)
+
+
+def test_a_missing_value_is_imputed_and_looked_back_at():
+    data = SERIES | {"y": np.where(np.isin(np.arange(6), [2, 3]), np.nan, Y)}
+    assert_allclose(density(AR, data, b=0.7, s=1, y_impute=Y[2:4]), normal(Y[1:], 0.7 * Y[:-1]).sum())
+    prior = bd.extract_prior("y[t] ~ dnorm(b + y[t - 1], 1); b ~ dnorm(1, 0.01)", data, n=4000, seed=1)["y_impute"]
+    assert_allclose([prior.mean(0), prior.var(0)], [[2.3, 3.3], [2, 3]], rtol=0.08)
+
+
+def test_a_lookup_with_arithmetic_is_no_sequence():
+    data = {"y": Y, "k": [2, 3, 2, 3, 2, 2], "dose": [0.5, 4]}
+    want = normal(Y, np.array([0.5, 8, 0.5, 8, 0.5, 0.5])).sum()
+    assert_allclose(density("y ~ dnorm(a[k - 1]*dose[k - 1], 1); vector[2]:a ~ dflat()", data, a=[1, 2]), want)
+
+
+@pytest.mark.parametrize("text", [AR, WALK, GARCH, GARCH.replace("0.5*h[t - 1]", "sqrt(h[t - 1])")])
+def test_the_graph_does_not_grow_with_the_steps(text):
+    programs = (read_problem(text, {"y": np.cos(np.arange(n)), "t": np.arange(1, n + 1)}).program for n in (100, 1000))
+    assert len({len(Plan([natural_log_density(program)]).steps) for program in programs}) == 1
+
+
+def test_a_hidden_state_is_forecast_from_its_last_value():
+    m = fit_at(WALK, SERIES, 20_000, b=0.8, z=X)
+    y = bd.sim(m, {"t": [9, 2, 7]}, seed=1)["y"]
+    assert_allclose(y.mean(0), [3 * 0.8**3, 0.5, 2.4], atol=0.03)
+    assert_allclose(np.cov(y.T)[[0, 1, 2, 0], [0, 1, 2, 2]], [1 + 0.25 * 2.0496, 1, 1.25, 0.25 * 0.64], atol=0.04)
+
+
+def test_simulated_outcomes_are_fed_back_through_steps_that_were_not_asked_for():
+    m = fit_at(AR, SERIES, 20_000, b=0.8, s=1)
+    y = bd.sim(m, {"t": [9, 7]}, seed=1)["y"]
+    assert_allclose(y.mean(0), [-0.5 * 0.8**3, -0.4], atol=0.03)
+    assert_allclose(np.cov(y.T), [[2.0496, 0.64], [0.64, 1]], atol=0.05)
+
+
+def test_outcomes_in_the_data_are_held_fixed():
+    m = fit_at(AR, SERIES, b=0.8, s=1e-9)
+    for data in (None, SERIES, {"t": SERIES["t"]}):
+        assert_allclose(bd.sim(m, data, seed=1)["y"][0], [Y[0], *0.8 * Y[:-1]], atol=1e-6)
+    assert_allclose(bd.sim(m, {"t": [7, 8, 9], "y": [5, None, None]}, seed=1)["y"][0], [-0.4, 4, 3.2], atol=1e-6)
+
+
+def test_a_first_value_has_no_mean():
+    m = fit_at("y ~ dnorm(mu, 1); mu <- b*y[t - 1]; b ~ dflat()", SERIES, b=2)
+    for data in (None, SERIES):
+        assert_allclose(bd.link(m, data)["mu"][0], [np.nan, *2 * Y[:-1]])
+
+
+def test_a_recursion_goes_on_with_simulated_outcomes():
+    m = fit_at(GARCH, SERIES, 20_000, a=0.3)
+    h = bd.link(m, {"t": [9]}, seed=1)["h"].mean(0)
+    assert_allclose(h[:6], bd.link(m)["h"][0])
+    assert_allclose(h[6:], [h7 := 0.2 + 0.3 * 0.25 + 0.5 * h[5], h8 := 0.2 + 0.8 * h7, 0.2 + 0.8 * h8], rtol=0.02)
+
+
+def test_transformed_joint_and_categorical_outcomes_are_fed_back():
+    m = fit_at("log(y) ~ dnorm(b + log(y[t - 1]), 1e-9); b ~ dflat()", {"y": [1.0, 2], "t": [1, 2]}, b=np.log(3))
+    assert_allclose(bd.sim(m, {"t": [3, 5]})["y"], [[6, 54]])
+    joint = "c(y, x) ~ multi_normal(c(b*x[t - 1], y[t - 1]), diag_matrix(c(1e-18, 1e-18))); b ~ dflat()"
+    drawn = bd.sim(fit_at(joint, SERIES, b=2), {"t": [7, 8]})
+    assert_allclose([drawn["y"][0], drawn["x"][0]], [[6, -1], [-0.5, 6]], rtol=1e-6)
+    chain = "sky[t] ~ dcategorical(P[sky[t - 1], ]); simplex[2]:P[sky] ~ ddirichlet(c(1, 1))"
+    m = fit_at(chain, {"sky": ["sun", "rain", "sun"], "t": [1, 2, 3]}, P=[[0, 1], [1, 0]])
+    assert bd.sim(m, {"t": [4, 5, 8]})["sky"].tolist() == [[1, 2, 1]]
+
+
+def test_a_forecast_needs_its_predictors_at_every_step():
+    m = fit_at("y[t] ~ dnorm(y[t - 1] + b*x, 1e-9); b ~ dflat()", SERIES, b=1)
+    assert_allclose(bd.sim(m, {"t": [8, 7], "x": [10, 1]})["y"], [[10.5, 0.5]])
+    assert_allclose(bd.sim(m, {"t": 7, "x": [10, 1]})["y"], [[9.5, 0.5]])
+    with pytest.raises(bd.BayesError, match="'x' is needed where t = 7"):
+        bd.sim(m, {"t": [8], "x": [1]})
+
+
+def test_a_new_group_starts_from_the_start():
+    text = "y ~ dnorm(z[g, t], 1e-9); z[g, 1] ~ dnorm(5, 1e-9); z[g, t] ~ dnorm(z[g, t - 1] + d*x, 1e-9); d ~ dflat()"
+    m = fit_at(text, {"y": Y[:4], "g": list("aabb"), "x": [1, 1, 2, 2], "t": [1, 2, 1, 2]}, d=1, z=[[0, 1], [2, 3]])
+    y = bd.sim(m, {"g": ["b", "c", "c"], "x": [2, 3, 3], "t": [4, 2, 3]}, new_groups="sample")["y"]
+    assert_allclose(y, [[7, 8, 11]])
+
+
+@pytest.mark.parametrize(
+    "data, words",
+    [
+        ({"t": [0]}, "not a step from 1 on"),
+        ({"t": [7.5]}, "not a step"),
+        ({"t": [10**9]}, "limit"),
+        ({"t": [7], "y": [1]}, "cannot update"),
+    ],
+)
+def test_questions_that_are_refused(data, words):
+    with pytest.raises(bd.BayesError, match=words):
+        bd.link(fit_at(WALK.replace("dnorm(z[t], 1)", "dnorm(mu, 1); mu <- z[t]"), SERIES, b=1, z=X), data)
+
+
+def test_the_prior_of_coupled_sequences():
+    text = "z[1] ~ dnorm(0, 1); v[1] ~ dnorm(1, 1); z[t] ~ dnorm(m[t], 1); m[1] <- 0; m[t] <- z[t - 1] + v[t]; v[t] ~ dnorm(-z[t - 1], 1)"
+    z = bd.extract_prior(text, {"t": [1, 4]}, n=20_000, seed=1)["z"]
+    assert_allclose(np.cov(z.T), np.diag([1, 2, 2, 2]), atol=0.07)
+
+
+def test_an_outcome_that_is_not_in_the_data_is_simulated_from_its_start():
+    y = bd.sim(GARCH, {"t": [1, 2, 3]}, post={"a": 0.4}, n=40_000, seed=1)["y"]
+    assert_allclose(y.var(0), [1, 1.1, 1.19], rtol=0.04)
+
+
+def test_a_contrast_carries_over_to_later_steps():
+    m = fit_at("y[t] ~ dnorm(0.5*y[t - 1] + b*x, 1); b ~ dflat()", SERIES, 4, b=[1, 2, 3, 4])
+    want = np.arange(1, 5) * np.mean([2 - 0.5**k for k in range(5)])
+    assert_allclose(bd.contrast(m, {"x": "x + 1"}, {"x": "x"}, seed=1)["y"], want, rtol=1e-4)
