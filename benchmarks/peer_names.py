@@ -3,6 +3,7 @@
 import curve_problems
 import numpy as np
 import survival_problems
+import time_problems
 from problems import PREDICTORS
 
 # The peers have a vector of slopes, as their users would write it, where our texts name each slope.
@@ -34,6 +35,7 @@ PARAMETERS = (
     }
     | curve_problems.PARAMETERS
     | survival_problems.PARAMETERS
+    | time_problems.PARAMETERS
 )
 
 

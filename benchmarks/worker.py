@@ -15,6 +15,7 @@ import numpy as np
 import problems
 import solo_problems
 import survival_problems
+import time_problems
 
 
 class Trial:
@@ -25,7 +26,7 @@ class Trial:
 
     def problem(self, name, **options):
         """The model's text and its data."""
-        homes = problems, curve_problems, survival_problems, solo_problems
+        homes = problems, curve_problems, survival_problems, time_problems, solo_problems
         make = next(getattr(home, name) for home in homes if hasattr(home, name))
         return make(self.shared, np.random.default_rng(self.data_seed), **options)
 

@@ -129,6 +129,8 @@ def plot_fit(
         entries.append(
             (ax.axvline(last, color=style.GREY, linewidth=0.8, linestyle=":", gid="forecast"), "end of data")
         )
+    if clock and not labels:
+        ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     _frame(ax, labels, xlim)
     _finish(ax, shown, x, bool(prior) and chosen.has_data)
     if prior and not lines and ax.dataLim.height > 1.01 * np.ptp(ax.get_ylim()):

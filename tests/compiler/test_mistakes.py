@@ -20,11 +20,12 @@ DATA = {
     "short": [1, 2],
     "B": [[1, 2], [3, 4], [5, 6], [7, 8]],
 }
+TIMES = {"step": [1, 2, 3, 4], "year": [2001, 2002, 2004, 2005]}
 
 
 def message(path):
     with pytest.raises(bd.BayesError) as caught:
-        bd.quap(path.read_text(encoding="utf-8"), DATA)
+        bd.quap(path.read_text(encoding="utf-8"), DATA | TIMES if path.stem.startswith("time_") else DATA)
     return f"{caught.value}\n"
 
 

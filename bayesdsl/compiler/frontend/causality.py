@@ -90,8 +90,17 @@ def in_causal_order(model: ModelIR, data_starts: Mapping[Clock, int]) -> ModelIR
             if clock.time != series.clock.time or (clock != series.clock and read.column_clock):
                 raise say.different_clocks(read.span, series.clock.written(name), clock.written(read.name))
 
+    # A start may be an outcome's own value, as in level[1] <- y[1].
+    given = {
+        read: rule.steps
+        for series in sequences.values()
+        for rule in series.rules
+        for read in (_reads(model, [rule.right]) if rule.steps and series.role != "observed" else ())
+        if read.column_clock and read.back == 0 and read.name in sequences
+    }
+
     def same_step(name: str) -> list[str]:
-        return [x.name for x in reads[name] if x.back == 0]
+        return [x.name for x in reads[name] if x.back == 0 and x not in given]
 
     def defining(name: str) -> list[str]:
         return [x.name for x in reads[name] if sequences[x.name].role == "definition"]
@@ -109,7 +118,8 @@ def in_causal_order(model: ModelIR, data_starts: Mapping[Clock, int]) -> ModelIR
                 series.rules[0].left, series.clock.written(name), sequences[other].clock.written(other)
             )
         own = tuple(dict.fromkeys((x.name, x.back) for x in every[name] if x.back is not None))
-        found[name] = replace(series, reads=own, block=block, first=firsts[name])
+        circular = tuple(step for read, steps in given.items() if read.name == name for step in steps or ())
+        found[name] = replace(series, reads=own, block=block, first=firsts[name], circular=circular)
         if series.role != "observed":
             _require_start(model, name, firsts, data_starts)
     return replace(model, sequences=found)

@@ -95,6 +95,8 @@ class Series:
     block: tuple[str, ...] = ()
     # The first step at which a definition has a value, counted from 0.
     first: int = 0
+    # The steps at which an outcome's own value starts what predicts it, so that it cannot be simulated there.
+    circular: tuple[int, ...] = ()
 
     def parts(self) -> list[Expr]:
         return [part for rule in self.rules for part in (rule.right, rule.condition)]

@@ -155,8 +155,10 @@ class Feedback:
         """Its value in each cell, and which of those are simulated."""
         if name not in self._cells:
             binder, (known, wanted) = self.binder, self._known(name)
-            drawn = np.zeros_like(wanted)
-            for rule in binder.model.sequences[name].rules if wanted.any() else ():
+            drawn, series = np.zeros_like(wanted), binder.model.sequences[name]
+            if np.isin(steps.calendar(binder, series.clock).step_of_cell[wanted], series.circular).any():
+                raise say.starts_from_itself(binder.model.sites[name].span, name)
+            for rule in series.rules if wanted.any() else ():
                 if (chosen := wanted & (binder.value(rule.condition).check(wanted).node.value != 0)).any():
                     known, drawn = _overlaid(known, self._drawn(name, rule, chosen), chosen), drawn | chosen
             self._cells[name] = known, drawn

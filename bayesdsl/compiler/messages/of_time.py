@@ -91,8 +91,8 @@ def same_step_cycle(span: Span, names: Sequence[str], clock: Clock) -> ModelErro
 
 
 def uses_all_steps(span: Span, name: str, other: str) -> ModelError:
-    which = "its own" if name == other else f"'{other}', which depends on it, at"
-    problem = f"'{name}' uses {which} steps that are not a fixed number back, and so may lie in the future"
+    which = "itself" if name == other else f"'{other}', which depends on it,"
+    problem = f"'{name}' uses {which} at steps that are not a fixed number back, and so may lie in the future"
     return ModelError(problem, span, "look back with an index such as t - 1")
 
 
@@ -153,3 +153,8 @@ def partly_given(span: Span) -> BayesError:
 def no_typical_series(span: Span, name: str, group: str) -> BayesError:
     problem = f"'{name}' has a past of its own in each '{group}', so groups= cannot stand in for one"
     return BayesError(problem, span, f"name a fitted '{group}', or a new one with new_groups='sample'")
+
+
+def starts_from_itself(span: Span, name: str) -> BayesError:
+    problem = f"a start uses the first value of '{name}', so '{name}' cannot be simulated from its beginning"
+    return BayesError(problem, span, "start from a parameter instead")
