@@ -545,10 +545,10 @@ def random_case(rng):
     kind = rng.randrange(10)
     if kind < 3:
         return random_formula(rng, 0.05)
-    if rng.random() < 0.1:
+    if kind in (7, 9) and rng.random() < 0.4:
         text, data, *_ = random_sequences(np.random.default_rng(rng.randrange(2**32)))
         case = Case(tuple(text.splitlines()), data)
-        return damage_text(rng, case) if kind > 5 else case
+        return damage_text(rng, case) if kind == 7 else case
     case = random_model(rng, 0.08 * (kind == 3), rng.choice([1, 2]) if kind == 4 else None)
     case = with_modified_lines(rng, case) if rng.random() < 0.25 else case
     if kind in (5, 6, 7):

@@ -8,38 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.binding.calendar import step_numbers
-from bayesdsl.compiler.ir.timing import FED_BACK, Clock
-from bayesdsl.compiler.lower.expectation import expectation
-from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import inputs_under
 from bayesdsl.plots.bands import Prediction, Shares, posts_for, quantiles, summarised
 from bayesdsl.plots.predictors import Levels, Predictors
+from bayesdsl.posterior.time_view import Clock, begun, path_draws
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.outcome_view import OutcomeView
 
 Array = np.ndarray
-_MOST_CELLS = 200_000
-
-
-def clock_of(view: OutcomeView, x: Any) -> Clock | None:
-    """If `x` is a time that the outcome depends on: its clock, with the groups if it has any."""
-    clocks = [clock for clock in view.fit.program.ir.grids if clock.time == x and x in view.predictors]
-    return max(clocks, key=lambda clock: clock.group in view.predictors, default=None)
-
-
-def steps_shown(view: OutcomeView, clock: Clock, high: float) -> Array:
-    """The time at each step from the first on, since a forecast passes through them all."""
-    grid, column = view.fit.program.ir.grids[clock], view.predictors[clock.time]
-    if grid.levels:
-        numbers = grid.first + np.arange(grid.steps.size)
-        return np.array(numbers if column.text else np.array(grid.levels)[numbers], float)
-    first = np.nanmin(column.values)
-    if not first <= high < first + _MOST_CELLS:
-        raise BayesError(f"xlim must end within {_MOST_CELLS:,} steps after {first:g}, where '{clock.time}' begins")
-    return np.arange(first, math.floor(high) + 1)
 
 
 def path_rows(
@@ -61,13 +39,7 @@ def path_rows(
         if name not in (*names, *kept) and np.array_equal(column.values, column.values[source[cells]]):
             rows[name].values[found >= 0] = column.values[found[found >= 0]]
             followed.append(name)
-    shown = np.ones(count, bool)
-    if any(line.condition for line in view.lines) and clock.group in fitted:
-        # A group's outcomes begin where its rows do.
-        levels = view.fit.program.ir.grids[clock].levels
-        steps = [step_numbers(table[clock.time], levels) for table in (fitted, rows)]
-        for group in np.unique(own := rows[clock.group].values):
-            shown[own == group] = steps[1][own == group] >= steps[0][fitted[clock.group].values == group].min()
+    shown = begun(view, clock, rows)
     return {name: column.rows(shown) for name, column in rows.items()}, shown, followed
 
 
@@ -81,7 +53,7 @@ def predict_path(
     rng: np.random.Generator,
 ) -> Prediction:
     """`shown` is groups by steps."""
-    parts = [_path(view, data, post, rng) for view, post in posts_for(shares, lines, shown.size, prior, rng)]
+    parts = [path_draws(view, data, post, rng) for view, post in posts_for(shares, lines, shown.size, prior, rng)]
     trials, (centres, individuals) = shares[0][0].trials(data), zip(*parts, strict=True)
 
     def placed(draws: tuple[Any, ...]) -> Array:
@@ -93,20 +65,6 @@ def predict_path(
     if all(centre is not None for centre in centres):
         return summarised("mean", placed(centres), prior, prob, band)
     return Prediction("median", quantiles(placed(individuals), [0.5])[0], placed(individuals), None, band)
-
-
-def _path(
-    view: OutcomeView, data: dict[str, Column], post: Draws, rng: np.random.Generator
-) -> tuple[Array | None, Array]:
-    """Draws of each step's mean given the steps before it, if that has a formula, and of its outcome."""
-    scenario = view.job(data, post, rng).scenario
-    value, whole = scenario.value(view.name, simulated=True), scenario.expression(view.name, simulated=True)
-    alone = scenario.binder.value(whole.args[0]) if whole.op is FED_BACK else value
-    own = [v for v in scenario.variables if not v.stepping and v.span in [line.span for line in view.lines]]
-    mean = expectation(alone.node, own)
-    nodes = [node + bool(value.text) for node in (mean, value.node)]
-    centre, individuals = Simulation(nodes, scenario.variables).run(post, post.size, rng)
-    return centre if {v.node for v in own}.isdisjoint(inputs_under([mean])) else None, individuals
 
 
 def only_group(predictors: Predictors, clock: Clock, values: Mapping[str, Array], parts: Levels) -> Array:

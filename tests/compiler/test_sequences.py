@@ -171,7 +171,8 @@ def test_questions_that_are_refused(data, words):
 
 
 def test_the_prior_of_coupled_sequences():
-    text = "z[1] ~ dnorm(0, 1); v[1] ~ dnorm(1, 1); z[t] ~ dnorm(m[t], 1); m[1] <- 0; m[t] <- z[t - 1] + v[t]; v[t] ~ dnorm(-z[t - 1], 1)"
+    text = "z[1] ~ dnorm(0, 1); v[1] ~ dnorm(1, 1); z[t] ~ dnorm(m[t], 1); m[1] <- 0"
+    text += "; m[t] <- z[t - 1] + v[t]; v[t] ~ dnorm(-z[t - 1], 1)"
     z = bd.extract_prior(text, {"t": [1, 4]}, n=20_000, seed=1)["z"]
     assert_allclose(np.cov(z.T), np.diag([1, 2, 2, 2]), atol=0.07)
 

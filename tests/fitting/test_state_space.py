@@ -18,11 +18,14 @@ START = "x[1] ~ dnorm(0, 2); c(a, b) ~ dnorm(0, 1); q ~ dexp(1)"
 LINEAR = {
     "y ~ dnorm(a + x[t], 0.5); x[t] ~ dnorm(b*x[t - 1], q)": "a",
     "y ~ dnorm(x[t], 0.5); x[t] ~ dnorm(a + b*(x[t - 1] - a), q)": "a",
-    "y ~ dnorm(x[t], 0.5); x[2] ~ dnorm(x[1], 1); x[t] ~ dnorm(m[t], q); m[1:2] <- 0; m[t] <- a*x[t - 1] + b*x[t - 2]": None,
-    "y ~ dnorm(x[t], 0.5); x[t] ~ dnorm(x[t - 1] + v[t - 1], q); v[1] ~ dnorm(0, 1); v[t] ~ dnorm(a + b*v[t - 1], 1)": "a",
+    "y ~ dnorm(x[t], 0.5); x[2] ~ dnorm(x[1], 1); x[t] ~ dnorm(m[t], q);"
+    "m[1:2] <- 0; m[t] <- a*x[t - 1] + b*x[t - 2]": None,
+    "y ~ dnorm(x[t], 0.5); x[t] ~ dnorm(x[t - 1] + v[t - 1], q);"
+    "v[1] ~ dnorm(0, 1); v[t] ~ dnorm(a + b*v[t - 1], 1)": "a",
 }
 OTHERS = [
-    "y ~ dnorm(x[t], 0.5); x[t] ~ dstudent(4, a + b*sin(x[t - 1]), q*exp(v[t])); v[1] ~ dunif(-9, 9); v[t] ~ dnorm(v[t - 1], 1)",
+    "y ~ dnorm(x[t], 0.5); x[t] ~ dstudent(4, a + b*sin(x[t - 1]), q*exp(v[t]));"
+    "v[1] ~ dunif(-9, 9); v[t] ~ dnorm(v[t - 1], 1)",
     "y ~ dnorm(x[t] + n[t], 1); x[t] ~ dnorm(a*x[t - 1], 1); n[1] ~ dexp(1); n[t] ~ dlnorm(b*log(n[t - 1]), q)",
     "y ~ dnorm(x[t] + p[t], 1); x[t] ~ dnorm(a + b*x[t - 1], q); p[1] ~ dbeta(2, 2); p[t] ~ dbeta(1 + p[t - 1], 2)",
 ]
