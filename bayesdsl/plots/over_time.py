@@ -2,20 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from bayesdsl.data.columns import Column
-from bayesdsl.errors import BayesError
-from bayesdsl.graph.node import inputs_under
 from bayesdsl.plots.bands import Prediction, Shares, posts_for, quantiles, summarised
 from bayesdsl.plots.predictors import Levels, Predictors
 from bayesdsl.posterior.time_view import Clock, begun, path_draws
-from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.outcome_view import OutcomeView
 
 Array = np.ndarray
 

@@ -19,11 +19,11 @@ from bayesdsl.plots.bands import predict_bands, predict_categories
 from bayesdsl.plots.categorical import draw_categories, draw_category_data, shows_categories
 from bayesdsl.plots.marks import DOT, dodges_for, draw_bands, draw_boxes, draw_lines, keys_of
 from bayesdsl.plots.over_time import only_group, path_rows, predict_path
-from bayesdsl.posterior.time_view import clock_of, steps_shown
 from bayesdsl.plots.predictors import Levels, Predictors
 from bayesdsl.plots.raw_shares import draw_shares
 from bayesdsl.posterior.outcome_view import OutcomeView
 from bayesdsl.posterior.shown import Shown, choose_shown
+from bayesdsl.posterior.time_view import clock_of, steps_shown
 
 Array = np.ndarray
 _POINTS = 81

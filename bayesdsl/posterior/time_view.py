@@ -63,5 +63,3 @@ def path_draws(
     nodes = [node + bool(value.text) for node in (mean, value.node)]
     centre, individuals = Simulation(nodes, scenario.variables).run(post, post.size, rng)
     return centre if {v.node for v in own}.isdisjoint(inputs_under([mean])) else None, individuals
-
-
