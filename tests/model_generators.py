@@ -178,7 +178,7 @@ class ModelWriter:
             prior = f"multi_normal(c({self.location()}, 0), {self.correlation(2)}, {self.scales(2)})"
             name = self.add("u", f"c(@, @b)[{index}] ~ {prior}")
         elif kind == 4:
-            prior = f"dmvnorm2(0, {self.scales(2)}, {self.correlation(2)})"
+            prior = f"{self.pick('dmvnorm2(0, ', 'dmvnormNC(')}{self.scales(2)}, {self.correlation(2)})"
             name, column = self.add("u", f"vector[2]:@[{index}] ~ {prior}"), self.pick(",1", ",2")
         elif kind == 5:
             scores = self.add("z", f"matrix[2, {index}]:@ ~ normal(0, 1)")
@@ -422,7 +422,10 @@ class ModelWriter:
         if kind == 0:
             return f"c(real, other) ~ multi_normal(c({mean}, {scale}), {self.correlation(2)}, {self.scales(2)})"
         if kind == 1:
-            return f"Y ~ multi_normal(c({mean}, 0, {scale}), {self.covariance()})"
+            family = self.pick("multi_normal(", "dmvnorm(", "multi_student_t(4, ")
+            line = f"Y ~ {family}c({mean}, 0, {scale}), {self.covariance()})"
+            counts = f"c(count, binary) ~ {self.pick('dmultinom', 'multinomial')}(softmax({mean}, {scale}))"
+            return counts if self.chance(0.25) else line
         if kind == 2:
             return f"count ~ custom(log_mix(0.3, poisson_lpmf(!Y | {scale}), normal_lpdf(count | {mean}, 2)))"
         if kind == 3:

@@ -29,7 +29,8 @@ def rows_shuffled(case, rng):
 
 
 def test_the_generators_reach_every_function_and_distribution():
-    called = {name for seed in range(4000) for name in re.findall(r"(\w+) ?\(", random_case(random.Random(seed)).text)}
+    texts = (random_case(random.Random(seed)).text for seed in range(4000))
+    called = {name for text in texts for name in re.findall(r"([\w.]+) ?\(", text)}
     assert {*FUNCTIONS, *DISTRIBUTIONS, "custom"} <= called
 
 
