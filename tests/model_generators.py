@@ -187,7 +187,8 @@ class ModelWriter:
             right = form.format(self.scales(2), factor, scores)
             name, column = self.add("u", f"transpars> matrix[{index}, 2]:@ <- {right}"), self.pick(",1", ",2")
         else:
-            index, name = "k", self.add("u", f"vector[3]:@ ~ multi_normal(0, {self.covariance()})")
+            prior = "dicar(D > 0, 1)" if self.chance(0.25) else f"multi_normal(0, {self.covariance()})"
+            index, name = "k", self.add("u", f"vector[3]:@ ~ {prior}")
         text = f"{name}[{index}][{column[1]}]" if column and self.chance(0.3) else f"{name}[{index}{column}]"
         return Formula(text, lambda row: row.draw[f"{name}[{row.cells[index]}{column}]"])
 
