@@ -161,8 +161,8 @@ def test_a_fit_is_refused_if_the_solvers_error_would_show():
 
 def test_a_solution_that_goes_to_infinity_is_impossible():
     model = "y ~ dnorm(u, 1); d(u)/d(t) <- k*u^2; u[0] <- 1; k ~ dflat()"
-    found = bd.compile_model(model, {"y": [2], "t": [1]}).log_density({"k": [0.5, 3]})
-    np.testing.assert_allclose(found, [stats.norm.logpdf(0), -np.inf])
+    found = bd.compile_model(model, {"y": [2], "t": [1]}).log_density({"k": np.r_[0.5, 2:300]})
+    np.testing.assert_allclose(found, [stats.norm.logpdf(0), *[-np.inf] * 298])
 
 
 def test_the_posterior_is_that_of_the_closed_form(tmp_path):

@@ -102,15 +102,23 @@ def _goes_on(control: Control, at: _Place, span: Any) -> Any:
     return (at.time < span) & (at.spent < most) & hopeful
 
 
+def _has_run_away(at: _Place, span: Array) -> Array:
+    """Whether a state is near overflow, or near a pole. If that happens at once, it is the solver that was unstable."""
+    state, rate = at.state[: len(at.peak)], at.rate[: len(at.peak)]
+    soaring = (np.abs(state) == at.peak) & (rate * state * at.time > 1e6 * state**2)
+    return np.asarray((soaring | (at.peak > 1e100)).any(0) & (at.time > 1e-6 * span))
+
+
 def _longest(follows_time: bool) -> float:
     """A rate that follows the time is looked at often, lest a pulse be stepped over."""
     return 1 / 64 if follows_time else 1.0
 
 
 def solve_many(system: Extended, control: Control, times: Array, values: Array) -> tuple[Array, Array]:
-    """The last axis runs over systems. Gives the highest derivatives at each time, and the steps that were spent.
+    """The last axis runs over systems. `values` has the starts and then the coefficients.
 
-    `values` has the starts and then the coefficients. From where a system is given up, its solution is NaN.
+    Gives the highest derivatives at each time, which are NaN from where a system is given up; and the steps spent
+    on each that was given up but may yet have a solution.
     """
     size, (count, lanes), kept = system.size, times.shape, system.edges[-1] - system.highest
     blocks, longest = list(system.blocks()), _longest(ELAPSED in system.plan.inputs)
@@ -132,7 +140,7 @@ def solve_many(system: Extended, control: Control, times: Array, values: Array) 
     stages = np.empty((7, *state.shape))
     while True:
         if not (going := _goes_on(control, at, span)).all():
-            spent[own] = np.where(at.time < span, at.spent, 0)
+            spent[own] = np.where((at.time < span) & ~_has_run_away(at, span), at.spent, 0)
             for lane, goal in zip(own[lost := ~going & (at.time < span)], at.goal[lost], strict=True):
                 solution[lane, goal:] = np.nan
             if not going.any():
