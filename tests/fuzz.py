@@ -117,9 +117,9 @@ def check_compiled(case, rng):
     # XLA treats long arrays differently.
     long = case.exchangeable and rng.random() < 0.3
     problem = read_problem(case.text, case.on_rows(np.arange(6000) % case.data["N"]) if long else case.data)
-    in_numpy, in_xla = (lowered_density(problem, Options(merge_from=np.inf), xla)[1] for xla in (False, True))
+    in_numpy = lowered_density(problem, Options(merge_from=np.inf))[1]
     points = np.random.default_rng(rng.getrandbits(32)).normal(0, 0.5, (2, in_numpy.size))
-    wanted, found = in_numpy.hessians(points), in_xla.hessians(points)
+    wanted, found = in_numpy.hessians(points), in_numpy._traceable.curvatures(points, np.eye(in_numpy.size))
     if np.abs(wanted[0]).max() < 1e5:
         assert np.isfinite(wanted[2]).all(), "the density is finite, but its Hessian is not"
         for first, second in zip(found, wanted, strict=True):

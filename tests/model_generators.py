@@ -222,7 +222,7 @@ class ModelWriter:
             of("c(@[1]*x, z, 1)[i, k]", lambda v, x, z, k, **_: [v[0] * x, z, 1][k - 1]),
             of("log_sum_exp(X[i, ] + @ + x[i])", lambda v, X, x, **_: special.logsumexp(X + v + x)),
             of("append_col(x, z, 1) %*% @", lambda v, x, z, **_: v @ [x, z, 1], MATMUL),
-            of("rep_matrix(@, 2)[k, 2]", lambda v, k, **_: v[k - 1]),
+            of("rep_matrix(@[1:3] .* c(1, 1, 1), 2)[k, 2]", lambda v, k, **_: v[k - 1]),
             of("@[c(3, 1, 2)][k]", lambda v, k, **_: v[[2, 0, 1]][k - 1]),
         )
 

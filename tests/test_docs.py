@@ -45,7 +45,7 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
         elif language == "sh":
             for line in code.splitlines():
                 run_command(line)
-        else:
+        elif language != "text":
             assert language == "r"
             Path("block.model").write_text(code, encoding="utf-8")
             assert main(["check", "block.model"]) == 0

@@ -38,8 +38,8 @@ def is_whole(case):
 def test_every_univariate_distribution_has_its_four_functions():
     forms = {form for stem in TITLES for form in DISTRIBUTIONS[f"d{stem}"]}
     assert forms == {case.form for case in R_CASES} | {*DISTRIBUTIONS["dzagamma2"]}
-    assert all(getattr(bd, name) is function for name, function in FUNCTIONS.items())
-    assert {name for name, home in bd._HOMES.items() if home.endswith("r_functions")} == set(FUNCTIONS)
+    assert all(inspect.unwrap(getattr(bd, name)) is inspect.unwrap(function) for name, function in FUNCTIONS.items())
+    assert {name for name, home in bd._HOMES.items() if home.endswith("r.univariate")} == set(FUNCTIONS)
 
 
 @each_family
