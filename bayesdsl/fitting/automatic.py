@@ -35,8 +35,8 @@ _CHAINS = 4
 _FEWEST_DRAWS, _FEW_ELEMENTS = 250, 20
 # The arithmetic for one proposal up to which integrating out comes before short chains, and before NUTS.
 _CHEAP_COLLAPSE, _DEAREST_COLLAPSE = 1.5e4, 5e5
-# Short chains must give this many times the effective draws that NUTS would be content with.
-_MARGIN = 2
+# Short chains must give this many times the effective draws that would get a warning. They make at least so many.
+_MARGIN, _FEWEST_SHORT_DRAWS = 2, 750
 _GAUSSIAN = {NORMAL, LOGNORMAL, MULTI_NORMAL}
 
 
@@ -145,8 +145,8 @@ def _by_short_chains(job: _Job) -> Fit | str | None:
         return None
     try:
         with Progress() as progress:
-            patient = not found.open_funnels()
-            for run in short_runs(found.density, found.origin, job.rng, _CHAINS, job.draws, progress, patient):
+            patient, draws = not found.open_funnels(), max(job.draws, _FEWEST_SHORT_DRAWS)
+            for run in short_runs(found.density, found.origin, job.rng, _CHAINS, draws, progress, patient):
                 result = as_fit(job.problem, found, run.window, run.settings, "hmc")
                 if not (mixed := mixing(result, screened=True)).is_poor(_MARGIN) and not chain_warnings(result, mixed):
                     result.reason = f"each chain is {run.settings['short_chains'] // _CHAINS} short ones, end to end"

@@ -195,3 +195,16 @@ def test_switching_an_optimisation_off_leaves_the_posterior_unchanged(off):
         warnings.simplefilter("ignore", bd.BayesWarning)
         plain = bd.ulam(model, data, seed=2) if off == "sparse_metric" else bd.fit(model, data, seed=2)
     assert disagreement(bd.ulam(model, data, seed=1), plain)[0] < 4.5
+
+
+@pytest.mark.filterwarnings("ignore::bayesdsl.errors.BayesWarning")
+def test_the_calibration_ranks_of_short_chains_are_uniform():
+    methods = []
+
+    def fitter(model, data, seed):
+        methods.append((fit := bd.fit(model, data, n=1000, seed=seed)).method)
+        return fit
+
+    model = "y ~ dbinom(8, inv_logit(a[g])); a[g] ~ dnorm(m, s); m ~ dnorm(0, 1); s ~ dhalfnorm(0, 1)"
+    result = bd.calibrate(model, {"g": np.arange(5), "y": np.zeros(5)}, fitter, n=200, seed=1)
+    assert result.coverage["p_uniform"].min() > 0.001 and methods.count("hmc") > 0.9 * len(methods) > 0
