@@ -18,51 +18,85 @@ from bayesdsl.graph.op import Array, Op, Shape, Traced, define
 
 # It stands for a log of 0 where that is subtracted. 32-bit floats can hold it.
 FLOOR = -1e30
-# With fewer numbers than this in a step, NumPy does better to join steps in pairs than to take them in turn.
-_WIDE_STEP = 400
+# NumPy is at its best with about this many chains side by side.
+_WIDE_STEP = 1024
+_SHORTEST_STRETCH = 4
 
 
-def _log_sum(terms: Sequence[Any], library: Any) -> Any:
-    top = library.maximum(functools.reduce(library.maximum, terms), FLOOR)
-    if len(terms) == 2:
-        return library.maximum(*terms) + library.log(1 + library.exp(library.minimum(*terms) - top))
-    return top + library.log(functools.reduce(library.add, [library.exp(term - top) for term in terms]))
+def _log_sum(terms: Array) -> Array:
+    """Over the first axis. It overwrites the terms."""
+    top = np.maximum(terms.max(0), FLOOR)
+    terms -= top
+    total = np.exp(terms, out=terms).sum(0)
+    return np.asarray(np.add(np.log(total, out=total), top, out=total))
 
 
 def running(
     start: Array, steps: Sequence[Array], move: Callable[..., Array], join: Callable[..., Sequence[Array]]
 ) -> Array:
-    """The state after each step. Steps run along the first axis, and `join` makes one step of two."""
-    count = len(steps[0])
-    states = np.empty((count, *start.shape), start.dtype)
-    if count < 8 or steps[0][0].size >= _WIDE_STEP:
-        state = start[None]
+    """The state after each step. `join` makes one step of two.
+
+    Each array of `steps` has the steps first, and separate chains last. A long chain is cut into stretches, which are
+    worked side by side: first each is joined into one step, to find where the next begins.
+    """
+    count, width = len(steps[0]), start.shape[-1]
+    if (stretches := min(count // _SHORTEST_STRETCH, _WIDE_STEP // width)) < _SHORTEST_STRETCH:
+        states = np.empty((count, *start.shape), start.dtype)
         for t in range(count):
-            states[t : t + 1] = state = move(state, *(x[t : t + 1] for x in steps))
+            states[t] = start = move(start, *(x[t] for x in steps))
         return states
-    states[1::2] = running(start, join(*(x[: count - 1 : 2] for x in steps), *(x[1::2] for x in steps)), move, join)
-    states[::2] = move(np.concatenate([start[None], states[1 : count - 1 : 2]]), *(x[::2] for x in steps))
-    return states
+    length = -(-count // stretches)
+    stretches = -(-count // length)
+
+    def apart(x: Array) -> Array:
+        return np.moveaxis(x.reshape(*x.shape[:-1], stretches, width), -2, 0)
+
+    def together(x: Array) -> Array:
+        return np.moveaxis(x, 0, -2).reshape(*x.shape[1:-1], stretches * width)
+
+    # The last stretch is filled up with steps whose results are dropped.
+    order = np.minimum(np.arange(stretches * length), count - 1).reshape(stretches, length)
+    cut = [together(x[order]) for x in steps]
+    whole = functools.reduce(lambda first, second: join(*first, *second), zip(*cut, strict=True))
+    ends = running(start, [apart(x)[:-1] for x in whole], move, join)
+    states = running(together(np.concatenate([start[None], ends])), cut, move, join)
+    return apart(states).reshape(-1, *start.shape)[:count]
+
+
+def _steps_first(x: Array, draws: int) -> Array:
+    """With one last axis for the chains and the draws."""
+    x = np.moveaxis(np.broadcast_to(x, (*x.shape[:-1], draws)), -3, 0)
+    return x.reshape(*x.shape[:-3], -1)
+
+
+def _as_vectors(states: Array, like: Shape) -> Array:
+    return np.moveaxis(states.reshape(*states.shape[:2], like[-4], like[-2], -1), 0, 2)
 
 
 def _forward(_: None, logs: Array) -> Array:
-    states = range(len(logs))
-
     def move(state: Array, step: Array) -> Array:
-        return np.asarray(_log_sum([state[:, k, None] + step[:, k] for k in states], np))
+        return _log_sum(state[:, None] + step)
 
     def join(first: Array, second: Array) -> list[Array]:
-        return [_log_sum([first[:, :, k, None] + second[:, None, k] for k in states], np)]
+        return [_log_sum(np.add(first.swapaxes(0, 1)[:, :, None], second[:, None], order="C"))]
 
-    steps = np.ascontiguousarray(np.moveaxis(logs, 3, 0))
-    return np.moveaxis(running(np.zeros_like(steps[0, 0]), [steps], move, join), 0, 2)
+    steps = _steps_first(logs, logs.shape[-1])
+    return _as_vectors(running(np.zeros(steps.shape[2:], logs.dtype), [steps], move, join), logs.shape)
+
+
+def _traced_log_sum(terms: Sequence[Traced]) -> Traced:
+    jnp = jax.numpy
+    top = jnp.maximum(functools.reduce(jnp.maximum, terms), FLOOR)
+    if len(terms) == 2:
+        return jnp.maximum(*terms) + jnp.log(1 + jnp.exp(jnp.minimum(*terms) - top))
+    return top + jnp.log(functools.reduce(jnp.add, [jnp.exp(term - top) for term in terms]))
 
 
 def _traced_forward(_: None, logs: Traced) -> Traced:
     jnp = jax.numpy
 
     def move(state: Traced, step: Traced) -> tuple[Traced, Traced]:
-        state = _log_sum([state[k] + step[k] for k in range(len(logs))], jnp)
+        state = _traced_log_sum([state[k] + step[k] for k in range(len(logs))])
         return state, state
 
     steps = jnp.moveaxis(logs, 3, 0)
@@ -70,20 +104,17 @@ def _traced_forward(_: None, logs: Traced) -> Traced:
 
 
 def _carry(backwards: bool, weights: Array, added: Array) -> Array:
-    states, draws = range(len(weights)), max(weights.shape[-1], added.shape[-1])
-
     def move(state: Array, step: Array, own: Array) -> Array:
-        return np.asarray(sum((state[:, k, None] * step[:, k] for k in states), own))
+        return np.asarray(np.einsum("in,ijn->jn", state, step) + own)
 
-    def join(first: Array, before: Array, second: Array, own: Array) -> list[Any]:
-        return [sum(first[:, :, k, None] * second[:, None, k] for k in states), move(before, second, own)]
+    def join(first: Array, before: Array, second: Array, own: Array) -> list[Array]:
+        return [np.einsum("ijn,jkn->ikn", first, second), move(before, second, own)]
 
-    steps, owns = np.moveaxis(weights, 3, 0), np.moveaxis(added, 2, 0)
+    steps, owns = (_steps_first(x, max(weights.shape[-1], added.shape[-1])) for x in (weights, added))
     if backwards:
         steps, owns = np.roll(steps[::-1].swapaxes(1, 2), 1, 0), owns[::-1]
-    start = np.zeros((*owns.shape[1:-1], draws), np.result_type(weights, added))
-    found = running(start, [np.ascontiguousarray(x) for x in (steps, owns)], move, join)
-    return np.moveaxis(found[::-1] if backwards else found, 0, 2)
+    found = running(np.zeros(owns.shape[1:], np.result_type(weights, added)), [steps, owns], move, join)
+    return _as_vectors(found[::-1] if backwards else found, added.shape)
 
 
 def _traced_carry(backwards: bool, weights: Traced, added: Traced) -> Traced:
@@ -119,13 +150,13 @@ def _earlier(x: Node) -> Node:
 
 def origins(totals: Node) -> Node:
     """For a result of `forward`: the probability of each earlier state, given the state and the steps so far."""
-    shares = maths.exp(_earlier(totals) + totals.inputs[0] - maths.maximum(totals, FLOOR))
-    # They sum to 1 already, but for rounding, which a long chain would compound.
-    return shares / maths.maximum(arrays.sum_over(shares, 0), 0.5)
+    return maths.exp(_earlier(totals) + totals.inputs[0] - maths.maximum(totals, FLOOR))
 
 
 def _forward_gradient(g: Node, node: Node, _: Node) -> Node:
     weights = origins(node)
+    # They sum to 1 already, but for rounding, which a long chain would compound.
+    weights /= maths.maximum(arrays.sum_over(weights, 0), 0.5)
     return weights * _carried(weights, g, True)
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -15,7 +17,9 @@ from bayesdsl.graph.ops.markov import FLOOR, origins, running
 from bayesdsl.graph.plan import Plan
 
 Array = np.ndarray
-_CHUNK_ELEMENTS = 1 << 20
+_CHUNK_ELEMENTS = 1 << 18
+# NumPy's inner loops run over the draws, and are slow with fewer than this.
+_FEWEST_DRAWS = 16
 
 
 def _weights(stage: Stage) -> list[Node]:
@@ -25,23 +29,24 @@ def _weights(stage: Stage) -> list[Node]:
 
 def _chosen(weights: Array, uniform: Array) -> Array:
     """A position along the first axis, in proportion to its weight."""
-    threshold, so_far = uniform * weights.sum(0), np.zeros(weights.shape[1:])
-    chosen = np.zeros(threshold.shape, np.int32)
-    for own in weights[:-1]:
-        so_far += own
+    sums = list(itertools.accumulate(weights))
+    threshold, chosen = uniform * sums.pop(), np.zeros(weights.shape[1:], np.min_scalar_type(len(weights)))
+    for so_far in sums:
         chosen += so_far <= threshold
     return chosen
 
 
 def _paths(last: Array, weights: Array, rng: np.random.Generator) -> Array:
     """Steps by chains by draws. Each state of each step picks where it came from, and the last one's line is kept."""
-    pointers = np.moveaxis(_chosen(weights, rng.random(weights.shape[2:])), 1, 0)[:0:-1]
+    # Only one state's pick is used in each step, so they can share a random number.
+    picks = _chosen(weights, rng.random(weights.shape[2:]))
+    pointers = np.moveaxis(picks.reshape(*picks.shape[:2], -1), 1, 0)[:0:-1]
 
     def follow(state: Array, step: Array) -> Array:
-        return np.take_along_axis(step, state, 1)
+        return functools.reduce(np.add, ((state == k) * earlier for k, earlier in enumerate(step)))
 
-    earlier = running(last[None], [pointers], follow, lambda first, second: [follow(first, second)])
-    return np.concatenate([earlier[::-1, 0], last[None]])
+    earlier = running(last.ravel(), [pointers], follow, lambda first, second: [follow(first, second)])
+    return np.concatenate([earlier[::-1].reshape(-1, *last.shape), last[None]])
 
 
 def _given_neighbours(weights: Array, cases: Array, axis: int) -> Array:
@@ -56,13 +61,13 @@ def draw_states(
     """Draws by key, given those of the other variables."""
     plan = Plan([node for stage in stages[::-1] for node in _weights(stage)])
     results = {variable.key: np.empty((count, *variable.node.shape)) for variable in states.numbers}
-    chunk = max(1, _CHUNK_ELEMENTS // plan.widest)
+    chunk = max(_CHUNK_ELEMENTS // plan.widest, min(_FEWEST_DRAWS, 32 * _CHUNK_ELEMENTS // plan.widest), 1)
     for start in range(0, count, chunk):
         size, part = min(chunk, count - start), slice(start, start + chunk)
         inputs = {name: np.ascontiguousarray(np.moveaxis(draws[name][part], 0, -1), float) for name in plan.inputs}
         outputs = (np.broadcast_to(x, (*x.shape[:-1], size)) for x in plan.run(inputs))
         # The extra row is for NOTHING.
-        found = np.zeros((len(states.count) + 1, size), np.int32)
+        found = np.zeros((len(states.count) + 1, size), np.min_scalar_type(states.count.max()))
         for stage in stages[::-1]:
             cases = np.zeros((len(stage.own), size), int)
             for elements in stage.neighbours.T:
@@ -70,8 +75,10 @@ def draw_states(
             chosen = _chosen(_given_neighbours(next(outputs), cases, 1), rng.random(cases.shape))
             if stage.is_chain:
                 chosen = _paths(chosen, _given_neighbours(next(outputs), cases, 2), rng)
-            for elements, states_there in zip(stage.own.T[::-1], stage.sizes[::-1], strict=True):
+            for elements, states_there in zip(stage.own.T[:0:-1], stage.sizes[:0:-1], strict=True):
                 chosen, found[elements] = np.divmod(chosen, states_there)
-        for variable, values in states.values(found[:NOTHING].T).items():
-            results[variable.key][part] = values
+            found[stage.own.T[0]] = chosen
+        for variable, numbers in states.numbers.items():
+            own = slice(numbers.flat[0], numbers.flat[-1] + 1)
+            np.add(found[own].T, states.low[own], out=results[variable.key].reshape(count, -1)[part])
     return results

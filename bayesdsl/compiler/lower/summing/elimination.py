@@ -49,8 +49,10 @@ class Stage:
     @functools.cached_property
     def total(self) -> Node:
         """The log of the sum, by the neighbours' states and blocks."""
-        top = maths.maximum(arrays.peak(self.last, 0), FLOOR)
-        total = arrays.pick(top, 0, 0) + maths.log_or_impossible(arrays.sum_over(maths.exp(self.last - top), 0))
+        top = maths.maximum(peak := arrays.peak(self.last, 0), FLOOR)
+        # The largest term is 1, unless all are impossible. The peak then says so, and the slope is 0.
+        terms = maths.maximum(arrays.sum_over(maths.exp(self.last - top), 0), 0.5)
+        total = arrays.pick(peak, 0, 0) + maths.log(terms)
         # The sum also runs over the gaps, and over a step before the first, on which nothing depends.
         spare = ((self.own == NOTHING).sum(1) + self.is_chain) @ np.log(self.sizes)
         return total - constant(spare) if spare.any() else total
@@ -85,20 +87,29 @@ def _stages(blocks: Blocks, tables: Sequence[Table]) -> Iterator[Stage]:
 
 def _on_axes(table: Table, rows: Array, places: Array, axes: Array, shape: tuple[int, ...]) -> Node:
     """Some of a table's rows, summed in their places along the last axis, and each of its elements on its own axis."""
-    pieces = [_totals(piece, rows, places, shape[-1]) for piece in table.pieces]
-    length = max(piece.shape[-1] for piece in pieces)
-    part = arrays.concat([arrays.broadcast(piece, (piece.shape[0], length)) for piece in pieces], 0)
+    if all(piece.ndim == 1 and not bare(piece).shape for piece in table.pieces):
+        part = _repeated(arrays.add_axis(arrays.stack(list(map(bare, table.pieces)))), places, shape[-1])
+    else:
+        pieces = [_totals(piece, rows, places, shape[-1]) for piece in table.pieces]
+        part = arrays.concat([arrays.broadcast(piece, (piece.shape[0], shape[-1])) for piece in pieces], 0)
+    length = part.shape[-1]
     if np.any(np.diff(axes) < 0):
         order = np.arange(part.shape[0]).reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
         part = arrays.take(part, order.ravel())
     return arrays.reshape(part, (*(size if axis in axes else 1 for axis, size in enumerate(shape[:-1])), length))
 
 
+def _repeated(value: Node, places: Array, size: int) -> Node:
+    """The sums in each place, of rows that all have this value."""
+    counts = np.bincount(places, minlength=size)
+    value = value if counts.all() else maths.where(constant(counts), value, 0)
+    return value * bare(constant(np.maximum(counts, 1)))
+
+
 def _totals(piece: Node, rows: Array, places: Array, size: int) -> Node:
     """The sum of a piece's rows in each place, as a matrix. It has one column if all the places are alike."""
     if piece.ndim == 1 and not (value := bare(piece)).shape:
-        counts = bare(constant(np.bincount(places, minlength=size)))
-        sums = maths.where(counts, value, 0) * counts if counts.shape else value * counts
+        sums = _repeated(value, places, size)
         return arrays.reshape(sums, (1, sums.size))
     each, cases = len(rows) // size, piece.size // piece.shape[-1]
     is_whole = np.array_equal(rows, np.arange(piece.shape[-1]))
