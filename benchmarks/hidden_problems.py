@@ -15,7 +15,7 @@ def occupancy(shared, rng, sites=3000, visits=4):
     return text, {"seen": 1 * seen, "site": site + 1, "wind": wind, "cover": cover[site]}
 
 
-def hidden_markov(shared, rng, steps=2000):
+def hidden_markov(shared, rng, steps=1000):
     moves, states = np.array([[0.85, 0.1, 0.05], [0.1, 0.8, 0.1], [0.05, 0.15, 0.8]]), [0]
     for _ in range(steps - 1):
         states.append(rng.choice(3, p=moves[states[-1]]))

@@ -1,4 +1,4 @@
-// Up to its last sighting a bird is alive, and the chance of not seeing it again has a closed form. No states are drawn.
+// Up to its last sighting a bird is alive, and the chance of not seeing it again has a closed form.
 data {
   int N, T, sightings;
   array[N] int last;
@@ -20,4 +20,14 @@ model {
   [a, b] ~ normal(0, 1.5);
   target += dot_product(survived, log_phi) + sightings * log(p) + missed * log1m(p);
   target += log((1 - phi) .* (1 - unseen_to_end) ./ (1 - phi * (1 - p)) + unseen_to_end);
+}
+generated quantities {
+  array[N] int lived = last;
+  for (n in 1:N) {
+    int left_over = T - last[n];
+    real phi = inv_logit(a + b * weight[n]);
+    vector[left_over + 1] logs = linspaced_vector(left_over + 1, 0, left_over) * (log(phi) + log1m(p));
+    logs[1:left_over] += log1m(phi);
+    lived[n] += categorical_logit_rng(logs) - 1;
+  }
 }

@@ -15,7 +15,7 @@ import numpy as np
 
 from bayesdsl import limits
 from bayesdsl.compiler.lower.summing.blocks import Blocks
-from bayesdsl.compiler.lower.summing.factors import Table, alike_rows
+from bayesdsl.compiler.lower.summing.factors import Table, alike_rows, looked_up
 from bayesdsl.compiler.lower.summing.states import States
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.cases import bare
@@ -117,10 +117,8 @@ def _totals(piece: Node, rows: Array, places: Array, size: int) -> Node:
         return running
     if is_whole and np.array_equal(places, np.arange(size).repeat(each)) and (each == 1 or piece.ndim == 2):
         return arrays.sum_over(arrays.reshape(piece, (cases, size, each)), 2)
-    x = piece if piece.ndim == 1 else arrays.transpose(piece)
-    if x.op == "take" and x.attr is None and x.inputs[1].ndim == 1:
-        x, rows = x.inputs[0], x.inputs[1].value[rows]
-    sums = _gathered(x, rows, places, size)
+    x, sources = looked_up(piece if piece.ndim == 1 else arrays.transpose(piece))
+    sums = _gathered(x, sources[rows], places, size)
     return arrays.reshape(sums, (1, size)) if piece.ndim == 1 else arrays.transpose(sums)
 
 

@@ -19,6 +19,7 @@ from bayesdsl.graph import arrays
 from bayesdsl.graph.cases import Tidier, bare, side_by_side
 from bayesdsl.graph.involvement import NOTHING, Crowded, Involvement, pooled
 from bayesdsl.graph.node import Node, constant, ordered
+from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.substitution import Substitution
 
 Array = np.ndarray
@@ -128,11 +129,11 @@ def alike_rows(keys: Array) -> Iterator[tuple[Array, Array]]:
 
 def tabulated(factor: Factor, states: States, tidy: Tidier) -> Iterator[Table]:
     """All the elements of one colour go through their states together."""
-    colours = _colours(factor.sets, states)
+    colours, written = _colours(factor.sets, states), dict[tuple[int, ...], list[Table]]()
     for own, kept in alike_rows(np.where(factor.sets == NOTHING, NOTHING, colours[factor.sets])):
         (part,), own = factor.where(kept), own[own != NOTHING][::-1]
         scope = part.sets[:, : len(own)][:, ::-1]
-        sizes = states.count[scope[0]].tolist()
+        sizes = tuple(states.count[scope[0]].tolist())
         if math.prod(sizes) * max(math.prod(part.term.shape), len(colours)) > limits.SUMMED_TERMS:
             raise Crowded(scope[0])
         cases = np.zeros((math.prod(sizes), len(colours)))
@@ -142,16 +143,58 @@ def tabulated(factor: Factor, states: States, tidy: Tidier) -> Iterator[Table]:
         if len(cases) > _WRITTEN_OUT:
             yield Table(scope, [side_by_side(part.by_row(), values)], part.rows)
         else:
-            fixings = (Substitution({node: constant(x[k]) for node, x in values.items()}) for k in range(len(cases)))
-            densities = (part.by_row(lambda node, fix=fix: tidy(fix(node))) for fix in fixings)  # type: ignore[misc]
-            yield Table(scope, [_merged(tidy(density)) for density in densities], part.rows)
+            fixings = [Substitution({node: constant(x[k]) for node, x in values.items()}) for k in range(len(cases))]
+            written.setdefault(sizes, []).append(Table(scope, _pieces(part, fixings, tidy), part.rows))
+    yield from map(_joined, written.values())
 
 
-def _merged(piece: Node) -> Node:
+def _pieces(factor: Factor, fixings: Sequence[Rewrite], tidy: Tidier) -> list[Node]:
     """Rows with equal data are computed once."""
-    worth_it = piece.size >= _MERGE_FROM and not piece.known and bare(piece).shape and switches.enabled("merge_rows")
-    cells = Cells.of([piece], piece.size) if worth_it else None
-    return arrays.take(cells.select([piece])[0], cells.of_row) if cells else piece
+
+    def written_out(own: Factor) -> list[Node]:
+        return [tidy(own.by_row(lambda node, fix=fix: tidy(fix(node)))) for fix in fixings]  # type: ignore[misc]
+
+    pieces, count = written_out(factor), len(factor.rows)
+    if count < _MERGE_FROM or not switches.enabled("merge_rows"):
+        return pieces
+    if (cells := Cells.of(pieces, count)) and not cells.of_row.any():
+        first = written_out(factor.where(np.arange(count) == 0)[0])
+        return [arrays.broadcast(arrays.reshape(bare(piece), ()), (count,)) for piece in first]
+    found = [Cells.of([piece], count) if bare(piece).shape and not piece.known else None for piece in pieces]
+    return [arrays.take(own.select([x])[0], own.of_row) if own else x for x, own in zip(pieces, found, strict=True)]
+
+
+def _joined(tables: Sequence[Table]) -> Table:
+    """Tables of one size as one, such as those of a chain's odd steps and its even steps."""
+    if len(tables) == 1:
+        return tables[0]
+    pieces = []
+    for parts in zip(*(table.pieces for table in tables), strict=True):
+        sources, rows = list[Node](), []
+        for source, own in map(looked_up, parts):
+            place = next((place for place, other in enumerate(sources) if _are_same(source, other)), len(sources))
+            rows.append(own + sum(other.size for other in sources[:place]))
+            sources += [source] * (place == len(sources))
+        whole, every = arrays.concat(sources), np.concatenate(rows)
+        pieces.append(
+            arrays.take(whole, every) if whole.size > 1 else arrays.broadcast(arrays.reshape(whole, ()), every.shape)
+        )
+    scope, data_rows = (np.concatenate(x) for x in zip(*((table.scope, table.rows) for table in tables), strict=True))
+    return Table(scope, pieces, data_rows)
+
+
+def looked_up(piece: Node) -> tuple[Node, Array]:
+    """What its rows are taken from, and which row of that each one is."""
+    if piece.ndim == 1 and not (value := bare(piece)).shape:
+        return arrays.reshape(value, (1,)), np.zeros(piece.size, int)
+    if piece.op == "take" and piece.attr is None and piece.inputs[1].ndim == 1:
+        return piece.inputs[0], piece.inputs[1].value.astype(int)
+    return piece, np.arange(piece.shape[0])
+
+
+def _are_same(first: Node, second: Node) -> bool:
+    one, other = Plan([first]), Plan([second])
+    return one.key == other.key and all(map(np.array_equal, one.constants, other.constants))
 
 
 def misses_an_element(tables: Sequence[Table]) -> bool:
