@@ -5,6 +5,7 @@ import math
 from statistics import NormalDist, geometric_mean
 
 import curve_problems
+import hidden_problems
 import problems
 import report
 import survival_problems
@@ -12,7 +13,10 @@ import time_problems
 
 SMALL, LARGE = ([make.__name__ for make in group] for group in (problems.SMALL, problems.LARGE))
 # These have only a Stan program.
-STRUCTURED = [make.__name__ for make in (*curve_problems.MODELS, *survival_problems.MODELS, *time_problems.MODELS)]
+STRUCTURED = [
+    make.__name__
+    for make in (*curve_problems.MODELS, *survival_problems.MODELS, *time_problems.MODELS, *hidden_problems.MODELS)
+]
 MODELS = SMALL + LARGE + STRUCTURED
 PEERS = {"stanli": "stanli", "numpyro": "NumPyro", "pymc": "PyMC"}
 TITLES = {"fit": "fit", "ulam": "ulam"} | PEERS

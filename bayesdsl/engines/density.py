@@ -34,7 +34,7 @@ _FEWEST_TOGETHER = 16
 # With these and the elementwise primitives, NumPy does many points for little more than the price of one.
 _WHOLE_ARRAY = {
     "sum", "peak", "broadcast", "reshape", "transpose", "slice", "concat", "cumsum", "take", "scatter", "matmul",
-    "cholesky", "solve", "solution",
+    "cholesky", "solve", "solution", "forward", "carry",
 }  # fmt: skip
 
 

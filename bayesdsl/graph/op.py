@@ -61,6 +61,8 @@ class Op:
     calls_out: Callable[[Any, Shape], bool] = lambda attr, shape: False
     # What to use in place of `jax` inside a fused kernel.
     fused_jax: Callable[..., Traced] | None = None
+    # Whether its JAX code is a loop of small steps, which is worth a fused kernel however large the whole is.
+    loops: bool = False
 
 
 OPS: dict[str, Op] = {}

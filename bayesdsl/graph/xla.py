@@ -14,6 +14,7 @@ from jax import lax
 
 from bayesdsl import switches
 from bayesdsl.graph import jax_ops
+from bayesdsl.graph.op import OPS
 from bayesdsl.graph.plan import Plan
 
 Traced = Any
@@ -78,7 +79,8 @@ def prepare(plan: Plan, function: Callable[..., Any], arguments: Sequence[Any], 
         with precise():
             return lowered(False).compile()
 
-    if work > _LARGE_WORK or jax.default_backend() != "cpu" or not switches.enabled("compiler_options"):
+    is_large = work > _LARGE_WORK and not any(OPS[step.op].loops for step in plan.steps if step.inputs)
+    if is_large or jax.default_backend() != "cpu" or not switches.enabled("compiler_options"):
         return plainly
     try:
         traced = lowered(jax_ops.can_fuse(plan))

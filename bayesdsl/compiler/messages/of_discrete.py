@@ -40,11 +40,6 @@ def names_no_element(names: Sequence[str], span: Span) -> ModelError:
     )
 
 
-def weighted_rows(name: str, span: Span) -> ModelError:
-    problem = f"each row has its own '{name}', and the weights could apply before or after that is summed out"
-    return ModelError(problem, span, "to count rows, repeat them, or write the line with mixture( )")
-
-
 def partly_discrete(name: str, span: Span) -> ModelError:
     return ModelError(f"'{name}' has both discrete and continuous elements", span, "give them separate names")
 

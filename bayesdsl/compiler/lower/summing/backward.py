@@ -11,7 +11,6 @@ import numpy as np
 from bayesdsl.compiler.lower.summing.elimination import Stage
 from bayesdsl.compiler.lower.summing.states import States
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.involvement import NOTHING
 from bayesdsl.graph.node import Node
 from bayesdsl.graph.ops.markov import FLOOR, origins, running
 from bayesdsl.graph.plan import Plan

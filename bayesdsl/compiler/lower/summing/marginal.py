@@ -26,6 +26,7 @@ from bayesdsl.compiler.lower.summing.factors import (
 from bayesdsl.compiler.lower.summing.states import States, childless, endless, is_discrete, own_line, ranges
 from bayesdsl.compiler.lower.variables import FLAT_PRIOR
 from bayesdsl.compiler.messages import of_discrete as say
+from bayesdsl.compiler.messages import of_modifiers
 from bayesdsl.graph import arrays
 from bayesdsl.graph.cases import Tidier
 from bayesdsl.graph.involvement import NOTHING, Crowded, Involvement
@@ -149,8 +150,8 @@ def _sum_out(program: Program) -> Marginal:
     summing, hidden = Summing(program), list(filter(is_discrete, program.variables))
     for factor in (factor for factor in summing.factors if "weights" in factor.term.line.modifiers):
         for variable in summing.states.variables_of(factor.sets[factor.sets != NOTHING]):
-            if variable.names[0] in program.ir.imputed or not set(variable.axes).isdisjoint(factor.term.line.batch[:1]):
-                raise say.weighted_rows(variable.names[0], factor.term.line.modifiers["weights"].span)
+            if variable.names[0] in program.ir.imputed:
+                raise of_modifiers.weighted_choice(variable.names[0], factor.term.line.modifiers["weights"].span)
     stages, terms = summing.stages(summing.factors), [*summing.alone, *(factor.term for factor in summing.free)]
     if stages:
         line, total = (summing.factors[0].term if summing.factors else program.terms[0]).line, log_total(stages)
