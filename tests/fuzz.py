@@ -16,13 +16,16 @@ import tempfile
 import time
 import traceback
 import warnings
+from dataclasses import replace
 
 import numpy as np
 from curve_models import random_curve_case
+from discrete_cases import random_discrete_case
 from model_generators import TABLE_OF_GROUPS, Row, damage_data, random_case
 
 import bayesdsl as bd
 from bayesdsl import switches
+from bayesdsl.compiler.lower.summing.marginal import continuous
 from bayesdsl.compiler.lower.unconstrained import Options
 from bayesdsl.fitting.prepare import read_problem
 from bayesdsl.fitting.searching import lowered_density
@@ -117,9 +120,9 @@ def check_compiled(case, rng):
     # XLA treats long arrays differently.
     long = case.exchangeable and rng.random() < 0.3
     problem = read_problem(case.text, case.on_rows(np.arange(6000) % case.data["N"]) if long else case.data)
-    in_numpy = lowered_density(problem, Options(merge_from=np.inf))[1]
-    points = np.random.default_rng(rng.getrandbits(32)).normal(0, 0.5, (2, in_numpy.size))
-    wanted, found = in_numpy.hessians(points), in_numpy._traceable.curvatures(points, np.eye(in_numpy.size))
+    density = lowered_density(replace(problem, program=continuous(problem.program)), Options(merge_from=np.inf))[1]
+    points = np.random.default_rng(rng.getrandbits(32)).normal(0, 0.5, (2, density.size))
+    wanted, found = density.hessians(points), density._traceable.curvatures(points, np.eye(density.size))
     if np.abs(wanted[0]).max() < 1e5:
         assert np.isfinite(wanted[2]).all(), "the density is finite, but its Hessian is not"
         for first, second in zip(found, wanted, strict=True):
@@ -139,7 +142,8 @@ def check_fit(case, method):
 
 
 def any_case(rng):
-    return random_curve_case(rng) if rng.random() < 0.03 else random_case(rng)
+    share = rng.random()
+    return (random_curve_case if share < 0.03 else random_discrete_case if share < 0.06 else random_case)(rng)
 
 
 def run_case(seed, fit_share):

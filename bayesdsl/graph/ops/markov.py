@@ -57,7 +57,7 @@ def running(
     # The last stretch is filled up with steps whose results are dropped.
     order = np.minimum(np.arange(stretches * length), count - 1).reshape(stretches, length)
     cut = [together(x[order]) for x in steps]
-    whole = functools.reduce(lambda first, second: join(*first, *second), zip(*cut, strict=True))
+    whole = functools.reduce(lambda first, second: tuple(join(*first, *second)), zip(*cut, strict=True))
     ends = running(start, [apart(x)[:-1] for x in whole], move, join)
     states = running(together(np.concatenate([start[None], ends])), cut, move, join)
     return apart(states).reshape(-1, *start.shape)[:count]
