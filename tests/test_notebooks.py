@@ -23,7 +23,7 @@ def test_the_progress_bar_leaves_nothing_behind():
     """
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(textwrap.dedent(source))])
     (output,) = NotebookClient(notebook, timeout=600).execute().cells[0].outputs
-    assert (output.output_type, output.data) == ("display_data", {})
+    assert (output.output_type, output.data) == ("display_data", {"text/plain": ""})
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.ipynb")), ids=lambda path: path.name)

@@ -29,10 +29,10 @@ class _Cell:
     def write(self, text: str) -> None:
         from IPython.display import display
 
-        shown = {"text/plain": text.strip()} if text.strip() else {}
+        shown = {"text/plain": text.strip()}
         if self._handle is not None:
             self._handle.update(shown, raw=True)
-        elif shown:
+        elif text.strip():
             self._handle = display(shown, raw=True, display_id=True)
 
     def flush(self) -> None:
