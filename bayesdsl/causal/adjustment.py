@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterator
 from bayesdsl.arguments import one_of
 from bayesdsl.causal.dagitty import DagLike, as_dag
 from bayesdsl.causal.dags import Names
-from bayesdsl.causal.paths import Effect
+from bayesdsl.causal.effect_paths import Effect
 from bayesdsl.causal.separation import Separators, first_of, progeny
 
 

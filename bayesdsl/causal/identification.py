@@ -9,7 +9,7 @@ import networkx as nx
 from bayesdsl.causal.adjustment import minimal_sets
 from bayesdsl.causal.dagitty import DagLike, as_dag
 from bayesdsl.causal.dags import Names, Vertex
-from bayesdsl.causal.paths import Effect
+from bayesdsl.causal.effect_paths import Effect
 from bayesdsl.errors import BayesError, listing
 
 

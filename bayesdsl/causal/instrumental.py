@@ -8,8 +8,8 @@ import networkx as nx
 
 from bayesdsl.causal.dagitty import DagLike, as_dag
 from bayesdsl.causal.dags import Names, written
+from bayesdsl.causal.effect_paths import Effect
 from bayesdsl.causal.independence import Lines, condition_text
-from bayesdsl.causal.paths import Effect
 from bayesdsl.causal.separation import Separators
 from bayesdsl.errors import BayesError
 

@@ -13,7 +13,7 @@ from matplotlib.text import Text
 
 from bayesdsl.causal.dagitty import DagLike, as_dag
 from bayesdsl.causal.dags import Dag, Names
-from bayesdsl.causal.paths import Effect, Step
+from bayesdsl.causal.effect_paths import Effect, Step
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.plots.placement import arc, place
 from bayesdsl.plots.style import AS_TEXT, COLOURS, DARK, GREY, Entry, legend, note, panel

@@ -6,7 +6,7 @@ import pytest
 from random_graphs import is_open, proper_paths, random_dag
 
 import bayesdsl as bd
-from bayesdsl.causal.paths import Effect
+from bayesdsl.causal.effect_paths import Effect
 from bayesdsl.plots.style import drawn
 
 
