@@ -24,6 +24,7 @@ _MOST_ROUNDS = 8
 _LATENT_FROM = 5
 # Below this much arithmetic in a Hessian, more offsets cost next to nothing.
 _CHEAP_HESSIAN = 1e5
+_MOST_DENSE_STEPS = 100
 _TOLERANCE = 0.05
 # The evidence has settled when the precisions change by less than this share.
 _SETTLED = 0.25
@@ -79,7 +80,9 @@ class Settler:
     def _plan_ascent(self, starts: Starts, evidence: dict[str, Evidence], point: Array) -> Ascent:
         size, rng = self.lowered.size, np.random.default_rng(0)
         pattern = Pattern.diagonal(starts.colours)
-        if switches.enabled("sparse_metric"):
+        # The scores of a hidden sequence are all slightly coupled, and a dense matrix of that would say nothing.
+        steps = sum(variable.node.size for variable in self.lowered.effects if variable.stepping)
+        if switches.enabled("sparse_metric") and steps <= _MOST_DENSE_STEPS:
             # Away from the zeros, at which a product hides the coupling of its factors.
             nearby = point + rng.standard_normal(size) * np.where(self.scores | starts.bounded, 0.03, 1e-4)
             pattern = find_pattern(self.plain(evidence), nearby, _candidate_blocks(self.lowered), starts.colours)

@@ -10,9 +10,10 @@ from bayesdsl import limits
 from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.binding.densities import outside
 from bayesdsl.compiler.binding.values import Value, by_row
-from bayesdsl.compiler.ir.expr import SITE
+from bayesdsl.compiler.ir.expr import SITE, subexpressions
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.ir.sites import ModelIR
+from bayesdsl.compiler.ir.timing import IS_AT
 from bayesdsl.compiler.lower.forecast import first_values
 from bayesdsl.compiler.lower.program import Program, Term
 from bayesdsl.compiler.lower.shadowing import describes_predictors
@@ -61,6 +62,9 @@ def _check_terms(program: Program) -> None:
     if program.size > limits.PARAMETERS:
         raise of_parameters.too_many_parameters(program.size)
     for term in program.terms:
+        # The start of a sequence of outcomes may well be fixed.
+        if term.outcome in program.ir.sequences and any(x.op is IS_AT for x in subexpressions(term.line.right_side())):
+            continue
         if all(node.known for node in term.nodes()) and not describes_predictors(program.ir, term.line):
             value = term.line.value
             raise of_names.line_without_parameter(
