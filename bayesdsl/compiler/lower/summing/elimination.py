@@ -91,7 +91,8 @@ def _on_axes(table: Table, rows: Array, places: Array, axes: Array, shape: tuple
         part = _repeated(arrays.add_axis(arrays.stack(list(map(bare, table.pieces)))), places, shape[-1])
     else:
         pieces = [_totals(piece, rows, places, shape[-1]) for piece in table.pieces]
-        part = arrays.concat([arrays.broadcast(piece, (piece.shape[0], shape[-1])) for piece in pieces], 0)
+        widest = max(piece.shape[1] for piece in pieces)
+        part = arrays.concat([arrays.broadcast(piece, (piece.shape[0], widest)) for piece in pieces], 0)
     length = part.shape[-1]
     if np.any(np.diff(axes) < 0):
         order = np.arange(part.shape[0]).reshape([shape[axis] for axis in axes]).transpose(np.argsort(axes))
@@ -111,6 +112,8 @@ def _totals(piece: Node, rows: Array, places: Array, size: int) -> Node:
     if piece.ndim == 1 and not (value := bare(piece)).shape:
         sums = _repeated(value, places, size)
         return arrays.reshape(sums, (1, sums.size))
+    if piece.ndim == 2 and piece.op == "broadcast" and piece.inputs[0].shape == (piece.shape[0], 1):
+        return _repeated(piece.inputs[0], places, size)
     each, cases = len(rows) // size, piece.size // piece.shape[-1]
     is_whole = np.array_equal(rows, np.arange(piece.shape[-1]))
     if is_whole and size == 1 and (running := _on_either_side(piece)) is not None:

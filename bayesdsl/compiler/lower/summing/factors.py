@@ -18,8 +18,10 @@ from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.graph import arrays
 from bayesdsl.graph.cases import Tidier, bare, side_by_side
 from bayesdsl.graph.involvement import NOTHING, Crowded, Involvement, pooled
-from bayesdsl.graph.node import Node, constant, ordered
+from bayesdsl.graph.node import Node, constant, ordered, placeholder
+from bayesdsl.graph.op import OPS
 from bayesdsl.graph.plan import Plan
+from bayesdsl.graph.rows import row_sources
 from bayesdsl.graph.substitution import Substitution
 
 Array = np.ndarray
@@ -140,28 +142,44 @@ def tabulated(factor: Factor, states: States, tidy: Tidier) -> Iterator[Table]:
         for colour, state in zip(own, np.indices(sizes), strict=True):
             cases[:, colours == colour] = state.reshape(-1, 1)
         values = {variable.node: x for variable, x in states.values(cases).items()}
+        count, is_alike = len(scope), _has_alike_rows(part, states, colours)
+        few = part.where(np.arange(count) == 0)[0] if is_alike else part
         if len(cases) > _WRITTEN_OUT:
-            yield Table(scope, [side_by_side(part.by_row(), values)], part.rows)
+            yield Table(scope, [arrays.broadcast(side_by_side(few.by_row(), values), (len(cases), count))], part.rows)
         else:
             fixings = [Substitution({node: constant(x[k]) for node, x in values.items()}) for k in range(len(cases))]
-            written.setdefault(sizes, []).append(Table(scope, _pieces(part, fixings, tidy), part.rows))
+            pieces = [tidy(few.by_row(lambda node, fix=fix: tidy(fix(node)))) for fix in fixings]  # type: ignore[misc]
+            pieces = [
+                arrays.broadcast(arrays.reshape(bare(x), ()), (count,)) if is_alike else _merged(x) for x in pieces
+            ]
+            written.setdefault(sizes, []).append(Table(scope, pieces, part.rows))
     yield from map(_joined, written.values())
 
 
-def _pieces(factor: Factor, fixings: Sequence[Rewrite], tidy: Tidier) -> list[Node]:
+def _has_alike_rows(factor: Factor, states: States, colours: Array) -> bool:
+    """Whether the rows differ in nothing but which elements they use, as the steps of most chains do."""
+    if len(factor.rows) < 2 or not switches.enabled("merge_rows"):
+        return False
+    # Each element stands for its colour and its range, in the nodes that only move elements about.
+    kinds = np.unique(np.column_stack([colours, states.low, states.high]), axis=0, return_inverse=True)[1].ravel()
+    marks = {variable.node: constant(-1.5 - kinds[own]) for variable, own in states.numbers.items()}
+    density, moved, unknown = factor.by_row(), Substitution(marks), Substitution()
+    for node in ordered([density]):
+        if node.inputs and OPS[node.op].copies and any(x in marks for x in node.inputs):
+            sources = node.inputs[:1] if node.op == "take" else node.inputs
+            if all(x in marks or x.known for x in sources) and all(x.known for x in node.inputs[len(sources) :]):
+                marks[node] = moved(node)
+    for node, mark in marks.items():
+        if node.shape[:1] == density.shape and np.all(mark.value == mark.value[:1]):
+            unknown.done[node] = arrays.broadcast(placeholder("alike", node.shape[1:]), node.shape)
+    return all(x.known and np.all(x.value == x.value[:1]) for x in row_sources([unknown(density)]))
+
+
+def _merged(piece: Node) -> Node:
     """Rows with equal data are computed once."""
-
-    def written_out(own: Factor) -> list[Node]:
-        return [tidy(own.by_row(lambda node, fix=fix: tidy(fix(node)))) for fix in fixings]  # type: ignore[misc]
-
-    pieces, count = written_out(factor), len(factor.rows)
-    if count < _MERGE_FROM or not switches.enabled("merge_rows"):
-        return pieces
-    if (cells := Cells.of(pieces, count)) and not cells.of_row.any():
-        first = written_out(factor.where(np.arange(count) == 0)[0])
-        return [arrays.broadcast(arrays.reshape(bare(piece), ()), (count,)) for piece in first]
-    found = [Cells.of([piece], count) if bare(piece).shape and not piece.known else None for piece in pieces]
-    return [arrays.take(own.select([x])[0], own.of_row) if own else x for x, own in zip(pieces, found, strict=True)]
+    worth_it = piece.size >= _MERGE_FROM and not piece.known and bare(piece).shape and switches.enabled("merge_rows")
+    cells = Cells.of([piece], piece.size) if worth_it else None
+    return arrays.take(cells.select([piece])[0], cells.of_row) if cells else piece
 
 
 def _joined(tables: Sequence[Table]) -> Table:

@@ -123,7 +123,8 @@ def _units(program: Program, summing: Summing, unit: Array, outcome: str) -> Uni
 
 def _spread(node: Node, rows: Array, starts: Array) -> Node:
     """Sums by unit. Units that have no observation of the outcome are left out."""
-    kept = np.flatnonzero(np.isin(rows, starts))
+    if not len(kept := np.flatnonzero(np.isin(rows, starts))):
+        return literal(0)
     return arrays.scatter(arrays.take(node, kept), constant(np.searchsorted(starts, rows[kept])), len(starts))
 
 
