@@ -11,6 +11,7 @@ from effective_draws import efficiency
 from lazy_modules import JAX_INTERNALS
 
 import bayesdsl as bd
+from bayesdsl.compiler.lower.summing.marginal import continuous
 
 REFITS = 15
 # They are reported with the result.
@@ -58,14 +59,15 @@ def sampled_by(fitter, trial, model):
     text, data = trial.problem(model)
     with trial.timed():
         fitted = fitter(text, data, seed=trial.seed)
-    sample = fitted.posterior
-    draws = {name: values.reshape(sample.chains, -1, *values.shape[1:]) for name, values in sample.draws.items()}
+    # Effective draws are counted over the continuous parameters, as the peers' are.
+    sample, names = fitted.posterior, continuous(fitted.program).outputs
+    draws = {name: sample.draws[name].reshape(sample.chains, -1, *sample.draws[name].shape[1:]) for name in names}
     divergences = np.sum(sample.statistics.get("diverging", 0))
     return details(fitted) | efficiency(trial, draws, divergences, least_ess(fitted))
 
 
 def least_ess(fitted):
-    return float(bd.precis(fitted, depth=3)["ess_bulk"].min())
+    return float(bd.precis(fitted, depth=3, pars=list(continuous(fitted.program).outputs))["ess_bulk"].min())
 
 
 def details(fitted):

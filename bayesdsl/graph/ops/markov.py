@@ -25,6 +25,12 @@ _SHORTEST_STRETCH = 4
 
 def _log_sum(terms: Array) -> Array:
     """Over the first axis. It overwrites the terms."""
+    if len(terms) == 2:
+        high, low = np.maximum(*terms), np.minimum(terms[0], terms[1], out=terms[0])
+        low -= np.maximum(high, FLOOR, out=terms[1])
+        np.exp(low, out=low)
+        low += 1
+        return np.asarray(np.add(high, np.log(low, out=low), out=high))
     top = np.maximum(terms.max(0), FLOOR)
     terms -= top
     total = np.exp(terms, out=terms).sum(0)
