@@ -7,6 +7,7 @@ import numpy as np
 from bayesdsl.compiler.lower.paths import is_linear_in, paths_of, terms_of
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import score_products, score_units
+from bayesdsl.compiler.lower.stepping import inputs_of
 from bayesdsl.compiler.lower.unconstrained import Lowered, variable_range
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range
@@ -97,8 +98,11 @@ def _centre(program: Program, variable: Variable, distribution: Distribution, bo
 def prior_conflict(lowered: Lowered, starts: Starts, point: np.ndarray) -> bool:
     """Whether a small parameter lies far beyond its prior's draws. The data may then be explained in several ways."""
     small = np.zeros(lowered.size, bool)
+    in_rules = {node for effect in lowered.effects if effect.stepping for node in inputs_of(effect)}
     for variable, place in lowered.places.items():
         small[place] = variable.node.size <= _SMALL and not variable.structure and variable not in lowered.effects
+        # The memory of a sequence is often close to 1, which is far out on the logit scale and yet no surprise.
+        small[place] &= not (variable.node in in_rules and None not in variable.distribution.range())
     low, high = starts.scattered[:, small].min(0), starts.scattered[:, small].max(0)
     floored, own = starts.floored[small], point[small]
     # A scale far below its prior's draws is no conflict: most priors are flat there.
