@@ -38,6 +38,7 @@ def test_random_sequences_have_the_density_of_a_loop(seed):
         ("y ~ dnorm(b*v[t - 1], 1); v <- (y - mean(y))^2", normal(Y[1:], 0.7 * (Y[:-1] - Y.mean()) ** 2).sum()),
         ("y[t] ~ dnorm(b*y[t - 1], 1); y[1] ~ dnorm(b, 3)", normal(Y[1:], 0.7 * Y[:-1]).sum() + normal(Y[0], 0.7, 3)),
         ("y[t] ~ dnorm(b*y[t - 1], 1); y[1] ~ dnorm(0, 3)", normal(Y[1:], 0.7 * Y[:-1]).sum() + normal(Y[0], 0, 3)),
+        ("y ~ dnorm(b*sum(y[(t - 2):(t - 1)]), 1)", normal(Y[2:], 0.7 * (Y[:-2] + Y[1:-1])).sum()),
         ("y | t > 1 ~ dnorm(b*y[t - 1], 1)", normal(Y[1:], 0.7 * Y[:-1]).sum()),
         ("y ~ dnorm(m[t], 1); m[1] <- y[1]; m[t] <- m[t - 1] + b", normal(Y, Y[0] + 0.7 * np.arange(6)).sum()),
         ("y ~ dnorm(m[t], 1); m[0] <- 2; m[t] <- b*m[t - 1]", normal(Y, 2 * 0.7 ** np.arange(1, 7)).sum()),

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
 
 from bayesdsl.compiler.frontend.calls import is_distribution
 from bayesdsl.compiler.ir.timing import Clock
@@ -15,6 +18,7 @@ from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operatio
 
 # A column's number of rows, or -1 if it is a single value.
 Length = Callable[[str], int]
+_WIDEST_WINDOW = 400
 
 
 @dataclass(eq=False)
@@ -149,6 +153,9 @@ def find_timeline(
 ) -> tuple[list[Statement], Timeline]:
     """The statements, with the time taken off the left of the likelihoods."""
     finder = _Finder(statements, dict.fromkeys(data), rows)
+    if any(_window(finder, node) for node in tree.walk(*(x.right for x in statements))):
+        statements = [replace(x, right=tree.rewritten(x.right, partial(_window, finder))) for x in statements]
+        finder = _Finder(statements, dict.fromkeys(data), rows)
     timeline = Timeline(finder.times())
     if not timeline.times:
         return list(statements), timeline
@@ -165,6 +172,31 @@ def find_timeline(
     return [_checked(finder, timeline, x) for x in statements], timeline
 
 
+def _window(finder: _Finder, node: Expression) -> Expression | None:
+    """sum(x[(t - 3):(t - 1)]), written out."""
+    match node:
+        case Call(
+            Name("sum"), (Index(Name(name) as base, (*groups, Operation((":",), (Operation() as far, near)))) as whole,)
+        ):
+            ends = [shift_of(end) or ("", None, True) for end in (far, near)]
+            time, span = ends[0][0], whole.span
+            backs = [
+                x.value if isinstance(x, Number) else -1 if x else 0
+                for own, x, later in ends
+                if own == time and not later
+            ]
+            clock = finder.left_clock(name)
+            looks_back = (clock.time == time and name in finder.uses(name)) if clock else finder.is_of_rows(name, time)
+            if time in finder.columns and looks_back and len(backs) == 2 and 0 <= backs[1] < backs[0] <= _WIDEST_WINDOW:
+                lags = [
+                    Operation(("-",), (far.operands[0], Number(k, span)), span)
+                    for k in np.arange(backs[1], backs[0] + 1).tolist()
+                ]
+                terms = tuple(Index(base, (*groups, lag), span) for lag in lags)
+                return Operation(("+",) * (len(terms) - 1), terms, node.span)
+    return None
+
+
 def _note_lookups(finder: _Finder, timeline: Timeline) -> dict[str, Clock]:
     """Gives the names that are looked back at."""
     lagged: dict[str, Clock] = {}
@@ -172,6 +204,10 @@ def _note_lookups(finder: _Finder, timeline: Timeline) -> dict[str, Clock]:
         for place, index in enumerate(node.indexes):
             time, back, _ = shift_of(index) or ("", None, False)
             if time not in timeline.times:
+                # Any other arithmetic on the time would pick a row by its place.
+                times = [x.text for x in tree.names(index) if x.text in timeline.times]
+                if index and times and finder.is_of_rows(name, times[0]) and not is_single_step(index, times):
+                    raise say.bad_lag(index.span)
                 continue
             if back and place < len(node.indexes) - 1 and finder.is_index(last := node.indexes[-1]):
                 raise say.time_not_last(node.span, name, Clock(last.span.text if last else "", time))
