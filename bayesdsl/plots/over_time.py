@@ -13,14 +13,16 @@ from bayesdsl.plots.predictors import Levels, Predictors
 from bayesdsl.posterior.time_view import Clock, begun, path_draws
 
 Array = np.ndarray
+_LONGEST_CYCLE = 366
 
 
 def path_rows(
     predictors: Predictors, clock: Clock, values: Mapping[str, Array], by: str | None, kept: Mapping[str, Any]
-) -> tuple[dict[str, Column], Array, list[str]]:
+) -> tuple[dict[str, Column], Array, dict[str, int | None]]:
     """The rows of the path, which of the picture's points they are, and the columns that keep their fitted values.
 
-    Those are the columns with one value at each step. `values` has the time and the held value at each point.
+    Those are the columns with one value at each step. Each comes with its period if it repeats, as a season does, and
+    it then goes on repeating at the steps with no row. `values` has the time and the held value at each point.
     """
     view, count = predictors.outcome, len(values[clock.time])
     rows, fitted = predictors.rows(values, count), predictors.columns
@@ -29,13 +31,31 @@ def path_rows(
     cells, wanted = np.split(np.unique(both, axis=0, return_inverse=True)[1].ravel(), [-count])
     source = np.full(len(both), -1)
     source[cells] = np.arange(len(cells))
-    found, followed = source[wanted], []
+    found, followed = source[wanted], dict[str, int | None]()
+    steps = len(np.unique(values[clock.time]))
     for name, column in fitted.items():
         if name not in (*names, *kept) and np.array_equal(column.values, column.values[source[cells]]):
             rows[name].values[found >= 0] = column.values[found[found >= 0]]
-            followed.append(name)
+            own, followed[name] = rows[name].values, None
+            if own.ndim == 1 and (cycle := _cycle(np.where(found >= 0, own, np.nan).reshape(-1, steps))) is not None:
+                followed[name] = cycle.shape[1]
+                own[found < 0] = cycle[:, np.arange(steps) % cycle.shape[1]].ravel()[found < 0]
     shown = begun(view, clock, rows)
     return {name: column.rows(shown) for name, column in rows.items()}, shown, followed
+
+
+def _cycle(values: Array) -> Array | None:
+    """The shortest run of steps that each series goes through at least twice. A step with no row is NaN."""
+    if not (seen := np.isfinite(values)).any():
+        return None
+    rounding = 1e-9 * np.abs(values[seen]).max()
+    for period in range(1, min(_LONGEST_CYCLE, seen.sum(1).min() // 2) + 1):
+        laps = np.pad(values, [(0, 0), (0, -values.shape[1] % period)], constant_values=np.nan)
+        laps = laps.reshape(len(values), -1, period)
+        highest = np.fmax.reduce(laps, 1)
+        if np.all(highest - np.fmin.reduce(laps, 1) <= rounding) and np.isfinite(laps).sum(1).min() >= 2:
+            return np.asarray(highest)
+    return None
 
 
 def predict_path(

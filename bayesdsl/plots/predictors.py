@@ -69,12 +69,12 @@ class Predictors:
         nearest = order[np.searchsorted((values[order][1:] + values[order][:-1]) / 2, np.nan_to_num(column.values))]
         return Levels(values, [self.show(name, value) for value in values], np.where(column.missing, np.nan, nearest))
 
-    def held(self, free: set[str], at: Any) -> tuple[dict[str, Array], list[str]]:
+    def held(self, free: set[str], at: Any) -> tuple[dict[str, Array], dict[str, str]]:
         """One value for each of the other predictors, and the same in words."""
         if at is not None and not isinstance(at, Mapping):
             raise BayesError(f"at must be a dict of values to hold, such as {{'age': 30}}, not {at!r}")
         chosen = {name: self._read_value(name, value, free) for name, value in (at or {}).items()}
-        values, words = {}, []
+        values, words = {}, {}
         for name, column in self.columns.items():
             if name in free:
                 continue
@@ -91,7 +91,7 @@ class Predictors:
                 value = np.where(np.abs(value) < 1e-9 * np.nanstd(column.values, axis=0), 0.0, value)
             values[name] = np.asarray(value)
             matrix = f"{name} as given" if name in chosen else f"{name} at its column means"
-            words.append(matrix if np.ndim(value) else f"{name} = {self.show(name, float(value))}{why}")
+            words[name] = matrix if np.ndim(value) else f"{name} = {self.show(name, float(value))}{why}"
         return values, words
 
     def _read_value(self, name: str, value: Any, free: set[str]) -> Array:

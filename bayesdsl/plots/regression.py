@@ -86,7 +86,12 @@ def plot_fit(
     rows = predictors.rows(values, len(values[x]))
     if clock:
         rows, on_path, followed = path_rows(predictors, clock, values, by, at or {})
-        held = [words + " between and after the data" * (words.split(" ")[0] in followed) for words in held]
+        held = {
+            name: words + " between and after the data" * (name in followed)
+            for name, words in held.items()
+            if not followed.get(name)
+        }
+        notes += [f"{name} repeats every {period} steps." for name, period in followed.items() if (period or 0) > 1]
         parts = replace(parts, shown=only_group(predictors, clock, values, parts))
     positions = np.arange(len(across), dtype=float) if labels else across
     if shows_categories(shown, categories, len(parts.names)):
@@ -161,9 +166,9 @@ def _groups(predictors: Predictors, by: str | None, x: str, rows: int) -> tuple[
     return predictors.levels(by, distinct[:_MOST_GROUPS]), notes
 
 
-def _notes(shown: Shown, held: list[str]) -> list[str]:
+def _notes(shown: Shown, held: Mapping[str, str]) -> list[str]:
     view = shown.shares[0][0]
-    notes = [f"Held at: {listing(held, 8, quote=False)}."] * bool(held)
+    notes = [f"Held at: {listing(held.values(), 8, quote=False)}."] * bool(held)
     notes += [f"For {'the average' if view.groups == 'average' else 'a new'} group."] * bool(view.regrouped)
     return notes + [f"The data are placed at the means of {name}." for name in view.placed if name == shown.x]
 
@@ -182,7 +187,8 @@ def _draw_data(
     across, up = categories.of_rows if categories else across, outcome.observed / outcome.trials()
     rows = np.flatnonzero(np.isfinite(across + up + groups.of_rows))
     if len(rows) < len(up):
-        notes.append(f"Not shown: {len(up) - len(rows):,} of the rows, with missing values or no trials.")
+        lack = "missing values" + " or no trials" * (outcome.size is not None)
+        notes.append(f"Not shown: {len(up) - len(rows):,} of the rows, with {lack}.")
     rows = rows if groups.shown is None else rows[groups.shown[rows]]
     if outcome.is_censored:
         notes.append("A censored row is shown at its limit; the bands are for true values.")
