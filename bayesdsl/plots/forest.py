@@ -60,12 +60,15 @@ def plot_precis(x: Any, prob: float = 0.89, depth: int = 2, pars: Names = None, 
     elements = elements if pars is None else choose(by_name(elements), pars)
     if not elements:
         raise BayesError("there is nothing to plot at this depth", hint="depth=3 shows every element")
-    ax, entries, masses = _rows_panel(ax, elements, (1 + len(tables)) / 2), list[style.Entry](), dict[str, None]()
+    present = np.array([pd.Index(elements).isin(table.index) for table in tables.values()])
+    sharing = present.sum(0)
+    dodges = (present.cumsum(0) - (sharing + 1) / 2) * 0.6 / sharing.max()
+    ax, entries, masses = _rows_panel(ax, elements, (1 + sharing.max()) / 2), list[style.Entry](), dict[str, None]()
     for place, (name, table) in enumerate(tables.items()):
         lower, upper = _tail_columns(table)
         masses[style.percent((float(upper[:-1]) - float(lower[:-1])) / 100)] = None
         ends = table[~table.index.duplicated()].reindex(elements)[["mean", lower, upper]].to_numpy(float).T
-        rows = np.arange(len(elements)) + (place - (len(tables) - 1) / 2) * 0.6 / len(tables)
+        rows = np.arange(len(elements)) + dodges[place]
         marker = style.MARKERS[place % len(style.MARKERS)]
         entries.append((_intervals(ax, rows, ends, style.colour(place), marker, "mean"), name))
     low, high = ax.get_xlim()

@@ -326,6 +326,12 @@ def test_plot_precis_shows_the_table(grouped, as_table):
     assert ax.get_xlabel() == "mean and 95% interval"
 
 
+def test_plot_precis_moves_apart_only_the_intervals_that_share_a_row():
+    ax = bd.plot_precis({"one": bd.Draws({"a": [1.0, 2], "b": [3.0, 4]}), "two": bd.Draws({"b": [5.0, 6]})})
+    assert_allclose([line.get_ydata()[-1] for line in drawn(ax, "mean")], [0.85, 1.15])
+    assert drawn(ax, "mean")[0].get_ydata()[0] == 0
+
+
 def test_plot_compare_shows_both_standard_errors(linear, data):
     table = bd.compare({"$flat$": bd.quap("y ~ dnorm(a, s); a ~ dnorm(0, 2); s ~ dexp(1)", data), "_line": linear})
     ax, sides = bd.plot_compare(table), np.array([-1, 1])
