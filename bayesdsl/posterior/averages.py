@@ -40,14 +40,14 @@ _BLOCK_ELEMENTS = 1 << 21
 
 
 class Averages:
-    """Of some outcomes in one scenario. `trials` weighs an outcome's rows where the population has no weights."""
+    """Of outcomes or definitions in one scenario. `trials` weighs an outcome's rows if the population does not."""
 
     def __init__(
         self, population: Population, scenario: Scenario, names: Sequence[str], trials: Mapping[str, Array | None]
     ) -> None:
         self._scenario = scenario
         values = {name: self._outcome(name) for name in names}
-        asked = [scenario.expression(name, simulated=True) for name in names]
+        asked = [scenario.expression(name, simulated=name in scenario.outcomes) for name in names]
         self._measured = list(measurements(scenario.binder, asked, scenario.observed)) if scenario.observed else []
         variables = scenario.variables
         informed = Simulation([v.node for x in self._measured for v in x.latents], variables).order
@@ -56,8 +56,8 @@ class Averages:
         self._groups, self._group_keys = Simulation([v.node for v in groups], variables), [v.key for v in groups]
         free = [v for v in variables if v not in informed and v not in groups]
         nodes, self.axes = [], {}
-        for name, (node, dims) in values.items():
-            own = scenario.model.simulated[name].value.dims
+        for (name, (node, dims)), expr in zip(values.items(), asked, strict=True):
+            own = expr.dims
             strata = population.strata(name, own[0] if own else None)
             strata = strata if strata.weights is not None else replace(strata, weights=trials[name])
             node, by = self._over_rows(name, expectation(node, free), strata) if own else (expectation(node, free), ())
@@ -78,6 +78,8 @@ class Averages:
     def _outcome(self, name: str) -> tuple[Node, Dims]:
         """What is to be averaged, and its dimensions after the rows."""
         scenario = self._scenario
+        if name not in scenario.outcomes:
+            return scenario.value(name).number().check().node, ()
         simulated, value = scenario.model.simulated[name], scenario.value(name, simulated=True)
         dims, line = value.axes[1:], simulated.lines[0]
         if not line.law or line.law.form.family is not CATEGORICAL:
@@ -89,7 +91,8 @@ class Averages:
     def _over_rows(self, name: str, node: Node, strata: Strata) -> tuple[Node, Dims]:
         """The weighted mean of the rows that the outcome's lines cover, in each stratum that has any."""
         length, binder = node.shape[0], self._scenario.binder
-        conditions = [line.condition for line in self._scenario.model.simulated[name].lines]
+        is_outcome = name in self._scenario.outcomes
+        conditions = [line.condition for line in self._scenario.model.simulated[name].lines] if is_outcome else [None]
         covered = np.any([rows_where(binder.value(x), length) if x else np.ones(length, bool) for x in conditions], 0)
         weights = covered * (1.0 if strata.weights is None else strata.weights)
         if not len(rows := np.flatnonzero(weights)):
@@ -123,7 +126,7 @@ class Averages:
 
 def trial_counts(population: Population, sides: Sequence[Scenario], name: str) -> Array | None:
     """Where both sides ask for one trial, the result is a probability, and each of the rows' trials counts in it."""
-    size = trials_of(sides[0].model.simulated[name].lines)
+    size = trials_of(sides[0].model.simulated[name].lines) if name in sides[0].outcomes else None
     if size is None or not all(np.all(side.binder.value(size).node.value == 1) for side in sides):
         return None
     binder = population.untouched.binder

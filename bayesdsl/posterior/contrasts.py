@@ -12,6 +12,7 @@ import numpy as np
 from bayesdsl.arguments import Seed, check_answer_size, generator, name_list, one_of, whole
 from bayesdsl.compiler.ir.expr import POSITIONS
 from bayesdsl.compiler.ir.outcomes import outcomes_of, trials_of
+from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.lower.scenario import Question
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.data.columns import Table
@@ -60,7 +61,8 @@ class _Estimand:
 
         def of_fit(fit: Fit, count: int) -> Draws:
             outcomes = [name for name in outcomes_of(fit.program.ir) if name not in names]
-            outcomes = outcomes if wanted is None else name_list(wanted, "vars", outcomes)
+            defined = [name for name in _row_definitions(fit.program.ir) if name not in (*names, *outcomes)]
+            outcomes = outcomes if wanted is None else name_list(wanted, "vars", [*outcomes, *defined])
             if not names or not outcomes:
                 raise BayesError("a contrast must set at least one column, and leave an outcome unset")
             fitted = ChainMap(*(dict(other.program.table) for other in (fit, *fits)))
@@ -83,6 +85,9 @@ class _Estimand:
         if self.dag is not None:
             from bayesdsl.posterior.graph_check import require_effect_identified
 
+            for name in (name for name in outcomes if name not in outcomes_of(fit.program.ir)):
+                problem = f"a graph checks the effect on an outcome, and '{name}' is a definition"
+                raise BayesError(problem, hint="check the outcome that it describes in a call of its own")
             require_effect_identified(self.dag, fit.program.ir, outcomes, changed, held)
 
     def sides(self, population: Population, outcomes: Sequence[str], settings: Sequence[Setting]) -> list[Averages]:
@@ -96,6 +101,12 @@ class _Estimand:
                 warn(BayesWarning(problem, hint=f"for a probability, set {self.weights} to 1 on both sides"))
         trials = {name: trial_counts(population, scenarios, name) for name in outcomes}
         return [Averages(population, scenario, outcomes, trials) for scenario in scenarios]
+
+
+def _row_definitions(model: ModelIR) -> list[str]:
+    """The definitions with one number for each row of an outcome."""
+    rows = {line.batch for line in model.lines if line.outcome and len(line.batch) == 1}
+    return [x for x in model.named("definition") if model.sites[x].dims in rows and x not in model.sequences]
 
 
 def _source(fit: Any, function: str) -> Any:
@@ -123,6 +134,7 @@ def contrast(
     It is the total effect: what lies downstream follows, unless it is set too. For a column of numbers, text is an
     expression, such as "x + 1". It is averaged over the fitted rows or those of `data`, with the column `weights`, for
     each label of `by`. `scale="ratio"` divides the two averages. `dag` refuses a model that does not identify it.
+    `vars` chooses among the outcomes, and may name a definition with a number for each row.
     """
     estimand = _Estimand(_source(fit, "contrast"), vars, data, weights, by, groups, new_groups, dag)
     is_ratio, rng = one_of(scale, "scale", ("difference", "ratio")) == "ratio", generator(seed)
@@ -147,7 +159,8 @@ def contrast(
 
 
 def _ratio(first: Array, second: Array) -> Array:
-    if np.any((second.min(0) < 0) & (second.max(0) > 0)):
+    # What the intervention does not reach, such as an imputed predictor, has the ratio 1 whatever its sign.
+    if np.any((second.min(0) < 0) & (second.max(0) > 0) & (first != second).any(0)):
         problem = "the second side's average may be positive or negative, so a ratio to it has no meaning"
         raise BayesError(problem, hint='use scale="difference"')
     return np.asarray(first / second)

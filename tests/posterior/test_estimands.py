@@ -266,3 +266,31 @@ def test_a_group_left_out_is_scored_as_a_new_one(rows):
     assert list(table.index.get_level_values("group")) == list(rows.g)
     sums = table["kfold"].groupby(level="group").sum()
     assert bd.kfold(fit, group=rows.g, n=20_000, seed=1)["se"] == pytest.approx(np.sqrt(8) * sums.std())
+
+
+def test_a_definition_is_averaged_as_an_outcome_is():
+    text = "y ~ dexp(r); log(r) <- b*x + z; alive <- exp(-2*r); z ~ dnorm(c, 1); c(b, c) ~ dnorm(0, 1)"
+    rows = pd.DataFrame({"y": [1.0, 2, 0.5], "x": [0, 1, 1], "z": [-1.0, 0, 1], "w": [1, 2, 5]})
+    fit = bd.quap(text, rows)
+    b = bd.extract_samples(fit, 50, seed=1)["b"][:, None]
+    gain = np.exp(-2 * np.exp(b + rows.z.to_numpy())) - np.exp(-2 * np.exp(rows.z.to_numpy()))
+    found = bd.contrast(fit, ON, OFF, 50, vars="alive", data=rows, weights="w", seed=1)
+    assert_allclose(found["alive"], np.average(gain, 1, rows.w))
+    with pytest.raises(bd.BayesError, match="'alive' is a definition"):
+        bd.contrast(fit, ON, OFF, vars="alive", dag="{x z} -> y")
+
+
+def test_a_definition_follows_a_mediator():
+    text = "y ~ dnorm(mu, 1); mu <- a + z; square <- z^2; z ~ dnorm(b*x, 1); c(a, b) ~ dnorm(0, 1)"
+    fit = bd.quap(text, {"y": [1.0, 2, 3], "x": [0, 1, 1], "z": [0.0, 3, 2]})
+    b, found = bd.extract_samples(fit, 200, seed=1)["b"], bd.contrast(fit, ON, OFF, 200, vars=["mu", "square"], seed=1)
+    assert_allclose(found["mu"], b)
+    assert np.std(found["square"] - b**2) < 0.2 * np.std(b**2)
+
+
+def test_a_ratio_is_not_refused_for_a_predictor_that_it_leaves_alone():
+    text = "y ~ dpois(exp(b*x + z)); z ~ dnorm(c, 1); c(b, c) ~ dnorm(0, 1)"
+    fit = bd.quap(text, {"y": [1, 2, 3], "x": [0, 1, 1], "z": [-1.0, 0, 1]})
+    found = bd.contrast(fit, ON, OFF, 50, scale="ratio", seed=1)
+    assert_allclose(found["y"], np.exp(bd.extract_samples(fit, 50, seed=1)["b"]))
+    assert_allclose(found["z"], 1)
