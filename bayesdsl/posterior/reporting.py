@@ -13,6 +13,8 @@ import pandas as pd
 
 from bayesdsl.arguments import one_of
 from bayesdsl.errors import BayesError
+from bayesdsl.posterior.draws import Draws
+from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.summaries import precis, rounded
 
 _LATEX = {
@@ -44,16 +46,13 @@ def format_table(
     """A summary as "markdown" or "latex", rounded to its precision, or as "csv" with every digit.
 
     `x` is a table such as `precis` and `compare` give, or else a fit or draws, which go to `precis` with `prob`,
-    `depth` and `pars`. A row is rounded to two significant digits of its sd, a comparison's scores to one decimal, and
-    any other table to three significant digits.
+    `depth` and `pars`; a dict of those gives one table. A row is rounded to two significant digits of its sd, a
+    comparison's scores to one decimal, and any other table to three significant digits.
     """
     style = one_of(format, "format", ("markdown", "latex", "csv"))
     options: dict[str, Any] = {"prob": prob, "depth": depth, "pars": pars}
     options = {name: value for name, value in options.items() if value is not None}
-    if isinstance(x, pd.DataFrame | pd.Series) and options:
-        raise BayesError(f"{next(iter(options))} cannot change a table that is already made", hint="pass it to precis")
-    table = pd.DataFrame(x) if isinstance(x, pd.DataFrame | pd.Series) else precis(x, **options)
-    table = table.drop(columns="histogram", errors="ignore")
+    table = _table(x, options).drop(columns="histogram", errors="ignore")
     if style == "csv":
         safe = table.map(_not_a_formula).rename(index=_not_a_formula, columns=_not_a_formula)
         return TableText(safe.to_csv(lineterminator="\n", index_label=_not_a_formula(table.index.name or "")))
@@ -72,6 +71,21 @@ def format_table(
     header, *body = (" & ".join(row) + r" \\" for row in rows)
     opening = rf"\begin{{tabular}}{{{''.join('lr'[right] for right in is_number)}}}"
     return TableText("\n".join([opening, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""]))
+
+
+def _table(x: Any, options: dict[str, Any]) -> pd.DataFrame:
+    if isinstance(x, dict) and x and all(isinstance(one, Fit | Draws | pd.DataFrame) for one in x.values()):
+        parts = {name: _table(one, options) for name, one in x.items()}
+        return pd.concat(part.set_axis([f"{name}: {row}" for row in part.index]) for name, part in parts.items())
+    if not isinstance(x, pd.DataFrame | pd.Series):
+        return precis(x, **options)
+    if options:
+        raise BayesError(f"{next(iter(options))} cannot change a table that is already made", hint="pass it to precis")
+    table = pd.DataFrame(x)
+    is_counted = isinstance(table.index, pd.RangeIndex) and table.index.name is None and len(table.columns) > 1
+    # A first column of labels or dates names the rows better than pandas' count from 0 does.
+    has_labels = is_counted and table.columns.is_unique and not pd.api.types.is_numeric_dtype(table.dtypes.iloc[0])
+    return table.set_index(table.iloc[:, 0].astype(str)).iloc[:, 1:] if has_labels else table
 
 
 def _one_line(label: Any) -> str:

@@ -38,6 +38,17 @@ def test_a_fit_draws_and_other_tables():
         bd.format_table(bd.precis(fit), prob=0.95)
 
 
+def test_a_dict_of_results_is_one_table():
+    results = {"all": bd.Draws({"d": [1.0, 2, 3]}), "old": bd.Draws({"d": [2.0, 4, 6]})}
+    expected = [["all: d", "2.0", "1.0", "1.5", "2.5"], ["old: d", "4.0", "2.0", "3.0", "5.0"]]
+    assert cells(bd.format_table(results, prob=0.5)) == expected
+
+
+def test_a_first_column_of_labels_names_the_rows():
+    table = pd.DataFrame({"month": pd.to_datetime(["2024-01-01"]), "mean": 255.146, "sd": 5.43})
+    assert cells(bd.format_table(table)) == [["2024-01-01", "255.1", "5.4"]]
+
+
 def test_labels_stay_text_in_markdown():
     html = MarkdownIt().enable(["table", "strikethrough"]).render(bd.format_table(ODD))
     assert [label for label in LABELS if f"<td>{escape(label.strip())}</td>" not in html] == []
