@@ -31,7 +31,7 @@ def no_rows(span: Span, is_new: bool) -> DataError:
 def missing(span: Span, rows: np.ndarray, is_new: bool) -> DataError:
     name = span.text.strip("`")
     hint = f"drop those rows with data.dropna(subset=['{name}'])"
-    hint += "" if is_new else ", or use fit or ulam, which impute a column that has a ~ line of its own"
+    hint += "" if is_new else ", or let fit or ulam impute them, from a line with this column alone before its ~"
     problem = (
         f"'{name}' has {counted(len(rows), 'missing value')} in the {'new ' * is_new}data, the first{_in_row(rows[0])}"
     )
