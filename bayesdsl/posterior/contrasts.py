@@ -23,8 +23,9 @@ from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.ensembles import Ensemble, members
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
+from bayesdsl.posterior.job import DEFAULT_DRAWS
 from bayesdsl.posterior.population import Population, settable
-from bayesdsl.posterior.predict import DEFAULT_DRAWS, read_groups
+from bayesdsl.posterior.predict import read_groups
 
 Array = np.ndarray
 Setting = Mapping[str, Any]

@@ -18,7 +18,7 @@ from bayesdsl.graph.node import Node, constant
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
-from bayesdsl.posterior.predict import DEFAULT_DRAWS
+from bayesdsl.posterior.job import DEFAULT_DRAWS
 
 Array = np.ndarray
 _BLOCK_ELEMENTS = 1 << 20

@@ -25,7 +25,7 @@ from bayesdsl.graph.node import inputs_under, literal, ordered
 from bayesdsl.graph.plan import evaluate
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fit import Fit
-from bayesdsl.posterior.predict import Job
+from bayesdsl.posterior.job import Job
 
 Array = np.ndarray
 # These may have no mean at all.

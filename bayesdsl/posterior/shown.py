@@ -13,10 +13,12 @@ from bayesdsl.compiler.ir.expr import SITE
 from bayesdsl.errors import BayesError
 from bayesdsl.model import as_model
 from bayesdsl.posterior.ensembles import Ensemble
+from bayesdsl.posterior.extraction import prior_draws
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import Fitted
+from bayesdsl.posterior.job import unfitted_program
 from bayesdsl.posterior.outcome_view import OutcomeView, outcome_views
-from bayesdsl.posterior.predict import prior_draws, read_groups, unfitted_program
+from bayesdsl.posterior.predict import read_groups
 from bayesdsl.posterior.representations import Sample
 
 _LATENT_DRAWS = 400

@@ -25,8 +25,8 @@ from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings
 from bayesdsl.fitting.automatic import fit
 from bayesdsl.fitting.prepare import Recipe, read_problem
 from bayesdsl.model import ModelLike
+from bayesdsl.posterior.extraction import prior_draws
 from bayesdsl.posterior.fit import Fit
-from bayesdsl.posterior.predict import prior_draws
 from bayesdsl.posterior.representations import flatten
 from bayesdsl.workflow.recensoring import recensored
 from bayesdsl.workflow.workers import run_all
