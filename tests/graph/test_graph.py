@@ -15,6 +15,7 @@ from bayesdsl.graph import arrays, jax_ops, maths
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import apply, build, constant, inputs_under, literal, ordered, placeholder
 from bayesdsl.graph.op import OPS
+from bayesdsl.graph.ops import markov
 from bayesdsl.graph.plan import Plan, evaluate
 from bayesdsl.graph.rows import row_sources, select_rows
 from bayesdsl.graph.substitution import Substitution
@@ -100,6 +101,8 @@ CASES = [
     *(Case(f"solve a vector {flip}", solving(flip), [(9, 9), (9, 1)]) for flip in (False, True)),
     Case("diagonal", arrays.diagonal, [(3, 3)]),
     Case("softmax", maths.softmax, [(2, 3)]),
+    Case("forward", markov.forward, [(2, 2, 2, 3)]),
+    Case("carry", lambda a, b: build("carry", (a, b), False, b.shape), [(2, 2, 2, 3), (2, 2, 3)]),
     Case("logaddexp", maths.logaddexp, [(4,), (4,)]),
 ]  # fmt: skip
 VALUE_ONLY = [
