@@ -101,8 +101,8 @@ CASES = [
     *(Case(f"solve a vector {flip}", solving(flip), [(9, 9), (9, 1)]) for flip in (False, True)),
     Case("diagonal", arrays.diagonal, [(3, 3)]),
     Case("softmax", maths.softmax, [(2, 3)]),
-    Case("forward", markov.forward, [(2, 2, 2, 3)]),
-    Case("carry", lambda a, b: build("carry", (a, b), False, b.shape), [(2, 2, 2, 3), (2, 2, 3)]),
+    Case("forward", markov.forward, [(2, 2, 1, 3, 2)]),
+    Case("carry", lambda a, b: build("carry", (a, b), False, b.shape), [(2, 2, 1, 3, 2), (2, 1, 3, 2)]),
     Case("logaddexp", maths.logaddexp, [(4,), (4,)]),
 ]  # fmt: skip
 VALUE_ONLY = [
