@@ -6,6 +6,7 @@ they say it goes with the noise. Evidence that stood still would leave a curved 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
@@ -14,6 +15,8 @@ from bayesdsl.compiler.lower.program import Program, Term, Variable
 from bayesdsl.compiler.lower.reparameterise import products
 from bayesdsl.compiler.lower.stepping import inputs_of
 from bayesdsl.distributions.continuous import LOGNORMAL
+from bayesdsl.distributions.transforms import free_shape
+from bayesdsl.distributions.zero_sum import SumsToZero
 from bayesdsl.graph.node import Node, inputs_under
 
 _MOST_LEADING, _MOST_COARSE = 32, 100
@@ -34,7 +37,8 @@ class Following:
 
     def width(self, effect: Variable) -> int:
         """How many numbers it follows."""
-        return sum(leader.node.size for leader in self.leaders.get(effect, ()))
+        leaders = self.leaders.get(effect, ())
+        return sum(math.prod(free_shape(v.structure if v in self.early else None, v.node.shape)) for v in leaders)
 
 
 def _scale(term: Term) -> Node | None:
@@ -59,8 +63,8 @@ def following(program: Program, keys: Collection[str]) -> Following:
     in_terms, in_priors = set().union(*in_term.values()), set().union(*in_prior.values())
     fixed: list[Variable] = []
     for v in sorted(early, key=lambda v: (v.node.size, v.key)):
-        is_free = not v.structure and v.distribution.range() == (None, None)
-        if is_free and v.node in in_terms and sum(own.node.size for own in (*fixed, v)) <= _MOST_LEADING:
+        is_linear = (not v.structure or isinstance(v.structure, SumsToZero)) and v.distribution.range() == (None, None)
+        if is_linear and v.node in in_terms and sum(own.node.size for own in (*fixed, v)) <= _MOST_LEADING:
             fixed.append(v)
     # Of crossed effects that do not follow each other only one may follow these, or a move would be made up for twice.
     direct = [v for v in effects if v.node in in_terms and v.distribution.support.lower is None]

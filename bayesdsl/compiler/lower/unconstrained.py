@@ -179,6 +179,13 @@ def lower(program: Program, options: Options) -> Lowered:
     return lowered
 
 
+def _leading(lowered: Lowered, leader: Variable) -> Node:
+    """A vector that sums to 0 is followed by its coordinates, in which it is linear."""
+    if leader.structure and leader in lowered.following.early:
+        return arrays.part(lowered.x, lowered.places[leader].start, lowered.places[leader].stop)
+    return arrays.reshape(lowered.nudged(leader), (leader.node.size,))
+
+
 def _evidence(lowered: Lowered, variable: Variable) -> list[Node]:
     """Its precision and its shift, as they follow other parameters; and for a sequence, its centre."""
     options = lowered.options
@@ -187,8 +194,7 @@ def _evidence(lowered: Lowered, variable: Variable) -> list[Node]:
         for name, value in lowered.inputs({variable.key: options.evidence[variable.key]}).items()
     )
     if pull.size:
-        leaders = lowered.following.leaders[variable]
-        leading = [arrays.reshape(lowered.nudged(v), (v.node.size,)) for v in leaders]
+        leading = [_leading(lowered, v) for v in lowered.following.leaders[variable]]
         shift = shift + arrays.reshape(arrays.matmul(pull, arrays.concat(leading)), shift.shape)
     if noise := lowered.following.noise.get(variable):
         weight = 1 / maths.square(lowered.values[noise])
