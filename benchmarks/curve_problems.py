@@ -59,10 +59,15 @@ def additive(shared, rng, rows=2000):
     return text, {"y": rng.poisson(np.exp(1 + 0.6 * np.sin(x) + 0.02 * (z - 4) ** 2)), "x": x, "z": z}
 
 
-def disease_map(shared, rng, side=30):
-    row, column = np.divmod(np.arange(side * side), side)
-    neighbours = 1 * (np.abs(row[:, None] - row) + np.abs(column[:, None] - column) == 1)
-    expected, risk = rng.uniform(3, 30, side * side), 0.4 * np.sin(row / 4) * np.cos(column / 3)
+def disease_map(shared, rng, areas=900):
+    """The areas fill a square grid, row by row."""
+    from scipy import sparse
+
+    side = round(areas**0.5)
+    row, column = np.divmod(np.arange(areas), side)
+    onward = sparse.diags_array([1.0 * (column[1:] > 0), np.ones(areas - side)], offsets=[1, side], format="csr")
+    neighbours = onward + onward.T
+    expected, risk = rng.uniform(3, 30, areas), 0.4 * np.sin(row / 4) * np.cos(column / 3)
     text = """
     y ~ dpois(expected*exp(a + u[area]))
     u[area] ~ dicar(A, s)
@@ -70,7 +75,7 @@ def disease_map(shared, rng, side=30):
     s ~ dexp(2)
     """
     y = rng.poisson(expected * np.exp(rng.normal(risk, 0.1)))
-    return text, {"y": y, "expected": expected, "area": np.arange(side * side) + 1, "A": neighbours}
+    return text, {"y": y, "expected": expected, "area": np.arange(areas) + 1, "A": neighbours}
 
 
 def bases(data):
@@ -86,8 +91,9 @@ def bases(data):
 
 def edges(data):
     """Stan is given the pairs of neighbours, and the map's scale."""
-    first, second = np.nonzero(np.triu(data["A"]))
-    variances = np.diag(np.linalg.pinv(np.diag(data["A"].sum(1)) - data["A"], 1e-10, hermitian=True))
+    neighbours = data["A"].toarray()
+    first, second = np.nonzero(np.triu(neighbours))
+    variances = np.diag(np.linalg.pinv(np.diag(neighbours.sum(1)) - neighbours, 1e-10, hermitian=True))
     pairs = {"first": first + 1, "second": second + 1, "E": np.array(len(first))}
     return {"y": data["y"], "expected": data["expected"], "scale": np.exp(np.log(variances).mean())} | pairs
 

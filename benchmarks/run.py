@@ -25,6 +25,7 @@ SUITES = {
     "after": suite_solo.after_a_fit,
     "hard": suite_solo.hard_cases,
     "scale": suite_solo.scale,
+    "growth": suite_solo.growth,
 }
 
 

@@ -22,7 +22,7 @@ PEERS = {"stanli": "stanli", "numpyro": "NumPyro", "pymc": "PyMC"}
 TITLES = {"fit": "fit", "ulam": "ulam"} | PEERS
 WANTED = {"height": 2, "schools": 2, "chimpanzees": 8, "bangladesh": 5} | dict.fromkeys(LARGE, 5)
 WANTED |= dict.fromkeys(STRUCTURED, 0.5)
-WANTED_ON_LARGE = 25
+WANTED_MEANS = {"the seven large models": (LARGE, 25), f"the {len(STRUCTURED)} structured models": (STRUCTURED, 2)}
 # All three peers run NUTS on the same form of the model, so their effective draws are alike, and their speeds differ.
 # One is stopped when it would need this many times the effective draws of the best so far to overtake it.
 LUCK = {model: 2 if model in SMALL else 1.5 for model in MODELS}
@@ -125,9 +125,9 @@ def details(model, runs, name):
 def checks(results):
     leads = {model: lead(runs, "fit") or 0.0 for model, runs in results.items() if quickest_peer(runs)}
     rows = [report.at_least(f"fit / quickest peer: {model}", ratio, WANTED[model]) for model, ratio in leads.items()]
-    if all(leads.get(model) for model in LARGE):
-        mean = geometric_mean(leads[model] for model in LARGE)
-        rows.append(report.at_least("the seven large models, geometric mean", mean, WANTED_ON_LARGE))
+    for title, (models, wanted) in WANTED_MEANS.items():
+        if all(leads.get(model) for model in models):
+            rows.append(report.at_least(f"{title}, geometric mean", geometric_mean(map(leads.get, models)), wanted))
     if found := [x for runs in results.values() for name in finished(runs) for x in gaps(runs, name)]:
         rows.append(report.at_most("the same posterior from all that finished: largest gap", max(found), 1))
     return rows

@@ -1,11 +1,22 @@
 """What is timed with no peer: the calls after a fit, hard models, and growth with the size of the data."""
 
+import math
+
 import report
 
 HARD = ["many_predictors", "latent_process", "social_relations"]
 # Models of 10,000 rows, each with a column to contrast.
 AFTER = {"regression": "x1", "slopes": "x"}
 ROWS = (100_000, 1_000_000)
+# Each model's measure of size, and the smaller of its two sizes.
+GROWING = {
+    "volatility": ("steps", 1000),
+    "hidden_markov": ("steps", 1000),
+    "occupancy": ("sites", 500),
+    "disease_map": ("areas", 500),
+}
+# The most that each may grow at ten times the size. Compiling includes reading the data and a first gradient.
+GROWTH = {"time to compile": 2, "time per gradient": 12, "memory": 12}
 
 
 def after_a_fit(runner):
@@ -58,3 +69,18 @@ def scale(runner):
                 report.at_most(f"{ROWS[1]:,} rows: peak MB of the process", large["peak_megabytes"], 2000),
             ]
         )
+
+
+def growth(runner):
+    rows, checks = [], []
+    for model, (unit, size) in GROWING.items():
+        result = runner.once("bayesdsl.growth", model=model, sizes=[{unit: size}, {unit: 10 * size}])
+        small, large = result.get("figures", [[math.nan] * len(GROWTH)] * 2)
+        rows += [[model, f"{size:,} {unit}", *small], [model, f"{10 * size:,} {unit}", *large]]
+        checks += [
+            report.at_most(f"{model}: growth in {what}", after / before, most)
+            for (what, most), before, after in zip(GROWTH.items(), small, large, strict=True)
+        ]
+    report.paragraph("### Growth of structured models")
+    report.table(["Model", "Size", "Compile, ms", "Gradient, ms", "Traced MB"], rows)
+    report.targets(checks)

@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 import time
+import tracemalloc
 import warnings
 from pathlib import Path
 
@@ -22,7 +23,7 @@ def lazy_imports(task):
     package = Path(bd.__file__).parent
     paths = [path.relative_to(package.parent).with_suffix("") for path in sorted(package.rglob("[!_]*.py"))]
     ours = [".".join(path.parts) for path in paths if "plots" not in path.parts]
-    others = ["scipy.special", "scipy.linalg", "scipy.sparse", "threadpoolctl", "pandas", "platformdirs"]
+    others = ["scipy.special", "scipy.linalg", "scipy.sparse.csgraph", "threadpoolctl", "pandas", "platformdirs"]
     return [*ours, *JAX_INTERNALS, *others]
 
 
@@ -90,6 +91,31 @@ def after_a_fit(trial, model, column):
     seconds = {"numpy": min(seconds_of(lambda: np.exp(rng.standard_normal(shape))) for _ in range(3))}
     seconds |= {name: seconds_of(getattr(bd, name), fitted) for name in ("precis", "sim", "waic", "psis", "diagnose")}
     return {"calls": seconds | {"contrast": seconds_of(bd.contrast, fitted, {column: 1}, {column: 0})}}
+
+
+def growth(trial, model, sizes):
+    """At each size: the least seconds to compile and for one gradient, and the peak of memory over both."""
+
+    def compiled(problem):
+        """The gradient is derived at its first use."""
+        found = bd.compile_model(*problem)
+        found.value_and_grad(np.zeros(found.size))
+        return found
+
+    def figures(problem):
+        ready = compiled(problem)
+        point = np.random.default_rng(0).normal(0, 0.1, ready.size)
+        gradient = min(seconds_of(ready.value_and_grad, point) for _ in range(20))
+        compiling = min(seconds_of(compiled, problem) for _ in range(3))
+        tracemalloc.start()
+        compiled(problem)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return [1e3 * compiling, 1e3 * gradient, peak / 1e6]
+
+    problems = [trial.problem(model, **size) for size in sizes]
+    with trial.timed():
+        return {"figures": [figures(problem) for problem in problems]}
 
 
 def read_data(trial):

@@ -15,6 +15,7 @@ from bayesdsl.compiler.frontend.timeline import lagged_outcomes
 from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.lower.assembly import conditioned_on
 from bayesdsl.compiler.lower.program import Program, Variable
+from bayesdsl.data.columns import Column, SparseMatrix
 from bayesdsl.distributions.continuous import UNIFORM
 from bayesdsl.distributions.family import REAL
 from bayesdsl.errors import counted, listing
@@ -56,6 +57,8 @@ def describe(program: Program) -> Iterator[Row]:
         tables |= {dim: f" of {name}" for dim in sites[name].dims if dim.follows_data and dim not in tables}
     tables = tables if len(tables) > 1 else {}
     for name, column in program.table.items():
+        if isinstance(column, SparseMatrix):
+            column = Column(np.array([column.entries.min(), column.entries.max()]))
         present = column.values[~column.missing]
         span = (
             counted(len(column.labels()), "label")

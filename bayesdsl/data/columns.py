@@ -44,6 +44,12 @@ class Column:
         return np.isnan(self.values)
 
     @functools.cached_property
+    @np.errstate(all="ignore")
+    def is_finite(self) -> bool:
+        """A finite sum shows it with no array as large as the values."""
+        return bool(np.isfinite(self.values.sum()) or np.isfinite(self.values).all())
+
+    @functools.cached_property
     def distinct(self) -> tuple[list[Label | float], np.ndarray]:
         """Each different value, as a label unless it is missing or fractional; and which one each element has."""
         found, inverse = _unique(self.values)
@@ -72,6 +78,33 @@ class Column:
         if self.text is None:
             return self.values
         return np.array([*self.text, None], dtype=object)[np.where(self.missing, -1, self.values).astype(int)]
+
+
+@dataclass(frozen=True, eq=False)
+class SparseMatrix(Column):
+    """A map's adjacency matrix, which is never made dense. `values` has only its shape: it is one NaN, repeated."""
+
+    entries: Any = None
+    is_finite = True
+
+    @classmethod
+    def of(cls, name: str, raw: Any) -> SparseMatrix:
+        from scipy import sparse
+
+        if raw.ndim != 2 or raw.dtype.kind not in "biuf":
+            raise DataError(f"'{name}' is sparse, but not a matrix of real numbers", hint=f"pass {name}.toarray()")
+        entries = sparse.csr_array(raw.tocsr(), dtype=float, copy=True)
+        entries.sum_duplicates()
+        entries.eliminate_zeros()
+        if not np.isfinite(entries.data).all():
+            raise DataError(f"the sparse matrix '{name}' has missing or infinite values")
+        return cls(np.broadcast_to(np.nan, entries.shape), entries=entries)
+
+    def plain(self) -> Any:
+        return self.entries
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.of, ("", self.entries)
 
 
 def _unique(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -172,6 +205,8 @@ def _refuse_repeat(name: str) -> None:
 def as_column(name: str, raw: Any) -> Column:
     if isinstance(raw, Column):
         return raw
+    if hasattr(type(raw), "tocsr"):
+        return SparseMatrix.of(name, raw)
     if hasattr(raw, "factorize") and raw.dtype.name in ("str", "string", "category") and len(raw) > _FEW_ROWS:
         # Each label is then read once, and not once for each row.
         codes, distinct = raw.factorize(use_na_sentinel=False)
@@ -185,7 +220,7 @@ def as_column(name: str, raw: Any) -> Column:
     if array.dtype.kind == "c":
         raise DataError(f"'{name}' holds complex numbers")
     # Identifiers too long for a float would merge into one label.
-    if array.dtype.kind in "iu" and array.size and np.abs(array).max() > _LARGEST_EXACT:
+    if array.dtype.kind in "iu" and array.itemsize > 4 and array.size and _is_long(array):
         array = array.astype(str)
     column = Column(array.astype(float), boolean=array.dtype == bool) if array.dtype.kind in "biuf" else None
     column = column or _from_objects(name, array, categories)
@@ -194,6 +229,10 @@ def as_column(name: str, raw: Any) -> Column:
     levels: Any = column.text or tuple(map(float, categories))
     ranked = getattr(raw.dtype, "ordered", True) or list(levels) != sorted(levels)
     return replace(column, order=None if column.text is not None else levels, ranked=bool(ranked))
+
+
+def _is_long(whole: np.ndarray) -> bool:
+    return max(int(whole.max()), -int(whole.min())) > _LARGEST_EXACT
 
 
 def _as_array(name: str, raw: Any) -> tuple[np.ndarray, list[Any] | None]:

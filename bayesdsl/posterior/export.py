@@ -10,6 +10,7 @@ import xarray as xr
 
 from bayesdsl.arguments import Seed, check_answer_size, generator, whole
 from bayesdsl.compiler.ir.dims import Dims
+from bayesdsl.data.columns import SparseMatrix
 from bayesdsl.posterior.fitted import Fitted
 from bayesdsl.posterior.pointwise import observations
 from bayesdsl.posterior.representations import Sample
@@ -75,7 +76,8 @@ def to_datatree(fit: Fitted, n: int | None, log_likelihood: bool, seed: Seed) ->
             units = {f"{name}_{own.unit}": own.by_unit() for name, own in observed.items()}
             matrices = {_key(own.name): by_chain(own.matrix(variables, count), [axis]) for axis, own in units.items()}
             groups["log_likelihood"] = xr.Dataset(matrices, base | {axis: own.rows for axis, own in units.items()})
-    columns = {_key(name): column for name, column in program.table.items() if _key(name) not in observed}
+    dense = {_key(name): column for name, column in program.table.items() if not isinstance(column, SparseMatrix)}
+    columns = {name: column for name, column in dense.items() if name not in observed}
     if columns:
         plain = {
             name: column.plain().astype(str) if column.text else column.values.copy()

@@ -18,7 +18,7 @@ from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.lower.new_data import misleading_names
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.pipeline import compile_program
-from bayesdsl.data.columns import Column
+from bayesdsl.data.columns import Column, SparseMatrix
 from bayesdsl.data.labels import as_label
 from bayesdsl.errors import BayesError, BayesWarning, DataError, Span, holding_warnings
 from bayesdsl.model import Model
@@ -51,6 +51,19 @@ def _labels(program: Program) -> dict[str, list[list[Any] | None]]:
 
 def _plain_labels(labels: np.ndarray | None) -> list[Any] | None:
     return None if labels is None else list(map(as_label, labels))
+
+
+def _stored_values(column: Column) -> np.ndarray:
+    if not isinstance(column, SparseMatrix):
+        return column.values
+    entries = column.entries.tocoo()
+    return np.array([entries.row, entries.col, entries.data])
+
+
+def _sparse_matrix(stored: np.ndarray, shape: list[int]) -> SparseMatrix:
+    from scipy import sparse
+
+    return SparseMatrix.of("", sparse.coo_array((stored[2], tuple(stored[:2].astype(int))), tuple(shape)))
 
 
 def _write(fit: Fitted, file: IO[bytes]) -> None:
@@ -86,7 +99,8 @@ def _write(fit: Fitted, file: IO[bytes]) -> None:
             "reason": fit.reason,
             "data": {
                 name: {
-                    "values": put(column.values),
+                    "values": put(_stored_values(column)),
+                    "sparse": column.values.shape if isinstance(column, SparseMatrix) else None,
                     "text": column.text,
                     "order": column.order,
                     "boolean": column.boolean,
@@ -189,6 +203,8 @@ def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile, kind: type[Kind
         return {name: get(member) for name, member in names.items()}
 
     def column(saved: dict[str, Any]) -> Column:
+        if saved.get("sparse"):
+            return _sparse_matrix(get(saved["values"]), saved["sparse"])
         text, order = (None if saved[key] is None else tuple(saved[key]) for key in ("text", "order"))
         index, header = (None if saved[key] is None else np.array(saved[key], object) for key in ("index", "header"))
         flags = {key: saved[key] for key in ("boolean", "ranked", "counted", "table")}

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesdsl.arguments import Seed, generator, probability, whole
 from bayesdsl.compiler.ir.dims import Dims, element_names, name_of
-from bayesdsl.data.columns import Table
+from bayesdsl.data.columns import SparseMatrix, Table
 from bayesdsl.errors import BayesError, DataError, listing, nearest, suggest
 from bayesdsl.keywords import require_known
 from bayesdsl.posterior.column_statistics import described, moments
@@ -41,7 +41,7 @@ def _numeric_columns(x: Any) -> dict[str, np.ndarray]:
     table, columns = Table(x), {}
     for name in table:
         try:
-            if table[name].text is None and table[name].values.size:
+            if table[name].text is None and table[name].values.size and not isinstance(table[name], SparseMatrix):
                 columns[name] = np.atleast_1d(table[name].values)
         except DataError:
             continue

@@ -1,9 +1,13 @@
+import pickle
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import linalg, stats
+from scipy import linalg, sparse, stats
 
 import bayesdsl as bd
+from bayesdsl.data.columns import Table
 
 
 def lattice(rows, columns):
@@ -129,3 +133,69 @@ def test_a_matrix_in_which_the_fitted_sites_have_moved_is_refused():
 def test_what_is_no_adjacency_matrix_is_refused(matrix, words):
     with pytest.raises(bd.BayesError, match=words):
         bd.compile_model(MAP, DATA | {"A": matrix})
+
+
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.coo_matrix, sparse.lil_array, sparse.dok_array])
+@pytest.mark.parametrize("matrix", [A, np.eye(78), A > 0])
+def test_a_sparse_map_has_the_density_of_the_dense_one(kind, matrix):
+    dense, thin = (bd.compile_model(MAP, DATA | {"A": x}) for x in (matrix, kind(matrix)))
+    x = np.random.default_rng(2).normal(size=dense.size)
+    assert thin.value_and_grad(x)[0] == pytest.approx(dense.value_and_grad(x)[0])
+
+
+def test_a_sparse_map_is_never_made_dense():
+    size = 20_000
+    chain = sparse.eye_array(size, k=1) + sparse.eye_array(size, k=-1)
+    data = {"A": chain, "area": np.arange(size) + 1, "y": np.zeros(size)}
+    tracemalloc.start()
+    try:
+        assert bd.compile_model(MAP, data).size == size
+        assert len(pickle.dumps(Table(data)["A"])) < 100 * size
+        assert tracemalloc.get_traced_memory()[1] < size**2 / 4
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_fit_on_a_sparse_map_is_saved_and_predicts(tmp_path):
+    data = DATA | {"A": sparse.csr_array(A)}
+    fit = bd.fit(MAP, data, seed=1)
+    fit.save(tmp_path / "map.fit")
+    loaded = bd.load_fit(tmp_path / "map.fit")
+    np.testing.assert_array_equal(loaded.data["A"].toarray(), A)
+    np.testing.assert_array_equal(bd.sim(loaded, data, seed=1)["y"], bd.sim(fit, DATA, seed=1)["y"])
+
+
+@pytest.mark.parametrize(
+    ("model", "matrix", "message"),
+    [
+        (MAP.replace("(A,", "(A > 0,"), A, "only as it is"),
+        (MAP.replace("0.5)", "sum(A))"), A, "only as it is"),
+        (MAP + "; A ~ dnorm(0, 1)", A, "only as it is"),
+        (MAP, np.triu(A), "not symmetric"),
+        (MAP, np.where(A == 2, np.nan, A), "missing or infinite"),
+    ],
+)
+def test_a_sparse_matrix_is_refused_unless_it_is_a_map(model, matrix, message):
+    with pytest.raises(bd.BayesError, match=message):
+        bd.compile_model(model, DATA | {"A": sparse.csr_array(matrix)})
+
+
+def test_a_level_follows_its_season_as_the_noise_goes_to_zero():
+    rng, t = np.random.default_rng(4), np.arange(48)
+    sales = rng.normal(0, 2, 48).cumsum() + rng.normal(20 * np.sin(np.pi * t / 6), 0.5)
+    model = """
+    sales ~ dnorm(level[t] + season[month], s)
+    level[t] ~ dnorm(level[t - 1], q); level[1] ~ dnorm(0, 30)
+    sum_to_zero[month]:season ~ dnorm(0, 20)
+    c(s, q) ~ dexp(0.3)
+    """
+    fit = bd.fit(model, {"sales": sales, "t": t + 1, "month": t % 12 + 1}, seed=1)
+    fixed, grid = 900 + 400 * ((t[:, None] % 12 == t % 12) - 1 / 12), np.arange(0.05, 4, 0.1)
+    totals = (
+        fixed + np.multiply.outer(grid**2, np.eye(48))[:, None] + np.multiply.outer(grid**2, np.minimum.outer(t, t))
+    )
+    logs = -0.5 * (np.linalg.solve(totals, sales[:, None])[..., 0] @ sales + np.linalg.slogdet(totals)[1])
+    below = np.exp(logs - logs.max() - 0.3 * (grid[:, None] + grid)).sum(1).cumsum()
+    assert not fit.posterior.statistics["diverging"].any()
+    found = (bd.extract_samples(fit)["s"][:, None] < grid + 0.05).mean(0)
+    np.testing.assert_allclose(found, below / below[-1], atol=0.04)

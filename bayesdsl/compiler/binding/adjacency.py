@@ -10,6 +10,7 @@ from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.ir.dims import Dims
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.messages import of_space as say
+from bayesdsl.data.columns import SparseMatrix
 from bayesdsl.distributions.areal import Map
 from bayesdsl.distributions.continuous import NORMAL
 from bayesdsl.distributions.distribution import Distribution
@@ -25,18 +26,21 @@ def on_map(expr: Expr, args: Sequence[Value], axes: Dims) -> Distribution:
         raise say.one_map(expr.span)
     if not matrix.node.known:
         raise say.unknown_map(matrix.span)
-    values, names = matrix.node.value, axes[0].names()
-    rows, columns = np.divmod(np.flatnonzero(values != 0), len(values))
+    values, names, size = matrix.node.value, axes[0].names(), matrix.node.shape[0]
+    if isinstance(matrix.column, SparseMatrix):
+        rows, columns = (values := matrix.column.entries).nonzero()
+    else:
+        rows, columns = np.divmod(np.flatnonzero(values != 0), size)
     rows, columns = rows[rows != columns], columns[rows != columns]
-    weights = values[rows, columns]
+    weights, mirrored = (values[at] if len(rows) else np.zeros(0) for at in ((rows, columns), (columns, rows)))
     if (bad := weights < 0).any():
         raise say.negative_weight(matrix.span, names[rows[bad][0]], names[columns[bad][0]])
-    if (bad := ~np.isclose(weights, values[columns, rows], rtol=1e-8, atol=0)).any():
+    if (bad := ~np.isclose(weights, mirrored, rtol=1e-8, atol=0)).any():
         raise say.one_sided(matrix.span, names[rows[bad][0]], names[columns[bad][0]])
-    if len(values) > 3 and len(weights) == values.size - len(values) and np.ptp(weights):
+    if size > 3 and len(weights) == size * (size - 1) and np.ptp(weights):
         raise say.distances_as_map(matrix.span)
     once = rows < columns
-    return Distribution(Map(len(values), rows[once], columns[once], weights[once]).form(), (scale.usable(),))
+    return Distribution(Map(size, rows[once], columns[once], weights[once]).form(), (scale.usable(),))
 
 
 def with_zero_sum(

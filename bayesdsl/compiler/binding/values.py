@@ -82,7 +82,7 @@ class Value:
 
 def column_value(name: str, column: Column, axes: Dims, span: Span, is_new: bool) -> Value:
     values, faults = column.values, []
-    if not np.isfinite(values).all():
+    if not column.is_finite:
         missing = Fault(by_row(column.missing), lambda rows: of_values.missing(span, rows, is_new), missing_from=name)
         faults = [missing, _not_finite(values, by_row(np.isinf(values)), span)]
     return Value(constant(values), axes, span, tuple(f for f in faults if f.bad.any()), column.text, column)

@@ -25,6 +25,7 @@ from bayesdsl.compiler.frontend.rates import typed_solution
 from bayesdsl.compiler.frontend.rules import Rules
 from bayesdsl.compiler.frontend.settlement import Settling
 from bayesdsl.compiler.frontend.sizing import Circular, Sizing
+from bayesdsl.compiler.frontend.sparse_use import require_only_maps
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.ir.expr import Expr, Unknown
@@ -35,7 +36,7 @@ from bayesdsl.compiler.library.building import Builder
 from bayesdsl.compiler.library.categories import category_levels
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
 from bayesdsl.compiler.messages import of_names, of_parameters, of_values
-from bayesdsl.data.columns import Column
+from bayesdsl.data.columns import Column, SparseMatrix
 from bayesdsl.graph.node import ordered
 from bayesdsl.syntax.tree import Expression, Name
 
@@ -229,9 +230,11 @@ class _ModelNames:
         text, outline, column = name.text, self.outline, self.table[name.text]
         if not column.values.size:
             raise of_values.no_rows(name.span, is_new=False)
+        if isinstance(column, SparseMatrix):
+            require_only_maps(outline, text)
         dims = self._column_dims(text, column)
         body = Expr(ops.COLUMN, (), dims, name.span, text, is_data=True, is_text=column.text is not None)
-        is_outcome, has_missing = text in outline.outcome_columns, bool(column.missing.any())
+        is_outcome, has_missing = text in outline.outcome_columns, not column.is_finite and bool(column.missing.any())
         if is_outcome and has_missing and self.settings.impute and (line := imputing_line(outline, text, body.is_text)):
             key = f"{text}_impute"
             if key in outline.uses:

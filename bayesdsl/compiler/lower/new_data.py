@@ -19,7 +19,7 @@ from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_new_data as say
 from bayesdsl.compiler.messages import of_space, of_values
 from bayesdsl.data.alignment import line_up
-from bayesdsl.data.columns import Column
+from bayesdsl.data.columns import Column, SparseMatrix
 from bayesdsl.data.labels import Label, as_label, label_key, match
 from bayesdsl.errors import BayesError, BayesWarning, nearest
 from bayesdsl.graph.node import ordered
@@ -55,6 +55,8 @@ def read_new_columns(
             column, shape = table[name], shape_of(site.dims)
             if not column.values.size:
                 raise of_values.no_rows(site.span, is_new=True)
+            if isinstance(column, SparseMatrix) and not isinstance(program.table.get(name), SparseMatrix):
+                raise of_space.sparse_elsewhere(site.span)
             if len(shape) == 2 and column.values.shape == shape[1:]:
                 column = replace(column, values=column.values[None], index=None, header=column.index)
             elif not shape and len(np.unique(column.values)) == 1:

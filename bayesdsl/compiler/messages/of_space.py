@@ -59,6 +59,11 @@ def unknown_map(span: Span) -> ModelError:
     return ModelError(f"the adjacency matrix must be data, and '{span.text}' depends on parameters", span)
 
 
+def sparse_elsewhere(span: Span) -> DataError:
+    problem = f"'{span.text}' is a sparse matrix, which can be used only as it is, as the map of dicar"
+    return DataError(problem, span, f"pass {span.text}.toarray()")
+
+
 def negative_weight(span: Span, row: object, column: object) -> DataError:
     hint = "an adjacency matrix has 1, or a positive weight, for neighbours and 0 elsewhere"
     return DataError(f"'{span.text}' is negative for the areas {row} and {column}", span, hint)
