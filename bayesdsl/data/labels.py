@@ -49,14 +49,21 @@ def label_key(item: Any) -> str:
 
 def match(wanted: Iterable[Any], among: Iterable[Any]) -> np.ndarray:
     """The position of each wanted label among the others, or -1."""
-    if all(isinstance(x, np.ndarray) and x.dtype.kind == "i" and x.size for x in (wanted, among)):
-        return _match_numbers(np.asarray(wanted), np.asarray(among))
+    sides = [_packed(wanted), _packed(among)]
+    if all(isinstance(x, np.ndarray) and x.dtype.kind == "i" and x.size for x in sides):
+        return _match_numbers(*sides)
     places = {label_key(label): place for place, label in enumerate(among)}
     if len(places) <= 2:
         # R and Python each spell a boolean in their own way.
         flags = [(str(label), place) for place, label in enumerate(among) if isinstance(label, bool)]
         places |= {spelling: place for text, place in flags for spelling in (text, text.upper())}
     return np.array([places.get(label_key(label), -1) for label in wanted], dtype=np.intp)
+
+
+def _packed(labels: Iterable[Any]) -> Any:
+    """As an array, if they are all Python's whole numbers."""
+    is_whole = isinstance(labels, list | tuple | range) and set(map(type, labels)) == {int}
+    return np.array(labels) if is_whole else labels
 
 
 def _match_numbers(wanted: np.ndarray, among: np.ndarray) -> np.ndarray:

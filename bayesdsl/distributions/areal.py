@@ -83,7 +83,7 @@ class Map:
 class _Precision:
     """A sparse precision matrix, reordered into a band and factorised in blocks as wide, in which it is tridiagonal.
 
-    Given the next block x, a block has the mean -gain x and the covariance `inverse`.
+    Given the next block x, a block has the covariance `inverse` and the mean -inverse across x. `across` is sparse.
     """
 
     def __init__(self, matrix: Any) -> None:
@@ -92,29 +92,28 @@ class _Precision:
         self._order = csgraph.reverse_cuthill_mckee(matrix, symmetric_mode=True)
         self._ranks, matrix = np.argsort(self._order), matrix[self._order][:, self._order]
         width = max(int(np.subtract(*matrix.nonzero()).max()), _SMALLEST_BLOCK)
-        self._blocks: list[tuple[slice, np.ndarray, np.ndarray]] = []
+        self._blocks: list[tuple[slice, np.ndarray, Any]] = []
         self.log_determinant, update = 0.0, np.zeros(())
         for start in range(0, matrix.shape[0], width):
-            rows = matrix[start : start + width, start : start + 2 * width].toarray()
-            own, across = rows[:, : len(rows)] - update, rows[:, len(rows) :]
-            gain = (inverse := np.linalg.inv(own)) @ across
-            update = across.T @ gain
-            self._blocks.append((slice(start, start + width), inverse, gain))
+            block = slice(start, start + width)
+            own, across = matrix[block, block].toarray() - update, matrix[block, block.stop : block.stop + width]
+            inverse, links = np.linalg.inv(own), across.toarray()
+            update = links.T @ inverse @ links
+            self._blocks.append((block, inverse, across))
             self.log_determinant += np.linalg.slogdet(own)[1]
 
     def _backwards(self, parts: list[np.ndarray]) -> np.ndarray:
         later = parts[-1][:0]
-        for part, (_, _, gain) in zip(parts[::-1], self._blocks[::-1], strict=True):
-            part -= gain @ later
+        for part, (_, inverse, across) in zip(parts[::-1], self._blocks[::-1], strict=True):
+            part -= inverse @ (across @ later)
             later = part
         return np.concatenate(parts)[self._ranks]
 
     def solve(self, b: np.ndarray) -> np.ndarray:
         b, parts, carried = b[self._order], [], 0
-        for block, inverse, gain in self._blocks:
-            own = b[block] - carried
-            parts.append(inverse @ own)
-            carried = own @ gain
+        for block, inverse, across in self._blocks:
+            parts.append(inverse @ (b[block] - carried))
+            carried = parts[-1] @ across.toarray()
         return self._backwards(parts)
 
     def coloured(self, noise: np.ndarray) -> np.ndarray:
@@ -123,7 +122,8 @@ class _Precision:
 
     def variances(self) -> np.ndarray:
         diagonal, later = np.empty(len(self._order)), np.zeros((0, 0))
-        for block, inverse, gain in self._blocks[::-1]:
+        for block, inverse, across in self._blocks[::-1]:
+            gain = inverse @ across.toarray()
             later = inverse + gain @ later @ gain.T
             diagonal[block] = np.diag(later)
         return diagonal[self._ranks]

@@ -108,7 +108,12 @@ def with_values(term: Term, values: dict[Node, Node]) -> Term:
 def _colours(sets: Array, states: States) -> Array:
     """A number for each element that differs within each row, and is shared only by those with as many states."""
     turns = np.zeros(len(states.count), int)
-    if sets.shape[1] > 1:
+    if sets.shape[1] == 2 and np.all(np.diff(pairs := sets[sets[:, 1] != NOTHING]) == -1):
+        # Chains, which may be long: the turns alternate from the start of each.
+        starts = np.arange(len(turns))
+        starts[pairs[:, 0]] = 0
+        turns = (np.arange(len(turns)) - np.maximum.accumulate(starts)) % 2
+    elif sets.shape[1] > 1:
         rivals: dict[int, list[int]] = {}
         for row in sets[sets[:, 1] != NOTHING].tolist():
             for place, element in enumerate(row):
