@@ -137,6 +137,20 @@ class Table(Mapping[str, Column]):
             self._columns[name] = column
         return self._columns[name]
 
+    def thinned(self, name: str) -> Column:
+        """The column, which is made sparse if it is a large NumPy matrix of finite numbers."""
+        from scipy import sparse
+
+        raw = self._raw[name]()
+        if type(raw) is not np.ndarray or raw.ndim != 2 or min(raw.shape) <= _FEW_ROWS or raw.dtype.kind not in "biuf":
+            return self[name]
+        # A few rows at a time, so that no temporary array is as large as the matrix.
+        found = [k * raw.shape[1] + np.flatnonzero(raw[k : k + 64] != 0) for k in range(0, len(raw), 64)]
+        places = np.divmod(np.concatenate(found), raw.shape[1])
+        if not np.isfinite(entries := raw[places].astype(float)).all():
+            return self[name]
+        return SparseMatrix.of(name, sparse.coo_array((entries, places), raw.shape))
+
     def _with_labels(self, column: Column, raw: Any) -> Column:
         """Series that were taken from one DataFrame still share its index."""
         table = next((place for place, index in enumerate(self._indexes) if index.is_(raw.index)), len(self._indexes))

@@ -199,3 +199,19 @@ def test_a_level_follows_its_season_as_the_noise_goes_to_zero():
     assert not fit.posterior.statistics["diverging"].any()
     found = (bd.extract_samples(fit)["s"][:, None] < grid + 0.05).mean(0)
     np.testing.assert_allclose(found, below / below[-1], atol=0.04)
+
+
+def test_a_large_dense_map_is_not_copied():
+    size = 3000
+    weights = np.diag(1 + np.arange(size - 1) % 3, 1)
+    data = {"A": weights + weights.T, "area": np.arange(size) + 1, "y": np.zeros(size)}
+    x = np.random.default_rng(0).normal(size=size)
+    expected = bd.compile_model(MAP.replace("(A,", "(1*A,"), data).value_and_grad(x)[0]
+    tracemalloc.start()
+    try:
+        assert bd.compile_model(MAP, data).value_and_grad(x)[0] == pytest.approx(expected)
+        assert tracemalloc.get_traced_memory()[1] < size**2
+    finally:
+        tracemalloc.stop()
+    with pytest.raises(bd.DataError, match="2,000 missing values"):
+        bd.compile_model(MAP, data | {"A": np.where(data["A"] == 2, np.nan, data["A"])})

@@ -19,6 +19,7 @@ from bayesdsl.compiler.frontend.resolve import resolve
 from bayesdsl.compiler.frontend.row_use import find_row_use
 from bayesdsl.compiler.frontend.settlement import settle
 from bayesdsl.compiler.frontend.signs import with_positive_scales
+from bayesdsl.compiler.frontend.sparse_use import with_sparse_maps
 from bayesdsl.compiler.ir.expr import SUMMARY
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.ir.sites import ModelIR
@@ -33,6 +34,7 @@ def translate(
     statements = as_written_here(statements if fitting else without_idle_modifiers(statements, table))
     lengths = None if settings.edition == 1 else lambda name: (*table[name].values.shape, -1)[0]
     outline = resolve(statements, table, settings.start, lengths)
+    table = with_sparse_maps(outline, table)
     if fitting:
         slips.refuse_misspelt_outcome(outline)
         slips.refuse_atom_priors(outline)
