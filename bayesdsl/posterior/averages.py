@@ -8,6 +8,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -142,13 +143,20 @@ def compared(
 ) -> dict[str, Array]:
     """`combine` of the two sides' averages, by outcome."""
     drawn = sum(v.node.size for side in sides for v in side.simulated)
-    most = min(1000, max(2, _MOST_VALUES / (count * drawn or 1)))
+    has_steps = any(v.stepping for side in sides for v in side.simulated)
+    most = max(2, min(1000, _MOST_VALUES / (count * drawn or 1)) / (1 + has_steps))
     names, group_seed = list(sides[0].axes), int(rng.integers(2**63))
     tallies = [_Tally(combine) for _ in names]
     while True:
         # Both sides use the same random numbers, so that much of any noise cancels.
         stream = rng.spawn(1)[0]
         runs = [side.run(given, count, group_seed, copy.deepcopy(stream)) for side in sides]
+        if has_steps:
+            # With its mirror image, a linear forecast has no noise at all.
+            mirrored = (
+                side.run(given, count, group_seed, _Mirror(copy.deepcopy(stream.bit_generator))) for side in sides
+            )
+            runs = [[(x + y) / 2 for x, y in zip(*pair, strict=True)] for pair in zip(runs, mirrored, strict=True)]
         for tally, first, second in zip(tallies, *runs, strict=True):
             tally.add(first, second)
         if not drawn or tallies[0].runs >= most or all(tally.noise_share() <= _NOISE_SHARE for tally in tallies):
@@ -159,6 +167,13 @@ def compared(
             problem = f"the contrast in '{name}' had to be simulated, which widens its sd by {widening:.0%}"
             warn(BayesWarning(problem, hint="ask for fewer draws with n=, so that each can be simulated more often"))
     return {name: tally.result() for name, tally in zip(names, tallies, strict=True)}
+
+
+class _Mirror(np.random.Generator):
+    """Gives the negatives of its stream's normal numbers, which are as likely."""
+
+    def standard_normal(self, *arguments: Any, **options: Any) -> Any:
+        return -super().standard_normal(*arguments, **options)
 
 
 class _Tally:

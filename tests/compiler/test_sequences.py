@@ -184,6 +184,18 @@ def test_an_outcome_that_is_not_in_the_data_is_simulated_from_its_start():
     assert_allclose(y.var(0), [1, 1.1, 1.19], rtol=0.04)
 
 
+def test_a_contrast_between_steps_keeps_the_fitted_states():
+    m = fit_at(WALK, SERIES, 4, b=np.array([0.2, 0.4, 0.6, 0.8]), z=X)
+    assert_allclose(bd.contrast(m, {"t": 6}, {"t": 3}, seed=1)["y"], X[5] - X[2])
+    assert_allclose(bd.contrast(m, {"t": 8}, {"t": 3}, seed=1)["y"], X[5] * np.array([0.2, 0.4, 0.6, 0.8]) ** 2 - X[2])
+
+
+def test_a_contrast_between_groups_keeps_their_fitted_states():
+    text = "y ~ dnorm(z[g, t], 1); z[g, 1] ~ dnorm(0, 2); z[g, t] ~ dnorm(z[g, t - 1], 0.5)"
+    m = fit_at(text, {"y": Y, "g": list("aaabbb"), "t": [1, 2, 3] * 2}, 2, z=X.reshape(2, 3))
+    assert_allclose(bd.contrast(m, {"g": "b"}, {"g": "a"}, seed=1)["y"], X[3:].mean() - X[:3].mean())
+
+
 def test_a_contrast_carries_over_to_later_steps():
     m = fit_at("y[t] ~ dnorm(0.5*y[t - 1] + b*x, 1); b ~ dflat()", SERIES, 4, b=[1, 2, 3, 4])
     want = np.arange(1, 5) * np.mean([2 - 0.5**k for k in range(5)])

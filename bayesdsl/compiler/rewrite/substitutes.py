@@ -45,7 +45,10 @@ def downstream(model: ModelIR, names: Collection[str]) -> set[str]:
     """The names that depend on these, however indirectly."""
     effects: dict[str, list[str]] = {}
     for name, parents in causes(model).items():
-        for parent in parents:
+        # A row's time and group only say where to look in a sequence, which is the same whichever are asked for.
+        series = model.sequences.get(name)
+        places = series.clock if series and series.role != "observed" else ()
+        for parent in (parent for parent in parents if parent not in places):
             effects.setdefault(parent, []).append(name)
     return set(ordered(names, lambda name: effects.get(name, ()))) - set(names)
 
