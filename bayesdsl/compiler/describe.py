@@ -12,6 +12,7 @@ from bayesdsl.compiler.frontend.pasted import as_written_here
 from bayesdsl.compiler.frontend.resolve import filling, resolve
 from bayesdsl.compiler.frontend.signs import with_positive_scales
 from bayesdsl.compiler.frontend.timeline import lagged_outcomes
+from bayesdsl.compiler.frontend.weighted_lags import with_weighted_lags
 from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.lower.assembly import conditioned_on
 from bayesdsl.compiler.lower.program import Program, Variable
@@ -91,7 +92,7 @@ def describe(program: Program) -> Iterator[Row]:
 def describe_without_data(statements: Sequence[Statement]) -> Iterator[Row]:
     """What can be told from the text alone."""
     statements = as_written_here(statements)
-    data, observed = _likely_data(with_equations(statements))
+    data, observed = _likely_data(with_weighted_lags(with_equations(statements), ()))
     outline = resolve(statements, data, lengths=lambda _: 0)
     uses = with_positive_scales(outline, infer_uses(outline, {}))
     yield from ((name, "outcome" if name in observed else "data", "", "") for name in data)

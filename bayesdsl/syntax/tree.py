@@ -118,6 +118,7 @@ MODIFIERS = {"censored": ("right", "left", "upper"), "weights": ("w",)}
 TYPES = {
     "real": (0, 1), "int": (0, 1), "vector": (1,), "row_vector": (1,), "matrix": (2,), "simplex": (1,),
     "ordered": (1,), "corr_matrix": (1,), "cov_matrix": (1,), "cholesky_factor_corr": (1,), "sum_to_zero": (1,),
+    "positive_ordered": (1,),
 }  # fmt: skip
 
 

@@ -89,6 +89,10 @@ class Declarations:
         self, indexes: Sequence[Expression], declaration: Declaration | None, dims: Sequence[Dim | None]
     ) -> Context:
         """On the right of a[g] or vector[g]:a, a column that is constant within each g has one value for each."""
+        if len(indexes) == len(dims) == 2 and not declaration and self.builder.edition > 1:
+            sides = tuple(self.context([index], None, [dim]) for index, dim in zip(indexes, dims, strict=True))
+            is_crossed = all(side.group for side in sides) and sides[0].group != sides[1].group
+            return Context(crossed=sides) if is_crossed else PLAIN
         declared = declaration.sizes[:1] if declaration and not indexes and self.builder.edition > 1 else ()
         index = (indexes or declared)[0] if len(indexes or declared) == 1 else None
         if isinstance(index, Name) and dims and dims[0] and dims[0].column and self.outline.is_column(index.text):

@@ -11,6 +11,7 @@ import numpy as np
 from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.frontend import grouping
 from bayesdsl.compiler.frontend.bounds import Uses
+from bayesdsl.compiler.frontend.crossed import Crossed
 from bayesdsl.compiler.frontend.declarations import Declarations, is_ranked
 from bayesdsl.compiler.frontend.equations import Solution
 from bayesdsl.compiler.frontend.expressions import PLAIN, Context, Typer
@@ -94,6 +95,7 @@ class _ModelNames:
         self._grids = Grids(outline.timeline, self.typer, self._declarations)
         lags = Lags(outline, table, self.typer, self._grids, self.site, self._right_side)
         self.rules = Rules(lags, uses)
+        self.typer.readers.append(Crossed(outline, table, self.typer, self._right_side).read)
         self.typer.readers += [lags.read] * bool(outline.timeline.times)
 
     def is_data(self, expression: Expression) -> bool:

@@ -42,6 +42,8 @@ class Context:
     # In a line about a sequence: the grid whose cells it is about and, for a start, its one step.
     clock: Clock | None = None
     step: int | None = None
+    # On the right of z[g, h]: the contexts of a line about each g, and of one about each h.
+    crossed: tuple[Context, ...] = ()
 
 
 _TESTS = ("<", "<=", ">", ">=", "==", "!=", "&", "|", "!")
@@ -131,7 +133,8 @@ class Typer:
         result, *rest = operands
         for place, (sign, x) in enumerate(zip(node.operators, rest, strict=True), 1):
             span = node.span if place == len(rest) else node.operands[0].span.to(x.span)
-            if sign == "%*%" or (sign == "*" and matrices.is_stan_product(result, x, span)):
+            by_cell = context.crossed and len(x.dims) == len(result.dims) == 2 and all(map(b.same, x.dims, result.dims))
+            if sign == "%*%" or (sign == "*" and not by_cell and matrices.is_stan_product(result, x, span)):
                 result = matrices.product(b, result, x, span)
             else:
                 result = b.elementwise(operators.BINARY[sign], [result, x], span)

@@ -1,4 +1,4 @@
-"""The pass before all others: forms from R's map2stan and ulam, rewritten as the ones that they stand for."""
+"""The pass before all others: forms from map2stan, ulam and Stan, rewritten as the ones that they stand for."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import replace
 from bayesdsl.compiler.frontend.calls import match_arguments
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.syntax.parser import parse_quoted
-from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation, Statement, Text, Unary
+from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation, Statement, Text, Truncation, Unary
 
 # Text among the arguments of these is meant as text.
 _KEEP_TEXT = {"c", "ifelse", *(name for name, function in FUNCTIONS.items() if function.takes_text)}
@@ -19,12 +19,25 @@ def as_written_here(statements: Sequence[Statement]) -> list[Statement]:
 
 
 def _statement(statement: Statement) -> Statement:
-    right = statement.right
+    statement, right = _as_ordered(statement), statement.right
     # Most lines have no quotes, and need no walk.
     right = _unquoted(right) if any(mark in right.span.text for mark in "\"'“”‘’") else right
     if statement.operator == "~" and isinstance(right, Call):
         right = _with_zero_mean(right)
     return replace(statement, right=right, report=None if statement.report == "transdata" else statement.report)
+
+
+def _as_ordered(statement: Statement) -> Statement:
+    """Stan's positive_ordered is ordered, and cut at 0."""
+    declaration, cut = statement.declaration, statement.truncation
+    if not declaration or declaration.kind != "positive_ordered":
+        return statement
+    span = declaration.span
+    lower: Expression = Number(0.0, span)
+    if cut and cut.lower:
+        lower = Call(Name("pmax", span), (cut.lower, lower), (None, None), cut.lower.span)
+    cut = replace(cut or Truncation(None, None, span), lower=lower) if statement.operator == "~" else cut
+    return replace(statement, declaration=replace(declaration, kind="ordered"), truncation=cut)
 
 
 def _unquoted(node: Expression) -> Expression:

@@ -11,6 +11,7 @@ from bayesdsl.compiler.frontend.nesting import read_distribution
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde, is_i
 from bayesdsl.compiler.frontend.splines import with_smooths
 from bayesdsl.compiler.frontend.timeline import Length, Timeline, find_timeline
+from bayesdsl.compiler.frontend.weighted_lags import with_weighted_lags
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
 from bayesdsl.compiler.messages import of_modifiers
@@ -31,6 +32,7 @@ def resolve(
     `lengths` tells which columns may be of the same rows. Without it, no name is a sequence.
     """
     statements = with_equations(with_smooths(statements))
+    statements = with_weighted_lags(statements, data) if lengths else statements
     statements, timeline = find_timeline(statements, data, lengths) if lengths else (statements, Timeline())
     outline = Outline(statements, dict.fromkeys(data), timeline=timeline)
     lines: list[Tilde] = []

@@ -18,7 +18,7 @@ from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operatio
 
 # A column's number of rows, or -1 if it is a single value.
 Length = Callable[[str], int]
-_WIDEST_WINDOW = 400
+WIDEST_WINDOW = 400
 
 
 @dataclass(eq=False)
@@ -187,7 +187,7 @@ def _window(finder: _Finder, node: Expression) -> Expression | None:
             ]
             clock = finder.left_clock(name)
             looks_back = (clock.time == time and name in finder.uses(name)) if clock else finder.is_of_rows(name, time)
-            if time in finder.columns and looks_back and len(backs) == 2 and 0 <= backs[1] < backs[0] <= _WIDEST_WINDOW:
+            if time in finder.columns and looks_back and len(backs) == 2 and 0 <= backs[1] < backs[0] <= WIDEST_WINDOW:
                 lags = [
                     Operation(("-",), (far.operands[0], Number(k, span)), span)
                     for k in np.arange(backs[1], backs[0] + 1).tolist()

@@ -139,7 +139,10 @@ def also_a_parameter(name: Name, is_defined: bool, left: Span) -> ModelError:
     problem = (
         f"'{name.text}' is {'defined' if is_defined else 'a column of the data'}, so it cannot also be a parameter"
     )
-    return ModelError(problem, left, "rename the parameter or the column")
+    hint = f"if this line describes it, write {name.text} ~ with no index; if not, rename the parameter or the column"
+    if is_defined:
+        hint = "rename one of them; to fix some of its values, make them certain, as in dbern(ifelse(known, 1, p))"
+    return ModelError(problem, left, hint if "[" in left.text else "rename the parameter or the column")
 
 
 def no_column(span: Span, closest: str | None) -> ModelError:
