@@ -88,7 +88,9 @@ def select(b: Builder, base: Expr, chosen: Sequence[Expr | None], by_row: bool, 
     )
 
     def made(op: Operator, args: Sequence[Expr], dims: tuple[Dim, ...], looped: bool, mixes: Dim | None) -> Expr:
-        facts = {"looped": looped and bool(dims), "across": base.across and bool(dims), "is_text": base.is_text}
+        # An element for each row is a column, whichever way the vector lay.
+        across = base.across and bool(dims) and b.find(dims[0]).kind == "fixed"
+        facts = {"looped": looped and bool(dims), "across": across, "is_text": base.is_text}
         return b.make(op, args, dims, span, mixes=(mixes,) if mixes else (), **facts)
 
     if columns and not columns.dims:

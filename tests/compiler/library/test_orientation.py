@@ -53,3 +53,8 @@ def test_a_stan_density_keeps_only_the_rows(value):
 def test_a_custom_prior_counts_each_element_once(lines):
     found = density(f"y ~ dnorm(sum(v), 1); vector[3]:{lines}", {"y": [6]}, v=V)
     assert found == pytest.approx(norm([0, *V]).sum())
+
+
+def test_an_element_for_each_row_is_a_column_though_the_vector_lies_across():
+    text, data = "y ~ dnorm(u[k]*x, 1); row_vector[3]:u ~ dflat()", {"y": [0, 0], "k": [3, 1], "x": [2, 5]}
+    assert density(text, data, u=W) == pytest.approx(norm([4, 2.5]).sum())
