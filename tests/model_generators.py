@@ -357,7 +357,7 @@ class ModelWriter:
                 lambda: "c({0}a, {0}b)".format(self.add("cut", "c(@a, @b) ~ dnorm(0, 1)")),
             )()
         if domain is domains.SIMPLEX and self.chance(0.3):
-            return self.add("p", "@ ~ dirichlet(c(1, 2, 3))")
+            return self.add("p", "@ ~ ddirichlet(c(1, 2, 3))")
         if domain.rank:
             return f"{'softmax' if domain.structure else 'c'}({self.linear()}, {self.location()}, 0)"
         if domain.whole or self.chance(0.15):

@@ -227,6 +227,17 @@ BETA_BINOMIAL = Family(
     scipy=lambda stats, size, a, b: stats.betabinom(size, a, b),
 )  # fmt: skip
 
+DISCRETE_RANGE = Family(
+    "discrete_range", {"min": COUNT, "max": COUNT}, COUNT,
+    log_density=lambda x, low, high: -log(high - low + 1),
+    log_tail=lambda x, upper, low, high: log((high - x if upper else x - low + 1) / (high - low + 1)),
+    draw=lambda rng, shape, low, high: low + np.floor((high - low + 1) * rng.random(shape)),
+    mean=lambda low, high: (low + high) / 2,
+    bounds=lambda low, high: (low, high),
+    relation=(lambda low, high: low <= high, "min must not be above max"),
+    scipy=lambda stats, low, high: stats.randint(low, high + 1),
+)  # fmt: skip
+
 ORDERED_LOGIT = Family(
     "dordlogit", {"phi": REAL, "a": CUTPOINTS}, CATEGORY,
     log_density=_ordered_logit,

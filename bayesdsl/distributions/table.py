@@ -94,6 +94,7 @@ _ENTRIES: dict[str, list[Form]] = {
     "bernoulli_logit": [Form(d.BINOMIAL, {"alpha": REAL}, lambda x: (_ONE, logistic(x)), support=BINARY)],
     "dpois poisson": [_own(d.POISSON)],
     "poisson_log": [Form(d.POISSON, {"alpha": REAL}, lambda x: (exp(x),))],
+    "discrete_range": [_own(d.DISCRETE_RANGE)],
     "dgeom": [_own(d.GEOMETRIC)],
     "dnbinom": [
         Form(d.GAMMA_POISSON, {"size": POSITIVE, "prob": PROBABILITY}, lambda n, p: (n * complement(p) / p, n)),

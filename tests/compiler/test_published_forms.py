@@ -79,3 +79,28 @@ def test_a_contrast_reaches_through_the_pairs():
     text = "y ~ dnorm(z[g, h], 1); z[g, h] ~ dnorm(a[g]*x, 2); a[g] ~ dflat()"
     m = fit_at(text, PAIRS, 2, a=A, z=np.zeros((3, 3)))
     assert_allclose(bd.contrast(m, {"x": 3}, {"x": 1}, seed=1)["y"], 2 * A[G].mean())
+
+
+def test_a_definition_may_start_from_a_prior():
+    text = "y ~ dnorm(N[t], 1); N[1] ~ dnorm(0, 3) T[0, ]; N[t] <- N[t - 1]*r; r ~ dflat()"
+    want = normal(Y, 2 * 0.7 ** np.arange(6)).sum() + stats.halfnorm.logpdf(2, 0, 3)
+    assert_allclose(density(text, {"y": Y, "t": np.arange(1, 7)}, r=0.7, **{"N[1]": 2}), want)
+    assert "N[1]" in [row[0] for row in describe_without_data(bd.Model(text).statements)]
+
+
+def test_each_group_starts_from_a_draw_of_its_own():
+    text = "y ~ dnorm(N[g, t], 1); N[g, 1] ~ dnorm(0, 3); N[g, t] <- N[g, t - 1] + 1"
+    data, starts = {"y": Y, "g": G + 1, "t": H + 1}, {"N[1]": A}
+    assert_allclose(density(text, data, **starts), normal(Y, A[G] + H).sum() + normal(A, 0, 3).sum())
+
+
+def test_a_change_point_over_a_range_of_years():
+    text = "y ~ dnorm(ifelse(year < when, 0, b), 1); when ~ discrete_range(1852, 1855); b ~ dflat()"
+    years = np.arange(1851, 1857)
+    want = np.log(np.mean([stats.norm.pdf(Y, 0.7 * (years >= when)).prod() for when in years[1:5]]))
+    assert_allclose(density(text, {"y": Y, "year": years}, b=0.7), want)
+
+
+def test_a_contrast_between_steps_looks_back_at_the_observed_past():
+    m = fit_at("y[t] ~ dnorm(b*y[t - 1], 1); b ~ dflat()", {"y": Y, "t": np.arange(1, 7)}, 3, b=B)
+    assert_allclose(bd.contrast(m, {"t": 5}, {"t": 3}, seed=1)["y"], B * (Y[3] - Y[1]))

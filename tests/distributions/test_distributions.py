@@ -147,6 +147,7 @@ CASES = [
     Case("dpois poisson", {"lambda": 3.7}, stats.poisson(3.7), COUNTS, NOT_COUNTS),
     Case("poisson_log", {"alpha": 1.2}, stats.poisson(math.exp(1.2)), COUNTS, NOT_COUNTS),
     Case("dgeom", {"prob": 0.2}, stats.nbinom(1, 0.2), COUNTS, NOT_COUNTS),
+    Case("discrete_range", {"min": 2, "max": 9}, stats.randint(2, 10), [2, 3, 7, 9], [1, 2.5, 10], [{"min": 10}]),
     Case("dnbinom", {"size": 3.5, "prob": 0.4}, stats.nbinom(3.5, 0.4), COUNTS, NOT_COUNTS),
     Case("dnbinom", {"size": 3, "mu": 2}, stats.nbinom(3, 0.6), COUNTS, NOT_COUNTS),
     Case("dgampois neg_binomial_2", {"mu": 6, "scale": 2}, stats.nbinom(2, 0.25), COUNTS, NOT_COUNTS),
@@ -378,13 +379,17 @@ def assert_derivatives(case, output, nodes, inputs):
         )
 
 
-@over()
+def has_derivatives(case):
+    return not all(domain.whole for domain in (case.form.family.support, *case.form.parameters.values()))
+
+
+@over(has_derivatives)
 def test_derivatives_of_the_density(case):
     distribution, nodes, inputs = symbolic(case, points(case)[0])
     assert_derivatives(case, distribution.log_density(nodes["x"]), nodes, inputs)
 
 
-@over(has_tail)
+@over(lambda case: has_tail(case) and has_derivatives(case))
 @pytest.mark.parametrize("upper", [False, True])
 def test_derivatives_of_the_tails(case, upper):
     # Nothing lies above the last point of a bounded count.

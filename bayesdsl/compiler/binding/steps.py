@@ -175,7 +175,8 @@ def looked_up(fault: Fault, cells: np.ndarray) -> Fault:
 
 def first_steps(binder: Binding, clock: Clock) -> np.ndarray:
     """The step at which the rows of each group begin."""
-    sources = [binder.fitted, binder] if has_new_rows(binder, clock) else [binder]
+    is_moved = has_new_rows(binder, clock) or not binder.model.intervened.isdisjoint(clock)
+    sources = [binder.fitted, binder] if is_moved else [binder]
     return calendar(binder, clock).extent(np.concatenate([row_cells(binder, clock, x) for x in sources]))[0]
 
 

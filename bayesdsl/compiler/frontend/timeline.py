@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from bayesdsl.compiler.library.operators import INVERSE_LINKS
 from bayesdsl.compiler.messages import of_time as say
 from bayesdsl.graph.node import ordered
 from bayesdsl.syntax import tree
+from bayesdsl.syntax.printer import show
 from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation, Statement, Text, Unary
 
 # A column's number of rows, or -1 if it is a single value.
@@ -161,7 +163,7 @@ def find_timeline(
         return list(statements), timeline
     timeline.mentions = {x.text: x for own in statements[::-1] for x in tree.names(*own.parts())[::-1]}
     lagged = _note_lookups(finder, timeline)
-    statements = [_with_time(finder, x, lagged) for x in statements]
+    statements = [own for x in statements for own in _with_drawn_start(finder, _with_time(finder, x, lagged), lagged)]
     finder = _Finder(statements, dict.fromkeys(data), rows)
     clocks = {name: x for name in finder.about if (x := finder.left_clock(name)) and x.time in timeline.times}
     for name, clock in clocks.items():
@@ -226,6 +228,18 @@ def _with_time(finder: _Finder, statement: Statement, lagged: Mapping[str, Clock
         return statement
     indexes = tuple(Name(column, left.span) for column in lagged[left.text] if column)
     return statement if statement.declaration else replace(statement, left=Index(left, indexes, left.span))
+
+
+def _with_drawn_start(finder: _Finder, statement: Statement, lagged: Mapping[str, Clock]) -> list[Statement]:
+    """A prior for one step of a definition makes a parameter, named as in `N[1]`, from which it starts."""
+    match statement.left:
+        case Index(Name(name), (*groups, Number() | Call() as step), span) if name in finder.defined & lagged.keys():
+            if is_distribution(statement.right) and is_single_step(step, [lagged[name].time]):
+                own = Name(f"{name}[{show(step)}]", span)
+                start = Index(own, tuple(groups), span) if groups else own
+                rest: dict[str, Any] = {"declaration": None, "condition": None, "truncation": None, "modifiers": ()}
+                return [replace(statement, left=start), replace(statement, operator="<-", right=start, **rest)]
+    return [statement]
 
 
 def _checked(finder: _Finder, timeline: Timeline, statement: Statement) -> Statement:
