@@ -17,7 +17,8 @@ import bayesdsl as bd
 from bayesdsl.distributions.r.univariate import FUNCTIONS, TITLES
 from bayesdsl.distributions.table import DISTRIBUTIONS
 
-R_CASES = [case for case in CASES if univariate(case) and case.names.startswith("d")]
+# Stan's discrete_range only happens to start with a d.
+R_CASES = [case for case in CASES if univariate(case) and case.names.startswith("d") and case.names != "discrete_range"]
 each_family = pytest.mark.parametrize(
     "case", R_CASES, ids=[f"{c.names.split()[0]}-{len(c.arguments)}" for c in R_CASES]
 )
