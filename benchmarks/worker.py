@@ -1,6 +1,7 @@
 """One measurement: takes a request as JSON, and prints the result as a last line of JSON."""
 
 import contextlib
+import gc
 import importlib
 import json
 import os
@@ -37,6 +38,8 @@ class Trial:
 
     @contextlib.contextmanager
     def timed(self):
+        # The imports leave a full collection due, which takes as long as several small fits.
+        gc.collect()
         alarm = threading.Timer(self.limit, self._stop)
         alarm.start()
         loaded, wall, cpu = set(sys.modules), time.perf_counter(), time.process_time()

@@ -14,9 +14,9 @@ from bayesdsl.engines import nuts
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.metric import Metric
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.threads import Crew, in_background, result_of
 from bayesdsl.engines.window import Window
 from bayesdsl.graph import xla
+from bayesdsl.threads import Crew, in_background, result_of
 
 # A call into compiled code does about this much arithmetic, so that progress shows and Ctrl-C is heard.
 _SLICE_WORK = 1e8

@@ -6,8 +6,8 @@ from statistics import NormalDist
 
 import numpy as np
 
-from bayesdsl.engines.threads import Crew
 from bayesdsl.graph.op import Array
+from bayesdsl.threads import Crew, map_over_arrays
 
 KINDS = ("rhat", "bulk", "tail")
 # Elements are examined in blocks of this many values, which stay in the cache.
@@ -135,23 +135,26 @@ def rough_efficiency(draws: Array) -> Array:
     length = iterations // _BATCHES
     if length < 2:
         return np.zeros(size)
-    efficiency = np.empty(size)
-    for start in range(0, size, 256):
-        block = np.ascontiguousarray(np.moveaxis(draws[:, : length * _BATCHES, start : start + 256], -1, 0))
+    efficiency, width = np.empty(size), max(8, _BLOCK_ELEMENTS // (chains * iterations))
+
+    def examine(start: int) -> None:
+        block = np.ascontiguousarray(np.moveaxis(draws[:, : length * _BATCHES, start : start + width], -1, 0))
         block = block.reshape(len(block), chains * _BATCHES, length)
         ranked = np.sort(block.reshape(len(block), -1))
         low, quarter, middle, three_quarters, high = (
             ranked[:, int(p * ranked.shape[1]), None, None] for p in (0.05, 0.25, 0.5, 0.75, 0.95)
         )
         events = (block < low, block < middle, block > high, (block < quarter) | (block > three_quarters))
-        shares = np.array([event.mean(-1) for event in events])
+        shares = np.array([event.view(np.uint8).sum(-1, np.min_scalar_type(length)) for event in events]) / length
         overall = shares.mean(-1)
         with np.errstate(all="ignore"):
             ratio = np.nan_to_num(overall * (1 - overall) / (length * shares.var(-1, ddof=1)), nan=0).min(0)
             halves = shares.reshape(*overall.shape, 2 * chains, -1).mean(-1).var(-1, ddof=1) / (overall * (1 - overall))
         ratio = np.where((halves > _APART).any(0), np.minimum(ratio, 0.05), ratio)
         constant = ranked[:, -1] - ranked[:, 0] <= 1e-13 * np.abs(ranked[:, 0])
-        efficiency[start : start + 256] = np.where(constant, np.inf, ratio)
+        efficiency[start : start + width] = np.where(constant, np.inf, ratio)
+
+    map_over_arrays(examine, range(0, size, width), width * chains * iterations)
     return efficiency
 
 

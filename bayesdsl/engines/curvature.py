@@ -15,14 +15,14 @@ import numpy as np
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.lbfgs import diagonal_curvature
 from bayesdsl.engines.newton import FACTORISED_FROM, equilibrated
-from bayesdsl.engines.threads import load_lapack
+from bayesdsl.threads import load_lapack
 
 _MOST_SHARED = 2500
 # The entries of the columns that are formed, and the arithmetic that forms them.
 _MOST_ENTRIES, _MOST_WORK = 2e7, 5e9
 # Above this much arithmetic for a dense Hessian, blocks that are only nearly uncoupled will do.
 _DEAR = 5e7
-_SPARSE_FROM, _SPARSE_SHARE = 2_000_000, 0.1
+_SPARSE_FROM, _SPARSE_SHARE = 200_000, 0.1
 _SINGULAR = 1e-13
 
 

@@ -12,7 +12,6 @@ import numpy as np
 
 from bayesdsl import switches
 from bayesdsl.engines.structures import Structure, Traceable
-from bayesdsl.engines.threads import Crew, load_lapack, serial_blas
 from bayesdsl.graph.arrays import broadcast, concat, sum_over
 from bayesdsl.graph.evaluator import Evaluator
 from bayesdsl.graph.fusion import fused
@@ -20,12 +19,13 @@ from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, inputs_under, placeholder
 from bayesdsl.graph.op import OPS
 from bayesdsl.graph.plan import Plan
+from bayesdsl.threads import THREADED_ARRAY, Crew, load_lapack, serial_blas
 
 Array = np.ndarray
 # Arithmetic that NumPy does in the time that compiling would take.
 _WORTH_COMPILING = 3e8
-# Below this much arithmetic in all, or in one array of a call, threads would only queue for the interpreter.
-_WORTH_THREADS, _THREADED_ARRAY = 2e7, 20_000
+# Below this much arithmetic in all, threads do not pay.
+_WORTH_THREADS = 2e7
 _SMALL_SIZE, _SMALL_WORK = 25, 2e6
 # The elements in the largest array of one call, which keeps it in the cache.
 _CALL_ELEMENTS = 1 << 17
@@ -123,14 +123,16 @@ class Density:
     def together(self) -> int:
         """How many points one call to NumPy should take."""
         widest = self._evaluators.value.plan.widest
-        # LAPACK takes one matrix at a time, and wants it in one piece.
-        if self._largest_matrix > 40 and self.suits_numpy or _FEWEST_TOGETHER * widest > 32 * _CALL_ELEMENTS:
+        if _FEWEST_TOGETHER * widest > 32 * _CALL_ELEMENTS:
             return 1
+        # Each point's large matrix is in one piece, so the inner loops are long however few points there are.
+        if self._largest_matrix > 40 and self.suits_numpy:
+            return max(1, _CALL_ELEMENTS // widest)
         return max(_FEWEST_TOGETHER, _CALL_ELEMENTS // widest // _FEWEST_TOGETHER * _FEWEST_TOGETHER)
 
     def suits_threads(self, count: int) -> bool:
         """Whether calls of this many points spend their time outside the interpreter."""
-        return min(count, self.together) * self._evaluators.value.plan.widest >= _THREADED_ARRAY
+        return min(count, self.together) * self._evaluators.value.plan.widest >= THREADED_ARRAY
 
     def blas_held(self, count: int = 1) -> contextlib.AbstractContextManager[None]:
         """BLAS starts no threads for a few points of a small model, and finding it would take longer than they do."""

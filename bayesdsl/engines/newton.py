@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.threads import load_lapack
+from bayesdsl.threads import load_lapack
 
 # The longest step on a log or logit scale: a longer one overshoots, or lands where the transform is flat.
 LONGEST_BOUNDED_STEP = 1.5

@@ -1,15 +1,15 @@
 """Many short chains of Hamiltonian Monte Carlo, side by side in NumPy, so that nothing is compiled.
 
 They move in coordinates that a `Curvature` has whitened. Each step follows the standard normal part of the density
-exactly, as a rotation, between two half kicks by what remains (Shahbaba, Lan, Johnson and Neal 2014), so a posterior
-that is nearly Gaussian takes few steps. The steps may use 32-bit gradients: any force keeps the map reversible and its
-volume, and the choice to accept uses the density in 64 bits.
+exactly, as a rotation, with a kick in its middle by what remains (Shahbaba, Lan, Johnson and Neal 2014; Casas,
+Sanz-Serna and Shaw 2022), so a posterior that is nearly Gaussian takes few steps. The steps may use 32-bit gradients:
+any force keeps the map reversible and its volume, and the choice to accept uses the density in 64 bits.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,8 +19,8 @@ from bayesdsl.engines.curvature import Curvature, Peak
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.metric import DENSE_UP_TO, Metric, spread_ratio
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.threads import Crew
 from bayesdsl.engines.warping import Warp, fitted_warp
+from bayesdsl.threads import Crew
 
 STATISTICS = ("lp", "energy", "energy_error", "step_size", "moved")
 # Up to this size one dense product is quicker than the several calls of a sparse one.
@@ -29,16 +29,20 @@ _DENSE_FRAME = 200
 _SINGLE_ERROR = 0.01
 # Each iteration's trajectory is longer or shorter by up to this share, so that none returns to where it began.
 _JITTER = 0.2
-_LARGE_ARRAY = 3_000_000
+# The shares of a run after which it is looked at.
+_LOOKS = (0.08, 0.2, 0.4, 1)
 _GOLDEN = (math.sqrt(5) - 1) / 2
+
+
+class Refusal(Exception):
+    """Why these chains cannot be trusted with this posterior."""
 
 
 @dataclass(frozen=True)
 class Stretch:
-    """Arrays are chains by iterations. Warm-up keeps whitened points and slopes, and sampling the density's own."""
+    """Arrays are chains by iterations. Warm-up keeps whitened points, and sampling the density's own."""
 
     points: Array
-    slopes: Array | None
     statistics: dict[str, Array]
 
 
@@ -77,8 +81,6 @@ class ShortChains:
     """The chains are in a fixed number of groups, each with its own random numbers, whatever the number of cores."""
 
     def __init__(self, density: Density, peak: Peak, count: int, groups: int, rng: np.random.Generator) -> None:
-        # Freeing one large array teaches glibc to keep its memory, where it would fault in each step's arrays afresh.
-        np.empty(_LARGE_ARRAY)
         self.count, self.iterations, self.progress = count, 0, Progress()
         self._centre, self._crew, curvature = peak.point[:, None], Crew(), peak.curvature
         self._warp: Warp | None = None
@@ -114,60 +116,82 @@ class ShortChains:
     def _force(self, points: Array) -> Array:
         return self._quick_frame.force(self._slope, points)
 
-    def run(self, iterations: int, steps: int, length: float, every: int = 0) -> Stretch:
-        """Trajectories of about this length in time. With `every` it is sampling, and keeps one draw in so many."""
-        kept = iterations // (every or 1)
-        points = np.empty((self.count, kept, len(self._centre)), float if every else self._dtype)
-        slopes = None if every else np.empty_like(points)
-        statistics = np.empty((len(STATISTICS), self.count, iterations))
-        phases = (self.iterations + np.arange(iterations)) * _GOLDEN % 1
+    def run(self, iterations: int, steps: int, length: float) -> Stretch:
+        """Warm-up, by trajectories of about this length in time."""
+        stretch = self._room(iterations, iterations, self._dtype)
+        self._advance(stretch, range(iterations), steps, length, 0)
+        return stretch
+
+    def sample(self, kept: int, every: int, steps: int, length: float) -> Iterator[Stretch]:
+        """Keeps one draw in so many. It gives the run so far at intervals, so that a bad one can be dropped early."""
+        stretch, done = self._room(kept * every, kept, float), 0
+        for share in _LOOKS:
+            if (end := math.ceil(share * kept) * every) > done:
+                self._advance(stretch, range(done, done := end), steps, length, every)
+                statistics = {name: record[:, :end] for name, record in stretch.statistics.items()}
+                yield Stretch(stretch.points[:, : end // every], statistics)
+
+    def _room(self, iterations: int, kept: int, dtype: Any) -> Stretch:
+        statistics = {name: np.empty((self.count, iterations)) for name in STATISTICS}
+        return Stretch(np.empty((self.count, kept, len(self._centre)), dtype), statistics)
+
+    def _advance(self, stretch: Stretch, iterations: range, steps: int, length: float, every: int) -> None:
+        phases = (self.iterations + np.arange(len(iterations))) * _GOLDEN % 1
         sizes = (length / steps * (1 + _JITTER * (2 * phases - 1))).tolist()
 
         @np.errstate(all="ignore")
         def advance(number: int) -> None:
             group, rng = self._groups[number], self._streams[number]
-            point = self.points[:, group].astype(self._dtype)
-            force, (placed, value) = self._force(point), self._evaluate(point)
+            state = np.empty((2, *self.points[:, group].shape), self._dtype)
+            point, momentum = state
+            point[:] = self.points[:, group]
+            placed, value = self._evaluate(point)
             value[np.isnan(value)] = -np.inf
-            for iteration, size in enumerate(sizes):
+            for iteration, size in zip(iterations, sizes, strict=True):
                 if self._crew.stopped.is_set():
                     return
-                momentum = rng.standard_normal(point.shape, self._dtype)
+                rng.standard_normal(dtype=self._dtype, out=momentum)
                 energy = _kinetic(momentum) - value
-                new_point, momentum, new_force = self._trajectory(point, momentum, force, steps, size)
+                new_point, new_momentum = self._trajectory(state, steps, size)
                 new_placed, new_value = self._evaluate(new_point)
-                error = _kinetic(momentum) - new_value - energy
+                error = _kinetic(new_momentum) - new_value - energy
                 error[~np.isfinite(error)] = np.inf
                 moved = error < rng.standard_exponential(len(error))
                 stayed = np.flatnonzero(~moved)
-                for new, old in ((new_point, point), (new_force, force), (new_placed, placed), (new_value, value)):
+                for new, old in ((new_point, point), (new_placed, placed), (new_value, value)):
                     new[..., stayed] = old[..., stayed]
-                point, force, placed, value = new_point, new_force, new_placed, new_value
-                record = statistics[:, group, iteration]
-                record[0], record[1], record[2], record[3], record[4] = value, energy, error, size, moved
-                if slopes is not None:
-                    points[group, iteration], slopes[group, iteration] = point.T, (force - point).T
+                point[:], placed, value = new_point, new_placed, new_value
+                for record, now in zip(stretch.statistics.values(), (value, energy, error, size, moved), strict=True):
+                    record[group, iteration] = now
+                if not every:
+                    stretch.points[group, iteration] = point.T
                 elif iteration % every == every - 1:
-                    points[group, iteration // every] = placed.T
+                    stretch.points[group, iteration // every] = placed.T
                 self.progress.advance(len(moved))
             self.points[:, group] = point
 
-        self.progress.expect(self.count * iterations)
+        self.progress.expect(self.count * len(iterations))
         self._crew.map(advance, range(len(self._groups)))
-        self.iterations += iterations
-        return Stretch(points, slopes, dict(zip(STATISTICS, statistics, strict=True)))
+        self.iterations += len(iterations)
 
-    def _trajectory(self, point: Array, momentum: Array, force: Array, steps: int, size: float) -> tuple[Array, ...]:
-        cos, sin = math.cos(size), math.sin(size)
-        momentum += size / 2 * force
-        for remaining in reversed(range(steps)):
-            turned = cos * point
-            turned += sin * momentum
-            momentum *= cos
-            momentum -= sin * point
-            force = self._force(point := turned)
-            momentum += (size if remaining else size / 2) * force
-        return point, momentum, force
+    def _trajectory(self, state: Array, steps: int, size: float) -> Array:
+        """The state is the points, and then their momenta."""
+        for step in range(steps):
+            state = _rotated(state, size if step else size / 2)
+            force = self._force(state[0])
+            force *= size
+            state[1] += force
+        return _rotated(state, size / 2)
+
+    def _slopes_at(self, points: Array) -> Array:
+        """Whitened, and in rows."""
+
+        @np.errstate(all="ignore")
+        def of_rows(rows: Array) -> Array:
+            return np.asarray(self._force(np.ascontiguousarray(rows.T)).T - rows)
+
+        width = self.count // len(self._groups)
+        return np.vstack(self._crew.map(of_rows, np.split(points, range(width, len(points), width))))
 
     def unskew(self, points: Array) -> None:
         """Warps the shared coordinates in which these rows are skewed. It can be done once."""
@@ -179,8 +203,13 @@ class ShortChains:
             self.points, self._warp = self._curvature.whiten(placed - self._centre), warp
             self._reframe()
 
-    def refit(self, points: Array, slopes: Array) -> Array:
+    def refit(self, points: Array) -> Array:
         """Moves and stretches the whitened coordinates to suit these rows, and gives the rows in the new ones."""
+        slopes = self._slopes_at(points)
+        if not (finite := np.isfinite(slopes.sum(1))).all():
+            if finite.mean() < 0.5:
+                raise Refusal("the posterior's slope is often infinite")
+            points, slopes = points[finite], slopes[finite]
         mean, mean_slope = points.mean(0, dtype=float), slopes.mean(0, dtype=float)
         points, slopes = points - mean.astype(points.dtype), slopes - mean_slope.astype(points.dtype)
         scales, own = spread_ratio(points, slopes, np.ones(len(mean))), self._curvature.pattern.blocks.size
@@ -203,6 +232,11 @@ class ShortChains:
         self._curvature, self.points = self._curvature.stretched(scales[:own], mixing), converted(self.points - shift)
         self._reframe()
         return converted(points.T)[own:].T
+
+
+def _rotated(state: Array, angle: float) -> Array:
+    cos, sin = math.cos(angle), math.sin(angle)
+    return np.reshape(np.array([[cos, sin], [-sin, cos]], state.dtype) @ state.reshape(2, -1), state.shape)
 
 
 def _kinetic(momentum: Array) -> Array:

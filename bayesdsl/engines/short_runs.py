@@ -13,13 +13,13 @@ from bayesdsl.engines.convergence import energy_fraction
 from bayesdsl.engines.curvature import Peak
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.short_chains import ShortChains, Stretch
+from bayesdsl.engines.short_chains import Refusal, ShortChains, Stretch
 from bayesdsl.engines.window import Window
 
 # The iterations of each stage of warm-up, and what is then done to the coordinates.
 _STAGES = ((2, ""), (4, "unskew"), (3, "refit"), (5, "refit"), (3, ""))
 # The acceptance rate to aim for. It is lower where the gradients are nearly all of the cost.
-_TARGET, _TARGET_IF_DEAR, _DEAR = 0.91, 0.85, 1e5
+_TARGET, _TARGET_IF_DEAR, _DEAR = 0.94, 0.87, 1e5
 _FIRST_STEPS, _MOST_STEPS = 3, 40
 # A little more than the quarter turn that makes a Gaussian's draws independent, which makes up for those rejected.
 _TURN = 1.85
@@ -32,9 +32,11 @@ _LONGEST_STAY = 12
 _MOST_DRIFT = 4.5
 # So many sds out, the log density must have fallen by so much. That of a Student-t with 4 df just passes.
 _FAR, _LEAST_FALL, _PROBED = np.array([40.0, 150.0]), np.array([10.0, 21.0]), 12
-_MOST_RUNS = 4
+_MOST_RUNS, _MOST_FALSE_STARTS = 4, 3
 # The arithmetic that NumPy does in the time that Python takes to call it for each step of a plan.
 _CALL_WORK = 2500
+# With less arithmetic than this in each call, for all the chains, two threads would mostly wait for each other.
+_THREADED_CALL = 25_000
 
 
 @dataclass(frozen=True)
@@ -44,17 +46,15 @@ class ShortRun:
     settings: dict[str, Any]
 
 
-class Refusal(Exception):
-    """Why these chains cannot be trusted with this posterior."""
-
-
 def _layout(density: Density, draws: int) -> tuple[int, int]:
     """The numbers of chains and groups. More chains share the cost of each call, but each must warm up."""
     if density.together == 1:
         return 16, 2
     best = math.sqrt(draws * _CALL_WORK * density.calls / (sum(length for length, _ in _STAGES) * density.work))
     count = int(np.clip(2 ** round(math.log2(best)), 32, 256))
-    return count, 2 if density.suits_threads(count // 2) and density.work * count > 2e6 else 1
+    return count, 2 if density.suits_threads(
+        count // 2
+    ) and density.work * count > _THREADED_CALL * density.calls else 1
 
 
 def short_runs(
@@ -77,7 +77,7 @@ def short_runs(
     for _ in range(_MOST_RUNS):
         if steps * every > _MOST_STEPS:
             break
-        warmup, stretch = short.iterations, short.run(each * every, steps, length, every)
+        warmup, stretch, steps = _whole_run(short, each, every, steps, length, target)
         if _has_heavy_tails(density, stretch):
             raise Refusal("the posterior's tails are heavy")
         if _is_rough(stretch):
@@ -92,6 +92,27 @@ def short_runs(
     raise Refusal(fault)
 
 
+def _whole_run(
+    short: ShortChains, kept: int, every: int, steps: int, length: float, target: float
+) -> tuple[int, Stretch, int]:
+    """The iterations before it, the run, and its steps. One that begins badly begins again with more steps."""
+    for starts_left in reversed(range(_MOST_FALSE_STARTS + 1)):
+        warmup = short.iterations
+        for stretch in short.sample(kept, every, steps, length):
+            if stretch.points.shape[1] == kept:
+                return warmup, stretch, steps
+            if starts_left and _begins_badly(stretch, target):
+                break
+        steps = math.ceil(1.3 * steps)
+    raise AssertionError("the last start runs to its end")
+
+
+def _begins_badly(stretch: Stretch, target: float) -> bool:
+    errors = stretch.statistics["energy_error"]
+    too_many = np.count_nonzero(errors > _LARGE_ERROR) > 1 + 0.6 * _MOST_LARGE_ERRORS * errors.size
+    return bool(too_many or 1 - _acceptance(stretch).mean() > 2 * (1 - target) - 0.04)
+
+
 def _acceptance(stretch: Stretch) -> Array:
     return np.asarray(np.exp(-np.maximum(stretch.statistics["energy_error"], 0)))
 
@@ -102,9 +123,8 @@ def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tup
     while stages:
         iterations, then = stages[0]
         stretch = short.run(iterations, steps, length)
-        assert stretch.slopes is not None
         # The first draws are from a Gaussian, some of which may lie where the density has all but ended.
-        sound = stretch.statistics["moved"].any(1) & np.isfinite(stretch.slopes[:, -1].sum(1))
+        sound = stretch.statistics["moved"].any(1)
         if sound.mean() < 0.5:
             if (steps := 2 * steps) > _MOST_STEPS:
                 raise Refusal("few of their moves were accepted")
@@ -123,7 +143,7 @@ def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tup
         if then == "unskew":
             short.unskew(stretch.points[:, 1:][moved[:, 1:]])
         elif then == "refit":
-            shared = short.refit(stretch.points[moved], stretch.slopes[moved])
+            shared = short.refit(stretch.points[moved])
             # A coordinate with long tails is wider than its slopes say, and takes longer to cross.
             widest = shared.std(0).max(initial=0) / (1 + 2 / math.sqrt(len(shared)))
             length = _TURN * float(np.clip(widest, 1, _LONGEST))
@@ -172,7 +192,7 @@ def _joined(stretch: Stretch, chains: int, draws: int, steps: int, settings: dic
     every, record = settings["thinning"], stretch.statistics
     acceptance = _acceptance(stretch)
     statistics = {name: record[name] for name in ("lp", "energy", "step_size")} | {"acceptance_rate": acceptance}
-    statistics = {name: x[:, every - 1 :: every].reshape(chains, -1)[:, :draws] for name, x in statistics.items()}
+    statistics = {name: _end_to_end(x[:, every - 1 :: every], chains, draws) for name, x in statistics.items()}
     statistics |= {name: np.zeros((chains, draws)) for name in ("diverging", "reached_max_treedepth")}
     statistics["n_steps"] = np.full((chains, draws), float(steps))
     settings |= {
@@ -180,5 +200,8 @@ def _joined(stretch: Stretch, chains: int, draws: int, steps: int, settings: dic
         "max_treedepth": _MOST_STEPS.bit_length(),
         "e_bfmi": energy_fraction(record["energy"].reshape(chains, -1)).tolist(),
     }
-    positions = stretch.points.reshape(chains, -1, stretch.points.shape[2])[:, :draws]
-    return ShortRun(Window(positions, None, statistics), settings)
+    return ShortRun(Window(_end_to_end(stretch.points, chains, draws), None, statistics), settings)
+
+
+def _end_to_end(short: Array, chains: int, draws: int) -> Array:
+    return short.reshape(-1, *short.shape[2:])[: chains * draws].reshape(chains, draws, *short.shape[2:])

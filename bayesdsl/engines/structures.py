@@ -12,12 +12,12 @@ from typing import Any
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.engines.threads import Crew
 from bayesdsl.graph.arrays import sum_over
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, inputs_under, placeholder
 from bayesdsl.graph.op import Array
 from bayesdsl.graph.plan import Plan
+from bayesdsl.threads import Crew
 
 CACHED_STRUCTURES = 32
 # The most elements in one array of a compiled call that handles several points or directions.

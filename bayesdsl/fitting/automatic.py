@@ -16,8 +16,8 @@ from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.engines.collapsing import collapsed_target
 from bayesdsl.engines.importance import Target, importance_sample
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.short_runs import Refusal, short_runs
-from bayesdsl.engines.threads import serial_blas
+from bayesdsl.engines.short_chains import Refusal
+from bayesdsl.engines.short_runs import short_runs
 from bayesdsl.fitting.beginning import Schedule
 from bayesdsl.fitting.completion import with_discrete_draws
 from bayesdsl.fitting.exploration import MOST_PLAIN, Exploration, blas_held_for, explore, why_multilevel
@@ -27,6 +27,7 @@ from bayesdsl.model import ModelLike
 from bayesdsl.posterior.chain_checks import chain_warnings, mixing
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Sample
+from bayesdsl.threads import serial_blas
 
 _MOST_THINNING = 4
 _CHAINS = 4

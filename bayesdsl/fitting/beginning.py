@@ -11,11 +11,11 @@ from bayesdsl import switches
 from bayesdsl.engines.curvature import Peak
 from bayesdsl.engines.metric import DENSE_UP_TO, Metric
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.threads import cores
 from bayesdsl.engines.whitening import is_worth_whitening, whitened
 from bayesdsl.engines.window import Window
 from bayesdsl.fitting.exploration import Exploration, other_ways
 from bayesdsl.fitting.prepare import Problem
+from bayesdsl.threads import cores
 
 if TYPE_CHECKING:
     from bayesdsl.engines.adaptation import WarmUp

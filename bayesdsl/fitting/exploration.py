@@ -27,12 +27,12 @@ from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.lbfgs import diagonal_curvature
 from bayesdsl.engines.modes import NEGLIGIBLE, Search, Starts, distinct
 from bayesdsl.engines.newton import Run, newton
-from bayesdsl.engines.threads import serial_blas
 from bayesdsl.fitting.measuring import no_evidence
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.fitting.searching import find_modes, lowered_density, no_start, search_from_prior
 from bayesdsl.fitting.settling import Settled, Settler
 from bayesdsl.fitting.starts import is_linear, prior_conflict
+from bayesdsl.threads import serial_blas
 
 # Up to this many parameters, a model that is not multilevel is described by its mode.
 MOST_PLAIN = 100

@@ -10,7 +10,6 @@ import numpy as np
 from bayesdsl.arguments import Seed, check_answer_size, generator, probability, whole
 from bayesdsl.engines.convergence import energy_fraction
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.threads import serial_blas
 from bayesdsl.engines.window import Window
 from bayesdsl.errors import BayesError, BayesWarning, counted
 from bayesdsl.fitting.beginning import RISING_DELTAS, Schedule, begin_chains
@@ -21,6 +20,7 @@ from bayesdsl.model import ModelLike
 from bayesdsl.posterior.chain_checks import chain_warnings, mixing
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Sample
+from bayesdsl.threads import serial_blas
 
 if TYPE_CHECKING:
     from bayesdsl.engines.chains import Sampler
@@ -151,7 +151,8 @@ def _draw_until_smooth(sampler: Sampler, schedule: Schedule) -> tuple[Window, fl
 
 def as_fit(problem: Problem, found: Exploration, window: Window, settings: dict[str, Any], method: str) -> Fit:
     statistics = window.statistics | {"tree_depth": np.ceil(np.log2(window.statistics["n_steps"] + 1))}
-    draws = found.lowered.constrain(window.positions.reshape(-1, found.lowered.size))
+    # Only NUTS goes on to use its positions.
+    draws = found.lowered.constrain(window.positions.reshape(-1, found.lowered.size), overwrite=method != "nuts")
     return Fit(problem.model, problem.program, Sample(draws, len(window.positions), statistics, settings), method)
 
 

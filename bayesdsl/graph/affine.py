@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, build, constant
 from bayesdsl.graph.op import Array
 
@@ -93,3 +94,18 @@ def affine_form(root: Node, may_open: Callable[[Node], bool], picks: bool = True
             else:
                 pieces.append(Piece(node, None, weight[:, None]))
     return offset, pieces
+
+
+def design(pieces: list[Piece], rows: int, flat: Callable[[Node], Node]) -> tuple[Node, Array, Array]:
+    """For pieces with an index: one vector of all that they read, and each row's weights and positions in it.
+
+    `flat` gives a source as a vector. Only the stretch of it that these rows read is kept.
+    """
+    starts, stretches = {}, list[Node]()
+    for source in dict.fromkeys(piece.source for piece in pieces):
+        read = np.concatenate([x.index.ravel() for x in pieces if x.source is source and x.index is not None])
+        starts[source] = sum(stretch.size for stretch in stretches) - read.min()
+        stretches.append(arrays.part(flat(source), int(read.min()), int(read.max()) + 1))
+    parts = [np.broadcast_arrays(x.weights, x.index + starts[x.source], np.empty((rows, 1)))[:2] for x in pieces]
+    weights, index = (np.hstack(columns) for columns in zip(*parts, strict=True))
+    return arrays.concat(stretches), weights, index

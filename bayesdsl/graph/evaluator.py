@@ -13,6 +13,8 @@ from bayesdsl.graph.op import OPS, Array
 
 # Arrays of this many elements in a draw are worth overwriting, and summing by BLAS.
 _LARGE = 256
+# Just under the largest array that glibc can learn to keep.
+_KEPT_ELEMENTS = 4_000_000
 # They give a new array, and keep no view of their inputs.
 _FRESH = ("linear", "sum", "logistic", "softplus")
 
@@ -29,6 +31,17 @@ def _total(ones: Array, x: Array) -> Array:
 
 def _choice(test: Array, _: Array, yes: Array, no: Array) -> Array:
     return np.where(test, yes, no)
+
+
+def _choice_for_each_draw(general: Callable[..., Array], test: Array, yes: Array, no: Array) -> Array:
+    """Such a test mostly says that arguments are in their range, and then holds in every draw."""
+    return yes if np.all(test == 1) else general(test, yes, no)
+
+
+def _draws_outermost(function: np.ufunc, shape: tuple[int, ...], *operands: Array) -> Array:
+    """Each draw's matrix lies in one piece, as LAPACK wants it. NumPy keeps that layout in what it computes from it."""
+    spare = np.empty((max(x.shape[-1] for x in operands), *shape), np.result_type(*operands))
+    return np.asarray(function(*operands, out=spare.transpose(1, 2, 0)))
 
 
 def _rows_at(positions: Array, x: Array, _: Array) -> Array:
@@ -50,12 +63,16 @@ class Evaluator:
 
     def __init__(self, plan: Any, dtype: type = np.float64) -> None:
         self.plan = plan
+        if plan.widest >= _LARGE:
+            # Freeing one large array teaches glibc to keep its memory, where it would fault in each step's afresh.
+            np.empty(_KEPT_ELEMENTS)
         steps, self._dtype = plan.steps, dtype
         self._known: list[Any] = [None] * len(steps)
         self._calls = []
         last_use = {slot: place for place, step in enumerate(steps) for slot in step.inputs}
         last_use |= dict.fromkeys(plan.outputs, len(steps))
         unshared: set[int] = set()
+        factorised = {step.shape for step in steps if step.op == "cholesky" and math.prod(step.shape) >= _LARGE}
         for place, (name, attr, inputs, shape) in enumerate(steps):
             if name in ("literal", "constant"):
                 with np.errstate(over="ignore"):
@@ -67,6 +84,8 @@ class Evaluator:
                 is_ufunc = isinstance(function, np.ufunc)
                 if is_ufunc and (free := [slot for slot in spent if slot in unshared and steps[slot].shape == shape]):
                     function = functools.partial(_overwriting, function, inputs.index(free[0]))
+                elif is_ufunc and shape in factorised:
+                    function = functools.partial(_draws_outermost, function, shape)
                 if not (is_ufunc or name in _FRESH):
                     unshared -= set(inputs)
                 elif math.prod(shape) >= _LARGE:
@@ -81,10 +100,13 @@ class Evaluator:
             return functools.partial(_choice, test != 0)
         if name == "take" and attr is None and self.plan.steps[inputs[1]].op == "constant":
             return functools.partial(_rows_at, self.plan.constants[self.plan.steps[inputs[1]].attr].astype(np.intp))
-        if self._dtype is np.float32 and name in _SINGLE:
-            return _SINGLE[name]
         op = OPS[name]
-        return op.numpy if op.elementwise else functools.partial(op.numpy, attr)
+        function = _SINGLE.get(name, op.numpy) if self._dtype is np.float32 else op.numpy
+        if name == "where" and math.prod(shape) >= _LARGE:
+            test_shape, yes_shape = (self.plan.steps[slot].shape for slot in inputs[:2])
+            if not test_shape and yes_shape == shape:
+                return functools.partial(_choice_for_each_draw, function)
+        return function if op.elementwise else functools.partial(function, attr)
 
     def __call__(self, inputs: Mapping[Any, Array]) -> list[Array]:
         values = self._known.copy()

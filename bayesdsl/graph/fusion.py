@@ -13,8 +13,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from bayesdsl.graph import arrays
-from bayesdsl.graph.affine import Piece, affine_form, has_fixed_index
-from bayesdsl.graph.linear_maps import LinearMap, mapped, picked_rows
+from bayesdsl.graph.affine import Piece, affine_form, design, has_fixed_index
+from bayesdsl.graph.gram import as_quadratic_form
+from bayesdsl.graph.linear_maps import LinearMap, mapped, picked_rows, summed_rows
 from bayesdsl.graph.node import Node, build, constant, literal, ordered
 from bayesdsl.graph.op import Array
 from bayesdsl.graph.rows import row_sources, select_rows
@@ -28,7 +29,7 @@ _ONE_MATRIX = 8000
 
 def fused(total: Node) -> Node:
     """A scalar with the same value."""
-    root = _in_row_blocks(total)
+    root = _long_sums_rewritten(total)
     uses = Counter(source for node in ordered([root]) for source in node.inputs)
     forms: dict[Node, tuple[Array, list[Piece]]] = {}
 
@@ -53,6 +54,10 @@ def _rebuilt(node: Node, done: Mapping[Node, Node]) -> Node:
     inputs = tuple([done[source] for source in node.inputs])
     if has_fixed_index(node):
         return picked_rows(inputs[0], inputs[1].value)
+    if node.op == "scatter" and inputs[1].known and inputs[1].ndim == 1 and inputs[1].size >= _FEWEST_ROWS:
+        positions = inputs[1].value
+        if positions.min() >= 0 and positions.max() < node.shape[0] and inputs[0].shape[:1] == positions.shape:
+            return summed_rows(inputs[0], positions, node.shape[0])
     if node.op == "sum" and (x := inputs[0]).size >= _FEWEST_ROWS:
         if x.ndim == 1 and x.op == "mul" and any(part.known and part.size > 1 for part in x.inputs):
             return arrays.reshape(mapped(LinearMap(np.ones((1, x.size))), x), ())
@@ -79,17 +84,14 @@ def _predictor(rows: int, offset: Array, pieces: list[Piece], flat: Callable[[No
     total = literal(0)
     if dense:
         matrix = np.vstack([np.broadcast_to(x.weights, (rows, x.source.size)).T for x in dense]).T
-        total += mapped(LinearMap(matrix), arrays.concat([flat(piece.source) for piece in dense]))
+        coefficients = [flat(piece.source) for piece in dense]
+        if offset.size > 1:
+            # As one more column it costs next to nothing, where adding it would take a slow pass.
+            matrix, offset = np.column_stack([matrix, offset]), np.zeros(1)
+            coefficients.append(constant([1]))
+        total += mapped(LinearMap(matrix), arrays.concat(coefficients))
     if indexed:
-        # Of each source, only the stretch that these rows read.
-        starts, stretches = {}, list[Node]()
-        for source in dict.fromkeys(piece.source for piece in indexed):
-            read = np.concatenate([x.index.ravel() for x in indexed if x.source is source and x.index is not None])
-            starts[source] = sum(stretch.size for stretch in stretches) - read.min()
-            stretches.append(arrays.part(flat(source), int(read.min()), int(read.max()) + 1))
-        parts = [np.broadcast_arrays(x.index + starts[x.source], x.weights, np.empty((rows, 1)))[:2] for x in indexed]
-        index, weights = (np.hstack(columns) for columns in zip(*parts, strict=True))
-        joined = arrays.concat(stretches)
+        joined, weights, index = design(indexed, rows, flat)
         total += build("linear", (joined,), LinearMap.of_rows(index, weights, joined.size), (rows,))
     for source, weights in ((piece.source, piece.weights) for piece in pieces if piece.index is None):
         if np.all(weights == -1):
@@ -116,16 +118,19 @@ def _scaled_terms(total: Node) -> Iterator[tuple[Node, Node]]:
             yield factor, node
 
 
-def _in_row_blocks(total: Node) -> Node:
+def _long_sums_rewritten(total: Node) -> Node:
+    """Each as a quadratic form if it can be, or else in blocks of rows."""
     long: dict[int, list[tuple[Node, Node]]] = {}
-    kept = []
+    kept, forms = [], []
     for factor, node in _scaled_terms(total):
         x = node.inputs[0] if node.op == "sum" else node
-        if x.ndim == 1 and x.size > 4 * _BLOCK_ROWS and all(source.known for source in row_sources([x])):
+        if x is not node and x.ndim == 1 and (form := as_quadratic_form(x)) is not None:
+            forms.append(factor * form)
+        elif x.ndim == 1 and x.size > 4 * _BLOCK_ROWS and all(source.known for source in row_sources([x])):
             long.setdefault(x.size, []).append((factor, x))
         else:
             kept.append(factor * node)
-    if not long:
+    if not long and not forms:
         return total
     for rows, terms in long.items():
         factors, vectors = zip(*terms, strict=True)
@@ -140,4 +145,4 @@ def _in_row_blocks(total: Node) -> Node:
         # Within a block they stay mixed, since each sum over neighbours would wait for the one before.
         for block in map(np.sort, np.array_split(order, -(-rows // length))):
             kept += [f * arrays.sum_over(x) for f, x in zip(factors, select_rows(vectors, block), strict=True)]
-    return functools.reduce(Node.__add__, kept)
+    return functools.reduce(Node.__add__, kept + forms)

@@ -92,6 +92,12 @@ def picked_rows(x: Node, positions: Array) -> Node:
     return reshape(rows, positions.shape + x.shape[1:])
 
 
+def summed_rows(x: Node, positions: Array, size: int) -> Node:
+    """`scatter`, for known positions."""
+    index = positions.astype(np.intp)[:, None]
+    return mapped(LinearMap.of_rows(index, np.ones(index.shape), size).transposed, x)
+
+
 def _traced(matrix: LinearMap, x: Traced) -> Traced:
     return jax.numpy.tensordot(matrix.matrix if matrix.is_dense else matrix.matrix.toarray(), x, 1)
 

@@ -13,9 +13,11 @@ import numpy as np
 from bayesdsl.graph.evaluator import Evaluator
 from bayesdsl.graph.node import Node, Shape, literal, ordered, placeholder
 from bayesdsl.graph.op import OPS, Array
+from bayesdsl.threads import map_over_arrays
 
 # Draws are evaluated in chunks whose largest array has about this many elements, which keeps it in the cache.
 _CHUNK_ELEMENTS = 1 << 16
+_WORTH_REUSING = 200
 
 
 class Step(NamedTuple):
@@ -85,6 +87,15 @@ class Plan:
         with np.errstate(all="ignore"):
             return self._evaluator(inputs)
 
+    def outputs_within(self, spent: Array) -> list[Array]:
+        """An `out` for `over_draws` that reuses its input's rows, since fresh memory can cost more than the work."""
+        out, used = [], 0
+        for shape in (self.steps[slot].shape for slot in self.outputs):
+            fits = _WORTH_REUSING <= (size := math.prod(shape)) <= spent.shape[1] - used
+            rows = spent[:, used : (used := used + size)] if fits else np.empty((len(spent), size))
+            out.append(rows.reshape(len(spent), *shape))
+        return out
+
     def over_draws(
         self,
         draws: Mapping[Any, Array],
@@ -101,14 +112,17 @@ class Plan:
         chunk = max(1, _CHUNK_ELEMENTS // max(self.widest, 1))
         # NumPy's inner loop runs over the draws, and is slow when they are only a few.
         chunk = 1 if chunk < 8 else max(chunk, 64)
-        inputs = {name: np.asarray(value, float)[..., None] for name, value in (fixed or {}).items()}
-        varying = [name for name in self.inputs if name not in inputs]
-        for start in range(0, count, chunk):
-            for name in varying:
+        shared = {name: np.asarray(value, float)[..., None] for name, value in (fixed or {}).items()}
+
+        def run_from(start: int) -> None:
+            inputs = shared.copy()
+            for name in self.inputs.keys() - shared.keys():
                 block = draws[name][start : start + chunk]
-                inputs[name] = np.ascontiguousarray(block.transpose(*range(1, block.ndim), 0), dtype=float)
+                inputs[name] = np.array(block.transpose(*range(1, block.ndim), 0), float, order="C")
             for result, value in zip(results, self.run(inputs), strict=True):
                 result[start : start + chunk] = value.transpose(-1, *range(value.ndim - 1))
+
+        map_over_arrays(run_from, range(0, count, chunk), chunk * self.widest)
         return results
 
 

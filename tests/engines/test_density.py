@@ -6,8 +6,8 @@ import pytest
 import threadpoolctl
 
 import bayesdsl as bd
-from bayesdsl import switches
-from bayesdsl.engines import newton, threads
+from bayesdsl import switches, threads
+from bayesdsl.engines import newton
 from bayesdsl.graph import fusion, linear_maps
 from bayesdsl.graph.jax_ops import trace
 from bayesdsl.graph.node import placeholder
@@ -67,7 +67,8 @@ def test_a_large_covariance_hangs_with_no_number_of_threads():
     script = """
 import warnings, numpy as np, bayesdsl as bd
 from concurrent.futures import ThreadPoolExecutor
-from bayesdsl.engines import density, threads
+from bayesdsl import threads
+from bayesdsl.engines import density
 warnings.simplefilter("ignore")
 density._WORTH_COMPILING = 0
 t = np.linspace(0, 10, 150)

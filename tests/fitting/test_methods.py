@@ -10,8 +10,8 @@ from multilevel_models import disagreement, random_multilevel
 from scipy import special, stats
 
 import bayesdsl as bd
-from bayesdsl import switches
-from bayesdsl.engines import density, threads
+from bayesdsl import switches, threads
+from bayesdsl.engines import density
 
 TAILS = (0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995)
 SWITCHED_OFF = {"collapsed": (), "hmc": ("collapse",), "nuts": ("collapse", "short_chains")}

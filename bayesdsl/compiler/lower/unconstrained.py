@@ -82,9 +82,12 @@ class Lowered:
     def _constrain(self) -> Plan:
         return Plan(self._of_x(self.program.outputs))
 
-    def constrain(self, points: np.ndarray) -> dict[str, np.ndarray]:
+    def constrain(self, points: np.ndarray, overwrite: bool = False) -> dict[str, np.ndarray]:
         """Draws of the parameters and the reported definitions, for points in rows."""
-        return dict(zip(self.program.outputs, self._constrain.over_draws({"x": points}, len(points)), strict=True))
+        out = self._constrain.outputs_within(points) if overwrite else None
+        return dict(
+            zip(self.program.outputs, self._constrain.over_draws({"x": points}, len(points), out=out), strict=True)
+        )
 
     def owner(self, coordinate: int) -> tuple[str, Variable]:
         """The element that a coordinate of x stands for, or its parameter if there is no single one."""

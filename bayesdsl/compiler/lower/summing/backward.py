@@ -14,6 +14,7 @@ from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node
 from bayesdsl.graph.ops.markov import FLOOR, origins, running
 from bayesdsl.graph.plan import Plan
+from bayesdsl.threads import map_over_arrays
 
 Array = np.ndarray
 _CHUNK_ELEMENTS = 1 << 18
@@ -61,7 +62,11 @@ def draw_states(
     plan = Plan([node for stage in stages[::-1] for node in _weights(stage)])
     results = {variable.key: np.empty((count, *variable.node.shape)) for variable in states.numbers}
     chunk = max(_CHUNK_ELEMENTS // plan.widest, min(_FEWEST_DRAWS, 32 * _CHUNK_ELEMENTS // plan.widest), 1)
-    for start in range(0, count, chunk):
+    # Each chunk has random numbers of its own, so that the draws do not depend on the number of cores.
+    seed = int(rng.integers(2**63))
+
+    def draw_from(start: int) -> None:
+        rng = np.random.default_rng([seed, start])
         size, part = min(chunk, count - start), slice(start, start + chunk)
         inputs = {name: np.ascontiguousarray(np.moveaxis(draws[name][part], 0, -1), float) for name in plan.inputs}
         outputs = (np.broadcast_to(x, (*x.shape[:-1], size)) for x in plan.run(inputs))
@@ -80,4 +85,6 @@ def draw_states(
         for variable, numbers in states.numbers.items():
             own = slice(numbers.flat[0], numbers.flat[-1] + 1)
             np.add(found[own].T, states.low[own], out=results[variable.key].reshape(count, -1)[part])
+
+    map_over_arrays(draw_from, range(0, count, chunk), chunk * plan.widest)
     return results

@@ -13,12 +13,15 @@ import functools
 import os
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+# With smaller arrays than this, threads would only queue for the interpreter.
+THREADED_ARRAY = 20_000
+_THREADED_ELEMENTS = 1_000_000
 
 
 def cores() -> int:
@@ -105,6 +108,14 @@ _limit = _BlasLimit()
 # BLAS's threads spin while they wait for each other, which on a busy machine costs a hundred times the work. They also
 # change the rounding, and with it the draws. This is a context manager and a decorator.
 serial_blas = _limit.held
+
+
+def map_over_arrays(function: Callable[[Item], Result], items: Sequence[Item], elements: int) -> list[Result]:
+    """In threads if that pays, for NumPy work on arrays of this many elements."""
+    if elements < THREADED_ARRAY or elements * len(items) < _THREADED_ELEMENTS or len(items) < 2:
+        return [function(item) for item in items]
+    with serial_blas():
+        return Crew().map(function, items)
 
 
 def load_lapack() -> Any:
