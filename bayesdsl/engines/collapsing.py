@@ -17,6 +17,8 @@ from bayesdsl.engines.importance import Target
 _TRIALS, _EXACT = 4, 1e-4
 # With more coordinates than this left over, importance sampling seldom passes its checks.
 _MOST_LEFT = 8
+# Where the rest includes coefficients, which are nearly Gaussian; and how many of the draws are then checked.
+_MOST_BESIDE_SCORES, _CHECKED = 24, 400
 # The elements in the largest array for one batch of points.
 _BATCH_ELEMENTS = 1 << 15
 
@@ -47,9 +49,7 @@ class Collapsed:
         self._steps = np.vstack([gaussian.probes(density.size), np.zeros(density.size)]).T * self._scales
         self._value, self._slope = density.column_values(), density.column_slopes(np.float64, self._rest)
         self._batch = max(16, _BATCH_ELEMENTS // (self._steps.shape[1] * max(density.size, density.work // 20)))
-        axes = 1.0 * (np.arange(density.size)[:, None] == self._rest)
-        factor = np.linalg.qr(peak.curvature.whiten_gradient(axes))[1].T
-        self.target = Target(self._weigh, _work(density, gaussian), peak.point[self._rest], factor)
+        self.target = Target(self._weigh, _work(density, gaussian), *_margin(peak, self._rest))
 
     def is_exact(self) -> bool:
         """Whether different draws give one density, at each of a few points."""
@@ -86,6 +86,38 @@ class Collapsed:
             own, pull - np.einsum("kign,in->kgn", own[:, width:-1], moves)
         )
         return self._value(points) + 0.5 * np.einsum("in,in->n", noise, noise) - log_root, points.T
+
+
+def _margin(peak: Peak, coordinates: Array) -> tuple[Array, Array]:
+    """The mean and a factor of the covariance of some coordinates, under the peak's Gaussian."""
+    axes = 1.0 * (np.arange(len(peak.point))[:, None] == coordinates)
+    return peak.point[coordinates], np.linalg.qr(peak.curvature.whiten_gradient(axes))[1].T
+
+
+def standard_target(density: Density, peak: Peak, scores: Array, rng: np.random.Generator) -> Target | None:
+    """If the `scores` are standard normal whatever the rest, as the compiler makes those of nested Gaussian effects.
+
+    The density of the rest is then the joint density at scores of 0, so a proposal takes one value and no gradient.
+    """
+    rest = np.flatnonzero(~scores)
+    if not scores.any() or not 0 < len(rest) <= _MOST_BESIDE_SCORES:
+        return None
+
+    def weigh(draws: Array) -> tuple[Array, Array]:
+        return density.values_in(rest, draws), draws
+
+    def completed(draws: Array) -> Array | None:
+        points = rng.standard_normal((len(draws), density.size))
+        points[:, rest] = draws
+        checked = points[np.unique([*range(len(draws))[:_CHECKED], *draws.argmin(0), *draws.argmax(0)])]
+        with np.errstate(all="ignore"):
+            gaps = density.values(checked) + 0.5 * np.square(checked) @ scores - weigh(checked[:, rest])[0]
+        return points if np.all(np.abs(gaps) < _EXACT) else None
+
+    centre, factor = _margin(peak, rest)
+    if completed(centre + rng.standard_normal((_TRIALS, len(rest))) @ factor.T) is None:
+        return None
+    return Target(weigh, density.work, centre, factor, completed)
 
 
 def _work(density: Density, gaussian: Pattern) -> int:

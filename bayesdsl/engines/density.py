@@ -142,7 +142,9 @@ class Density:
     def _may_compile(self, work: float) -> bool:
         return not self.suits_numpy and work > _WORTH_COMPILING and not (self.calls_lapack or self._given)
 
-    def _in_numpy(self, evaluator: Evaluator, jobs: list[dict[str, Array]], count: int) -> list[Array]:
+    def _in_numpy(
+        self, evaluator: Evaluator, jobs: list[dict[str, Array]], count: int, coordinates: Array | None = None
+    ) -> list[Array]:
         """Each output, in rows, for inputs in rows. An input of one row serves all of its job."""
         results = [np.empty((count, *evaluator.plan.steps[slot].shape)) for slot in evaluator.plan.outputs]
         ends = np.cumsum([0, *(max(map(len, job.values())) for job in jobs)])
@@ -150,6 +152,9 @@ class Density:
         @np.errstate(all="ignore")
         def run(number: int) -> None:
             columns = {name: np.ascontiguousarray(rows.T, float) for name, rows in jobs[number].items()}
+            if coordinates is not None:
+                given, columns["x"] = columns["x"], np.zeros((self.size, columns["x"].shape[1]))
+                columns["x"][coordinates] = given
             for result, output in zip(results, evaluator(columns | self._given), strict=True):
                 result[ends[number] : ends[number + 1]] = output.T
 
@@ -164,8 +169,12 @@ class Density:
     def values(self, points: Array) -> Array:
         if self._may_compile(self.work * len(points)):
             return _cleaned(self._traceable.values(points))
+        return self.values_in(None, points)
+
+    def values_in(self, coordinates: Array | None, points: Array) -> Array:
+        """For points that have only these coordinates, with 0 in the others."""
         jobs = [{"x": batch} for batch in self._batches(points)]
-        return _cleaned(self._in_numpy(self._evaluators.value, jobs, len(points))[0])
+        return _cleaned(self._in_numpy(self._evaluators.value, jobs, len(points), coordinates)[0])
 
     def gradients(self, points: Array) -> tuple[Array, Array]:
         jobs = [{"x": batch} for batch in self._batches(points)]

@@ -48,6 +48,8 @@ class Target:
     work: float
     centre: Array
     factor: Array
+    # Lengthens the draws that were chosen, or gives None if that fails its check.
+    completed: Callable[[Array], Array | None] = lambda draws: draws
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,9 @@ def _attempt(
     chosen = np.concatenate([own + chains * _resampled(weights[own::chains], draws, rng) for own in range(chains)])
     reason = f"Pareto k is {k:.2f}, and {share:.0%} of {wanted:,} proposals were effective"
     ess = _effective_draws(target.factor @ proposed.scores, chosen)
-    return Attempt(proposed.draws[chosen], reason, ess, k), proposed
+    if (points := target.completed(proposed.draws[chosen])) is None:
+        return failure("the effects were not Gaussian throughout")
+    return Attempt(points, reason, ess, k), proposed
 
 
 def _resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:

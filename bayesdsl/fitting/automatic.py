@@ -13,7 +13,7 @@ from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
-from bayesdsl.engines.collapsing import collapsed_target
+from bayesdsl.engines.collapsing import collapsed_target, standard_target
 from bayesdsl.engines.importance import Target, importance_sample
 from bayesdsl.engines.progress import Progress
 from bayesdsl.engines.short_chains import Refusal
@@ -106,6 +106,7 @@ def _candidates(program: Program, found: Exploration) -> tuple[list[str], list[_
     return reasons, [
         *methods,
         lambda job: _by_collapsing(job, 0, _CHEAP_COLLAPSE),
+        _by_standard_scores,
         _by_short_chains,
         lambda job: _by_collapsing(job, _CHEAP_COLLAPSE, _DEAREST_COLLAPSE),
     ]
@@ -118,7 +119,7 @@ def _resampled(job: _Job, target: Target, method: str) -> Fit | str:
     # No draw can diverge, but a program that fits a multilevel model may well ask.
     statistics = {"diverging": np.zeros((_CHAINS, job.draws))} if method == "collapsed" else {}
     settings = {"ess": attempt.ess, "pareto_k": attempt.pareto_k}
-    draws = Sample(job.found.lowered.constrain(attempt.points), _CHAINS, statistics, settings)
+    draws = Sample(job.found.lowered.constrain(attempt.points, overwrite=True), _CHAINS, statistics, settings)
     return Fit(job.problem.model, job.problem.program, draws, method, attempt.reason)
 
 
@@ -128,12 +129,24 @@ def _by_importance(job: _Job) -> Fit | str:
     return _resampled(job, Target(lambda x: (density.values(x), x), density.work, peak.point, factor), "importance")
 
 
+def _may_collapse(job: _Job) -> bool:
+    families = {term.distribution and term.distribution.family for term in job.problem.program.terms}
+    return switches.enabled("collapse") and job.found.density.suits_numpy and families <= _GAUSSIAN
+
+
 def _by_collapsing(job: _Job, least_work: float, most_work: float) -> Fit | str | None:
     found = job.found
-    families = {term.distribution and term.distribution.family for term in job.problem.program.terms}
-    if not (switches.enabled("collapse") and found.density.suits_numpy and families <= _GAUSSIAN):
+    if not _may_collapse(job):
         return None
     target = collapsed_target(found.density, found.origin, found.bounded, (least_work, most_work), job.rng)
+    return _resampled(job, target, "collapsed") if target else None
+
+
+def _by_standard_scores(job: _Job) -> Fit | str | None:
+    found = job.found
+    if not _may_collapse(job):
+        return None
+    target = standard_target(found.density, found.origin, found.lowered.scores, job.rng)
     return _resampled(job, target, "collapsed") if target else None
 
 

@@ -68,9 +68,6 @@ class Gauge:
         places = [lowered.nudges.get(v, lowered.places[v]) for v in self._leaders]
         leading = np.array([k for place in places for k in range(place.start, place.stop)], int)
         self._moves = 1.0 * (leading[:, None] == np.arange(lowered.x.size))
-        self.scores = np.zeros(lowered.size, bool)
-        for variable in lowered.effects:
-            self.scores[lowered.places[variable]] = True
         self.products = products(lowered.program)
         self._factors = {v for product in self.products for v in product if _is_free(v)}
         self._joint = joint_groups(lowered.program, lowered.effects)
@@ -86,7 +83,7 @@ class Gauge:
     def _values(self, point: Array, evidence: dict[str, Evidence]) -> list[Array]:
         """Of the effects and noise scales: at the point, with every score 1 higher, and with each leader 1 higher."""
         moved = np.vstack([point, point, point + self._moves])
-        moved[1, : len(self.scores)] += self.scores
+        moved[1, : self._lowered.size] += self._lowered.scores
         return self._plan.over_draws({"x": moved}, len(moved), self._lowered.inputs(evidence))
 
     @np.errstate(all="ignore")

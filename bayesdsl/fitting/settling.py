@@ -43,7 +43,7 @@ class Settler:
         options = Options(evidence=no_evidence(problem.program, effects), adjustable=True)
         self.lowered, self._density = lowered_density(problem, options)
         self.gauge = Gauge(self.lowered)
-        self.scores, self._latent = self.gauge.scores, np.zeros(self.lowered.size, bool)
+        self.scores, self._latent = self.lowered.scores, np.zeros(self.lowered.size, bool)
         for variable, place in self.lowered.places.items():
             self._latent[place] = variable.node.size >= _LATENT_FROM and not variable.structure
         self.ascent: Ascent | None = None

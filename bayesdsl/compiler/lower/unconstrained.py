@@ -64,6 +64,14 @@ class Lowered:
         """The evidence, as an adjustable graph takes it."""
         return {f"{key} {name}": value for key, own in evidence.items() for name, value in vars(own).items()}
 
+    @functools.cached_property
+    def scores(self) -> np.ndarray:
+        """Which coordinates are those of the effects."""
+        is_score = np.zeros(self.size, bool)
+        for variable in self.effects:
+            is_score[self.places[variable]] = True
+        return is_score
+
     def nudged(self, variable: Variable) -> Node:
         """The effect as the rest of the model sees it, or the value of a variable that is not an effect."""
         effect = self.effects[variable] if variable in self.effects else self.values[variable]
