@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ from bayesdsl.graph.arrays import broadcast, concat, sum_over
 from bayesdsl.graph.evaluator import Evaluator
 from bayesdsl.graph.fusion import fused
 from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.node import Node, inputs_under, placeholder
+from bayesdsl.graph.node import Node, placeholder
 from bayesdsl.graph.op import OPS
 from bayesdsl.graph.plan import Plan
 from bayesdsl.threads import THREADED_ARRAY, Crew, load_lapack, serial_blas
@@ -26,6 +27,8 @@ Array = np.ndarray
 _WORTH_COMPILING = 3e8
 # Below this much arithmetic in all, threads do not pay.
 _WORTH_THREADS = 2e7
+# With less arithmetic than this, rewriting the graph would take longer than it saves.
+_WORTH_FUSING = 3000
 _SMALL_SIZE, _SMALL_WORK = 25, 2e6
 # The elements in the largest array of one call, which keeps it in the cache.
 _CALL_ELEMENTS = 1 << 17
@@ -39,16 +42,17 @@ _WHOLE_ARRAY = {
 
 
 def _cleaned(values: Array) -> Array:
-    return np.where(np.isnan(values), -np.inf, values)
+    return np.fmax(values, -np.inf)
 
 
 class _Evaluators:
     """Each is derived when it is first needed."""
 
-    def __init__(self, node: Node, size: int) -> None:
-        self._value = fused(node) if switches.enabled("fuse_predictors") else node
-        self._x = next((x for x in inputs_under([node]) if x.attr == "x"), placeholder("x", (size,)))
-        self.value = Evaluator(Plan([self._value]))
+    def __init__(self, node: Node, plan: Plan, size: int) -> None:
+        is_worthwhile = plan.work > _WORTH_FUSING or any(step.op in ("take", "scatter") for step in plan.steps)
+        self._value = fused(node) if is_worthwhile and switches.enabled("fuse_predictors") else node
+        self._x = plan.input_nodes.get("x", placeholder("x", (size,)))
+        self.value = Evaluator(plan if self._value is node else Plan([self._value]))
 
     @functools.cached_property
     def _gradient(self) -> Node:
@@ -101,7 +105,7 @@ class Density:
 
     @functools.cached_property
     def _evaluators(self) -> _Evaluators:
-        return _Evaluators(self.node, self.size)
+        return _Evaluators(self.node, self._plan, self.size)
 
     @functools.cached_property
     def _traceable(self) -> Traceable:
@@ -147,7 +151,7 @@ class Density:
     ) -> list[Array]:
         """Each output, in rows, for inputs in rows. An input of one row serves all of its job."""
         results = [np.empty((count, *evaluator.plan.steps[slot].shape)) for slot in evaluator.plan.outputs]
-        ends = np.cumsum([0, *(max(map(len, job.values())) for job in jobs)])
+        ends = list(itertools.accumulate((max(map(len, job.values())) for job in jobs), initial=0))
 
         @np.errstate(all="ignore")
         def run(number: int) -> None:
@@ -160,7 +164,7 @@ class Density:
 
         threaded = evaluator.plan.work * count > _WORTH_THREADS and self.suits_threads(count)
         with self.blas_held(count):
-            Crew(None if threaded else 1).map(run, range(len(jobs)))
+            list((Crew().map if threaded else map)(run, range(len(jobs))))
         return results
 
     def _batches(self, rows: Array) -> list[Array]:
@@ -188,7 +192,7 @@ class Density:
             values, slopes, products = self._traceable.curvatures(points, directions)
             return _cleaned(values), slopes, products
         if 2 * each <= self.together:
-            batches = zip(*map(self._batches, (points.repeat(each, 0), np.tile(directions, (count, 1)))), strict=True)
+            batches = zip(*map(self._batches, (points.repeat(each, 0), np.vstack([directions] * count))), strict=True)
             jobs = [{"x": x, "v": v} for x, v in batches]
         else:
             jobs = [{"x": point[None], "v": batch} for point in points for batch in self._batches(directions)]

@@ -34,9 +34,10 @@ def equilibrated(curvature: Array) -> tuple[Array, Array, Array]:
 
     Scaling first is what makes the units of the predictors irrelevant.
     """
-    diagonal = np.abs(np.diagonal(curvature, 0, -2, -1))
-    scales = 1 / np.sqrt(np.where(diagonal > 1e-280, diagonal, 1.0))
-    values, vectors = np.linalg.eigh(np.clip(curvature * scales[..., None] * scales[..., None, :], -1e100, 1e100))
+    diagonal = np.abs(curvature.diagonal(0, -2, -1))
+    scales = np.where(diagonal > 1e-280, diagonal, 1.0) ** -0.5
+    scaled = curvature * scales[..., None] * scales[..., None, :]
+    values, vectors = np.linalg.eigh(np.maximum(np.minimum(scaled, 1e100), -1e100))
     return scales, values, vectors
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -61,6 +62,7 @@ _SINGLE: dict[str, Callable[..., Array]] = {
 class Evaluator:
     """Runs a `Plan`. Inputs and outputs have a last axis that runs over draws. The caller hushes warnings."""
 
+    @np.errstate(over="ignore")
     def __init__(self, plan: Any, dtype: type = np.float64) -> None:
         self.plan = plan
         if plan.widest >= _LARGE:
@@ -75,10 +77,9 @@ class Evaluator:
         factorised = {step.shape for step in steps if step.op == "cholesky" and math.prod(step.shape) >= _LARGE}
         for place, (name, attr, inputs, shape) in enumerate(steps):
             if name in ("literal", "constant"):
-                with np.errstate(over="ignore"):
-                    self._known[place] = np.asarray(attr if name == "literal" else plan.constants[attr], dtype)[
-                        ..., None
-                    ]
+                self._known[place] = np.asarray(attr if name == "literal" else plan.constants[attr], dtype)[..., None]
+            elif name != "input" and plan.widest < _LARGE:
+                self._calls.append((place, self._function(place), inputs, []))
             elif name != "input":
                 function, spent = self._function(place), [slot for slot in inputs if last_use[slot] == place]
                 is_ufunc = isinstance(function, np.ufunc)
@@ -100,6 +101,10 @@ class Evaluator:
             return functools.partial(_choice, test != 0)
         if name == "take" and attr is None and self.plan.steps[inputs[1]].op == "constant":
             return functools.partial(_rows_at, self.plan.constants[self.plan.steps[inputs[1]].attr].astype(np.intp))
+        if name == "slice":
+            return operator.itemgetter((*[slice(None)] * attr[0], slice(*attr[1:])))
+        if name == "reshape" and 0 not in shape:
+            return operator.methodcaller("reshape", *shape, -1)
         op = OPS[name]
         function = _SINGLE.get(name, op.numpy) if self._dtype is np.float32 else op.numpy
         if name == "where" and math.prod(shape) >= _LARGE:

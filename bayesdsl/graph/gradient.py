@@ -18,6 +18,8 @@ def reduce_to(g: Node, full: Shape, shape: Shape) -> Node:
     """Undoes the broadcasting of `shape` to `full`. Both g and the result may leave repeated values implicit."""
     if shape == full:
         return g
+    if not shape and g.shape == full:
+        return sum_over(g)
     padding = len(full) - len(shape)
     spread = [axis for axis, size in enumerate(full) if axis < padding or shape[axis - padding] != size]
     sizes = (1,) * (len(full) - g.ndim) + g.shape
@@ -37,14 +39,16 @@ def _join_slices(slices: list[tuple[Any, Node]], shape: Shape) -> Iterator[Node]
         axis, filled, pieces = next(iter(pending))[0], 0, []
         for along, start, stop in list(pending):
             if along == axis and start >= filled:
-                pieces += [arrays.zeros(shape, axis, start - filled), pending.pop((along, start, stop))]
+                pieces += [arrays.zeros(shape, axis, start - filled)] if start > filled else []
+                pieces.append(pending.pop((along, start, stop)))
                 filled = stop
-        yield arrays.concat([*pieces, arrays.zeros(shape, axis, shape[axis] - filled)], axis)
+        pieces += [arrays.zeros(shape, axis, shape[axis] - filled)] if shape[axis] > filled else []
+        yield arrays.concat(pieces, axis)
 
 
 def _flowing(node: Node, active: set[Node]) -> list[int]:
     """The positions of the active inputs to which a gradient flows."""
-    rules = OPS[node.op].gradient if node.inputs else ()
+    rules = OPS[node.op].gradient
     if callable(rules):
         return [position for position, x in enumerate(node.inputs) if x in active]
     return [position for position, rule in enumerate(rules) if rule and node.inputs[position] in active]
@@ -56,7 +60,7 @@ def _shares(g: Node, node: Node, positions: list[int]) -> Iterable[Node]:
     if callable(op.gradient):
         return op.gradient(g, node, positions)
     shares = [rule(g, node, *node.inputs) for position in positions if (rule := op.gradient[position])]
-    if op.elementwise:
+    if op.elementwise and node.shape:
         return [
             reduce_to(share, node.shape, node.inputs[at].shape) for share, at in zip(shares, positions, strict=True)
         ]
@@ -68,7 +72,7 @@ def gradient(output: Node, wrt: Sequence[Node]) -> list[Node]:
     order, active = ordered([output]), set(wrt)
     flows: dict[Node, list[int]] = {}
     for node in order:
-        if positions := _flowing(node, active):
+        if not active.isdisjoint(node.inputs) and (positions := _flowing(node, active)):
             flows[node] = positions
             active.add(node)
     found: dict[Node, Node] = {output: literal(1)}

@@ -169,6 +169,8 @@ def power(base: Node, exponent: Node) -> Node:
 
 def value_range(x: Node, depth: int = 8) -> Limits:
     """Limits that x is sure to lie within, whatever its inputs. They show which checks can be left out."""
+    if x.known and not x.shape:
+        return float(x.value), float(x.value)
     if x.known:
         return (float(np.min(x.value)), float(np.max(x.value))) if x.size else UNLIMITED
     if not x.inputs or depth < 0:

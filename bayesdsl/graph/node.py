@@ -50,22 +50,22 @@ class Node:
 
     def __add__(self, other: Operand) -> Node:
         other = as_node(other)
-        return other if self.is_literal(0) else self if other.is_literal(0) else apply("add", self, other)
+        return other if self.is_literal(0) else self if other.is_literal(0) else _binary("add", self, other)
 
     def __sub__(self, other: Operand) -> Node:
         other = as_node(other)
-        return self if other.is_literal(0) else -other if self.is_literal(0) else apply("sub", self, other)
+        return self if other.is_literal(0) else -other if self.is_literal(0) else _binary("sub", self, other)
 
     def __mul__(self, other: Operand) -> Node:
         other = as_node(other)
         for factor, rest in ((self, other), (other, self)):
             if factor.op == "literal" and abs(factor.attr) == 1:
                 return rest if factor.attr == 1 else -rest
-        return apply("mul", self, other)
+        return _binary("mul", self, other)
 
     def __truediv__(self, other: Operand) -> Node:
         other = as_node(other)
-        return self if other.is_literal(1) else apply("div", self, other)
+        return self if other.is_literal(1) else _binary("div", self, other)
 
     def __neg__(self) -> Node:
         return self.inputs[0] if self.op == "neg" else apply("neg", self)
@@ -125,16 +125,28 @@ def apply(op: str, *operands: Operand) -> Node:
     return build(op, inputs, None, shape)
 
 
+def _binary(op: str, a: Node, b: Node) -> Node:
+    """`apply`, but quicker, since most of the nodes of a gradient are made here."""
+    shape = (
+        a.shape if a.shape == b.shape or not b.shape else np.broadcast_shapes(a.shape, b.shape) if a.shape else b.shape
+    )
+    return Node(op, (a, b), None, shape) if a.value is None or b.value is None else _folded(op, (a, b), None, shape)
+
+
 def build(op: str, inputs: tuple[Node, ...], attr: Any, shape: Shape) -> Node:
     """A node, or its value if that of every input is known."""
     for node in inputs:
         if node.value is None:
             return Node(op, inputs, attr, shape)
-    with np.errstate(all="ignore"):
-        if OPS[op].elementwise:
-            value = OPS[op].numpy(*[node.value for node in inputs])
-        else:
-            value = OPS[op].numpy(attr, *[node.value[..., None] for node in inputs])[..., 0]
+    return _folded(op, inputs, attr, shape)
+
+
+@np.errstate(all="ignore")
+def _folded(op: str, inputs: tuple[Node, ...], attr: Any, shape: Shape) -> Node:
+    if OPS[op].elementwise:
+        value = OPS[op].numpy(*[node.value for node in inputs])
+    else:
+        value = OPS[op].numpy(attr, *[node.value[..., None] for node in inputs])[..., 0]
     if not shape and all(node.op == "literal" for node in inputs):
         return literal(float(value))
     return constant(value)

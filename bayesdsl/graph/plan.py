@@ -32,16 +32,20 @@ class Plan:
 
     def __init__(self, outputs: Sequence[Node]) -> None:
         self.constants: list[Array] = []
+        self.input_nodes: dict[Any, Node] = {}
         slots: dict[Node, int] = {}
-        steps: dict[Step, int] = {}
+        steps: dict[tuple[Any, ...], int] = {}
         for node in ordered(outputs):
             attr = node.attr
             if node.op == "constant":
                 attr = len(self.constants)
                 self.constants.append(node.value)
-            step = Step(node.op, attr, tuple([slots[source] for source in node.inputs]), node.shape)
-            slots[node] = steps.setdefault(step, len(steps))
-        self.steps = tuple(steps)
+            elif node.op == "input":
+                self.input_nodes[attr] = node
+            slots[node] = steps.setdefault(
+                (node.op, attr, tuple(map(slots.__getitem__, node.inputs)), node.shape), len(steps)
+            )
+        self.steps = tuple(map(Step._make, steps))
         self.outputs = tuple(slots[node] for node in outputs)
         self.key = (self.steps, self.outputs)
 

@@ -1,5 +1,6 @@
 """Primitives that move an array's elements, or reduce them along an axis."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
@@ -93,12 +94,12 @@ define(
 
 
 def _concat(axis: int, *parts: Array) -> Array:
-    draws = max(part.shape[-1] for part in parts)
+    draws = max([part.shape[-1] for part in parts])
     return np.concatenate([part if part.shape[-1] == draws else part.repeat(draws, -1) for part in parts], axis)
 
 
 def _concat_gradient(g: Node, node: Node, positions: list[int]) -> Iterator[Node]:
-    edges = np.cumsum([0, *(piece.shape[node.attr] for piece in node.inputs)]).tolist()
+    edges = list(itertools.accumulate((piece.shape[node.attr] for piece in node.inputs), initial=0))
     return (arrays.part(g, edges[position], edges[position + 1], node.attr) for position in positions)
 
 
