@@ -32,8 +32,8 @@ _WORTH_FUSING = 3000
 _SMALL_SIZE, _SMALL_WORK = 25, 2e6
 # The elements in the largest array of one call, which keeps it in the cache.
 _CALL_ELEMENTS = 1 << 17
-# NumPy's inner loops run over the points, and are slow with fewer than this.
-_FEWEST_TOGETHER = 16
+# NumPy's inner loops run over the points, and are slow with few. With very many, they only take fresh memory.
+_FEWEST_TOGETHER, _MOST_TOGETHER = 16, 2048
 # With these and the elementwise primitives, NumPy does many points for little more than the price of one.
 _WHOLE_ARRAY = {
     "sum", "peak", "broadcast", "reshape", "transpose", "slice", "concat", "cumsum", "take", "scatter", "matmul",
@@ -132,7 +132,8 @@ class Density:
         # Each point's large matrix is in one piece, so the inner loops are long however few points there are.
         if self._largest_matrix > 40 and self.suits_numpy:
             return max(1, _CALL_ELEMENTS // widest)
-        return max(_FEWEST_TOGETHER, _CALL_ELEMENTS // widest // _FEWEST_TOGETHER * _FEWEST_TOGETHER)
+        fitting = _CALL_ELEMENTS // widest // _FEWEST_TOGETHER * _FEWEST_TOGETHER
+        return min(max(_FEWEST_TOGETHER, fitting), _MOST_TOGETHER)
 
     def suits_threads(self, count: int) -> bool:
         """Whether calls of this many points spend their time outside the interpreter."""

@@ -78,10 +78,11 @@ class Evaluator:
         for place, (name, attr, inputs, shape) in enumerate(steps):
             if name in ("literal", "constant"):
                 self._known[place] = np.asarray(attr if name == "literal" else plan.constants[attr], dtype)[..., None]
-            elif name != "input" and plan.widest < _LARGE:
-                self._calls.append((place, self._function(place), inputs, []))
             elif name != "input":
                 function, spent = self._function(place), [slot for slot in inputs if last_use[slot] == place]
+                if plan.widest < _LARGE:
+                    self._calls.append((place, function, inputs, spent))
+                    continue
                 is_ufunc = isinstance(function, np.ufunc)
                 if is_ufunc and (free := [slot for slot in spent if slot in unshared and steps[slot].shape == shape]):
                     function = functools.partial(_overwriting, function, inputs.index(free[0]))
