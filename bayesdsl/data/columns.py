@@ -53,6 +53,8 @@ class Column:
     def distinct(self) -> tuple[list[Label | float], np.ndarray]:
         """Each different value, as a label unless it is missing or fractional; and which one each element has."""
         found, inverse = _unique(self.values)
+        if not self.text and np.all(np.abs(found) < 2**62) and np.all(found == np.floor(found)):
+            return found.astype(np.int64).tolist(), inverse.reshape(self.values.shape)
         labels = [
             value if not value.is_integer() else self.text[int(value)] if self.text else int(value)
             for value in found.astype(float).tolist()

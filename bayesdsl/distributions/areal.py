@@ -83,23 +83,29 @@ class Map:
 class _Precision:
     """A sparse precision matrix, reordered into a band and factorised in blocks as wide, in which it is tridiagonal.
 
-    Given the next block x, a block has the covariance `inverse` and the mean -inverse across x. `across` is sparse.
+    Given the next block x, a block has the covariance `inverse` and the mean -inverse across x.
     """
 
     def __init__(self, matrix: Any) -> None:
         from scipy.sparse import csgraph
 
         self._order = csgraph.reverse_cuthill_mckee(matrix, symmetric_mode=True)
-        self._ranks, matrix = np.argsort(self._order), matrix[self._order][:, self._order]
-        width = max(int(np.subtract(*matrix.nonzero()).max()), _SMALLEST_BLOCK)
-        self._blocks: list[tuple[slice, np.ndarray, Any]] = []
+        self._ranks, size = np.argsort(self._order), len(self._order)
+        entries = matrix[self._order].tocoo()
+        rows, columns = entries.row, self._ranks[entries.col]
+        width = max(int((rows - columns).max()), _SMALLEST_BLOCK)
+        self._blocks: list[tuple[slice, np.ndarray, np.ndarray]] = []
         self.log_determinant, update = 0.0, np.zeros(())
-        for start in range(0, matrix.shape[0], width):
-            block = slice(start, start + width)
-            own, across = matrix[block, block].toarray() - update, matrix[block, block.stop : block.stop + width]
-            inverse, links = np.linalg.inv(own), across.toarray()
-            update = links.T @ inverse @ links
-            self._blocks.append((block, inverse, across))
+        for start in range(0, size, width):
+            # The block's rows, from its first column to the last of the next block.
+            mine = np.arange(*np.searchsorted(rows, np.array([start, start + width], rows.dtype)))
+            mine = mine[columns[mine] >= start]
+            stripe = np.zeros((min(width, size - start), min(2 * width, size - start)))
+            stripe[rows[mine] - start, columns[mine] - start] = entries.data[mine]
+            own, across = stripe[:, :width] - update, stripe[:, width:].copy()
+            inverse = np.linalg.inv(own)
+            update = across.T @ inverse @ across
+            self._blocks.append((slice(start, start + width), inverse, across))
             self.log_determinant += np.linalg.slogdet(own)[1]
 
     def _backwards(self, parts: list[np.ndarray]) -> np.ndarray:
@@ -113,7 +119,7 @@ class _Precision:
         b, parts, carried = b[self._order], [], 0
         for block, inverse, across in self._blocks:
             parts.append(inverse @ (b[block] - carried))
-            carried = parts[-1] @ across.toarray()
+            carried = parts[-1] @ across
         return self._backwards(parts)
 
     def coloured(self, noise: np.ndarray) -> np.ndarray:
@@ -123,7 +129,7 @@ class _Precision:
     def variances(self) -> np.ndarray:
         diagonal, later = np.empty(len(self._order)), np.zeros((0, 0))
         for block, inverse, across in self._blocks[::-1]:
-            gain = inverse @ across.toarray()
+            gain = inverse @ across
             later = inverse + gain @ later @ gain.T
             diagonal[block] = np.diag(later)
         return diagonal[self._ranks]

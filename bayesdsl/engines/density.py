@@ -41,6 +41,12 @@ _WHOLE_ARRAY = {
 }  # fmt: skip
 
 
+@functools.cache
+def _keep_freed_memory() -> None:
+    """Freeing one large array teaches glibc to keep its memory, where it would fault in each step's arrays afresh."""
+    np.empty(4_000_000)
+
+
 def _cleaned(values: Array) -> Array:
     return np.fmax(values, -np.inf)
 
@@ -164,6 +170,8 @@ class Density:
                 result[ends[number] : ends[number + 1]] = output.T
 
         threaded = evaluator.plan.work * count > _WORTH_THREADS and self.suits_threads(count)
+        if threaded:
+            _keep_freed_memory()
         with self.blas_held(count):
             list((Crew().map if threaded else map)(run, range(len(jobs))))
         return results
@@ -209,6 +217,7 @@ class Density:
 
     def column_values(self) -> Callable[[Array], Array]:
         """For inner loops: points are columns, NaN stays, and the caller looks after warnings and threads."""
+        _keep_freed_memory()
         return functools.partial(self._of_columns, self._evaluators.value)
 
     def column_slopes(self, dtype: type, unwanted: Array | None = None) -> Callable[[Array], Array]:

@@ -14,8 +14,6 @@ from bayesdsl.graph.op import OPS, Array
 
 # Arrays of this many elements in a draw are worth overwriting, and summing by BLAS.
 _LARGE = 256
-# Just under the largest array that glibc can learn to keep.
-_KEPT_ELEMENTS = 4_000_000
 # They give a new array, and keep no view of their inputs.
 _FRESH = ("linear", "sum", "logistic", "softplus")
 
@@ -65,9 +63,6 @@ class Evaluator:
     @np.errstate(over="ignore")
     def __init__(self, plan: Any, dtype: type = np.float64) -> None:
         self.plan = plan
-        if plan.widest >= _LARGE:
-            # Freeing one large array teaches glibc to keep its memory, where it would fault in each step's afresh.
-            np.empty(_KEPT_ELEMENTS)
         steps, self._dtype = plan.steps, dtype
         self._known: list[Any] = [None] * len(steps)
         self._calls = []

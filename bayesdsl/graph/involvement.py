@@ -18,7 +18,10 @@ class Crowded(Exception):
 
 def distinct(sets: Array) -> Array:
     """Sets lie along the last axis: in falling order, filled up with NOTHING, and no wider than need be."""
-    if sets.shape[-1] > 1:
+    if sets.shape[-1] == 2:
+        high, low = np.maximum(sets[..., 0], sets[..., 1]), np.minimum(sets[..., 0], sets[..., 1])
+        sets = np.stack([high, np.where(low == high, NOTHING, low)], -1)
+    elif sets.shape[-1] > 2:
         sets = -np.sort(-sets, -1)
         sets[..., 1:][sets[..., 1:] == sets[..., :-1]] = NOTHING
         sets = -np.sort(-sets, -1)

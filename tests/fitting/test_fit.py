@@ -114,10 +114,11 @@ def test_it_agrees_with_a_long_run_of_nuts(people):
 
 
 def test_numpy_and_jax_give_the_same_draws(people, monkeypatch):
-    in_numpy = bd.precis(bd.fit(LINE, people, seed=1))
+    in_numpy = bd.fit(LINE, people, seed=1).posterior.draws
     monkeypatch.setattr(density, "_WORTH_COMPILING", 0)
     monkeypatch.setattr(density, "_WHOLE_ARRAY", set())
-    np.testing.assert_allclose(bd.precis(bd.fit(LINE, people, seed=1)), in_numpy, rtol=1e-6)
+    for name, in_jax in bd.fit(LINE, people, seed=1).posterior.draws.items():
+        np.testing.assert_allclose(in_jax, in_numpy[name], rtol=1e-9)
 
 
 @pytest.mark.parametrize(

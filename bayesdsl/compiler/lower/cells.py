@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,10 +13,10 @@ from bayesdsl.graph.rows import row_sources, select_rows
 _SAMPLED_ROWS = 4096
 
 
-def _equal_rows(columns: Sequence[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """The first row of each set of equal rows, and each row's set."""
+def equal_rows(columns: Iterable[np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first row of each set of equal rows, and each row's set. The sets are in the rows' sorted order."""
     cell, first = np.zeros(rows, dtype=np.int64), np.zeros(1, dtype=np.int64)
-    for column in columns:
+    for column in (column for column in columns if np.any(column != column[:1])):
         values, codes = np.unique(column, return_inverse=True)
         _, first, cell = np.unique(cell * len(values) + codes, return_index=True, return_inverse=True)
         if len(first) == rows:
@@ -39,9 +39,9 @@ class Cells:
         columns = [column for source in sources for column in source.value.reshape(rows, -1).T]
         if rows > _SAMPLED_ROWS:
             sample = np.random.default_rng(0).choice(rows, _SAMPLED_ROWS, replace=False)
-            if len(_equal_rows([column[sample] for column in columns], _SAMPLED_ROWS)[0]) > 0.99 * _SAMPLED_ROWS:
+            if len(equal_rows([column[sample] for column in columns], _SAMPLED_ROWS)[0]) > 0.99 * _SAMPLED_ROWS:
                 return None
-        first, cell = _equal_rows(columns, rows)
+        first, cell = equal_rows(columns, rows)
         length = next(size for power in range(64) for size in (2 << power, 3 << power) if size >= len(first))
         return cls(np.pad(first, (0, length - len(first)), mode="edge"), cell) if 2 * length <= rows else None
 

@@ -11,7 +11,7 @@ import numpy as np
 from bayesdsl import limits, switches
 from bayesdsl.compiler.ir.expr import SITE, Expr
 from bayesdsl.compiler.ir.sites import Line
-from bayesdsl.compiler.lower.cells import Cells
+from bayesdsl.compiler.lower.cells import Cells, equal_rows
 from bayesdsl.compiler.lower.program import Rewrite, Term, Variable
 from bayesdsl.compiler.lower.summing.states import States
 from bayesdsl.compiler.lower.terms import select_term_rows
@@ -127,11 +127,8 @@ def _colours(sets: Array, states: States) -> Array:
 
 def alike_rows(keys: Array) -> Iterator[tuple[Array, Array]]:
     """Each distinct row, and which rows are equal to it."""
-    if np.all(keys == keys[:1]):
-        yield from [(keys[0], np.ones(len(keys), bool))] if len(keys) else ()
-        return
-    kinds, kind = np.unique(keys, axis=0, return_inverse=True)
-    yield from ((own, kind.ravel() == place) for place, own in enumerate(kinds))
+    first, kind = equal_rows(keys.T, len(keys))
+    yield from ((keys[row], kind == place) for place, row in enumerate(first[: len(keys)]))
 
 
 def tabulated(factor: Factor, states: States, tidy: Tidier) -> Iterator[Table]:
@@ -166,7 +163,7 @@ def _has_alike_rows(factor: Factor, states: States, colours: Array) -> bool:
     if len(factor.rows) < 2 or not switches.enabled("merge_rows"):
         return False
     # Each element stands for its colour and its range, in the nodes that only move elements about.
-    kinds = np.unique(np.column_stack([colours, states.low, states.high]), axis=0, return_inverse=True)[1].ravel()
+    kinds = equal_rows([colours, states.low, states.high], len(colours))[1]
     marks = {variable.node: constant(-1.5 - kinds[own]) for variable, own in states.numbers.items()}
     density, moved, unknown = factor.by_row(), Substitution(marks), Substitution()
     for node in ordered([density]):
