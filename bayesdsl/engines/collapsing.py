@@ -132,10 +132,12 @@ def collapsed_target(
     None unless the arithmetic for each point lies within `work`.
     """
     pattern = peak.curvature.pattern
-    if pattern.colours is not None or bounded[pattern.blocks].any():
+    if pattern.colours is not None:
         return None
+    # A scale for each group is among those left over.
+    blocks = pattern.blocks[~bounded[pattern.blocks].any(1)]
     for shared in dict.fromkeys([tuple(pattern.shared[~bounded[pattern.shared]]), ()]):
-        gaussian = Pattern(pattern.blocks, np.array(shared, int))
+        gaussian = Pattern(blocks, np.array(shared, int))
         if not (gaussian.size and 0 < density.size - gaussian.size <= _MOST_LEFT) or _work(density, gaussian) > work[1]:
             break
         if (collapsed := Collapsed(density, peak, gaussian, rng)).is_exact():

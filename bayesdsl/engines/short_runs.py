@@ -124,7 +124,7 @@ def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tup
         iterations, then = stages[0]
         stretch = short.run(iterations, steps, length)
         # The first draws are from a Gaussian, some of which may lie where the density has all but ended.
-        sound = stretch.statistics["moved"].any(1)
+        sound = np.asarray(stretch.statistics["moved"].any(1))
         if sound.mean() < 0.5:
             if (steps := 2 * steps) > _MOST_STEPS:
                 raise Refusal("few of their moves were accepted")

@@ -113,7 +113,7 @@ def is_linear(program: Program) -> bool:
     """Whether the model is a generalised linear one, whose likelihood has a single mode."""
     roots: list[Node] = []
     # Effects that are non-centred by hand make a model no less linear.
-    units = {unit.node for unit in score_units(program).values()}
+    units = {unit.factor for unit in score_units(program).values()}
     rules = {term for x in paths_of(program) if is_linear_in(x.members) for v in x.members for term in terms_of(v)}
     for term in (term for term in program.terms if term not in rules):
         if not (term.distribution and term.distribution.family.log_concave and term.value.known):

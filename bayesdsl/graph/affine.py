@@ -41,7 +41,7 @@ def has_fixed_index(node: Node) -> bool:
     return bool(positions.min() >= 0 and positions.max() < node.inputs[0].shape[0])
 
 
-def _picked(node: Node) -> tuple[Node, Array] | None:
+def picked_elements(node: Node) -> tuple[Node, Array] | None:
     """The source and the flat positions, if the node only picks elements by an index and rearranges them."""
     path = [node]
     while path[-1].op in _MOVES:
@@ -86,10 +86,10 @@ def affine_form(root: Node, may_open: Callable[[Node], bool], picks: bool = True
                 picks
                 and op == "mul"
                 and (sizes := [x.size for x in inputs]).count(1)
-                and (picked := _picked(inputs[1 - sizes.index(1)]))
+                and (picked := picked_elements(inputs[1 - sizes.index(1)]))
             ):
                 pieces.append(Piece(picked[0] * inputs[sizes.index(1)], picked[1][:, None], weight[:, None]))
-            elif picks and (picked := _picked(node)):
+            elif picks and (picked := picked_elements(node)):
                 pieces.append(Piece(picked[0], picked[1][:, None], weight[:, None]))
             else:
                 pieces.append(Piece(node, None, weight[:, None]))

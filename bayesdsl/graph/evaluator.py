@@ -37,7 +37,7 @@ def _choice_for_each_draw(general: Callable[..., Array], test: Array, yes: Array
     return yes if np.all(test == 1) else general(test, yes, no)
 
 
-def _draws_outermost(function: np.ufunc, shape: tuple[int, ...], *operands: Array) -> Array:
+def _draws_outermost(function: Callable[..., Array], shape: tuple[int, ...], *operands: Array) -> Array:
     """Each draw's matrix lies in one piece, as LAPACK wants it. NumPy keeps that layout in what it computes from it."""
     spare = np.empty((max(x.shape[-1] for x in operands), *shape), np.result_type(*operands))
     return np.asarray(function(*operands, out=spare.transpose(1, 2, 0)))

@@ -8,7 +8,8 @@ import threadpoolctl
 import bayesdsl as bd
 from bayesdsl import switches, threads
 from bayesdsl.engines import newton
-from bayesdsl.graph import fusion, linear_maps
+from bayesdsl.engines.density import Density
+from bayesdsl.graph import arrays, fusion, linear_maps
 from bayesdsl.graph.jax_ops import trace
 from bayesdsl.graph.node import placeholder
 from bayesdsl.graph.plan import Plan
@@ -49,6 +50,37 @@ def test_fused_predictors_and_blocks_of_rows_change_no_derivative(likelihood, co
         np.testing.assert_allclose(plain.values(points), wanted[0], rtol=1e-12)
     steps = [[step.op for step in density._evaluators.value.plan.steps] for density in (quick, plain)]
     assert "linear" in steps[0] and "take" not in steps[0] and "linear" not in steps[1]
+
+
+@pytest.mark.parametrize("noise", ["s", "se"])
+@pytest.mark.parametrize(
+    ("level", "spread", "is_used"), [(0, 1, 1), (170, 1, 1), (1e6, 1, 0), (0, 1e-6, 0)]
+)
+def test_crossed_effects_become_a_quadratic_form_only_where_it_is_accurate(noise, level, spread, is_used):
+    rng = np.random.default_rng(0)
+    g, h, x, se = rng.integers(300, size=6000), rng.integers(90, size=6000), *rng.uniform(0.5, 2, (2, 6000))
+    truth = {"a": level, "b": 0.5, "u": rng.normal(size=300), "v": rng.normal(size=90), "s": spread}
+    mean, sd = level + 0.5 * x + truth["u"][g] - x * truth["v"][h], spread * (se if noise == "se" else 1)
+    data = {"y": rng.normal(mean, sd), "x": x, "g": g, "h": h, "se": sd * np.ones(6000)}
+    model = bd.compile_model(f"y ~ dnorm(a + b*x + u[g] - x*v[h], {noise})" + PRIORS.replace("0, s", "0, 1 + s"), data)
+    quick, point = model._unconstrained[1], model.unconstrain(truth)
+    points = point + 0.01 * spread * rng.normal(size=(5, len(point)))
+    with switches.disabled("fuse_predictors"):
+        wanted = Density(quick.node, quick.size).gradients(points)
+    values, slopes = quick.gradients(points)
+    np.testing.assert_allclose(values, wanted[0], rtol=1e-10)
+    np.testing.assert_allclose(slopes, wanted[1], atol=1e-6 * np.abs(wanted[1]).max())
+    assert (quick._evaluators.value.plan.widest < 6000) == is_used
+
+
+def test_draws_may_overwrite_their_points():
+    x = placeholder("x", (900,))
+    plan = Plan([arrays.part(x, 600, 900), arrays.part(x, 0, 600) * 2, x])
+    for count in (1, 5000):
+        points = np.random.default_rng(0).normal(size=(count, 900))
+        wanted = [points[:, 600:].copy(), 2 * points[:, :600], points.copy()]
+        found = plan.over_draws({"x": points}, count, out=plan.outputs_within(points))
+        assert all(map(np.array_equal, found, wanted)) and np.shares_memory(found[1], points)
 
 
 @pytest.mark.parametrize("count", [10, 5000])

@@ -11,7 +11,12 @@ from scipy import special, stats
 
 import bayesdsl as bd
 from bayesdsl import switches, threads
-from bayesdsl.engines import density
+from bayesdsl.engines import density, short_runs
+from bayesdsl.engines.collapsing import standard_target
+from bayesdsl.engines.curvature import Curvature, Peak
+from bayesdsl.engines.importance import importance_sample
+from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.node import placeholder
 
 TAILS = (0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995)
 SWITCHED_OFF = {"collapsed": (), "hmc": ("collapse",), "nuts": ("collapse", "short_chains")}
@@ -51,6 +56,34 @@ def test_correlated_slopes_and_fixed_effects_are_integrated_out():
     model = """y ~ dnorm(u[g] + v[g]*x + b*z, 1); c(u, v)[g] ~ multi_normal(0, R, s)
         R ~ lkj_corr(4); s ~ dlnorm(0, 0.4); b ~ dnorm(0, 1)"""
     assert disagreement(fit_by("collapsed", model, data), bd.ulam(model, data, draws=4000, seed=1))[0] < 4.5
+
+
+def test_many_nested_effects_are_drawn_after_the_rest():
+    rng, g = np.random.default_rng(0), np.arange(1500) % 300
+    x = rng.normal(2, 1, 1500)
+    data = {"y": rng.normal(rng.normal(0, 0.5, 300)[g] + x), "x": x, "g": g}
+    model = "y ~ dnorm(a + b*x + u[g], noise); u[g] ~ dnorm(0, s); c(a, b) ~ dnorm(0, 2); c(s, noise) ~ dexp(1)"
+    assert disagreement(fit_by("collapsed", model, data, n=10_000), bd.ulam(model, data, draws=3000, seed=1))[0] < 4.8
+
+
+def test_scores_that_are_standard_only_near_the_mode_are_found_out():
+    x = placeholder("x", (2,))
+    rest, score = arrays.pick(x, 0), arrays.pick(x, 1)
+    bent = density.Density(-0.5 * rest * rest - 0.5 * score * score * maths.where(rest > 3, 2, 1), 2)
+    peak = Peak(np.zeros(2), 0, Curvature.of_matrix(np.eye(2)), True)
+    target = standard_target(bent, peak, np.array([False, True]), rng := np.random.default_rng(0))
+    assert importance_sample(target, 4, 1000, rng).reason == "the effects were not Gaussian throughout"
+
+
+@pytest.mark.parametrize("effect", ["z[g]*s[side]", "s[side]*z[g]"])
+def test_scores_with_a_scale_for_each_group_mix_as_the_plain_form_does(effect):
+    rng, g = np.random.default_rng(0), np.arange(1200) % 30
+    data = {"y": rng.poisson(np.exp(4 + rng.normal(0, np.tile([0.2, 1], 15))[g])), "g": g, "side": g % 2}
+    priors = "; s[side] ~ dexp(1); a ~ dnorm(0, 3)"
+    by_hand = fit_by("hmc", f"y ~ dpois(exp(a + {effect})); z[g] ~ dnorm(0, 1)" + priors, data)
+    plain = bd.ulam("y ~ dpois(exp(a + u[g])); u[g] ~ dnorm(0, s[side])" + priors, data, seed=1)
+    ours, theirs = (bd.precis(fit, depth=2, pars=["a", "s"]) for fit in (by_hand, plain))
+    assert ours["ess_bulk"].min() > 2000 and np.abs((ours["mean"] - theirs["mean"]) / theirs["sd"]).max() < 0.12
 
 
 def test_effects_that_are_not_gaussian_are_not_integrated_out():
@@ -174,6 +207,7 @@ def test_what_the_docs_show_for_chains_works_whichever_method_ran(method, tmp_pa
 def test_the_draws_of_short_chains_do_not_depend_on_the_cores(monkeypatch):
     case, found = random_multilevel(12), []
     monkeypatch.setattr(density.Density, "suits_threads", lambda *_: True)
+    monkeypatch.setattr(short_runs, "_THREADED_CALL", 0)
     for count in (1, 5):
         monkeypatch.setattr(threads, "cores", lambda count=count: count)
         found.append(bd.extract_samples(fit_by("hmc", case.text, case.data, n=1000)))

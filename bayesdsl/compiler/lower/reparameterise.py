@@ -21,6 +21,7 @@ from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.distributions.continuous import BETA, EXPONENTIAL, GAMMA, LOGNORMAL, NORMAL
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.distributions.zero_sum import ZeroSumNormal
+from bayesdsl.graph.affine import picked_elements
 from bayesdsl.graph.node import Node, inputs_under, ordered
 
 # Correlated effects up to this many per group are taken one after another, each given those before it.
@@ -36,6 +37,17 @@ class Evidence:
     shift: np.ndarray
     # For each element, what each of the numbers that it follows adds to the shift.
     pull: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """The positive scale that multiplies some standard scores."""
+
+    scale: Variable
+    # How it appears in the product.
+    factor: Node
+    # If there is a scale for each group: which one goes with each element of the scores.
+    positions: np.ndarray | None
 
 
 def is_hierarchical(variable: Variable) -> bool:
@@ -57,15 +69,18 @@ def is_hierarchical(variable: Variable) -> bool:
     return not scale.known or (not location.known and variable.node.size > 1)
 
 
-def standard_scores(program: Program, fewest: int = 5) -> dict[Variable, set[Node]]:
-    """Effects made non-centred by hand: vectors with fixed priors, each with the unknowns that multiply it."""
-    factors: dict[Node, set[Node]] = {}
+def standard_scores(program: Program, fewest: int = 5) -> dict[Variable, dict[Node, Node]]:
+    """Effects made non-centred by hand: vectors with fixed priors. For each, the unknowns that multiply it, and how
+    it appears beside each.
+    """
+    factors: dict[Node, dict[Node, Node]] = {}
     for node in ordered(node for term in program.terms for node in term.nodes()):
         if node.op in ("mul", "matmul") and not any(x.known for x in node.inputs):
-            for source, factor in (node.inputs, node.inputs[::-1]):
+            for part, factor in (node.inputs, node.inputs[::-1]):
+                source = part
                 while source.op in ("take", "reshape", "slice"):
                     source = source.inputs[0]
-                factors.setdefault(source, set()).add(factor)
+                factors.setdefault(source, {})[factor] = part
     return {
         v: factors[v.node]
         for v in program.variables
@@ -74,7 +89,7 @@ def standard_scores(program: Program, fewest: int = 5) -> dict[Variable, set[Nod
     }
 
 
-def score_units(program: Program) -> dict[Variable, Variable]:
+def score_units(program: Program) -> dict[Variable, Unit]:
     """The standard scores z with one positive scale s, and that scale. The effect z*s is then what is measured."""
     scores = standard_scores(program)
     if not scores:
@@ -82,15 +97,34 @@ def score_units(program: Program) -> dict[Variable, Variable]:
     positive = {
         v.node: v
         for v in program.variables
-        if not v.axes and (lower := v.distribution.range()[0]) is not None and lower.known and lower.value >= 0
+        if not v.structure
+        and (lower := v.distribution.range()[0]) is not None
+        and lower.known
+        and np.all(lower.value >= 0)
     }
     in_priors = set(inputs_under(node for v in program.variables for node in v.distribution.nodes()))
-    return {
-        score: positive[factor]
-        for score, (factor, *others) in scores.items()
-        if not others and factor in positive and score.node not in in_priors
-        if not (score.distribution.is_cut or score.structure)
+    units = {
+        score: _unit(score, *factors.popitem(), positive)
+        for score, factors in scores.items()
+        if len(factors) == 1 and score.node not in in_priors and not (score.distribution.is_cut or score.structure)
     }
+    return {score: unit for score, unit in units.items() if unit and unit.scale not in scores}
+
+
+def _unit(score: Variable, factor: Node, part: Node, positive: dict[Node, Variable]) -> Unit | None:
+    if factor in positive and not factor.shape:
+        return Unit(positive[factor], factor, None)
+    scale, elements = picked_elements(factor), picked_elements(part)
+    if not (scale and elements) or scale[0] not in positive or elements[0] is not score.node:
+        return None
+    if factor.ndim != part.ndim or any(
+        size not in (1, own) for size, own in zip(factor.shape, part.shape, strict=True)
+    ):
+        return None
+    positions = np.zeros(score.node.size, int)
+    positions[elements[1]] = scale[1]
+    is_one_each = np.all(positions[elements[1]] == scale[1])
+    return Unit(positive[scale[0]], factor, positions.reshape(score.node.shape)) if is_one_each else None
 
 
 def score_products(program: Program) -> dict[Variable, Node]:
@@ -131,7 +165,7 @@ def joint_groups(program: Program, effects: Iterable[Variable]) -> dict[Variable
 
 def products(program: Program) -> list[list[Variable]]:
     """The variables under each product of unknowns in the likelihood, whose factors can trade scale or sign."""
-    units, by_node = {unit.node for unit in score_units(program).values()}, {v.node: v for v in program.variables}
+    units, by_node = {unit.factor for unit in score_units(program).values()}, {v.node: v for v in program.variables}
     by_hand, rules = set(score_products(program).values()), program.rules
     roots = [node for term in program.terms if term not in rules for node in term.nodes()]
     return [

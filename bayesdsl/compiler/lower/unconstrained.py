@@ -16,7 +16,7 @@ from bayesdsl.compiler.lower.effect_forms import multiplied_scores, reparameteri
 from bayesdsl.compiler.lower.following import Following, following
 from bayesdsl.compiler.lower.paths import Path, in_lowering_order, paths_of, terms_of
 from bayesdsl.compiler.lower.program import Program, Rewrite, Variable
-from bayesdsl.compiler.lower.reparameterise import Evidence, score_products, score_units
+from bayesdsl.compiler.lower.reparameterise import Evidence, Unit, score_products, score_units
 from bayesdsl.compiler.lower.summation import Total
 from bayesdsl.compiler.lower.summing.states import endless, is_discrete
 from bayesdsl.compiler.lower.terms import select_term_rows
@@ -168,7 +168,7 @@ def lower(program: Program, options: Options) -> Lowered:
                 _lower_path(lowered, paths[block[0]], rewrite, total)
             continue
         if block[0].key in options.evidence:
-            unit = lowered.values[units[block[0]]] if block[0] in units else literal(1)
+            unit = _unit(lowered, units[block[0]]) if block[0] in units else literal(1)
             value = _lower_effect(lowered, block[0], free, unit, by_hand.get(block[0]), rewrite, total)
         else:
             value = _lower_block(block, free, options.jacobian, rewrite, total)
@@ -188,6 +188,11 @@ def lower(program: Program, options: Options) -> Lowered:
         total.add(term.density(rewrite), term.shape, weights, merge=True)
     lowered.log_density = with_control(total.node(), QUICK if options.jacobian else CAREFUL)
     return lowered
+
+
+def _unit(lowered: Lowered, unit: Unit) -> Node:
+    scale = lowered.values[unit.scale]
+    return scale if unit.positions is None else arrays.take(arrays.reshape(scale, (scale.size,)), unit.positions)
 
 
 def _leading(lowered: Lowered, leader: Variable) -> Node:
