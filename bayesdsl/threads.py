@@ -14,7 +14,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -30,12 +30,9 @@ def cores() -> int:
 
 def result_of(future: Future[Result]) -> Result:
     """Waiting in short spells lets Ctrl-C through on every platform."""
-    while True:
-        try:
-            return future.result(timeout=0.1)
-        except TimeoutError:
-            if future.done():
-                return future.result()
+    while not wait([future], timeout=0.1).done:
+        pass
+    return future.result()
 
 
 def in_background(function: Callable[[], Result]) -> Future[Result]:

@@ -63,6 +63,23 @@ def change_point(rng):
     )
 
 
+def two_change_points(rng):
+    size = rng.choice([5, 9])
+    y, t, (low, high) = rng.poisson(2, 14), rng.integers(1, 10, 14), rng.choice([[1, 9], [4, 6]])
+    rate = rng.choice(
+        ["ifelse(t < j, exp(a), ifelse(t < k, 3*p, 1))", "ifelse(t >= j, ifelse(k <= t, 1, 3*p), exp(a))"]
+    )
+    return Case(
+        f"y ~ dpois({rate}); j ~ discrete_range(1, {size}); k ~ discrete_range({low}, {high})",
+        {"y": y, "t": t},
+        {"j": [range(1, size + 1)], "k": [range(low, high + 1)]},
+        lambda a, p, j, k: (
+            poisson.logpmf(y, np.where(t < j, np.exp(a), np.where(t < k, 3 * p, 1))),
+            -np.log(size * (high - low + 1)),
+        ),
+    )
+
+
 def bend(rng):
     y, t = rng.normal(size=12), rng.integers(12, size=12)
     return Case(
@@ -271,7 +288,8 @@ def dying_out(rng):
 
 
 KINDS = [
-    change_point, bend, classes, occupancy, abundance, missing_predictors, missing_labels, nested, crossed, selection,
+    change_point, two_change_points,
+    bend, classes, occupancy, abundance, missing_predictors, missing_labels, nested, crossed, selection,
     contests, vectors, hidden_chain, long_chain, recapture, two_steps_back, coupled_chains, dying_out,
 ]  # fmt: skip
 

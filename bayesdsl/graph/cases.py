@@ -14,6 +14,7 @@ from bayesdsl.graph.op import OPS, Array
 from bayesdsl.graph.substitution import Substitution
 
 _TESTS = ("lt", "le", "eq")
+_MOST_TESTS = 3
 
 
 def bare(node: Node) -> Node:
@@ -94,19 +95,30 @@ def side_by_side(root: Node, values: Mapping[Node, Array]) -> Node:
 
 
 def _as_choice(root: Node, values: Mapping[Node, Array]) -> Node | None:
-    """If all that a case decides is one test in each row, as a change point does, the rest is computed only twice."""
+    """If all that a case decides is a few tests in each row, as change points do, the rest is computed a few times."""
     tests = [x for x in ordered([root]) if x.op in _TESTS and not any(y.op in _TESTS for y in ordered(x.inputs))]
     tests = [x for x in tests if x.shape == root.shape and x is not root and set(inputs_under([x])) <= values.keys()]
     marked = Substitution(dict.fromkeys(tests, stand_in := placeholder("test", root.shape)))(root)
     if not (tests and values.keys().isdisjoint(inputs_under([marked])) and _goes_by_row(marked, stand_in)):
         return None
-    masks = [side_by_side(test, values).value for test in tests]
-    agree = {test: bool(mask[0, 0] == masks[0][0, 0]) for test, mask in zip(tests, masks, strict=True)}
-    if not all(np.all((mask == masks[0]) == same) for mask, same in zip(masks, agree.values(), strict=True)):
+    # Tests that are the same, or opposite, are one: each is its mask's number, and whether it agrees with that.
+    masks, roles, tidy = list[Array](), {}, Tidier()
+    for test in tests:
+        own = side_by_side(test, values).value != 0
+        place = next((k for k, mask in enumerate(masks) if not np.ptp((mask == own).view(np.uint8))), len(masks))
+        masks += [own] * (place == len(masks))
+        roles[test] = place, masks[place][0, 0] == own[0, 0]
+    if len(masks) > _MOST_TESTS:
         return None
-    sides = ({test: constant(np.full(test.shape, same == side)) for test, same in agree.items()} for side in (1, 0))
-    tidy = Tidier()
-    return apply("where", constant(masks[0]), *(tidy(Substitution(own)(root)) for own in sides))
+    known = list(map(constant, masks))
+
+    def choice(*sides: bool) -> Node:
+        if len(sides) < len(masks):
+            return apply("where", known[len(sides)], choice(*sides, True), choice(*sides, False))
+        fixed = {test: constant(np.full(test.shape, sides[place] == same)) for test, (place, same) in roles.items()}
+        return tidy(Substitution(fixed)(root))
+
+    return choice()
 
 
 def _goes_by_row(root: Node, source: Node) -> bool:

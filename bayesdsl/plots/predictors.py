@@ -32,6 +32,12 @@ class Predictors:
         """`others` are the same outcome in other models."""
         views, self.outcome = (outcome, *others), outcome
         self.columns = {name: column for view in views for name, column in view.predictors.items()}
+        for name, site in outcome.fit.program.ir.sites.items():
+            if name in self.columns and len(site.dims) == 2 and site.dims[0] is site.dims[1]:
+                hint = "add a column that labels the rows, and index their effect by it, as in u[area]"
+                raise BayesError(
+                    f"'{name}' links the fitted rows to each other, so no other row can be drawn", hint=hint
+                )
         self._labels = set().union(*(view.label_columns for view in views))
         self._sizes = set().union(*(view.size_columns for view in views))
 

@@ -47,6 +47,9 @@ def explain_token(source: Source, token: Token, expected: set[str]) -> ParseErro
         return ParseError(f"'{token}' cannot stand here: a statement has one '~' or '<-'", span, hint)
     if token.type == "COMPARE" and "NUMBER" not in expected:
         return ParseError("comparisons cannot be chained", span, "join them with &, as in 0 < x & x < 1")
+    if token == "T" and before.endswith(")") and source.text[span.end :].lstrip().startswith("["):
+        hint = "inside hurdle( ) or mixture( ), use a distribution that has the range already, such as dlnorm or dgamma"
+        return ParseError("only a line's whole distribution can be truncated", span, hint)
     if token.type in _VALUES:
         last = re.split(r"[^\w.]", before)[-1] or before[-1:]
         hint = "multiply with *, separate arguments with a comma, and put backticks round a name with spaces"

@@ -64,6 +64,25 @@ def test_a_moving_average(start, first):
     assert_allclose(density(text, SERIES, b=0.7), normal(errors[1:]).sum())
 
 
+def test_a_hidden_sequence_may_start_from_a_known_value():
+    text = "y ~ dnorm(z[t], 1); z[1] <- 2; z[t] ~ dnorm(z[t - 1], 0.5)"
+    steps = np.arange(len(Y))
+    prior = 0.25 * np.minimum.outer(steps, steps)
+    gain = prior @ np.linalg.inv(prior + np.eye(len(Y)))
+    m = bd.fit(text, SERIES, n=20_000, seed=1)
+    z = bd.extract_samples(m)["z"]
+    assert_allclose(z.mean(0), 2 + gain @ (Y - 2), atol=0.02)
+    assert_allclose(np.cov(z.T), gain, atol=0.02)
+    assert bd.sim(m, {"t": [len(Y) + 4]}, n=20_000, seed=1)["y"].var() == pytest.approx(gain[-1, -1] + 2, rel=0.05)
+
+
+@pytest.mark.parametrize("cut", ["", "T[0, 3]"])
+def test_a_discrete_chain_may_start_from_a_known_value(cut):
+    text = f"y ~ dbinom(n[t], 0.5); n[1] <- 3; n[t] ~ dbinom(n[t - 1], p) {cut}; p ~ dunif(0, 1)"
+    want = stats.binom.pmf(2, 3, 0.5) * stats.binom.pmf(range(4), 3, 0.7) @ stats.binom.pmf(1, range(4), 0.5)
+    assert_allclose(density(text, {"y": [2, 1], "t": [1, 2]}, p=0.7), np.log(want))
+
+
 def test_steps_with_no_row_have_a_state_and_a_categorical_gives_their_order():
     z, seasons = np.array([0.1, 0.4, -0.3, 0.9]), ["winter", "spring", "summer", "autumn"]
     want = normal([1, 2], z[[3, 0]]).sum() + normal(z[0], 0, 2) + normal(z[1:], 0.7 * z[:-1], 0.5).sum()

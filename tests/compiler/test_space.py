@@ -215,3 +215,10 @@ def test_a_large_dense_map_is_not_copied():
         tracemalloc.stop()
     with pytest.raises(bd.DataError, match="2,000 missing values"):
         bd.compile_model(MAP, data | {"A": np.where(data["A"] == 2, np.nan, data["A"])})
+
+
+def test_a_map_of_the_rows_themselves_has_no_curve_to_plot():
+    data = {"y": np.arange(6.0), "x": np.arange(6.0) % 2, "A": np.eye(6, k=1) + np.eye(6, k=-1)}
+    fit = bd.fit("y ~ dnorm(b*x + u, 1); u ~ dicar(A, 1); b ~ dnorm(0, 1)", data, seed=1)
+    with pytest.raises(bd.BayesError, match="links the fitted rows"):
+        bd.plot_fit(fit, "x")

@@ -53,9 +53,7 @@ def test_fused_predictors_and_blocks_of_rows_change_no_derivative(likelihood, co
 
 
 @pytest.mark.parametrize("noise", ["s", "se"])
-@pytest.mark.parametrize(
-    ("level", "spread", "is_used"), [(0, 1, 1), (170, 1, 1), (1e6, 1, 0), (0, 1e-6, 0)]
-)
+@pytest.mark.parametrize(("level", "spread", "is_used"), [(0, 1, 1), (170, 1, 1), (1e6, 1, 0), (0, 1e-6, 0)])
 def test_crossed_effects_become_a_quadratic_form_only_where_it_is_accurate(noise, level, spread, is_used):
     rng = np.random.default_rng(0)
     g, h, x, se = rng.integers(300, size=6000), rng.integers(90, size=6000), *rng.uniform(0.5, 2, (2, 6000))

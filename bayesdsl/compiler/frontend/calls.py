@@ -8,7 +8,8 @@ from bayesdsl.compiler.messages import of_modifiers
 from bayesdsl.compiler.messages import of_names as say
 from bayesdsl.distributions.family import Form
 from bayesdsl.distributions.table import DISTRIBUTIONS
-from bayesdsl.syntax.tree import DENSITY_SUFFIXES, MODIFIERS, Call, Expression, Number
+from bayesdsl.errors import Span
+from bayesdsl.syntax.tree import DENSITY_SUFFIXES, MODIFIERS, Call, Expression, Name, Number
 
 # The distributions whose arguments are distributions.
 COMPOUNDS = ("hurdle", "zero_inflated", "mixture")
@@ -108,3 +109,9 @@ def match_density(
     else:
         form, given = match_form(call, forms, [first])
     return form, given[first], {name: given[name] for name in form.parameters}, tail
+
+
+def call_to(function: str, span: Span, *arguments: Expression | float) -> Call:
+    """A call that the compiler adds to the model."""
+    parts = tuple(Number(x, span) if isinstance(x, int | float) else x for x in arguments)
+    return Call(Name(function, span), parts, (None,) * len(parts), span)

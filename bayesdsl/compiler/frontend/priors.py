@@ -118,7 +118,9 @@ class Priors:
         else:
             priors = dict.fromkeys(range(len(elements)), lines[0])
         if absent := [element for position, element in enumerate(elements) if position not in priors]:
-            raise say.elements_without_prior(name.span, absent)
+            raise say.elements_without_prior(
+                name.span, absent, len(lines) == 1 and bool(lines[0].statement.declaration)
+            )
         structure = self._structure(name, None, dims)
         if structure not in (None, "ordered"):
             raise say.needs_one_prior(name.span, structure)

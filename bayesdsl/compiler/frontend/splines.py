@@ -7,12 +7,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bayesdsl.compiler.frontend.calls import is_distribution, match_arguments, match_form
+from bayesdsl.compiler.frontend.calls import call_to, is_distribution, match_arguments, match_form
 from bayesdsl.compiler.library.smooths import ADDED, WRITTEN
 from bayesdsl.compiler.messages import of_space as say
 from bayesdsl.distributions.continuous import EXPONENTIAL, UNIFORM
 from bayesdsl.distributions.table import DISTRIBUTIONS
-from bayesdsl.errors import Span
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.printer import show
 from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation, Statement
@@ -42,7 +41,7 @@ def with_smooths(statements: Sequence[Statement]) -> Sequence[Statement]:
         stems.add(stem)
         slope, curves = Name(f"{stem}_slope", span), Name(f"{stem}_curves", span)
         scale = Operation(("*",), (Number(_SLOPE_SCALE, span), _scale_of(given["s"], priors)), span)
-        laws = {slope: _call("dstudent", span, _SLOPE_FREEDOM, 0, scale), curves: _call("dnorm", span, 0, 1)}
+        laws = {slope: call_to("dstudent", span, _SLOPE_FREEDOM, 0, scale), curves: call_to("dnorm", span, 0, 1)}
         added.extend(Statement(name, "~", law, span) for name, law in laws.items() if name.text not in priors)
         by = given.get("by")
         own = (Index(slope, (by,), span), Index(curves, (by, None), span)) if by else (slope, curves)
@@ -58,11 +57,6 @@ def with_smooths(statements: Sequence[Statement]) -> Sequence[Statement]:
 def _refuse_smooths(*roots: Expression) -> None:
     if found := next(filter(is_smooth, tree.walk(*roots)), None):
         raise say.smooth_out_of_place(found.span)
-
-
-def _call(function: str, span: Span, *arguments: Expression | float) -> Call:
-    parts = tuple(Number(x, span) if isinstance(x, int | float) else x for x in arguments)
-    return Call(Name(function, span), parts, (None,) * len(parts), span)
 
 
 def _described(left: Expression) -> list[Name]:
@@ -82,4 +76,4 @@ def _scale_of(s: Expression, priors: dict[str, Statement]) -> Expression:
             scale = Operation(("/",), (one, written[0]), s.span)
         elif form.family is UNIFORM or (places and len(written) == len(form.family.parameters)):
             scale = written[places[1] if places else 1]
-    return one if tree.names(scale) else _call("pmax", s.span, one, scale)
+    return one if tree.names(scale) else call_to("pmax", s.span, one, scale)

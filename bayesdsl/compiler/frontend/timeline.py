@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesdsl.compiler.frontend.anchors import with_anchors
 from bayesdsl.compiler.frontend.calls import is_distribution
 from bayesdsl.compiler.ir.timing import Clock
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
@@ -163,6 +164,8 @@ def find_timeline(
         return list(statements), timeline
     timeline.mentions = {x.text: x for own in statements[::-1] for x in tree.names(*own.parts())[::-1]}
     lagged = _note_lookups(finder, timeline)
+    statements = with_anchors(statements, {name: clock.time for name, clock in lagged.items()}, data)
+    finder = _Finder(statements, dict.fromkeys(data), rows)
     statements = [own for x in statements for own in _with_drawn_start(finder, _with_time(finder, x, lagged), lagged)]
     finder = _Finder(statements, dict.fromkeys(data), rows)
     clocks = {name: x for name in finder.about if (x := finder.left_clock(name)) and x.time in timeline.times}

@@ -69,8 +69,10 @@ def element_needs_indexes(span: Span, count: int) -> ModelError:
     return ModelError(f"'{span.text}' is used with {count} indexes, so the prior of an element needs as many", span)
 
 
-def elements_without_prior(span: Span, absent: Iterable[str]) -> ModelError:
-    return ModelError(f"there is no prior for {listing(absent)}", span, "give every element a line of its own")
+def elements_without_prior(span: Span, absent: Iterable[str], is_typed: bool) -> ModelError:
+    hint = "give every element a line of its own"
+    hint += f"; for several alike, put their number in the data as K, and write {span.text}[K]" * is_typed
+    return ModelError(f"there is no prior for {listing(absent)}", span, hint)
 
 
 def needs_one_prior(span: Span, structure: str) -> ModelError:

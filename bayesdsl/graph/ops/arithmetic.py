@@ -35,6 +35,11 @@ def _product_limits(node: Node, limits_of: LimitsOf) -> Limits:
     return 0.0, highs[0] * highs[1] if node.op == "mul" and min(highs) > 0 else math.inf
 
 
+def _extreme_limits(node: Node, limits_of: LimitsOf) -> Limits:
+    lows, highs = zip(*map(limits_of, node.inputs), strict=True)
+    return (max(lows), max(highs)) if node.op == "max" else (min(lows), min(highs))
+
+
 def _negative_limits(node: Node, limits_of: LimitsOf) -> Limits:
     """-expm1(-x) is the inverse of the complementary log-log link."""
     x = node.inputs[0]
@@ -65,8 +70,22 @@ _define(
 _define("abs", np.abs, lambda g, _, x: g * apply("sign", x), total=True, limits=_NONNEGATIVE)
 _define("sign", np.sign)
 _define("floor", np.floor)
-_define("max", np.maximum, lambda g, _, a, b: where(a < b, 0, g), lambda g, _, a, b: where(a < b, g, 0), total=True)
-_define("min", np.minimum, lambda g, _, a, b: where(b < a, 0, g), lambda g, _, a, b: where(b < a, g, 0), total=True)
+_define(
+    "max",
+    np.maximum,
+    lambda g, _, a, b: where(a < b, 0, g),
+    lambda g, _, a, b: where(a < b, g, 0),
+    total=True,
+    limits=_extreme_limits,
+)
+_define(
+    "min",
+    np.minimum,
+    lambda g, _, a, b: where(b < a, 0, g),
+    lambda g, _, a, b: where(b < a, g, 0),
+    total=True,
+    limits=_extreme_limits,
+)
 
 _define("exp", np.exp, lambda g, out, _: g * out, limits=_NONNEGATIVE)
 _define("expm1", np.expm1, lambda g, _, x: g * exp(x))

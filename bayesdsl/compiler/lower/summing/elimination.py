@@ -16,6 +16,7 @@ import numpy as np
 from bayesdsl import limits
 from bayesdsl.compiler.lower.summing.blocks import Blocks
 from bayesdsl.compiler.lower.summing.factors import Table, alike_rows, looked_up
+from bayesdsl.compiler.lower.summing.runs import totals_of_runs
 from bayesdsl.compiler.lower.summing.states import States
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.cases import bare
@@ -116,31 +117,13 @@ def _totals(piece: Node, rows: Array, places: Array, size: int) -> Node:
         return _repeated(piece.inputs[0], places, size)
     each, cases = len(rows) // size, piece.size // piece.shape[-1]
     is_whole = np.array_equal(rows, np.arange(piece.shape[-1]))
-    if is_whole and size == 1 and (running := _on_either_side(piece)) is not None:
+    if is_whole and size == 1 and (running := totals_of_runs(piece)) is not None:
         return running
     if is_whole and np.array_equal(places, np.arange(size).repeat(each)) and (each == 1 or piece.ndim == 2):
         return arrays.sum_over(arrays.reshape(piece, (cases, size, each)), 2)
     x, sources = looked_up(piece if piece.ndim == 1 else arrays.transpose(piece))
     sums = _gathered(x, sources[rows], places, size)
     return arrays.reshape(sums, (1, size)) if piece.ndim == 1 else arrays.transpose(sums)
-
-
-def _on_either_side(piece: Node) -> Node | None:
-    """Where each case takes one vector up to some row and another from there, two running sums give all the totals."""
-    if (
-        piece.op != "where"
-        or piece.ndim != 2
-        or not piece.inputs[0].known
-        or any(x.ndim != 1 for x in piece.inputs[1:])
-    ):
-        return None
-    mask, zero = np.broadcast_to(piece.inputs[0].value != 0, piece.shape), constant([0])
-    order, counts = np.argsort(-mask.sum(0), kind="stable"), mask.sum(1)
-    if not np.array_equal(mask[:, order], np.arange(len(order)) < counts[:, None]):
-        return None
-    yes, no = (arrays.take(arrays.broadcast(x, order.shape), order) for x in piece.inputs[1:])
-    sums = arrays.concat([zero, arrays.cumsum(yes)]) + arrays.concat([arrays.cumsum(no, backwards=True), zero])
-    return arrays.add_axis(arrays.take(sums, counts))
 
 
 def _gathered(x: Node, rows: Array, places: Array, size: int) -> Node:
