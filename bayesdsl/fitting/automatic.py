@@ -131,12 +131,12 @@ def _by_importance(job: _Job) -> Fit | str:
 
 def _may_collapse(job: _Job) -> bool:
     families = {term.distribution and term.distribution.family for term in job.problem.program.terms}
-    return switches.enabled("collapse") and job.found.density.suits_numpy and families <= _GAUSSIAN
+    return switches.enabled("collapse") and families <= _GAUSSIAN
 
 
 def _by_collapsing(job: _Job, least_work: float, most_work: float) -> Fit | str | None:
     found = job.found
-    if not _may_collapse(job):
+    if not (_may_collapse(job) and found.density.suits_numpy):
         return None
     target = collapsed_target(found.density, found.origin, found.bounded, (least_work, most_work), job.rng)
     return _resampled(job, target, "collapsed") if target else None

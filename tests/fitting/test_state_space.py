@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from multilevel_models import disagreement
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -78,3 +79,13 @@ def test_a_local_level_with_gaps_against_its_marginal_likelihood():
     assert_allclose(draws["q"].mean(), np.average(scales, weights=weights), rtol=0.06)
     assert_allclose((draws["q"] < 0.2).mean(), np.average(scales < 0.2, weights=weights), atol=0.03)
     assert_allclose(draws["x"][:, -1].mean(), np.average(last, weights=weights), atol=0.2)
+
+
+def test_a_linear_path_needs_no_chains_and_agrees_with_a_long_run_of_nuts():
+    rng, t = np.random.default_rng(3), np.arange(1, 41)
+    model = """y ~ dnorm(a + x[t], s); x[1] ~ dnorm(0, 1); x[t] ~ dnorm(rho*x[t - 1], q)
+        a ~ dnorm(0, 1); rho ~ dbeta(4, 2); c(s, q) ~ dlnorm(-0.5, 0.3)"""
+    data = {"y": rng.normal(np.sin(t / 3), 0.6), "t": t}
+    fit = bd.fit(model, data, n=20_000, seed=1)
+    assert fit.method == "collapsed"
+    assert disagreement(fit, bd.ulam(model, data, draws=5000, seed=1))[0] < 4.5
