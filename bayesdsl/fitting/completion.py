@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesdsl.compiler.lower.natural import natural_log_density
 from bayesdsl.compiler.lower.summing.marginal import marginal
-from bayesdsl.compiler.lower.unconstrained import natural_log_density
 from bayesdsl.compiler.messages import of_discrete as say
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.posterior.fit import Fit

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesdsl import switches
+from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.paths import paths_of
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import (
@@ -19,7 +20,6 @@ from bayesdsl.compiler.lower.reparameterise import (
     standard_scores,
 )
 from bayesdsl.compiler.lower.solver_checks import check_solver, has_equations
-from bayesdsl.compiler.lower.unconstrained import Lowered, Options
 from bayesdsl.distributions.continuous import UNIFORM
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.engines.curvature import Curvature, Peak

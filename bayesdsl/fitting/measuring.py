@@ -7,10 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesdsl.compiler.lower.following import following
+from bayesdsl.compiler.lower.lowered import Lowered
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import MOST_IN_SEQUENCE, Evidence, joint_groups, products
 from bayesdsl.compiler.lower.smoothing import PathEvidence
-from bayesdsl.compiler.lower.unconstrained import Lowered
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.newton import equilibrated
 from bayesdsl.graph.node import inputs_under

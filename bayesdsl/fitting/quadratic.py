@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from bayesdsl import limits
+from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.reparameterise import is_hierarchical
 from bayesdsl.compiler.lower.summing.marginal import continuous
-from bayesdsl.compiler.lower.unconstrained import Lowered, Options
 from bayesdsl.compiler.messages.of_discrete import nothing_continuous
 from bayesdsl.engines.modes import Search, covariance_factor, distinct, is_peak, substantial
 from bayesdsl.engines.newton import Run, equilibrated

@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.solver_checks import check_solver
-from bayesdsl.compiler.lower.unconstrained import Lowered, Options, lower
+from bayesdsl.compiler.lower.unconstrained import lower
 from bayesdsl.engines.density import Density
 from bayesdsl.engines.modes import Search, Starts, distinct
 from bayesdsl.engines.newton import Run

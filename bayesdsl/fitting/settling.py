@@ -8,9 +8,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl import switches
+from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.reparameterise import MOST_IN_SEQUENCE, Evidence
-from bayesdsl.compiler.lower.unconstrained import Lowered, Options
 from bayesdsl.engines.ascent import Ascent, Smoothed
 from bayesdsl.engines.curvature import Pattern, Peak, find_pattern
 from bayesdsl.engines.density import Array, Density

@@ -4,11 +4,12 @@ import zlib
 
 import numpy as np
 
+from bayesdsl.compiler.lower.lowered import Lowered
 from bayesdsl.compiler.lower.paths import is_linear_in, paths_of, terms_of
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import score_products, score_units
 from bayesdsl.compiler.lower.stepping import inputs_of
-from bayesdsl.compiler.lower.unconstrained import Lowered, variable_range
+from bayesdsl.compiler.lower.unconstrained import variable_range
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range
 from bayesdsl.distributions.zero_sum import SUM_TO_ZERO

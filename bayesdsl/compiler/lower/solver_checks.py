@@ -8,8 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from bayesdsl.compiler.ir.differential import SOLVED
+from bayesdsl.compiler.lower.natural import natural_log_density
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.unconstrained import natural_log_density
 from bayesdsl.compiler.messages import of_equations as say
 from bayesdsl.graph.ode.solutions import QUICK, solutions_under, with_control
 from bayesdsl.graph.plan import evaluate

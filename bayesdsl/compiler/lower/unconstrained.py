@@ -2,106 +2,30 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.lower import smoothing
 from bayesdsl.compiler.lower.effect_forms import multiplied_scores, reparameterised, value_of
-from bayesdsl.compiler.lower.following import Following, following
+from bayesdsl.compiler.lower.following import following
+from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.paths import Path, in_lowering_order, paths_of, terms_of
 from bayesdsl.compiler.lower.program import Program, Rewrite, Variable
-from bayesdsl.compiler.lower.reparameterise import Evidence, Unit, score_products, score_units
+from bayesdsl.compiler.lower.reparameterise import Unit, score_products, score_units
 from bayesdsl.compiler.lower.summation import Total
 from bayesdsl.compiler.lower.summing.states import endless, is_discrete
 from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.compiler.messages import of_discrete
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range, tighter
-from bayesdsl.distributions.zero_sum import SumsToZero
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant, literal, placeholder
 from bayesdsl.graph.ode.solutions import CAREFUL, QUICK, with_control
 from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.substitution import Substitution
-
-
-@dataclass(frozen=True)
-class Options:
-    jacobian: bool = True
-    # The variables to reparameterise, by key, with what the data says about each.
-    evidence: Mapping[str, Evidence] = field(default_factory=dict)
-    # The fewest rows that are worth merging.
-    merge_from: float = 64
-    # Keep only about this many rows of each term, scaled up, for a rough search; 0 leaves the terms out.
-    most_rows: float = math.inf
-    # Make the evidence an input of the graph, and lengthen x by a number to add to each element of an effect.
-    adjustable: bool = False
-
-
-@dataclass(eq=False)
-class Lowered:
-    program: Program
-    options: Options
-    x: Node
-    log_density: Node
-    size: int
-    places: dict[Variable, slice]
-    # Each variable as a function of x, and the effect behind each one that is reparameterised.
-    values: dict[Variable, Node]
-    effects: dict[Variable, Node]
-    following: Following
-    # If it is adjustable: where in x, after the first `size` coordinates, the additions to each effect lie.
-    nudges: dict[Variable, slice] = field(default_factory=dict)
-
-    @staticmethod
-    def inputs(evidence: Mapping[str, Evidence]) -> dict[str, np.ndarray]:
-        """The evidence, as an adjustable graph takes it."""
-        return {f"{key} {name}": value for key, own in evidence.items() for name, value in vars(own).items()}
-
-    @functools.cached_property
-    def scores(self) -> np.ndarray:
-        """Which coordinates are those of the effects."""
-        is_score = np.zeros(self.size, bool)
-        for variable in self.effects:
-            is_score[self.places[variable]] = True
-        return is_score
-
-    def nudged(self, variable: Variable) -> Node:
-        """The effect as the rest of the model sees it, or the value of a variable that is not an effect."""
-        effect = self.effects[variable] if variable in self.effects else self.values[variable]
-        if (place := self.nudges.get(variable)) is None:
-            return effect
-        return effect + arrays.reshape(arrays.part(self.x, place.start, place.stop), effect.shape)
-
-    def _of_x(self, values: Mapping[str, Value]) -> list[Node]:
-        rewrite = Substitution({variable.node: node for variable, node in self.values.items()})
-        return [rewrite(value.node) for value in values.values()]
-
-    def parameter_nodes(self) -> list[Node]:
-        return self._of_x(self.program.parameters)
-
-    @functools.cached_property
-    def _constrain(self) -> Plan:
-        return Plan(self._of_x(self.program.outputs))
-
-    def constrain(self, points: np.ndarray, overwrite: bool = False) -> dict[str, np.ndarray]:
-        """Draws of the parameters and the reported definitions, for points in rows."""
-        out = self._constrain.outputs_within(points) if overwrite else None
-        return dict(
-            zip(self.program.outputs, self._constrain.over_draws({"x": points}, len(points), out=out), strict=True)
-        )
-
-    def owner(self, coordinate: int) -> tuple[str, Variable]:
-        """The element that a coordinate of x stands for, or its parameter if there is no single one."""
-        variable, place = next(pair for pair in self.places.items() if pair[1].start <= coordinate < pair[1].stop)
-        plain = variable.structure in (None, "ordered")
-        return variable.elements()[coordinate - place.start] if plain else variable.key, variable
 
 
 def variable_range(variable: Variable, distribution: Distribution, rewrite: Rewrite = lambda node: node) -> Range:
@@ -298,21 +222,3 @@ def unconstrain(lowered: Lowered, draws: Mapping[str, np.ndarray], count: int) -
         free = transforms.unconstrain(variable.node, variable.structure, *bounds)
         parts.append(arrays.reshape(free, (free.size,)))
     return Plan([arrays.concat(parts)]).over_draws(draws, count)[0]
-
-
-def natural_log_density(program: Program) -> Node:
-    """The log density of the variables themselves, with no Jacobian. It is minus infinity outside their ranges."""
-    total = Total(64 if switches.enabled("merge_rows") else math.inf)
-    for variable in program.variables:
-        total.add(variable.distribution.log_density(variable.node), variable.batch_shape)
-        node, size = variable.node, variable.node.shape[-1] if variable.axes else 0
-        if variable.after:
-            total.add(maths.where(node > variable.after.node, 0, -math.inf), node.shape)
-        if isinstance(variable.structure, SumsToZero):
-            total.add(maths.where(variable.structure.holds(node), 0, -math.inf), node.shape[:-1])
-        if variable.structure == "ordered" and size > 1:
-            rising = arrays.part(node, 0, size - 1) < arrays.part(node, 1, size)
-            total.add(maths.where(rising, 0, -math.inf), rising.shape)
-    for term in program.terms:
-        total.add(term.density(), term.shape, merge=True)
-    return total.node()
