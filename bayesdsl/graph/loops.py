@@ -214,5 +214,6 @@ define(
         gradient=_pullback,
         work=lambda loop, *_: loop.steps * max(loop.body.work, 1),
         calls_out=_calls_out,
+        serial=True,
     )
 )

@@ -63,6 +63,8 @@ class Op:
     fused_jax: Callable[..., Traced] | None = None
     # Whether its JAX code is a loop of small steps, which is worth a fused kernel however large the whole is.
     loops: bool = False
+    # Whether its NumPy code is a loop in Python, which takes as long for one draw as for many.
+    serial: bool = False
 
 
 OPS: dict[str, Op] = {}

@@ -17,6 +17,7 @@ from bayesdsl.threads import map_over_arrays
 
 # Draws are evaluated in chunks whose largest array has about this many elements, which keeps it in the cache.
 _CHUNK_ELEMENTS = 1 << 16
+_LOOPED_ELEMENTS = 1 << 21
 _WORTH_REUSING = 200
 
 
@@ -116,6 +117,8 @@ class Plan:
         chunk = max(1, _CHUNK_ELEMENTS // max(self.widest, 1))
         # NumPy's inner loop runs over the draws, and is slow when they are only a few.
         chunk = 1 if chunk < 8 else max(chunk, 64)
+        if any(OPS[step.op].serial for step in self.steps if step.inputs):
+            chunk = max(chunk, min(256, _LOOPED_ELEMENTS // self.widest))
         shared = {name: np.asarray(value, float)[..., None] for name, value in (fixed or {}).items()}
 
         def run_from(start: int) -> None:

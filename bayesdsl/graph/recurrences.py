@@ -62,9 +62,17 @@ def _solve(attr: tuple[tuple[Edge, ...], bool], *operands: Array) -> Array:
         bands = np.zeros((*values[start : start + chunk].shape, width + 1))
         for (state, _, back), distance, slope in zip(edges, distances, rows[count:], strict=True):
             bands[..., back:, places[state], width - distance] = -slope[start : start + chunk, ..., back:]
-        for band, own in zip(bands, values[start : start + chunk], strict=True):
-            own.flat = blas.dtbsv(width, band.reshape(-1, width + 1).T, own.ravel(), trans=1, diag=1)
+        values[start : start + chunk] = _by_blas(bands, values[start : start + chunk])
     return np.ascontiguousarray(values[..., way, way].swapaxes(0, -1), np.result_type(*operands))
+
+
+def _by_blas(bands: Array, values: Array) -> Array:
+    """All the draws as one system, unless a NaN in one would spread to those after it."""
+    width = bands.shape[-1]
+    solved = blas.dtbsv(width - 1, bands.reshape(-1, width).T, values.ravel(), trans=1, diag=1).reshape(values.shape)
+    if len(values) == 1 or np.isfinite(solved.sum()):
+        return np.asarray(solved)
+    return np.concatenate([_by_blas(band[None], own[None]) for band, own in zip(bands, values, strict=True)])
 
 
 def _steps_first(x: Traced) -> Traced:

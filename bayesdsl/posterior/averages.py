@@ -55,6 +55,7 @@ class Averages:
         # A new group is one group, and not the average over all that might be.
         groups = Simulation([v.node for v in variables if self._is_new_group(v) and v not in informed], variables).order
         self._groups, self._group_keys = Simulation([v.node for v in groups], variables), [v.key for v in groups]
+        self.has_new_groups = bool(groups)
         free = [v for v in variables if v not in informed and v not in groups]
         nodes, self.axes = [], {}
         for (name, (node, dims)), expr in zip(values.items(), asked, strict=True):
@@ -147,20 +148,26 @@ def compared(
     most = max(2, min(1000, _MOST_VALUES / (count * drawn or 1)) / (1 + has_steps))
     names, group_seed = list(sides[0].axes), int(rng.integers(2**63))
     tallies = [_Tally(combine) for _ in names]
+    # A small job is repeated side by side, unless each repeat would then have new groups of its own.
+    has_groups, repeats = any(side.has_new_groups for side in sides), 1
     while True:
         # Both sides use the same random numbers, so that much of any noise cancels.
-        stream = rng.spawn(1)[0]
-        runs = [side.run(given, count, group_seed, copy.deepcopy(stream)) for side in sides]
+        stream, size = rng.spawn(1)[0], count * repeats
+        tiled = {key: np.concatenate([x] * repeats) for key, x in given.items()} if repeats > 1 else given
+        runs = [side.run(tiled, size, group_seed, copy.deepcopy(stream)) for side in sides]
         if has_steps:
             # With its mirror image, a linear forecast has no noise at all.
             mirrored = (
-                side.run(given, count, group_seed, _Mirror(copy.deepcopy(stream.bit_generator))) for side in sides
+                side.run(tiled, size, group_seed, _Mirror(copy.deepcopy(stream.bit_generator))) for side in sides
             )
             runs = [[(x + y) / 2 for x, y in zip(*pair, strict=True)] for pair in zip(runs, mirrored, strict=True)]
         for tally, first, second in zip(tallies, *runs, strict=True):
-            tally.add(first, second)
+            for pair in zip(np.split(first, repeats), np.split(second, repeats), strict=True):
+                tally.add(*pair)
         if not drawn or tallies[0].runs >= most or all(tally.noise_share() <= _NOISE_SHARE for tally in tallies):
             break
+        room = _BLOCK_ELEMENTS // (count * drawn + sum(x.size for x in given.values()))
+        repeats = 1 if has_groups else max(1, min(tallies[0].runs, room, int(most) - tallies[0].runs))
     for name, tally in zip(names, tallies, strict=True):
         if drawn and count > 1 and (share := tally.noise_share()) > 3 * _NOISE_SHARE:
             widening = (1 - min(share, 0.99)) ** -0.5 - 1

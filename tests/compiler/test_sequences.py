@@ -64,6 +64,53 @@ def test_a_moving_average(start, first):
     assert_allclose(density(text, SERIES, b=0.7), normal(errors[1:]).sum())
 
 
+@pytest.mark.parametrize(
+    ("mean", "weights"),
+    [
+        ("sum(w*y[(t - 1):(t - 2)])", [0.5, 0.3]),
+        ("sum(y[(t - 2):(t - 1)]*c(0.5, 0.3))", [0.3, 0.5]),
+        ("dot_product(v, y[(t - 1):(t - K)]); v <- w/sum(w)", [0.625, 0.375]),
+        ("mean(y[(t - 2):(t - 1)])", [0.5, 0.5]),
+        ("sum(y[(t - 1):(t - 2)])", [1, 1]),
+    ],
+)
+def test_a_window_of_lags_may_have_known_weights(mean, weights):
+    text = f"y ~ dnorm(b*m, 1); b ~ dflat(); m <- {mean}"
+    want = normal(Y[2:], 0.7 * (weights[0] * Y[1:-1] + weights[1] * Y[:-2])).sum()
+    assert_allclose(density(text, SERIES | {"w": [0.5, 0.3], "K": 2}, b=0.7), want)
+
+
+def test_a_renewal_equation_forecasts_from_its_own_values():
+    text = "y ~ dnorm(I[t], 1e-9); I[1:2] <- 1; I[t] <- R*sum(w*I[(t - 1):(t - 2)]); R ~ dflat()"
+    m = fit_at(text, {"y": Y[:3], "t": [1, 2, 3], "w": [0.75, 0.25]}, R=2)
+    assert_allclose(bd.sim(m, {"t": [3, 4, 5]})["y"], [[2, 3.5, 6.25]])
+
+
+@pytest.mark.parametrize("start", ["z[1:2] <- y[1:2]", "z[1:2] ~ dflat()"])
+def test_a_definition_may_start_from_a_range_of_steps(start):
+    z = list(Y[:2])
+    for y in Y[2:]:
+        z.append(0.7 * y + 0.3 * z[-2])
+    text = f"y[t] | t > 2 ~ dnorm(z[t - 2], 1); z[t] <- g*y[t] + (1 - g)*z[t - 2]; g ~ dflat(); {start}"
+    starts = {"z[1]": Y[0], "z[2]": Y[1]} if "~" in start else {}
+    assert_allclose(density(text, SERIES, g=0.7, **starts), normal(Y[2:], z[:-2]).sum())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y ~ dnorm(b*sum(x[1:t]), 1)",
+        "y ~ dnorm(v[t] + b*cumulative_sum(2*x), 1); v[1] <- 0; v[t] <- v[t - 1] + 1",
+        "y ~ dnorm(C, 1); d(C)/d(t) <- -b*C; C[1] <- y[1]",
+    ],
+)
+def test_what_goes_by_row_stands_only_where_the_rows_are_in_the_order_of_time(text):
+    table = pd.DataFrame(SERIES | {"x": X})
+    assert np.isfinite(density(text + "; b ~ dflat()", table, b=0.7))
+    with pytest.raises(bd.DataError, match="by the order of the rows|by its place"):
+        bd.compile_model(text + "; b ~ dflat()", table[::-1])
+
+
 def test_a_hidden_sequence_may_start_from_a_known_value():
     text = "y ~ dnorm(z[t], 1); z[1] <- 2; z[t] ~ dnorm(z[t - 1], 0.5)"
     steps = np.arange(len(Y))

@@ -1,4 +1,4 @@
-"""A hidden sequence that starts from a known value, as in x[1] <- 0 beside x[t] ~ dnorm(x[t - 1], q)."""
+"""Starts of sequences that are rewritten into plainer lines."""
 
 from __future__ import annotations
 
@@ -6,14 +6,57 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from bayesdsl.compiler.frontend.calls import call_to, is_distribution
+from bayesdsl.compiler.library.reductions import REDUCTIONS
 from bayesdsl.distributions.family import Domain
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.syntax import tree
-from bayesdsl.syntax.tree import Call, Index, Name, Statement
+from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation, Statement
+
+_MOST_STARTS = 400
+
+
+def with_single_starts(statements: Sequence[Statement], definitions: Collection[str]) -> list[Statement]:
+    """A line for each step, where a definition starts as in z[1:4] ~ dnorm(0, 1) or z[1:4] <- y[1:4]."""
+    found = []
+    for statement in statements:
+        left, steps = statement.left, _steps(statement.left)
+        differs = is_distribution(statement.right) or any(map(_steps, tree.walk(statement.right)))
+        if not (
+            differs
+            and steps
+            and isinstance(left, Index)
+            and isinstance(left.base, Name)
+            and left.base.text in definitions
+        ):
+            found.append(statement)
+            continue
+        for place in range(len(steps)):
+
+            def single(node: Expression, place: int = place, count: int = len(steps)) -> Expression | None:
+                if isinstance(node, Call) and node.function.text in REDUCTIONS:
+                    return node
+                if isinstance(node, Index) and len(own := _steps(node)) == count:
+                    return replace(node, indexes=(*node.indexes[:-1], Number(float(own[place]), node.span)))
+                return None
+
+            found.append(
+                replace(statement, left=tree.rewritten(left, single), right=tree.rewritten(statement.right, single))
+            )
+    return found
+
+
+def _steps(node: Expression) -> range:
+    match node:
+        case Index(Name(), (*_, Operation((":",), (Number(low), Number(high))))) if high - low < _MOST_STARTS:
+            return range(int(low), int(high) + 1) if low.is_integer() and high.is_integer() else range(0)
+    return range(0)
 
 
 def with_anchors(statements: Sequence[Statement], times: Mapping[str, str], data: Collection[str]) -> list[Statement]:
-    """`times` has the time of each name that is looked back at."""
+    """For a hidden sequence with a known start, as in x[1] <- 0 beside x[t] ~ dnorm(x[t - 1], q).
+
+    `times` has the time of each name that is looked back at.
+    """
     replaced: dict[int, list[Statement]] = {}
     taken = {*data, *(name.text for statement in statements for name in tree.names(*statement.parts()))}
     for name in times.keys() - set(data):
@@ -39,7 +82,7 @@ def with_anchors(statements: Sequence[Statement], times: Mapping[str, str], data
     return [own for statement in statements for own in replaced.get(id(statement), [statement])]
 
 
-def _is_name(node: tree.Expression | None, text: str) -> bool:
+def _is_name(node: Expression | None, text: str) -> bool:
     return isinstance(node, Name) and node.text == text
 
 

@@ -14,7 +14,7 @@ from bayesdsl.compiler.frontend.timeline import Length, Timeline, find_timeline
 from bayesdsl.compiler.frontend.weighted_lags import with_weighted_lags
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
-from bayesdsl.compiler.messages import of_modifiers
+from bayesdsl.compiler.messages import of_modifiers, of_time
 from bayesdsl.compiler.messages import of_names as say
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import ModelError, nearest
@@ -148,6 +148,10 @@ def _place_line(outline: Outline, line: Tilde) -> None:
         raise say.target_is_no_name(line.span)
     if not free:
         if line.indexes and not _is_row(line.indexes):
+            for index in line.indexes[-1:] if names[0].text in outline.data else ():
+                lookups = (x for x in tree.walk(line.call) if isinstance(x, Index) and x.base == names[0])
+                if isinstance(index, Name) and index.text not in outline.data and any(lookups):
+                    raise of_time.no_time_column(index.span)
             raise say.also_a_parameter(names[0], names[0].text in outline.definitions, line.statement.left.span)
         outline.lines.append(replace(line, indexes=()))
         return

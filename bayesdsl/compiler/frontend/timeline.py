@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.frontend.anchors import with_anchors
+from bayesdsl.compiler.frontend.anchors import with_anchors, with_single_starts
 from bayesdsl.compiler.frontend.calls import is_distribution
 from bayesdsl.compiler.ir.timing import Clock
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
@@ -164,6 +164,7 @@ def find_timeline(
         return list(statements), timeline
     timeline.mentions = {x.text: x for own in statements[::-1] for x in tree.names(*own.parts())[::-1]}
     lagged = _note_lookups(finder, timeline)
+    statements = with_single_starts(statements, finder.defined & lagged.keys())
     statements = with_anchors(statements, {name: clock.time for name, clock in lagged.items()}, data)
     finder = _Finder(statements, dict.fromkeys(data), rows)
     statements = [own for x in statements for own in _with_drawn_start(finder, _with_time(finder, x, lagged), lagged)]
@@ -180,11 +181,11 @@ def find_timeline(
 def _window(finder: _Finder, node: Expression) -> Expression | None:
     """sum(x[(t - 3):(t - 1)]), written out."""
     match node:
-        case Call(
-            Name("sum"), (Index(Name(name) as base, (*groups, Operation((":",), (Operation() as far, near)))) as whole,)
-        ):
+        case Call(Name("sum"), (Index(Name(name) as base, (*groups, Operation((":",), (far, near)))) as whole,)):
             ends = [shift_of(end) or ("", None, True) for end in (far, near)]
             time, span = ends[0][0], whole.span
+            if time not in finder.columns:
+                return None
             backs = [
                 x.value if isinstance(x, Number) else -1 if x else 0
                 for own, x, later in ends
@@ -192,10 +193,10 @@ def _window(finder: _Finder, node: Expression) -> Expression | None:
             ]
             clock = finder.left_clock(name)
             looks_back = (clock.time == time and name in finder.uses(name)) if clock else finder.is_of_rows(name, time)
-            if time in finder.columns and looks_back and len(backs) == 2 and 0 <= backs[1] < backs[0] <= WIDEST_WINDOW:
+            if looks_back and len(backs) == 2 and 0 <= min(backs) < max(backs) <= WIDEST_WINDOW:
                 lags = [
-                    Operation(("-",), (far.operands[0], Number(k, span)), span)
-                    for k in np.arange(backs[1], backs[0] + 1).tolist()
+                    Operation(("-",), (Name(time, span), Number(k, span)), span)
+                    for k in np.arange(min(backs), max(backs) + 1).tolist()
                 ]
                 terms = tuple(Index(base, (*groups, lag), span) for lag in lags)
                 return Operation(("+",) * (len(terms) - 1), terms, node.span)

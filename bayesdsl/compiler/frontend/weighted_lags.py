@@ -1,10 +1,12 @@
-"""sum(b*y[(t - K):(t - 1)]), an autoregression of any order, written out as one term for each lag."""
+"""Weighted sums and means of a window of lags, such as sum(b*y[(t - 1):(t - K)]), written out as a term for each."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
+from bayesdsl.compiler.frontend.calls import call_to
 from bayesdsl.compiler.frontend.timeline import WIDEST_WINDOW, shift_of
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation, Statement
@@ -16,48 +18,59 @@ def with_weighted_lags(statements: Sequence[Statement], data: Collection[str]) -
         for x in statements
         if isinstance(x.left, Name) and x.declaration and len(x.declaration.sizes) == 1
     }
-
-    def rewrite(node: Expression) -> Expression | None:
-        match node:
-            case Call(Name("sum"), (Operation(("*",) | (".*",), factors),)) | Call(Name("dot_product"), factors):
-                for pair in (factors, factors[::-1]):
-                    match pair:
-                        case (Name(name) as weights, Index(Name()) as window) if name in sizes:
-                            return _written_out(weights, sizes[name], window, data)
-        return None
-
+    rewrite = partial(_written_out, sizes, data)
     return [
-        replace(x, right=tree.rewritten(x.right, rewrite)) if sizes and any(map(rewrite, tree.walk(x.right))) else x
+        replace(x, right=tree.rewritten(x.right, rewrite)) if any(map(rewrite, tree.walk(x.right))) else x
         for x in statements
     ]
 
 
-def _written_out(weights: Name, size: Expression, window: Index, data: Collection[str]) -> Expression | None:
-    """None unless the window runs between one step back and as many as there are weights."""
-    *groups, steps = window.indexes
-    if not isinstance(steps, Operation) or steps.operators != (":",):
-        return None
-    span, count = window.span, _count(size, data)
-    first, last = map(shift_of, steps.operands)
-    if not (first and last and 0 < count <= WIDEST_WINDOW) or first[0] != last[0] or first[2] or last[2]:
-        return None
-    lags, one = range(1, count + 1), Number(1.0, span)
-    if (first[1], last[1]) not in ((one, size), (size, one)):
-        return None
-    terms: list[Expression] = []
-    for place, lag in enumerate(lags if first[1] == one else lags[::-1], 1):
-        step = Operation(("-",), (Name(first[0], steps.span), Number(float(lag), span)), span)
-        factors = Index(weights, (Number(float(place), span),), weights.span), replace(window, indexes=(*groups, step))
-        terms.append(Operation(("*",), factors, span))
-    return Operation(("+",) * (count - 1), tuple(terms), span) if count > 1 else terms[0]
+def _written_out(sizes: Mapping[str, Expression], data: Collection[str], node: Expression) -> Expression | None:
+    match node:
+        case Call(Name("mean"), (window,)) if lags := _lags(window, data):
+            return Operation(("/",), (_total(lags), Number(float(len(lags)), node.span)), node.span)
+        case Call(Name("sum"), (Operation(("*",) | (".*",), (one, other)),)) | Call(Name("dot_product"), (one, other)):
+            for weights, window in ((one, other), (other, one)):
+                if not (lags := _lags(window, data)):
+                    continue
+                if not isinstance(weights, Name) or _count(sizes.get(weights.text), data) != len(lags):
+                    # Its size is left to be checked, or found, with all the others.
+                    return Operation(("%*%",), (call_to("append_col", window.span, *lags), weights), node.span)
+                own = (Index(weights, (Number(place + 1.0, node.span),), weights.span) for place in range(len(lags)))
+                return _total([Operation(("*",), pair, window.span) for pair in zip(own, lags, strict=True)])
+    return None
 
 
-def _count(size: Expression, data: Collection[str]) -> int:
-    """0 if it is no whole number. With no data to tell, one lag stands for them all."""
+def _total(terms: Sequence[Expression]) -> Expression:
+    return Operation(("+",) * (len(terms) - 1), tuple(terms), terms[0].span) if terms[1:] else terms[0]
+
+
+def _lags(window: Expression, data: Collection[str]) -> list[Expression]:
+    """Each lookup of a window such as y[(t - 1):(t - K)] or y[t:(t - 2)], in its order; none if it is not one."""
+    match window:
+        case Index(Name(), (*groups, Operation((":",), ends) as steps)):
+            first, last = map(shift_of, ends)
+        case _:
+            return []
+    if not (first and last and (first[1] or last[1])) or first[0] != last[0] or first[2] or last[2]:
+        return []
+    start, end = (_count(back, data) if back else 0 for _, back, _ in (first, last))
+    if start is None or end is None or max(start, end) > WIDEST_WINDOW:
+        return []
+    time, way = Name(first[0], steps.span), 1 if start <= end else -1
+    backs = (
+        Operation(("-",), (time, Number(float(k), time.span)), time.span) if k else time
+        for k in range(start, end + way, way)
+    )
+    return [replace(window, indexes=(*groups, back)) for back in backs]
+
+
+def _count(size: Expression | None, data: Collection[str]) -> int | None:
+    """None unless it is a whole number above 0. With no data to tell, one lag stands for them all."""
     if isinstance(size, Name) and not isinstance(data, Mapping):
         return 1
     value = size.value if isinstance(size, Number) else 0.0
     if isinstance(size, Name) and isinstance(data, Mapping) and size.text in data:
         values = getattr(data[size.text], "values", None)
         value = 1.0 if values is None else 0.0 if values.ndim else float(values)
-    return int(value) if float(value).is_integer() else 0
+    return int(value) if value > 0 and float(value).is_integer() else None

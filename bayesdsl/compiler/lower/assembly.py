@@ -108,6 +108,18 @@ def conditioned_on(program: Program, terms: Sequence[Term]) -> np.ndarray:
     return first_values(Binder(program.ir, program.table), [term.line for term in terms], terms[0].length)
 
 
+def _skipped_at_first(program: Program, terms: Sequence[Term]) -> np.ndarray:
+    """The first rows, if a condition such as t > 4 leaves them out so that later ones can look back at them."""
+    conditions = [term.line.condition for term in terms if term.line.condition]
+    for time in (clock.time for clock in program.ir.grids):
+        if time in program.ir.reach(conditions, "definition") and (column := program.table[time]).values.shape == (
+            terms[0].length,
+        ):
+            covered = column.values[np.concatenate([term.rows for term in terms if term.rows is not None])]
+            return np.asarray(column.values < covered.min(initial=np.inf))
+    return np.zeros(terms[0].length, bool)
+
+
 def uncovered_rows(program: Program) -> Iterator[BayesWarning]:
     """A value that the outcome's distributions cannot give, such as -99, is a mark for missing."""
     for name, terms in _by_target(program).items():
@@ -118,6 +130,6 @@ def uncovered_rows(program: Program) -> Iterator[BayesWarning]:
         left = ~by_row(np.isnan(observed))
         left &= np.any([~by_row(outside(observed, support)) for support in supports], 0) if supports else True
         left[np.concatenate([term.rows for term in terms if term.rows is not None])] = False
-        left &= ~conditioned_on(program, terms)
+        left &= ~conditioned_on(program, terms) & ~_skipped_at_first(program, terms)
         if left.any():
             yield of_names.uncovered_rows(name, terms[0].line.span, int(left.sum()), int(left.argmax()))

@@ -61,3 +61,14 @@ def no_units(outcome: str, span: Span) -> BayesError:
 def takes_no_value(names: Sequence[str]) -> BayesError:
     problem = f"the density has {listing(names)} summed out, and so takes no value for that"
     return BayesError(problem, hint="leave it out; to fix a discrete unknown, put it in the data")
+
+
+def state_on_edge(span: Span, argument: str) -> ModelError:
+    problem = (
+        f"a discrete unknown can put '{argument}' on the edge of its range, where this distribution is not defined"
+    )
+    hint = (
+        "for an outcome, add a tiny number to get the limit, as in z*r + 1e-12; for a parameter, multiply it by the "
+        "unknown where it is used"
+    )
+    return ModelError(problem, span, hint)

@@ -17,8 +17,14 @@ _R_CONSTANTS = {
 # What to write for functions of R's formulas. {} is the first argument.
 _FORMULA_TERMS = {
     **dict.fromkeys(("factor", "as.factor"), "to give each label its own value, use it as an index, as in a[{}]"),
+    **dict.fromkeys(("s", "te"), "for a penalised spline, write smooth({}, s) and give s a prior"),
+    "rbind": "join rows with append_row(t({}), ...)",
+    "cbind": "join columns with append_col({}, ...)",
     "offset": "add {} to the linear model, with no coefficient",
 }
+
+
+_FROM_BUGS = {"dcat": "dcategorical", "ddirch": "ddirichlet", "dmulti": "dmultinom"}
 
 
 def _usage(function: str, parameters: Iterable[str]) -> str:
@@ -83,6 +89,7 @@ def distribution_as_function(name: Name) -> ModelError:
 
 def unknown_distribution(name: Name, distributions: Iterable[str], functions: Iterable[str]) -> ModelError:
     hint = suggest(name.text, distributions) or suggest(name.text, functions, "the language reference lists them")
+    hint = f"here it is {_FROM_BUGS[name.text]}" if name.text in _FROM_BUGS else hint
     return ModelError(f"there is no distribution named '{name.text}'", name.span, hint)
 
 

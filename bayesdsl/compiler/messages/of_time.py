@@ -47,7 +47,9 @@ def not_for_sequences(span: Span, name: str, what: str) -> ModelError:
 
 
 def mixed_operators(span: Span, name: str) -> ModelError:
-    hint = f"to start a definition from a parameter, write {name}[1] <- {name}0 and give {name}0 a prior"
+    hint = (
+        "keep one of them; for a column or its residual, write only the outcome's likelihood, as in y ~ dnorm(m[t], s)"
+    )
     return ModelError(f"'{name}' has both a distribution and a definition", span, hint)
 
 
@@ -123,7 +125,8 @@ def absent_step(span: Span, clock: Clock, group: Label | None, step: Label, is_o
 
 def before_first(span: Span, name: str, clock: Clock, first: Label) -> ModelError:
     problem = f"'{span.text}' reaches back before {clock.time} = {first}, where '{name}' begins"
-    return ModelError(problem, span, f"leave those rows out, as with the condition | {clock.time} > {first}")
+    hint = f"leave those rows out, as with the condition | {clock.time} > {first}; for a smooth, make the lag a column"
+    return ModelError(problem, span, hint)
 
 
 def before_fitted(span: Span, step: Label | float, first: Label) -> DataError:
@@ -158,3 +161,29 @@ def no_typical_series(span: Span, name: str, group: str) -> BayesError:
 def starts_from_itself(span: Span, name: str) -> BayesError:
     problem = f"a start uses the first value of '{name}', so '{name}' cannot be simulated from its beginning"
     return BayesError(problem, span, "start from a parameter instead")
+
+
+def sum_by_row(span: Span, summed: str, time: str) -> DataError:
+    problem = f"'{span.text}' goes by the order of the rows, which is not that of '{time}'"
+    hint = (
+        f"for a running total, write S[{time}] <- S[{time} - 1] + {summed} and S[min({time})] <- {summed}; "
+        f"by group, S[g, {time}]"
+    )
+    return DataError(problem, span, hint)
+
+
+def start_by_row(span: Span, name: str, time: str) -> DataError:
+    problem = f"'{span.text}' picks a row by its place, which need not be its place in '{time}'"
+    return DataError(problem, span, f"give the starting value in the data under a name of its own, such as {name}0")
+
+
+def unused_step(span: Span, name: str, time: str) -> ModelError:
+    problem = (
+        f"a sequence starts one step before the data, so the sum of '{name}' would include an element for that step"
+    )
+    return ModelError(problem, span, f"start the sequence at min({time}), or give '{name}' a prior with no type")
+
+
+def no_time_column(span: Span) -> DataError:
+    hint = f"add one that numbers the steps, such as {span.text} = 1, 2, 3 and so on"
+    return DataError(f"the data has no column '{span.text}' to tell which row comes before which", span, hint)

@@ -154,4 +154,4 @@ def _work(request: Request, shape: Shape, *_: Shape) -> int:
     return shape[0] * (shape[1] + _USUAL_STEPS) * (6 * system.plan.work + 30 * system.edges[-1])
 
 
-define(Op(SOLUTION, numpy=_solve, jax=_traced, gradient=_pullback, work=_work))
+define(Op(SOLUTION, numpy=_solve, jax=_traced, gradient=_pullback, work=_work, serial=True))

@@ -176,5 +176,5 @@ def _work(attr: Any, shape: Shape, matrix: Shape, *_: Shape) -> int:
     return 4 * math.prod(matrix)
 
 
-define(Op("forward", _forward, _traced_forward, [_forward_gradient], work=_work, loops=True))
-define(Op("carry", _carry, _traced_carry, _carry_gradient, work=_work, loops=True))
+define(Op("forward", _forward, _traced_forward, [_forward_gradient], work=_work, loops=True, serial=True))
+define(Op("carry", _carry, _traced_carry, _carry_gradient, work=_work, loops=True, serial=True))

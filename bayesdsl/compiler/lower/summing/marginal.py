@@ -12,6 +12,7 @@ import numpy as np
 from bayesdsl.compiler.lower.program import Program, Term, Variable
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.summing.backward import draw_states
+from bayesdsl.compiler.lower.summing.edges import refuse_states_on_edges
 from bayesdsl.compiler.lower.summing.elimination import Stage, eliminate
 from bayesdsl.compiler.lower.summing.factors import (
     Factor,
@@ -152,6 +153,8 @@ def _sum_out(program: Program) -> Marginal:
         for variable in summing.states.variables_of(factor.sets[factor.sets != NOTHING]):
             if variable.names[0] in program.ir.imputed:
                 raise of_modifiers.weighted_choice(variable.names[0], factor.term.line.modifiers["weights"].span)
+    for factor in summing.factors:
+        refuse_states_on_edges(factor.term, summing.states)
     stages, terms = summing.stages(summing.factors), [*summing.alone, *(factor.term for factor in summing.free)]
     if stages:
         line, total = (summing.factors[0].term if summing.factors else program.terms[0]).line, log_total(stages)
