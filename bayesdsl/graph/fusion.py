@@ -15,7 +15,7 @@ import numpy as np
 from bayesdsl.graph import arrays
 from bayesdsl.graph.affine import Piece, affine_form, design, has_fixed_index
 from bayesdsl.graph.gram import as_quadratic_form
-from bayesdsl.graph.linear_maps import LinearMap, mapped, picked_rows, summed_rows
+from bayesdsl.graph.linear_maps import DENSE_UP_TO, LinearMap, mapped, picked_rows, summed_rows
 from bayesdsl.graph.node import Node, build, constant, literal, ordered
 from bayesdsl.graph.op import Array
 from bayesdsl.graph.rows import row_sources, select_rows
@@ -54,7 +54,13 @@ def _rebuilt(node: Node, done: Mapping[Node, Node]) -> Node:
     inputs = tuple([done[source] for source in node.inputs])
     if has_fixed_index(node):
         return picked_rows(inputs[0], inputs[1].value)
-    if node.op == "scatter" and inputs[1].known and inputs[1].ndim == 1 and inputs[1].size >= _FEWEST_ROWS:
+    # A small map would be dense, and its zeros times a term of minus infinity would give NaN.
+    if (
+        node.op == "scatter"
+        and inputs[1].known
+        and inputs[1].ndim == 1
+        and inputs[1].size * node.shape[0] > DENSE_UP_TO
+    ):
         positions = inputs[1].value
         if positions.min() >= 0 and positions.max() < node.shape[0] and inputs[0].shape[:1] == positions.shape:
             return summed_rows(inputs[0], positions, node.shape[0])

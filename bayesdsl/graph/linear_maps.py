@@ -14,7 +14,7 @@ from bayesdsl.graph.node import Node, build, constant
 from bayesdsl.graph.op import Array, Op, Traced, define
 
 # Up to this many entries a dense product is as quick as a sparse one, and needs no import.
-_DENSE_UP_TO = 30_000
+DENSE_UP_TO = 30_000
 
 
 class LinearMap:
@@ -28,7 +28,7 @@ class LinearMap:
         """Row i has weights[i, k] in the column index[i, k]."""
         rows, width = index.shape
         picks = np.ascontiguousarray(index[:, 0]) if width == 1 and np.all(weights == 1) else None
-        if rows * columns <= _DENSE_UP_TO:
+        if rows * columns <= DENSE_UP_TO:
             cells = index + columns * np.arange(rows)[:, None]
             return cls(np.bincount(cells.ravel(), weights.ravel(), rows * columns).reshape(rows, columns), picks)
         from scipy import sparse

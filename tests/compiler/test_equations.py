@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from compiling import fit_at
 from scipy import integrate, linalg, stats
 
 import bayesdsl as bd
@@ -186,3 +187,9 @@ def test_it_is_checked_without_data_and_typeset(tmp_path, capsys):
     roles = {line.split()[0]: line.split()[1] for line in capsys.readouterr().out.splitlines() if line[:1].isalpha()}
     assert (roles["year"], roles["H"], roles["L[0]"]) == ("data", "definition", "parameter")
     assert r"\frac{\mathrm{d}H}{\mathrm{d}\text{year}}" in bd.Model(HARES)._repr_latex_()
+
+
+def test_the_average_subject_needs_no_label():
+    text = "y ~ dnorm(X[id], 1e-9); d(X[id])/d(h) <- -k[id]*X[id]; X[id, 0] <- 1; k[id] ~ dnorm(m, 0.2); m ~ dflat()"
+    fit = fit_at(text, {"y": [1, 1], "id": ["a", "b"], "h": [1, 2]}, m=0.3, k=[0.1, 0.9])
+    np.testing.assert_allclose(bd.sim(fit, {"h": [2]}, groups="average")["y"], np.exp(-0.6), 1e-5)

@@ -266,3 +266,26 @@ def test_a_contrast_carries_over_to_later_steps():
     m = fit_at("y[t] ~ dnorm(0.5*y[t - 1] + b*x, 1); b ~ dflat()", SERIES, 4, b=[1, 2, 3, 4])
     want = np.arange(1, 5) * np.mean([2 - 0.5**k for k in range(5)])
     assert_allclose(bd.contrast(m, {"x": "x + 1"}, {"x": "x"}, seed=1)["y"], want, rtol=1e-4)
+
+
+@pytest.mark.parametrize("step", [4, 6, 7])
+def test_a_contrast_on_new_rows_keeps_the_states_before_them(step):
+    text = "y ~ dpois(exp(z[t])); z[1] ~ dnorm(0, 1); z[t] ~ dnorm(z[t - 1] + b*x, 1e-9); b ~ dflat()"
+    m = fit_at(text, {"y": np.ones(6), "t": range(1, 7), "x": np.zeros(6)}, 2, b=0.5, z=X)
+    rows, before = {"t": [step], "x": 0}, np.exp(X[step - 2])
+    assert_allclose(bd.contrast(m, {"x": 1}, {"x": 0}, data=rows, seed=1)["y"], before * np.expm1(0.5), 1e-6)
+    assert_allclose(bd.slopes(m, "x", data=rows, seed=1)["y"], before * 0.5, 1e-3)
+
+
+def test_new_outcomes_bear_on_the_steps_after_a_short_series():
+    data = {"g": list("aaaabb"), "t": [1, 2, 3, 4, 1, 2], "y": np.ones(6)}
+    rest = "y ~ dnorm(mu, 1); mu <- b*z[g, t]; b ~ dflat(); "
+    chain = rest + "z[g, 1] ~ dbern(0.5); z[g, t] ~ dbern(0.2 + 0.7*z[g, t - 1])"
+    m, odds = fit_at(chain, data, 20_000, b=1, z=np.ones((2, 4))), 9 * np.exp(-1.5)
+    for g, t in (("a", 5), ("b", 3)):
+        new = {"g": [g], "t": [t], "y": [-1]}
+        assert bd.link(m, new, seed=1)["mu"].mean() == pytest.approx(odds / (1 + odds), abs=0.015)
+    walk = fit_at(rest + "z[g, 1] ~ dnorm(0, 1); z[g, t] ~ dnorm(z[g, t - 1], 1)", data, b=1, z=np.ones((2, 4)))
+    assert_allclose(bd.link(walk, data)["mu"], 1)
+    with pytest.raises(bd.BayesError, match="cannot update"):
+        bd.link(walk, new)

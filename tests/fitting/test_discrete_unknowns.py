@@ -106,3 +106,14 @@ def test_the_graph_does_not_grow_with_the_data(model, make):
 def test_ranks_are_uniform_for_the_discrete_unknowns_too(model, data):
     table = bd.calibrate(model, data, n=80, seed=1).coverage
     assert "z[8]" in table.index and table["p_uniform"].min() > 0.01 / len(table)
+
+
+@pytest.mark.parametrize("sites", [10, 200])
+def test_counts_that_rule_out_some_values_at_sites_with_unequal_visits(sites):
+    site, counts = np.repeat(np.arange(sites), 1 + np.arange(sites) % 3), np.arange(13)
+    y = np.random.default_rng(0).binomial(4, 0.6, len(site))
+    model = bd.compile_model(
+        "y ~ dbinom(N[site], p); N[site] ~ discrete_range(0, 12); p ~ dunif(0, 1)", {"y": y, "site": site}
+    )
+    want = sum(np.log(stats.binom.pmf(y[site == k, None], counts, 0.5).prod(0).mean()) for k in range(sites))
+    assert model.value_and_grad(np.zeros(1))[0] == pytest.approx(want + np.log(0.25))

@@ -116,6 +116,8 @@ class ModelIR:
     simulated: Mapping[str, Simulated] = field(default_factory=dict)
     # The names that an intervention sets or changes.
     intervened: frozenset[str] = frozenset()
+    # The hidden sequences of which some fitted steps are drawn again, and whether an intervention is the cause.
+    reopened: Mapping[str, bool] = field(default_factory=dict)
 
     def named(self, *roles: Role) -> list[str]:
         return [name for name, site in self.sites.items() if site.role in roles]

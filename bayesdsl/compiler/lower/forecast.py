@@ -24,6 +24,7 @@ from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.ir.sites import Line, ModelIR
 from bayesdsl.compiler.ir.timing import FED_BACK, HAS_PAST, STEPPED, Rule
 from bayesdsl.compiler.lower.program import Stepping, Term, Variable
+from bayesdsl.compiler.lower.reopening import kept_cells
 from bayesdsl.compiler.lower.terms import on_rows, rows_where
 from bayesdsl.compiler.messages import of_new_data
 from bayesdsl.compiler.messages import of_time as say
@@ -102,7 +103,7 @@ def hidden_state(binder: Drawing, expr: Expr, axes: Dims) -> Variable:
     series, own = model.sequences[name], steps.calendar(binder, model.sequences[name].clock)
     # Where the name stands for more than this draw, its fitted cells are given.
     variable = _stepped(binder, name, name, axes, series.rules)
-    wanted = ~_fitted_cells(own) | (model.sites[name].body is expr)
+    wanted = ~kept_cells(binder, name) | (model.sites[name].body is expr)
 
     def bind_rules() -> None:
         terms = []
@@ -233,15 +234,9 @@ def refuse_filtering(binder: steps.Binding, line: Line, drawn: Sequence[str]) ->
         clock, seen = model.sequences[name].clock, binder.value(line.value).node
         rows = ~by_row(np.isnan(seen.value)) if seen.known else np.array(True)
         if line.batch[:1] == model.sites[clock.time].dims:
-            own = steps.calendar(binder, clock)
-            rows = rows & ~_fitted_cells(own).ravel()[steps.row_cells(binder, clock)]
+            rows = rows & ~kept_cells(binder, name).ravel()[steps.row_cells(binder, clock)]
         if rows.any():
             raise say.cannot_filter(line.span, name)
-
-
-def _fitted_cells(own: Calendar) -> np.ndarray:
-    groups, step = np.indices(own.shape, sparse=True)
-    return np.asarray((groups < own.grid.cells.size // own.grid.steps.size) & (step < own.grid.steps.size))
 
 
 def first_values(binder: steps.Binding, lines: Sequence[Line], count: int) -> np.ndarray:

@@ -46,7 +46,12 @@ def _under(model: ModelIR, roots: Iterable[Expr], through_unknowns: bool = True)
 
 def latents_under(model: ModelIR, roots: Iterable[Expr]) -> dict[Expr, Dim]:
     found = (x for x in _under(model, roots) if x.op is ops.UNKNOWN)
-    return {x: dim for x in found for dim in x.dims[::-1] if dim in model.resized}
+    return {
+        x: dim
+        for x in found
+        for dim in x.dims[::-1]
+        if dim in model.resized or (x.attr.names[0] in model.reopened and dim is x.dims[-1])
+    }
 
 
 def measurements(binder: VariableBinder, asked: Sequence[Expr], observed: Collection[str]) -> Iterator[Measured]:

@@ -18,6 +18,7 @@ from bayesdsl.compiler.lower.conditioning import informed_draws
 from bayesdsl.compiler.lower.group_tables import with_group_tables
 from bayesdsl.compiler.lower.measurements import latents_under, measurements
 from bayesdsl.compiler.lower.program import Program, Variable
+from bayesdsl.compiler.lower.reopening import reopened_sequences
 from bayesdsl.compiler.lower.reparameterise import standard_scores
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.summing.filtering import filtered_states
@@ -90,6 +91,7 @@ class Scenario:
         self.observed = {name for name in self.outcomes if name in self.new and self.has_new_rows} - set(
             question.uninformative
         )
+        ir = replace(ir, reopened=reopened_sequences(ir, question.intervened, question.redrawn, bool(self.observed)))
         for lookup in new_data.lookups_in_order(ir) if question.sample_new_groups or self.regrouped else ():
             may_grow = question.sample_new_groups or self._is_regrouped(lookup.mixes[0])
             if may_grow and (grown := new_data.with_unseen_labels(self._binder(ir), lookup)):
@@ -143,7 +145,8 @@ class Scenario:
 
     def _binder(self, ir: ModelIR) -> VariableBinder:
         question = self.question
-        given = set(self.program.parameters if question.given is None else question.given) - set(question.redrawn)
+        given = set(self.program.parameters if question.given is None else question.given)
+        given -= set(question.redrawn) - ir.reopened.keys()
         given -= self.regrouped | substitutes.downstream(ir, self.regrouped) if self.regrouped else set()
         partial = [name for name in question.uninformative if name in self.new and self.new[name].missing.any()]
         model = with_simulation(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
@@ -17,11 +18,13 @@ from bayesdsl.compiler.ir.expr import Expr, Unknown
 from bayesdsl.compiler.ir.timing import FED_BACK, ON_CELLS
 from bayesdsl.compiler.lower.forecast import Feedback, hidden_state
 from bayesdsl.compiler.lower.program import Variable
+from bayesdsl.compiler.lower.reopening import bind_reopened
 from bayesdsl.compiler.lower.terms import on_rows, rows_where
 from bayesdsl.compiler.messages import of_modifiers
 from bayesdsl.compiler.messages import of_parameters as say
 from bayesdsl.compiler.rewrite.new_sites import GIVEN_SITES, given_sites
 from bayesdsl.compiler.rewrite.simulation import GIVEN_OTHERS, OBSERVED_TOTAL, OF_LEVEL
+from bayesdsl.compiler.rewrite.substitutes import REOPENED
 from bayesdsl.distributions.continuous import FLAT
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.family import COUNT, Form
@@ -48,6 +51,7 @@ class VariableBinder(Binder):
         self.later: list[Callable[[], None]] = []
         self._depth, feedback = 0, Feedback(self)
         self._handlers |= {ON_CELLS: feedback.on_cells, FED_BACK: feedback.fed_back}
+        self._handlers[REOPENED] = functools.partial(bind_reopened, self)
 
     def value(self, root: Expr) -> Value:
         self._depth += 1

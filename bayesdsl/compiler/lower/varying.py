@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.ir import expr as ops
+from bayesdsl.compiler.ir.differential import SOLVED
 from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.sites import ModelIR
@@ -77,7 +78,9 @@ def mere_labels(model: ModelIR, effects: Collection[str]) -> dict[str, list[str]
     needed = {name for dim, columns in indexes.items() if dim not in free for name in columns}
     for x in expressions:
         if x.op is not ops.POSITIONS:
-            for arg in x.args[: 1 if x.op in _BY_GROUP else None]:
+            # The label of a system of equations only tells its rows apart.
+            label = x.args[x.attr.times] if x.op is SOLVED and x.attr.label else None
+            for arg in (arg for arg in x.args[: 1 if x.op in _BY_GROUP else None] if arg is not label):
                 needed.add(arg.attr if arg.op is ops.SITE and x.op not in _BY_GROUP else None)
                 needed.add(arg.attr[0] if arg.op in _BY_GROUP else None)
     names = {name for dim in free for name in indexes.get(dim, ()) if name} - needed

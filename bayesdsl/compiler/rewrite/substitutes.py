@@ -76,7 +76,12 @@ def with_draws(model: ModelIR, names: Collection[str]) -> ModelIR:
                 ops.GIVEN, (), dims, site.span, (site.name, is_whole(model, site.name)), across=site.body.across
             )
             op, args = (GIVEN_SITES, drawn.args) if is_process(drawn) else (_EXTENDED, ())
-            drawn = replace(given, op=op, args=(given, drawn, *args), dims=site.dims, attr=None) if resized else given
+            if site.name in model.reopened:
+                drawn = replace(given, op=REOPENED, args=(given, drawn), dims=site.dims, attr=site.name)
+            else:
+                drawn = (
+                    replace(given, op=op, args=(given, drawn, *args), dims=site.dims, attr=None) if resized else given
+                )
         bodies[site.name] = drawn
     return with_bodies(model, bodies)
 
@@ -102,3 +107,5 @@ def _extended(given: Node, drawn: Node) -> Node:
 
 
 _EXTENDED = Operator("extended", _extended)
+# A sequence from its given draws, and from fresh ones in the cells that are not kept.
+REOPENED = Operator("reopened")
