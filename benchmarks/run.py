@@ -16,7 +16,7 @@ import report
 import suite_sampling
 import suite_small
 import suite_solo
-from runner import Runner
+from runner import BRIEF, BRIEF_REPEATS, Runner
 
 RESULTS = "## Results"
 SUITES = {
@@ -59,7 +59,8 @@ def main():
     report.machine()
     report.paragraph(
         f"Times are in seconds, from the model's text and data in memory to the result, with compilation and without "
-        f"imports. Each is from a fresh process; one under {settings.patience:g} s is the median of {settings.repeats}."
+        f"imports. Each is from a fresh process; one under {settings.patience:g} s is the median of {settings.repeats}, "
+        f"and one under {BRIEF:g} s the least of {BRIEF_REPEATS}."
     )
     for name in settings.suites or (["sampling", "hard"] if settings.only else SUITES):
         SUITES[name](runner)

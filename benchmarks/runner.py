@@ -9,6 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 WORKER = Path(__file__).with_name("worker.py")
+BRIEF, BRIEF_REPEATS = 0.1, 7
 
 
 class Runner:
@@ -38,6 +39,10 @@ class Runner:
         results = [self.once(task, **options)]
         if "stopped" in results[0]:
             return results[0]
+        if results[0]["seconds"] < BRIEF:
+            # A neighbour on the machine can double so short a time, and can never shorten it.
+            results += [self.once(task, seed=seed + 1, **options) for seed in range(1, BRIEF_REPEATS)]
+            return min(results, key=lambda result: result["seconds"])
         while len(results) < self.settings.repeats and results[0]["seconds"] < self.settings.patience:
             results.append(self.once(task, seed=len(results) + 1, **options))
         results = [result for result in results if "stopped" not in result]

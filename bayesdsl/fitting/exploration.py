@@ -29,6 +29,7 @@ from bayesdsl.engines.modes import NEGLIGIBLE, Search, Starts, distinct
 from bayesdsl.engines.newton import Run, newton
 from bayesdsl.fitting.measuring import no_evidence
 from bayesdsl.fitting.prepare import Problem
+from bayesdsl.fitting.scanning import other_basins
 from bayesdsl.fitting.searching import find_modes, lowered_density, no_start, search_from_prior
 from bayesdsl.fitting.settling import Settled, Settler
 from bayesdsl.fitting.starts import is_linear, prior_conflict
@@ -42,6 +43,7 @@ _MORE_STARTS = 4
 _FEW_PARAMETERS, _FEW_ROWS = 10, 1000
 # Climbs that end within this many sds of each other, times the root of the size, have found one mode.
 _SAME_MODE = 2.0
+_FAR_ABOVE = 20
 
 
 @dataclass(frozen=True)
@@ -177,6 +179,9 @@ def _explore_smoothed(
         settler.lowered, starts, first.peak.point
     ):
         found += filter(None, (settler.settle(starts, point) for point in _more_starts(search)))
+    if first:
+        basins = other_basins(settler.plain(first.evidence), starts, settler.scores, first.peak.point)
+        found += filter(None, (settler.settle(starts, point, first.evidence) for point in basins))
     if not found:
         raise no_start(lowered_density(problem, Options(evidence=evidence))[0], starts)
     best = max(
@@ -213,10 +218,12 @@ def _with_other_modes(
         runs = rough.modes(int(np.clip(4e4 / smoothed.work, 3, 24)), hop=True)
         points += [run.point for run in runs if run.value > best.peak.value - 20][:_MORE_STARTS]
 
-    def is_new(point: Array) -> bool:
-        return all(peak.distances(point[None])[0] > near for peak in peaks)
+    def is_new(point: Array, value: float) -> bool:
+        """A wide and low peak is near everything, but cannot stand for a point far above it."""
+        return all(peak.distances(point[None])[0] > near or value > peak.value + _FAR_ABOVE for peak in peaks)
 
-    for point in points:
-        if is_new(point) and (peak := ascent.climb(density, point, spreads, 0.05)) and is_new(peak.point):
-            peaks.append(peak)
+    heights = ascent.smoothed(density, best.peak.point, spreads).values(np.array(points)) if points else np.zeros(0)
+    for point, height in zip(points, heights, strict=True):
+        if is_new(point, height) and (peak := ascent.climb(density, point, spreads, 0.05)):
+            peaks += [peak] * is_new(peak.point, peak.value)
     return sorted(peaks, key=lambda peak: -peak.value)

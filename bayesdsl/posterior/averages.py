@@ -53,7 +53,7 @@ class Averages:
         variables = scenario.variables
         informed = Simulation([v.node for x in self._measured for v in x.latents], variables).order
         # A new group is one group, and not the average over all that might be.
-        groups = Simulation([v.node for v in variables if self._is_new_group(v) and v not in informed], variables).order
+        groups = Simulation([v.node for v in variables if self._is_one_group(v) and v not in informed], variables).order
         self._groups, self._group_keys = Simulation([v.node for v in groups], variables), [v.key for v in groups]
         self.has_new_groups = bool(groups)
         free = [v for v in variables if v not in informed and v not in groups]
@@ -70,6 +70,13 @@ class Averages:
         # The variables that are drawn anew in each run, and so make it noisy.
         self.simulated = [*informed, *self._simulation.order]
         self._block = max(1, _BLOCK_ELEMENTS // max((v.node.size for v in (*informed, *groups)), default=1))
+
+    def _is_one_group(self, variable: Variable) -> bool:
+        """A discrete unknown that follows what is set moves only in jumps, so it is averaged over all the same."""
+        if not self._is_new_group(variable):
+            return False
+        behind, redrawn = Simulation([variable.node], self._scenario.variables).order, self._scenario.question.redrawn
+        return not any(v.distribution.support.whole and v.names[0] in redrawn for v in behind)
 
     def _is_new_group(self, variable: Variable) -> bool:
         scenario, site = self._scenario, self._scenario.program.ir.sites.get(variable.names[0])

@@ -175,6 +175,12 @@ class Population:
         ]:
             problem = f"'{changed[0]}' is not observed here, and the intervention itself changes it"
             raise ModelError(problem, reached[changed[0]], "give it in the data, or set a number")
+        if self.data is not None and model.sites[name].role == "parameter" and name in reached:
+            is_unknown = not self.untouched.model.resized.keys().isdisjoint(x for x in expr.dims if x.follows_data)
+            for outcome in sorted(self.untouched.observed & downstream(model, [name])) if is_unknown else ():
+                problem = f"'{name}' is unknown in new rows, and '{outcome}' cannot both tell its value and follow it"
+                hint = f"leave out data= to move the fitted values, or give '{name}' in place of '{outcome}'"
+                raise ModelError(problem, reached[name], hint)
         if not expr.dims:
             raise ModelError(f"'{name}' cannot be set to one unknown value", parsed.span, f"write 0*{name} + {text}")
         return expr

@@ -289,3 +289,17 @@ def test_new_outcomes_bear_on_the_steps_after_a_short_series():
     assert_allclose(bd.link(walk, data)["mu"], 1)
     with pytest.raises(bd.BayesError, match="cannot update"):
         bd.link(walk, new)
+
+
+@pytest.mark.parametrize("steps", [[1, 2, 3, 4, 5, 6], [4, 5, 6], [5, 6, 7, 8]])
+def test_an_effect_carries_over_through_the_fitted_steps_of_an_outcome(steps):
+    m = fit_at("y ~ dnorm(0.5*y[t - 1] + b*x, 1); b ~ dflat()", SERIES | {"x": X}, 2, b=1)
+    effects = np.cumsum(0.5 ** np.arange(len([t for t in steps if t > 1])))
+    rows = {"t": steps} | ({"y": Y} if 1 in steps else {})
+    assert_allclose(bd.contrast(m, {"x": 1}, {"x": 0}, data=rows, seed=1)["y"], effects.mean())
+
+
+def test_a_contrast_keeps_a_fitted_start_that_it_does_not_reach():
+    text = "y ~ dpois(exp(z[t])); z[1] ~ dnorm(0, 1); z[t] ~ dnorm(z[t - 1] + b*x, 1e-9); b ~ dflat()"
+    m = fit_at(text, {"y": np.ones(3), "t": [1, 2, 3], "x": np.zeros(3)}, 2, b=0.5, z=[3, 0, 0])
+    assert_allclose(bd.contrast(m, {"x": 1}, {"x": 0}, seed=1)["y"], np.exp(3) * np.expm1([0, 0.5, 1]).mean(), 1e-6)

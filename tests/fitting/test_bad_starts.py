@@ -104,3 +104,30 @@ def test_the_energy_fraction_is_that_from_before_thinning():
     energy = fit.posterior.statistics["energy"]
     assert "thinned" in fit.reason and any("E-BFMI" in warning.message.message for warning in caught)
     assert np.mean(fit.sampler["e_bfmi"]) < 0.6 * np.square(np.diff(energy)).mean() / energy.var()
+
+
+@pytest.mark.parametrize("kind", ["far from the prior mean", "precise groups that agree"])
+def test_a_mode_at_a_much_wider_scale_is_found(kind):
+    rng, se = np.random.default_rng(1), np.repeat([0.02, 10], [50, 10])
+    y, se = (
+        (rng.normal(300, 1, 60), np.ones(60))
+        if kind.startswith("far")
+        else (rng.normal(0, np.repeat([0.05, 130], [50, 10])), se)
+    )
+    model = "y ~ dnorm(a[g], se); a[g] ~ dnorm(m, tau); m ~ dnorm(0, 10); tau ~ dcauchy(0, 5)"
+    tau = np.geomspace(1e-4, 3000, 5000)
+    w = 1 / (tau[:, None] ** 2 + se**2)
+    logs = 0.5 * (np.log(w).sum(1) - w @ y**2 + (w @ y) ** 2 / (w.sum(1) + 0.01) - np.log(w.sum(1) + 0.01))
+    logs += np.log(tau / (1 + tau**2 / 25))
+    want = np.average(tau, weights=np.exp(logs - logs.max()))
+    assert bd.fit(model, {"y": y, "se": se, "g": np.arange(60)}, seed=1).coef["tau"] == pytest.approx(want, rel=0.02)
+
+
+def test_a_scale_with_no_sign_is_positive_or_has_both_modes():
+    rng, g = np.random.default_rng(3), np.repeat(np.arange(60), 3)
+    data = {"y": rng.normal(rng.normal(size=60)[g]), "g": g, "w": 1.0}
+    model = "y ~ dnorm(m + z[g]*tau, s); z[g] ~ dnorm(0, 1); m ~ dnorm(0, 10); c(tau, s) ~ dcauchy(0, 5); "
+    assert bd.extract_samples(bd.fit(model + "gq> v <- tau^2", data, seed=1))["tau"].min() > 0
+    with pytest.warns(bd.BayesWarning) as caught:
+        bd.fit(model + "w ~ dnorm(tau^2, 100)", data, seed=1)
+    assert "separate modes" in caught[0].message.message

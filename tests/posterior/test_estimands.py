@@ -5,6 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
+from compiling import fit_at
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
@@ -294,3 +295,25 @@ def test_a_ratio_is_not_refused_for_a_predictor_that_it_leaves_alone():
     found = bd.contrast(fit, ON, OFF, 50, scale="ratio", seed=1)
     assert_allclose(found["y"], np.exp(bd.extract_samples(fit, 50, seed=1)["b"]))
     assert_allclose(found["z"], 1)
+
+
+def test_the_discrete_unknown_of_a_new_site_is_averaged_over():
+    text = "y ~ dbern(0.5*z[site]); z[site] ~ dbern(inv_logit(b*u)); b ~ dflat()"
+    fit = fit_at(text, {"y": [1, 0], "site": [1, 2], "u": [0.5, -1]}, 20, b=2, z=[1, 0])
+    new = {"data": {"site": [9], "u": [0]}, "new_groups": "sample", "seed": 1}
+    assert_allclose(bd.slopes(fit, "u", **new)["y"], 0.25, 1e-5)
+    assert_allclose(bd.contrast(fit, {"u": 1}, {"u": 0}, **new)["y"], 0.5 * (1 / (1 + np.exp(-2)) - 0.5))
+
+
+def test_a_latent_value_of_new_rows_is_not_moved_while_its_measurement_is_ignored():
+    text = "y ~ dpois(exp(b*true)); seen ~ dnorm(true, 0.3); vector[length(y)]:true ~ dnorm(0, 1); b ~ dflat()"
+    fit = fit_at(text, {"y": [1, 0], "seen": [0.5, -1]}, 2, b=1, true=[0.5, -1])
+    with pytest.raises(bd.BayesError, match="cannot both tell its value and follow it"):
+        bd.slopes(fit, "true", data={"seen": [2.0]})
+
+
+def test_the_average_group_keeps_its_smooth():
+    x, g = np.tile(np.linspace(0, 6, 30), 2), np.repeat([1, 2], 30)
+    text = "y ~ dnorm(a[g] + smooth(x, 1, k = 6, by = g), 0.1); a[g] ~ dnorm(0, s); s ~ dexp(1)"
+    fit = bd.fit(text, {"y": 2 * np.sin(x) + g, "x": x, "g": g}, seed=1)
+    assert bd.contrast(fit, {"x": 1.57}, {"x": 4.71}, groups="average")["y"].mean() == pytest.approx(4, abs=0.2)

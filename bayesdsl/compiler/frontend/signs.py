@@ -7,7 +7,8 @@ from dataclasses import replace
 
 from bayesdsl.compiler.frontend.bounds import Uses
 from bayesdsl.compiler.frontend.outline import Outline, Tilde, is_i
-from bayesdsl.syntax.tree import Expression, Index, Name, Number, Operation, Text, Unary, children
+from bayesdsl.graph.node import ordered
+from bayesdsl.syntax.tree import Expression, Index, Name, Number, Operation, Text, Unary, children, names
 
 # A parameter, and for each of its indexes the element that it names, or None if it varies.
 _Part = tuple[str, tuple[Expression | None, ...]]
@@ -60,8 +61,14 @@ def _factors(node: Expression) -> list[Expression]:
 def _products(outline: Outline) -> Iterator[list[Expression]]:
     """The parameters in each product. One that stands alone is a product of one."""
     pending = [part for line in outline.every_line() for part in line.right_side()]
-    pending += [definition.statement.right for definition in outline.definitions.values()]
     pending += [target for line in outline.lines for target in line.targets]
+    rights = {
+        name: [x.statement.right for x in (own, *outline.starts.get(name, ()))]
+        for name, own in outline.definitions.items()
+    }
+    # A definition that is only reported has no say in the model.
+    needed = ordered([x.text for x in names(*pending)], lambda name: [x.text for x in names(*rights.get(name, ()))])
+    pending += [right for name, own in rights.items() if name in needed or not outline.lines for right in own]
     for node in pending:
         factors = _factors(node)
         if own := [factor for factor in factors if _part(outline, factor)]:

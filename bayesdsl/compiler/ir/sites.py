@@ -15,6 +15,8 @@ from bayesdsl.compiler.ir.timing import Clock, Grid, Series
 from bayesdsl.errors import Span
 from bayesdsl.graph.node import ordered
 
+# From which step: the first of the new rows, the first after its start, or the first after each group's last row.
+Reopening = Literal["asked", "all", "unobserved"]
 Role = Literal["data", "observed", "parameter", "definition"]
 
 
@@ -116,8 +118,8 @@ class ModelIR:
     simulated: Mapping[str, Simulated] = field(default_factory=dict)
     # The names that an intervention sets or changes.
     intervened: frozenset[str] = frozenset()
-    # The hidden sequences of which some fitted steps are drawn again, and whether an intervention is the cause.
-    reopened: Mapping[str, bool] = field(default_factory=dict)
+    # The sequences of which some fitted steps are drawn again.
+    reopened: Mapping[str, Reopening] = field(default_factory=dict)
 
     def named(self, *roles: Role) -> list[str]:
         return [name for name, site in self.sites.items() if site.role in roles]

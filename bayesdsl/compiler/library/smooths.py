@@ -134,6 +134,9 @@ def _curve(basis: Node, coefficients: Node, s: Node) -> Node:
     return s * arrays.matmul(curves, coefficients) if s.shape else arrays.matmul(curves, coefficients * s)
 
 
+CURVE = Operator("curve", _curve)
+
+
 def smooth(call: Invocation) -> Expr:
     b, span = call.builder, call.span
     x, s = map(b.number, call.args[:2])
@@ -154,4 +157,4 @@ def smooth(call: Invocation) -> Expr:
         basis = _centred_by_group(b, basis, slope.args[1], span)
     rows = b.line_up([x, s], span).dims
     line = b.make(Operator("line", _line), [basis, slope], rows, span)
-    return b.elementwise(ADD, [line, b.make(Operator("curve", _curve), [basis, curves, s], rows, span)], span)
+    return b.elementwise(ADD, [line, b.make(CURVE, [basis, curves, s], rows, span)], span)

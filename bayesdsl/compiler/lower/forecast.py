@@ -187,7 +187,12 @@ class Feedback:
         wanted = (step >= np.where(fitted < 0, first, fitted + 1)[:, None]) & (
             step < last[:, None] + (counts.reshape(own.shape) == 1)
         )
-        return known, wanted.ravel() & np.any([fault.bad for fault in known.faults], 0)
+        wanted &= np.any([fault.bad for fault in known.faults] or [np.zeros(wanted.size)], 0).reshape(own.shape)
+        if is_simulated and (reopening := binder.model.reopened.get(name)):
+            # An intervention carries over through the fitted steps too.
+            since = first if reopening == "asked" else steps.first_steps(binder, clock)
+            wanted |= (step >= since[:, None]) & (step < last[:, None] + (counts.reshape(own.shape) == 1))
+        return known, wanted.ravel()
 
     def _drawn(self, name: str, rule: Rule, chosen: np.ndarray) -> Value:
         binder, model = self.binder, self.binder.model

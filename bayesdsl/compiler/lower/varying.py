@@ -14,6 +14,7 @@ from bayesdsl.compiler.ir.differential import SOLVED
 from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.sites import ModelIR
+from bayesdsl.compiler.library.smooths import CURVE
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import standard_scores
 from bayesdsl.compiler.lower.variables import VariableBinder
@@ -58,7 +59,9 @@ def varying_effects(program: Program, kept: Collection[str] = ()) -> set[str]:
     for name, series in program.ir.sequences.items():
         if series.clock.group and series.clock.group not in kept:
             raise of_time.no_typical_series(program.ir.sites[name].span, name, series.clock.group)
-    scores = standard_scores(program, fewest=1)
+    # The coefficients of a group's smooth are its own curve, and no departure from an average one.
+    curves = program.ir.reach([x.args[1] for x in program.ir.expressions() if x.op is CURVE])
+    scores = {v: x for v, x in standard_scores(program, fewest=1).items() if v.key not in curves}
     return {
         name
         for v in program.variables
