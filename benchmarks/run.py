@@ -59,8 +59,8 @@ def main():
     report.machine()
     report.paragraph(
         f"Times are in seconds, from the model's text and data in memory to the result, with compilation and without "
-        f"imports. Each is from a fresh process; one under {settings.patience:g} s is the median of {settings.repeats}, "
-        f"and one under {BRIEF:g} s the least of {BRIEF_REPEATS}."
+        f"imports. Each is from a fresh process; one under {settings.patience:g} s is the median of "
+        f"{settings.repeats}, and one under {BRIEF:g} s the least of {BRIEF_REPEATS}."
     )
     for name in settings.suites or (["sampling", "hard"] if settings.only else SUITES):
         SUITES[name](runner)
