@@ -80,6 +80,19 @@ class Map:
         return Form(family, {"s": POSITIVE}, lambda s: (literal(0), s))
 
 
+class _Links:
+    """A block that is mostly zeros. SciPy takes longer to make a sparse array this small than to use it."""
+
+    def __init__(self, block: np.ndarray) -> None:
+        self._shape, self._places = block.shape, np.flatnonzero(block != 0)
+        self._values = block.take(self._places)
+
+    def dense(self) -> np.ndarray:
+        block = np.zeros(self._shape)
+        block.put(self._places, self._values)
+        return block
+
+
 class _Precision:
     """A sparse precision matrix, reordered into a band and factorised in blocks as wide, in which it is tridiagonal.
 
@@ -94,7 +107,7 @@ class _Precision:
         entries = matrix[self._order].tocoo()
         rows, columns = entries.row, self._ranks[entries.col]
         width = max(int((rows - columns).max()), _SMALLEST_BLOCK)
-        self._blocks: list[tuple[slice, np.ndarray, np.ndarray]] = []
+        self._blocks: list[tuple[slice, np.ndarray, _Links]] = []
         self.log_determinant, update = 0.0, np.zeros(())
         for start in range(0, size, width):
             # The block's rows, from its first column to the last of the next block.
@@ -105,13 +118,13 @@ class _Precision:
             own, across = stripe[:, :width] - update, stripe[:, width:].copy()
             inverse = np.linalg.inv(own)
             update = across.T @ inverse @ across
-            self._blocks.append((slice(start, start + width), inverse, across))
+            self._blocks.append((slice(start, start + width), inverse, _Links(across)))
             self.log_determinant += np.linalg.slogdet(own)[1]
 
     def _backwards(self, parts: list[np.ndarray]) -> np.ndarray:
         later = parts[-1][:0]
         for part, (_, inverse, across) in zip(parts[::-1], self._blocks[::-1], strict=True):
-            part -= inverse @ (across @ later)
+            part -= inverse @ (across.dense() @ later)
             later = part
         return np.concatenate(parts)[self._ranks]
 
@@ -119,7 +132,7 @@ class _Precision:
         b, parts, carried = b[self._order], [], 0
         for block, inverse, across in self._blocks:
             parts.append(inverse @ (b[block] - carried))
-            carried = parts[-1] @ across
+            carried = parts[-1] @ across.dense()
         return self._backwards(parts)
 
     def coloured(self, noise: np.ndarray) -> np.ndarray:
@@ -129,7 +142,7 @@ class _Precision:
     def variances(self) -> np.ndarray:
         diagonal, later = np.empty(len(self._order)), np.zeros((0, 0))
         for block, inverse, across in self._blocks[::-1]:
-            gain = inverse @ across
+            gain = inverse @ across.dense()
             later = inverse + gain @ later @ gain.T
             diagonal[block] = np.diag(later)
         return diagonal[self._ranks]
