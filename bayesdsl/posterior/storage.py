@@ -8,6 +8,7 @@ import os
 import secrets
 import zipfile
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
@@ -20,10 +21,11 @@ from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.pipeline import compile_program
 from bayesdsl.data.columns import Column, SparseMatrix
 from bayesdsl.data.labels import as_label
-from bayesdsl.errors import BayesError, BayesWarning, DataError, Span, holding_warnings
+from bayesdsl.errors import BayesError, BayesWarning, DataError, ModelError, Span, holding_warnings
 from bayesdsl.model import Model
 from bayesdsl.posterior.fitted import Fitted
 from bayesdsl.posterior.representations import Gaussian, Lattice, Posterior, Sample, described_by
+from bayesdsl.syntax import tree
 
 FORMAT, VERSION = "bayesdsl fit", 2
 Kind = TypeVar("Kind", bound=Fitted)
@@ -219,7 +221,13 @@ def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile, kind: type[Kind
         start, constraints, manifest["impute"], summaries, tuple(manifest["ignored"]), manifest["edition"]
     )
     with holding_warnings():
-        program = compile_program(model.statements, columns, settings)
+        try:
+            program = compile_program(model.statements, columns, settings)
+        except ModelError:
+            if settings.edition > 1:
+                raise
+            # The first edition let some definitions pass that mean nothing. One that no line uses has no draws.
+            program = compile_program(_without_unused(model.statements), columns, settings)
     posterior = _posterior(manifest["method"], held, get, get_all)
     own = described_by(posterior, program)
     if isinstance(posterior, Sample):
@@ -239,6 +247,17 @@ def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile, kind: type[Kind
         BayesWarning(problem, span and Span(source, *span), hint) for problem, span, hint in manifest["warnings"]
     ]
     return fit
+
+
+def _without_unused(statements: Sequence[tree.Statement]) -> list[tree.Statement]:
+    definitions = {id(x): tree.names(x.left)[0].text for x in statements if x.operator == "<-" and not x.report}
+    kept = [x for x in statements if id(x) not in definitions]
+    while True:
+        used = {name.text for statement in kept for name in tree.names(*statement.parts())}
+        needed = [x for x in statements if id(x) not in definitions or definitions[id(x)] in used]
+        if len(needed) == len(kept):
+            return needed
+        kept = needed
 
 
 def _posterior(method: str, held: dict[str, Any], get: Any, get_all: Any) -> Posterior:

@@ -136,3 +136,9 @@ def test_a_saved_model_keeps_the_meaning_that_it_was_fitted_with(path):
         assert found.keys() == expected.keys() and found.pop("coef") == pytest.approx(expected["coef"])
         for name, values in found.items():
             np.testing.assert_allclose(values, expected[name])
+
+
+def test_version_1_opens_though_a_definition_that_nothing_uses_is_now_refused():
+    loaded = bd.load_fit(SAVED / "version_1_unused_definition.fit")
+    assert bd.precis(loaded).loc["a", "sd"] == pytest.approx(7**-0.5)
+    assert bd.sim(loaded, n=20_000, seed=1)["y"].var() == pytest.approx(1 + 1 / 7, rel=0.03)
