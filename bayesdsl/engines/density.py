@@ -17,7 +17,7 @@ from bayesdsl.graph.arrays import broadcast, concat, sum_over
 from bayesdsl.graph.evaluator import Evaluator
 from bayesdsl.graph.fusion import fused
 from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.node import Node, placeholder
+from bayesdsl.graph.node import Node, inputs_under, placeholder
 from bayesdsl.graph.op import OPS
 from bayesdsl.graph.plan import Plan
 from bayesdsl.threads import THREADED_ARRAY, Crew, load_lapack, serial_blas
@@ -57,7 +57,7 @@ class _Evaluators:
     def __init__(self, node: Node, plan: Plan, size: int) -> None:
         is_worthwhile = plan.work > _WORTH_FUSING or any(step.op in ("take", "scatter") for step in plan.steps)
         self._value = fused(node) if is_worthwhile and switches.enabled("fuse_predictors") else node
-        self._x = plan.input_nodes.get("x", placeholder("x", (size,)))
+        self._x = next((x for x in inputs_under([node]) if x.attr == "x"), placeholder("x", (size,)))
         self.value = Evaluator(plan if self._value is node else Plan([self._value]))
 
     @functools.cached_property

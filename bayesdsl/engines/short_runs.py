@@ -52,9 +52,8 @@ def _layout(density: Density, draws: int) -> tuple[int, int]:
         return 16, 2
     best = math.sqrt(draws * _CALL_WORK * density.calls / (sum(length for length, _ in _STAGES) * density.work))
     count = int(np.clip(2 ** round(math.log2(best)), 32, 256))
-    return count, 2 if density.suits_threads(
-        count // 2
-    ) and density.work * count > _THREADED_CALL * density.calls else 1
+    is_threaded = density.suits_threads(count // 2) and density.work * count > _THREADED_CALL * density.calls
+    return count, 2 if is_threaded else 1
 
 
 def short_runs(

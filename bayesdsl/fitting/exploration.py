@@ -210,8 +210,8 @@ def _with_other_modes(
     ascent, density, peaks = settler.ascent, settler.density(best.evidence), [best.peak]
     spreads, near = ascent.spreads(best.peak.curvature.diagonal), _SAME_MODE * np.sqrt(len(best.peak.point))
     points = [np.where(settler.scores, 0, point) for point in known]
+    smoothed = ascent.smoothed(density, best.peak.point, spreads)
     if not is_linear(problem.program):
-        smoothed = ascent.smoothed(density, best.peak.point, spreads)
         mirrored = settler.gauge.mirrored(best.peak.point, best.evidence)
         points += list(mirrored[smoothed.values(mirrored) > best.peak.value - 20 - len(spreads)])
         rough = replace(search, density=smoothed, starts=replace(search.starts, centre=best.peak.point))
@@ -222,8 +222,9 @@ def _with_other_modes(
         """A wide and low peak is near everything, but cannot stand for a point far above it."""
         return all(peak.distances(point[None])[0] > near or value > peak.value + _FAR_ABOVE for peak in peaks)
 
-    heights = ascent.smoothed(density, best.peak.point, spreads).values(np.array(points)) if points else np.zeros(0)
+    heights = smoothed.values(np.array(points)) if points else np.zeros(0)
     for point, height in zip(points, heights, strict=True):
-        if is_new(point, height) and (peak := ascent.climb(density, point, spreads, 0.05)):
-            peaks += [peak] * is_new(peak.point, peak.value)
+        peak = ascent.climb(density, point, spreads, 0.05) if is_new(point, height) else None
+        if peak and is_new(peak.point, peak.value):
+            peaks.append(peak)
     return sorted(peaks, key=lambda peak: -peak.value)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -75,9 +74,6 @@ class Evaluator:
                 self._known[place] = np.asarray(attr if name == "literal" else plan.constants[attr], dtype)[..., None]
             elif name != "input":
                 function, spent = self._function(place), [slot for slot in inputs if last_use[slot] == place]
-                if plan.widest < _LARGE:
-                    self._calls.append((place, function, inputs, spent))
-                    continue
                 is_ufunc = isinstance(function, np.ufunc)
                 if is_ufunc and (free := [slot for slot in spent if slot in unshared and steps[slot].shape == shape]):
                     function = functools.partial(_overwriting, function, inputs.index(free[0]))
@@ -97,10 +93,6 @@ class Evaluator:
             return functools.partial(_choice, test != 0)
         if name == "take" and attr is None and self.plan.steps[inputs[1]].op == "constant":
             return functools.partial(_rows_at, self.plan.constants[self.plan.steps[inputs[1]].attr].astype(np.intp))
-        if name == "slice":
-            return operator.itemgetter((*[slice(None)] * attr[0], slice(*attr[1:])))
-        if name == "reshape" and 0 not in shape:
-            return operator.methodcaller("reshape", *shape, -1)
         op = OPS[name]
         function = _SINGLE.get(name, op.numpy) if self._dtype is np.float32 else op.numpy
         if name == "where" and math.prod(shape) >= _LARGE:

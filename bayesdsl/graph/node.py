@@ -50,22 +50,22 @@ class Node:
 
     def __add__(self, other: Operand) -> Node:
         other = as_node(other)
-        return other if self.is_literal(0) else self if other.is_literal(0) else _binary("add", self, other)
+        return other if self.is_literal(0) else self if other.is_literal(0) else apply("add", self, other)
 
     def __sub__(self, other: Operand) -> Node:
         other = as_node(other)
-        return self if other.is_literal(0) else -other if self.is_literal(0) else _binary("sub", self, other)
+        return self if other.is_literal(0) else -other if self.is_literal(0) else apply("sub", self, other)
 
     def __mul__(self, other: Operand) -> Node:
         other = as_node(other)
         for factor, rest in ((self, other), (other, self)):
             if factor.op == "literal" and abs(factor.attr) == 1:
                 return rest if factor.attr == 1 else -rest
-        return _binary("mul", self, other)
+        return apply("mul", self, other)
 
     def __truediv__(self, other: Operand) -> Node:
         other = as_node(other)
-        return self if other.is_literal(1) else _binary("div", self, other)
+        return self if other.is_literal(1) else apply("div", self, other)
 
     def __neg__(self) -> Node:
         return self.inputs[0] if self.op == "neg" else apply("neg", self)
@@ -123,14 +123,6 @@ def apply(op: str, *operands: Operand) -> Node:
         if node.shape and node.shape != shape:
             shape = np.broadcast_shapes(shape, node.shape) if shape else node.shape
     return build(op, inputs, None, shape)
-
-
-def _binary(op: str, a: Node, b: Node) -> Node:
-    """`apply`, but quicker, since most of the nodes of a gradient are made here."""
-    shape = (
-        a.shape if a.shape == b.shape or not b.shape else np.broadcast_shapes(a.shape, b.shape) if a.shape else b.shape
-    )
-    return Node(op, (a, b), None, shape) if a.value is None or b.value is None else _folded(op, (a, b), None, shape)
 
 
 def build(op: str, inputs: tuple[Node, ...], attr: Any, shape: Shape) -> Node:

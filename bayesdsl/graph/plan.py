@@ -33,7 +33,6 @@ class Plan:
 
     def __init__(self, outputs: Sequence[Node]) -> None:
         self.constants: list[Array] = []
-        self.input_nodes: dict[Any, Node] = {}
         slots: dict[Node, int] = {}
         steps: dict[tuple[Any, ...], int] = {}
         for node in ordered(outputs):
@@ -41,8 +40,6 @@ class Plan:
             if node.op == "constant":
                 attr = len(self.constants)
                 self.constants.append(node.value)
-            elif node.op == "input":
-                self.input_nodes[attr] = node
             slots[node] = steps.setdefault(
                 (node.op, attr, tuple(map(slots.__getitem__, node.inputs)), node.shape), len(steps)
             )

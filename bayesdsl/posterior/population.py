@@ -177,7 +177,8 @@ class Population:
             raise ModelError(problem, reached[changed[0]], "give it in the data, or set a number")
         if self.data is not None and model.sites[name].role == "parameter" and name in reached:
             is_unknown = not self.untouched.model.resized.keys().isdisjoint(x for x in expr.dims if x.follows_data)
-            for outcome in sorted(self.untouched.observed & downstream(model, [name])) if is_unknown else ():
+            if is_unknown and (measured := self.untouched.observed & downstream(model, [name])):
+                outcome = min(measured)
                 problem = f"'{name}' is unknown in new rows, and '{outcome}' cannot both tell its value and follow it"
                 hint = f"leave out data= to move the fitted values, or give '{name}' in place of '{outcome}'"
                 raise ModelError(problem, reached[name], hint)

@@ -22,6 +22,7 @@ from bayesdsl.compiler.pipeline import compile_program
 from bayesdsl.data.columns import Column, SparseMatrix
 from bayesdsl.data.labels import as_label
 from bayesdsl.errors import BayesError, BayesWarning, DataError, ModelError, Span, holding_warnings
+from bayesdsl.graph.node import ordered
 from bayesdsl.model import Model
 from bayesdsl.posterior.fitted import Fitted
 from bayesdsl.posterior.representations import Gaussian, Lattice, Posterior, Sample, described_by
@@ -251,13 +252,13 @@ def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile, kind: type[Kind
 
 def _without_unused(statements: Sequence[tree.Statement]) -> list[tree.Statement]:
     definitions = {id(x): tree.names(x.left)[0].text for x in statements if x.operator == "<-" and not x.report}
-    kept = [x for x in statements if id(x) not in definitions]
-    while True:
-        used = {name.text for statement in kept for name in tree.names(*statement.parts())}
-        needed = [x for x in statements if id(x) not in definitions or definitions[id(x)] in used]
-        if len(needed) == len(kept):
-            return needed
-        kept = needed
+
+    def names_in(defined: str | None) -> list[str]:
+        """In the lines that define this name; for None, in all the other kinds of line."""
+        return [name.text for x in statements if definitions.get(id(x)) == defined for name in tree.names(*x.parts())]
+
+    needed = {None, *ordered(names_in(None), names_in)}
+    return [x for x in statements if definitions.get(id(x)) in needed]
 
 
 def _posterior(method: str, held: dict[str, Any], get: Any, get_all: Any) -> Posterior:

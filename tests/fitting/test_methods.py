@@ -232,26 +232,16 @@ def test_switching_an_optimisation_off_leaves_the_posterior_unchanged(off):
 
 
 @pytest.mark.filterwarnings("ignore::bayesdsl.errors.BayesWarning")
-def test_the_calibration_ranks_of_short_chains_are_uniform():
-    methods = []
+@pytest.mark.parametrize(
+    ("method", "law", "rows"), [("hmc", "dbinom(8, inv_logit(a[g]))", (5, 5)), ("collapsed", "dnorm(a[g], 1)", (18, 6))]
+)
+def test_the_calibration_ranks_are_uniform(method, law, rows):
+    methods, (count, groups) = [], rows
 
     def fitter(model, data, seed):
         methods.append((fit := bd.fit(model, data, n=1000, seed=seed)).method)
         return fit
 
-    model = "y ~ dbinom(8, inv_logit(a[g])); a[g] ~ dnorm(m, s); m ~ dnorm(0, 1); s ~ dhalfnorm(0, 1)"
-    result = bd.calibrate(model, {"g": np.arange(5), "y": np.zeros(5)}, fitter, n=200, seed=1)
-    assert result.coverage["p_uniform"].min() > 0.001 and methods.count("hmc") > 0.9 * len(methods) > 0
-
-
-@pytest.mark.filterwarnings("ignore::bayesdsl.errors.BayesWarning")
-def test_the_calibration_ranks_with_the_effects_integrated_out_are_uniform():
-    methods = []
-
-    def fitter(model, data, seed):
-        methods.append((fit := bd.fit(model, data, n=1000, seed=seed)).method)
-        return fit
-
-    model = "y ~ dnorm(a[g], 1); a[g] ~ dnorm(m, s); m ~ dnorm(0, 1); s ~ dhalfnorm(0, 1)"
-    result = bd.calibrate(model, {"g": np.arange(18) % 6, "y": np.zeros(18)}, fitter, n=200, seed=1)
-    assert result.coverage["p_uniform"].min() > 0.001 and methods.count("collapsed") > 0.9 * len(methods) > 0
+    model = f"y ~ {law}; a[g] ~ dnorm(m, s); m ~ dnorm(0, 1); s ~ dhalfnorm(0, 1)"
+    result = bd.calibrate(model, {"g": np.arange(count) % groups, "y": np.zeros(count)}, fitter, n=200, seed=1)
+    assert result.coverage["p_uniform"].min() > 0.001 and methods.count(method) > 0.9 * len(methods) > 0

@@ -148,10 +148,10 @@ def _place_line(outline: Outline, line: Tilde) -> None:
         raise say.target_is_no_name(line.span)
     if not free:
         if line.indexes and not _is_row(line.indexes):
-            for index in line.indexes[-1:] if names[0].text in outline.data else ():
-                lookups = (x for x in tree.walk(line.call) if isinstance(x, Index) and x.base == names[0])
-                if isinstance(index, Name) and index.text not in outline.data and any(lookups):
-                    raise of_time.no_time_column(index.span)
+            last, own = line.indexes[-1], names[0]
+            looks_back = any(isinstance(x, Index) and x.base == own for x in tree.walk(line.call))
+            if looks_back and own.text in outline.data and isinstance(last, Name) and last.text not in outline.data:
+                raise of_time.no_time_column(last.span)
             raise say.also_a_parameter(names[0], names[0].text in outline.definitions, line.statement.left.span)
         outline.lines.append(replace(line, indexes=()))
         return

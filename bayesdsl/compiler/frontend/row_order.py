@@ -11,7 +11,6 @@ from bayesdsl.compiler.frontend.outline import Outline
 from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.messages import of_time as say
 from bayesdsl.data.columns import Column
-from bayesdsl.graph.node import ordered
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation
 
@@ -23,8 +22,9 @@ def _are_same_rows(one: Column, other: Column) -> bool:
 def refuse_row_order(outline: Outline, table: Mapping[str, Column]) -> None:
     def is_beside(summed: Expression, time: str) -> bool:
         """Whether it is made of a column of the same rows as the time."""
-        under = ordered([x.text for x in tree.names(summed)], lambda x: outline.parents(x) * (x in outline.definitions))
-        return any(outline.is_column(name) and _are_same_rows(table[name], table[time]) for name in under)
+        return any(
+            outline.is_column(name) and _are_same_rows(table[name], table[time]) for name in outline.reach(summed)
+        )
 
     for node in outline.nodes:
         match node:

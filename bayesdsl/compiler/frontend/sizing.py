@@ -18,7 +18,6 @@ from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.messages import of_parameters as say
 from bayesdsl.compiler.messages import of_space
-from bayesdsl.compiler.messages.of_space import one_map
 from bayesdsl.data.labels import Label, as_label, match
 from bayesdsl.distributions.areal import ICAR
 from bayesdsl.syntax.tree import Expression, Index, Name, Number, Operation
@@ -144,7 +143,7 @@ class Sizing:
         assert line.form
         domains, b = line.form.parameters, self.builder
         if line.form.family is ICAR and max(len(line.indexes), len(line.targets)) > 1:
-            raise one_map(line.span)
+            raise of_space.one_map(line.span)
         if line.form.family is ICAR and len(found) == 1 and found[0] and found[0].column:
             return [self._areas(found[0], self.typer.number(line.arguments["A"], FITTED))]
         if not line.form.family.support.rank and found and all(found):

@@ -184,14 +184,13 @@ class Feedback:
         (first, last), fitted = own.extent(cells), own.extent(steps.row_cells(binder, clock, binder.fitted))[1]
         step = own.step_of_cell.reshape(own.shape)
         # Several rows at a group's last step are separate questions, and nothing looks back at them.
-        wanted = (step >= np.where(fitted < 0, first, fitted + 1)[:, None]) & (
-            step < last[:, None] + (counts.reshape(own.shape) == 1)
-        )
+        needed = step < last[:, None] + (counts.reshape(own.shape) == 1)
+        wanted = needed & (step >= np.where(fitted < 0, first, fitted + 1)[:, None])
         wanted &= np.any([fault.bad for fault in known.faults] or [np.zeros(wanted.size)], 0).reshape(own.shape)
         if is_simulated and (reopening := binder.model.reopened.get(name)):
             # An intervention carries over through the fitted steps too.
             since = first if reopening == "asked" else steps.first_steps(binder, clock)
-            wanted |= (step >= since[:, None]) & (step < last[:, None] + (counts.reshape(own.shape) == 1))
+            wanted |= needed & (step >= since[:, None])
         return known, wanted.ravel()
 
     def _drawn(self, name: str, rule: Rule, chosen: np.ndarray) -> Value:

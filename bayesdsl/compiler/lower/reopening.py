@@ -23,12 +23,12 @@ def reopened_sequences(
     New outcomes bear on the steps between a short series' last row and the end of the longest.
     """
     shared = [name for name in redrawn if name not in model.sequences and model.sites[name].role == "parameter"]
-    wholly, found = downstream(model, shared), dict[str, Reopening]()
+    found: dict[str, Reopening] = {}
     for name, series in model.sequences.items():
         rows = model.sites[series.clock.time].dims[:1]
         is_new = rows[0] in model.resized
         if name in redrawn and intervened and series.role != "definition":
-            by_row = name not in wholly and all(model.sites[x].dims[:1] == rows for x in intervened)
+            by_row = name not in downstream(model, shared) and all(model.sites[x].dims[:1] == rows for x in intervened)
             found[name] = "asked" if is_new and by_row else "all"
         elif name not in redrawn and is_new and observes and series.clock.group and series.role == "parameter":
             found[name] = "unobserved"

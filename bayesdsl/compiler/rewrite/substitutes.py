@@ -75,13 +75,13 @@ def with_draws(model: ModelIR, names: Collection[str]) -> ModelIR:
             given = Expr(
                 ops.GIVEN, (), dims, site.span, (site.name, is_whole(model, site.name)), across=site.body.across
             )
-            op, args = (GIVEN_SITES, drawn.args) if is_process(drawn) else (_EXTENDED, ())
             if site.name in model.reopened:
                 drawn = replace(given, op=REOPENED, args=(given, drawn), dims=site.dims, attr=site.name)
+            elif resized:
+                op, args = (GIVEN_SITES, drawn.args) if is_process(drawn) else (_EXTENDED, ())
+                drawn = replace(given, op=op, args=(given, drawn, *args), dims=site.dims, attr=None)
             else:
-                drawn = (
-                    replace(given, op=op, args=(given, drawn, *args), dims=site.dims, attr=None) if resized else given
-                )
+                drawn = given
         bodies[site.name] = drawn
     return with_bodies(model, bodies)
 
