@@ -13,14 +13,14 @@ from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
-from bayesdsl.engines.collapsing import collapsed_target, standard_target
-from bayesdsl.engines.importance import Target, importance_sample
+from bayesdsl.engines.importance.collapsing import collapsed_target, standard_target
+from bayesdsl.engines.importance.sampling import Target, importance_sample
+from bayesdsl.engines.mcmc.short_chains import Refusal
+from bayesdsl.engines.mcmc.short_runs import short_runs
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.short_chains import Refusal
-from bayesdsl.engines.short_runs import short_runs
-from bayesdsl.fitting.beginning import Schedule
 from bayesdsl.fitting.completion import with_discrete_draws
 from bayesdsl.fitting.exploration import MOST_PLAIN, Exploration, blas_held_for, explore, why_multilevel
+from bayesdsl.fitting.initialisation import Schedule
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.fitting.sampled import as_fit, check_draws_fit_in_memory, sample
 from bayesdsl.model import ModelLike
@@ -160,10 +160,10 @@ def _by_short_chains(job: _Job) -> Fit | str | None:
     try:
         with Progress() as progress:
             patient, draws = not found.open_funnels(), max(job.draws, _FEWEST_SHORT_DRAWS)
-            for run in short_runs(found.density, found.origin, job.rng, _CHAINS, draws, progress, patient):
-                result = as_fit(job.problem, found, run.window, run.settings, "hmc")
+            for trace, settings in short_runs(found.density, found.origin, job.rng, _CHAINS, draws, progress, patient):
+                result = as_fit(job.problem, found, trace, settings, "hmc")
                 if not (mixed := mixing(result, screened=True)).is_poor(_MARGIN) and not chain_warnings(result, mixed):
-                    result.reason = f"each chain is {run.settings['short_chains'] // _CHAINS} short ones, end to end"
+                    result.reason = f"each chain is {settings['short_chains'] // _CHAINS} short ones, end to end"
                     return result
     except Refusal as refusal:
         return f"short chains were given up, because {refusal}"

@@ -22,11 +22,11 @@ from bayesdsl.compiler.lower.reparameterise import (
 from bayesdsl.compiler.lower.solver_checks import check_solver, has_equations
 from bayesdsl.distributions.continuous import UNIFORM
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
-from bayesdsl.engines.curvature import Curvature, Peak
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.lbfgs import diagonal_curvature
-from bayesdsl.engines.modes import NEGLIGIBLE, Search, Starts, distinct
-from bayesdsl.engines.newton import Run, newton
+from bayesdsl.engines.optimise.curvature import Curvature, Peak
+from bayesdsl.engines.optimise.lbfgs import diagonal_curvature
+from bayesdsl.engines.optimise.newton import Run, newton
+from bayesdsl.engines.optimise.search import NEGLIGIBLE, Search, Starts, distinct
 from bayesdsl.fitting.measuring import no_evidence
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.fitting.scanning import other_basins

@@ -12,7 +12,7 @@ from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import MOST_IN_SEQUENCE, Evidence, joint_groups, products
 from bayesdsl.compiler.lower.smoothing import PathEvidence
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.newton import equilibrated
+from bayesdsl.engines.optimise.newton import equilibrated
 from bayesdsl.graph.node import inputs_under
 from bayesdsl.graph.plan import Plan
 

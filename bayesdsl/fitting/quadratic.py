@@ -12,8 +12,8 @@ from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.reparameterise import is_hierarchical
 from bayesdsl.compiler.lower.summing.marginal import continuous
 from bayesdsl.compiler.messages.of_discrete import nothing_continuous
-from bayesdsl.engines.modes import Search, covariance_factor, distinct, is_peak, substantial
-from bayesdsl.engines.newton import Run, equilibrated
+from bayesdsl.engines.optimise.newton import Run, equilibrated
+from bayesdsl.engines.optimise.search import Search, covariance_factor, distinct, is_peak, substantial
 from bayesdsl.errors import BayesWarning, FitError, listing
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.fitting.searching import find_modes, lowered_density, search_from_prior

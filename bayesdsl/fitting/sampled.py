@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, check_answer_size, generator, probability, whole
-from bayesdsl.engines.convergence import energy_fraction
+from bayesdsl.engines.mcmc.convergence import energy_fraction
+from bayesdsl.engines.mcmc.trace import Trace
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.window import Window
 from bayesdsl.errors import BayesError, BayesWarning, counted
-from bayesdsl.fitting.beginning import RISING_DELTAS, Schedule, begin_chains
 from bayesdsl.fitting.completion import with_discrete_draws
 from bayesdsl.fitting.exploration import Exploration, explore
+from bayesdsl.fitting.initialisation import RISING_DELTAS, Schedule, begin_chains
 from bayesdsl.fitting.prepare import Problem, Recipe, fitting_problem
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.chain_checks import chain_warnings, mixing
@@ -23,7 +23,7 @@ from bayesdsl.posterior.representations import Sample
 from bayesdsl.threads import serial_blas
 
 if TYPE_CHECKING:
-    from bayesdsl.engines.chains import Sampler
+    from bayesdsl.engines.mcmc.chains import Sampler
 
 _RETUNING = 100
 
@@ -101,41 +101,41 @@ def sample(problem: Problem, found: Exploration, rng: np.random.Generator, sched
         sampler, draws, thinning = start.warm_up.sampler, schedule.draws, 1
         sampler.expect(draws)
         start.warm_up.finish()
-        window, delta, discarded = _draw_until_smooth(sampler, schedule)
+        trace, delta, discarded = _draw_until_smooth(sampler, schedule)
         settings = {"warmup": sampler.warmup, "adapt_delta": delta, "max_treedepth": schedule.max_treedepth}
-        fit = as_fit(problem, start.found, start.in_own_coordinates(window), settings, "nuts")
+        fit = as_fit(problem, start.found, start.in_own_coordinates(trace), settings, "nuts")
         mixed = mixing(fit)
         while thinning < schedule.most_thinning and mixed.can_improve_with_more_draws():
             sampler.expect(draws * thinning)
             later = start.in_own_coordinates(sampler.run(draws * thinning))
-            window, thinning = window.joined(later.thinned(thinning)).thinned(2), 2 * thinning
+            trace, thinning = trace.joined(later.thinned(thinning)).thinned(2), 2 * thinning
             # Thinning hides how slowly the energy moves.
             unthinned = {"e_bfmi": energy_fraction(later.statistics["energy"]).tolist()}
-            fit = as_fit(problem, start.found, window, settings | unthinned, "nuts")
+            fit = as_fit(problem, start.found, trace, settings | unthinned, "nuts")
             mixed = mixing(fit)
     with_modes = start.found if start.found.peaks else found
     steps = ["the first warm-up failed, and it started again another way"] * (start.found is not found)
     steps += [f"adapt_delta was raised to {delta} after divergences"] * (delta != schedule.deltas[0])
     fit.reason = "; ".join(steps + [f"the chains ran {thinning} times as long, and were thinned"] * (thinning > 1))
     fit.warnings += [
-        *_unmixed_modes(with_modes, window.positions if with_modes is start.found else None),
+        *_unmixed_modes(with_modes, trace.positions if with_modes is start.found else None),
         *chain_warnings(fit, mixed),
     ]
-    if discarded and not window.statistics["diverging"].any():
+    if discarded and not trace.statistics["diverging"].any():
         fit.warnings += _hidden_funnel(start.found, discarded)
     return fit
 
 
-def _draw_until_smooth(sampler: Sampler, schedule: Schedule) -> tuple[Window, float, int]:
+def _draw_until_smooth(sampler: Sampler, schedule: Schedule) -> tuple[Trace, float, int]:
     """Starts again with shorter steps as soon as a quarter of the draws has a divergence, and counts those."""
-    from bayesdsl.engines.adaptation import tune_step
+    from bayesdsl.engines.mcmc.adaptation import tune_step
 
     divergences = 0
     for delta in schedule.deltas:
         if delta != schedule.deltas[0]:
             sampler.expect(_RETUNING)
             tune_step(sampler, _RETUNING, delta)
-        parts: list[Window] = []
+        parts: list[Trace] = []
         for quarter in range(4):
             parts.append(sampler.run((schedule.draws + quarter) // 4))
             if delta != schedule.deltas[-1] and parts[-1].statistics["diverging"].any():
@@ -149,11 +149,11 @@ def _draw_until_smooth(sampler: Sampler, schedule: Schedule) -> tuple[Window, fl
     return parts[0].joined(*parts[1:]), delta, divergences
 
 
-def as_fit(problem: Problem, found: Exploration, window: Window, settings: dict[str, Any], method: str) -> Fit:
-    statistics = window.statistics | {"tree_depth": np.ceil(np.log2(window.statistics["n_steps"] + 1))}
+def as_fit(problem: Problem, found: Exploration, trace: Trace, settings: dict[str, Any], method: str) -> Fit:
+    statistics = trace.statistics | {"tree_depth": np.ceil(np.log2(trace.statistics["n_steps"] + 1))}
     # Only NUTS goes on to use its positions.
-    draws = found.lowered.constrain(window.positions.reshape(-1, found.lowered.size), overwrite=method != "nuts")
-    return Fit(problem.model, problem.program, Sample(draws, len(window.positions), statistics, settings), method)
+    draws = found.lowered.constrain(trace.positions.reshape(-1, found.lowered.size), overwrite=method != "nuts")
+    return Fit(problem.model, problem.program, Sample(draws, len(trace.positions), statistics, settings), method)
 
 
 def _hidden_funnel(found: Exploration, divergences: int) -> list[BayesWarning]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import numpy as np
 
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.modes import Starts
+from bayesdsl.engines.optimise.search import Starts
 
 _STEP = 0.6
 _OFFSETS = _STEP * np.arange(-11, 20)

@@ -10,8 +10,8 @@ from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.solver_checks import check_solver
 from bayesdsl.compiler.lower.unconstrained import lower
 from bayesdsl.engines.density import Density
-from bayesdsl.engines.modes import Search, Starts, distinct
-from bayesdsl.engines.newton import Run
+from bayesdsl.engines.optimise.newton import Run
+from bayesdsl.engines.optimise.search import Search, Starts, distinct
 from bayesdsl.errors import FitError, ModelError
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.fitting.starts import is_linear, starting_points

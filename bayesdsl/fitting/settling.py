@@ -11,10 +11,10 @@ from bayesdsl import switches
 from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.reparameterise import MOST_IN_SEQUENCE, Evidence
-from bayesdsl.engines.ascent import Ascent, Smoothed
-from bayesdsl.engines.curvature import Pattern, Peak, find_pattern
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.modes import Starts
+from bayesdsl.engines.optimise.ascent import Ascent, Smoothed
+from bayesdsl.engines.optimise.curvature import Pattern, Peak, find_pattern
+from bayesdsl.engines.optimise.search import Starts
 from bayesdsl.fitting.measuring import Gauge, no_evidence
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.fitting.searching import lowered_density

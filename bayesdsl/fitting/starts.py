@@ -13,7 +13,7 @@ from bayesdsl.compiler.lower.unconstrained import variable_range
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range
 from bayesdsl.distributions.zero_sum import SUM_TO_ZERO
-from bayesdsl.engines.modes import Starts
+from bayesdsl.engines.optimise.search import Starts
 from bayesdsl.errors import ModelError
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, as_node, constant, ordered

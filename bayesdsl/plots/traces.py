@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bayesdsl.arguments import whole
-from bayesdsl.engines.convergence import statistic
+from bayesdsl.engines.mcmc.convergence import statistic
 from bayesdsl.errors import BayesError
 from bayesdsl.plots import style
 from bayesdsl.plots.marginals import Names, choose, informative

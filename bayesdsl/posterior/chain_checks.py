@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import element_names
-from bayesdsl.engines.convergence import energy_fraction, rough_efficiency, statistics
+from bayesdsl.engines.mcmc.convergence import energy_fraction, rough_efficiency, statistics
 from bayesdsl.errors import BayesWarning, counted, listing
 from bayesdsl.posterior.representations import Sample
 

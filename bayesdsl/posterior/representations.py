@@ -14,7 +14,7 @@ from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.summing.marginal import continuous, marginal
 from bayesdsl.compiler.lower.unconstrained import lower, unconstrain
-from bayesdsl.engines.convergence import KINDS, statistics
+from bayesdsl.engines.mcmc.convergence import KINDS, statistics
 from bayesdsl.errors import FitError
 
 Array = np.ndarray

@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy import signal
 
-from bayesdsl.engines import convergence
+from bayesdsl.engines.mcmc import convergence
 
 
 def assorted_chains(chains, iterations):

@@ -3,10 +3,10 @@ import pytest
 from scipy import stats
 
 import bayesdsl as bd
-from bayesdsl.engines import curvature as curvatures
-from bayesdsl.engines.curvature import Curvature, Pattern, Peak, find_pattern
-from bayesdsl.engines.warping import Warp, fitted_warp
-from bayesdsl.engines.whitening import whitened
+from bayesdsl.engines.mcmc.warping import Warp, fitted_warp
+from bayesdsl.engines.mcmc.whitening import whitened
+from bayesdsl.engines.optimise import curvature as curvatures
+from bayesdsl.engines.optimise.curvature import Curvature, Pattern, Peak, find_pattern
 
 
 def arrow(width, groups, shared):

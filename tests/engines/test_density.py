@@ -7,8 +7,8 @@ import threadpoolctl
 
 import bayesdsl as bd
 from bayesdsl import switches, threads
-from bayesdsl.engines import newton
 from bayesdsl.engines.density import Density
+from bayesdsl.engines.optimise import newton
 from bayesdsl.graph import arrays, fusion, linear_maps
 from bayesdsl.graph.jax_ops import trace
 from bayesdsl.graph.node import placeholder

@@ -6,7 +6,7 @@ from arviz_stats.base import array_stats
 from numpy.testing import assert_allclose
 from scipy.special import logsumexp
 
-from bayesdsl.engines.pareto import leave_one_out, smoothed
+from bayesdsl.engines.importance.pareto import leave_one_out, smoothed
 
 
 @pytest.mark.parametrize("count", [50, 225, 226, 4000])

@@ -10,8 +10,9 @@ from scipy import special, stats
 
 import bayesdsl as bd
 from bayesdsl import switches
-from bayesdsl.engines import chains, progress
-from bayesdsl.engines.metric import Metric
+from bayesdsl.engines import progress
+from bayesdsl.engines.mcmc import chains
+from bayesdsl.engines.mcmc.metric import Metric
 from bayesdsl.fitting.exploration import explore
 from bayesdsl.fitting.prepare import fitting_problem
 
@@ -231,7 +232,7 @@ def test_the_progress_bar_shows_to_a_person_and_stays_out_of_logs(capsys, monkey
 def test_ctrl_c_ends_a_run_that_would_take_hours():
     script = """
 import signal, numpy as np, bayesdsl as bd
-from bayesdsl.engines import adaptation
+from bayesdsl.engines.mcmc import adaptation
 signal.signal(signal.SIGINT, signal.default_int_handler)
 tune = adaptation.tune_step
 adaptation.tune_step = lambda *arguments: (tune(*arguments), print("sampling", flush=True))

@@ -11,10 +11,11 @@ from scipy import special, stats
 
 import bayesdsl as bd
 from bayesdsl import switches, threads
-from bayesdsl.engines import density, short_runs
-from bayesdsl.engines.collapsing import standard_target
-from bayesdsl.engines.curvature import Curvature, Peak
-from bayesdsl.engines.importance import importance_sample
+from bayesdsl.engines import density
+from bayesdsl.engines.importance.collapsing import standard_target
+from bayesdsl.engines.importance.sampling import importance_sample
+from bayesdsl.engines.mcmc import short_runs
+from bayesdsl.engines.optimise.curvature import Curvature, Peak
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import placeholder
 

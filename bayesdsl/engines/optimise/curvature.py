@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.lbfgs import diagonal_curvature
-from bayesdsl.engines.newton import FACTORISED_FROM, equilibrated
+from bayesdsl.engines.optimise.lbfgs import diagonal_curvature
+from bayesdsl.engines.optimise.newton import FACTORISED_FROM, equilibrated
 from bayesdsl.threads import load_lapack
 
 _MOST_SHARED = 2500

@@ -9,10 +9,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesdsl.engines.curvature import Curvature, Pattern, Peak
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.lbfgs import History, quasi_newton_steps
-from bayesdsl.engines.newton import LONGEST_BOUNDED_STEP
+from bayesdsl.engines.optimise.curvature import Curvature, Pattern, Peak
+from bayesdsl.engines.optimise.lbfgs import History, quasi_newton_steps
+from bayesdsl.engines.optimise.newton import LONGEST_BOUNDED_STEP
 
 _MOST_MEASUREMENTS = 40
 _SHORTER = 0.25 ** np.arange(1, 17)

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from bayesdsl.engines.convergence import energy_fraction
-from bayesdsl.engines.curvature import Peak
 from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.mcmc.convergence import energy_fraction
+from bayesdsl.engines.mcmc.short_chains import Refusal, ShortChains
+from bayesdsl.engines.mcmc.trace import Trace
+from bayesdsl.engines.optimise.curvature import Peak
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.short_chains import Refusal, ShortChains, Stretch
-from bayesdsl.engines.window import Window
 
 # The iterations of each stage of warm-up, and what is then done to the coordinates.
 _STAGES = ((2, ""), (4, "unskew"), (3, "refit"), (5, "refit"), (3, ""))
@@ -39,13 +38,6 @@ _CALL_WORK = 2500
 _THREADED_CALL = 25_000
 
 
-@dataclass(frozen=True)
-class ShortRun:
-    # The short chains end to end, as the few long ones that were asked for.
-    window: Window
-    settings: dict[str, Any]
-
-
 def _layout(density: Density, draws: int) -> tuple[int, int]:
     """The numbers of chains and groups. More chains share the cost of each call, but each must warm up."""
     if density.together == 1:
@@ -64,9 +56,10 @@ def short_runs(
     draws: int,
     progress: Progress,
     patient: bool,
-) -> Iterator[ShortRun]:
-    """Runs that pass the checks here. Each is thinned twice as much as the last, for a caller who is not content.
+) -> Iterator[tuple[Trace, dict[str, Any]]]:
+    """Runs that pass the checks here, each with its settings, and with the short chains end to end as a few long ones.
 
+    Each run is thinned twice as much as the last, for a caller who is not content.
     Only if `patient` does a divergence lead to shorter steps, and not to a refusal.
     """
     short = ShortChains(density, peak, *_layout(density, chains * draws), rng)
@@ -76,44 +69,44 @@ def short_runs(
     for _ in range(_MOST_RUNS):
         if steps * every > _MOST_STEPS:
             break
-        warmup, stretch, steps = _whole_run(short, each, every, steps, length, target)
-        if _has_heavy_tails(density, stretch):
+        warmup, trace, steps = _whole_run(short, each, every, steps, length, target)
+        if _has_heavy_tails(density, trace):
             raise Refusal("the posterior's tails are heavy")
-        if _is_rough(stretch):
+        if _is_rough(trace):
             fault, steps = "their steps are too long for part of the posterior", math.ceil(1.5 * steps)
             if not patient:
                 break
-        elif _has_drifted(stretch, peak):
+        elif _has_drifted(trace, peak):
             fault, every = "they had not settled", 2 * every
         else:
-            yield _joined(stretch, chains, draws, steps, {"warmup": warmup, "adapt_delta": target, "thinning": every})
+            yield _joined(trace, chains, draws, steps, {"warmup": warmup, "adapt_delta": target, "thinning": every})
             fault, every = "they mix slowly", 2 * every
     raise Refusal(fault)
 
 
 def _whole_run(
     short: ShortChains, kept: int, every: int, steps: int, length: float, target: float
-) -> tuple[int, Stretch, int]:
+) -> tuple[int, Trace, int]:
     """The iterations before it, the run, and its steps. One that begins badly begins again with more steps."""
     for starts_left in reversed(range(_MOST_FALSE_STARTS + 1)):
         warmup = short.iterations
-        for stretch in short.sample(kept, every, steps, length):
-            if stretch.points.shape[1] == kept:
-                return warmup, stretch, steps
-            if starts_left and _begins_badly(stretch, target):
+        for trace in short.sample(kept, every, steps, length):
+            if trace.positions.shape[1] == kept:
+                return warmup, trace, steps
+            if starts_left and _begins_badly(trace, target):
                 break
         steps = math.ceil(1.3 * steps)
     raise AssertionError("the last start runs to its end")
 
 
-def _begins_badly(stretch: Stretch, target: float) -> bool:
-    errors = stretch.statistics["energy_error"]
+def _begins_badly(trace: Trace, target: float) -> bool:
+    errors = trace.statistics["energy_error"]
     too_many = np.count_nonzero(errors > _LARGE_ERROR) > 1 + 0.6 * _MOST_LARGE_ERRORS * errors.size
-    return bool(too_many or 1 - _acceptance(stretch).mean() > 2 * (1 - target) - 0.04)
+    return bool(too_many or 1 - _acceptance(trace).mean() > 2 * (1 - target) - 0.04)
 
 
-def _acceptance(stretch: Stretch) -> Array:
-    return np.asarray(np.exp(-np.maximum(stretch.statistics["energy_error"], 0)))
+def _acceptance(trace: Trace) -> Array:
+    return np.asarray(np.exp(-np.maximum(trace.statistics["energy_error"], 0)))
 
 
 def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tuple[int, float]:
@@ -121,9 +114,9 @@ def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tup
     steps, length, stages = _FIRST_STEPS, _TURN, list(_STAGES)
     while stages:
         iterations, then = stages[0]
-        stretch = short.run(iterations, steps, length)
+        trace = short.run(iterations, steps, length)
         # The first draws are from a Gaussian, some of which may lie where the density has all but ended.
-        sound = np.asarray(stretch.statistics["moved"].any(1))
+        sound = np.asarray(trace.statistics["moved"].any(1))
         if sound.mean() < 0.5:
             if (steps := 2 * steps) > _MOST_STEPS:
                 raise Refusal("few of their moves were accepted")
@@ -131,18 +124,18 @@ def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tup
             continue
         short.points[:, ~sound] = short.points[:, rng.choice(np.flatnonzero(sound), np.count_nonzero(~sound))]
         del stages[0]
-        rejected = 1 - _acceptance(stretch)[sound, iterations // 2 :].mean()
+        rejected = 1 - _acceptance(trace)[sound, iterations // 2 :].mean()
         # The share that is rejected goes as the square of the step.
         size = length / steps * np.clip(math.sqrt((1 - target) / max(rejected, 1e-6)), 0.5, 2)
-        is_large = stretch.statistics["energy_error"][sound, iterations // 2 :] > _LARGE_ERROR
+        is_large = trace.statistics["energy_error"][sound, iterations // 2 :] > _LARGE_ERROR
         # One such error may be a chain's last step on its way in.
         if len(stages) < 2 and (large := (is_large.sum() - 1) / is_large.size) > _MOST_LARGE_ERRORS / 4:
             size = min(size, length / steps * (0.8 if large < 4 * _MOST_LARGE_ERRORS else 0.6))
-        moved = np.logical_or.accumulate(stretch.statistics["moved"], 1) & sound[:, None]
+        moved = np.logical_or.accumulate(trace.statistics["moved"], 1) & sound[:, None]
         if then == "unskew":
-            short.unskew(stretch.points[:, 1:][moved[:, 1:]])
+            short.unskew(trace.positions[:, 1:][moved[:, 1:]])
         elif then == "refit":
-            shared = short.refit(stretch.points[moved])
+            shared = short.refit(trace.positions[moved])
             # A coordinate with long tails is wider than its slopes say, and takes longer to cross.
             widest = shared.std(0).max(initial=0) / (1 + 2 / math.sqrt(len(shared)))
             length = _TURN * float(np.clip(widest, 1, _LONGEST))
@@ -151,17 +144,17 @@ def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tup
     return steps, length
 
 
-def _is_rough(stretch: Stretch) -> bool:
-    errors, moved = stretch.statistics["energy_error"], stretch.statistics["moved"]
+def _is_rough(trace: Trace) -> bool:
+    errors, moved = trace.statistics["energy_error"], trace.statistics["moved"]
     moves = np.cumsum(moved, 1)
     is_stuck = (moves[:, _LONGEST_STAY:] == moves[:, :-_LONGEST_STAY]).any() or not moves[:, -1].all()
     return bool(is_stuck or errors.max() > _DIVERGENCE or np.mean(errors > _LARGE_ERROR) > _MOST_LARGE_ERRORS)
 
 
 @np.errstate(all="ignore")
-def _has_heavy_tails(density: Density, stretch: Stretch) -> bool:
+def _has_heavy_tails(density: Density, trace: Trace) -> bool:
     """Short chains would not get far into one. The coordinates with the most extreme draws are probed beyond them."""
-    draws = stretch.points[:, -max(1, 500 // len(stretch.points)) :].reshape(-1, density.size)
+    draws = trace.positions[:, -max(1, 500 // len(trace.positions)) :].reshape(-1, density.size)
     offsets = draws - draws.mean(0)
     sds = np.sqrt(np.einsum("ij,ij->j", offsets, offsets) / len(draws))
     probed = np.argsort(-np.abs(offsets).max(0) / sds)[:_PROBED]
@@ -169,15 +162,15 @@ def _has_heavy_tails(density: Density, stretch: Stretch) -> bool:
     followed = (offsets[:, probed] / sds[probed]).T @ offsets / len(draws)
     far = draws[-1] + _FAR[:, None, None] * np.vstack([alone, -alone, followed, -followed])
     highest = density.values(far.reshape(-1, density.size)).reshape(len(far), -1).max(1)
-    return not np.all(highest < stretch.statistics["lp"][-1, -1] - _LEAST_FALL)
+    return not np.all(highest < trace.statistics["lp"][-1, -1] - _LEAST_FALL)
 
 
-def _has_drifted(stretch: Stretch, peak: Peak) -> bool:
+def _has_drifted(trace: Trace, peak: Peak) -> bool:
     """Whether the chains, which are independent, have all moved one way. R-hat cannot see a fault that they share."""
-    shared = stretch.points[..., peak.curvature.pattern.shared[:100]]
+    shared = trace.positions[..., peak.curvature.pattern.shared[:100]]
     shared = shared - shared.mean((0, 1))
     changes = []
-    for series in (stretch.statistics["lp"][..., None], shared, np.abs(shared)):
+    for series in (trace.statistics["lp"][..., None], shared, np.abs(shared)):
         third = max(1, series.shape[1] // 3)
         changes.append(series[:, :third].mean(1) - series[:, third:].mean(1))
     change = np.hstack(changes)
@@ -186,10 +179,12 @@ def _has_drifted(stretch: Stretch, peak: Peak) -> bool:
     return bool((np.abs(change.mean(0)) > limit * change.std(0)).any())
 
 
-def _joined(stretch: Stretch, chains: int, draws: int, steps: int, settings: dict[str, Any]) -> ShortRun:
+def _joined(
+    trace: Trace, chains: int, draws: int, steps: int, settings: dict[str, Any]
+) -> tuple[Trace, dict[str, Any]]:
     """R-hat between such chains is the nested R-hat of Margossian and others (2023), near enough."""
-    every, record = settings["thinning"], stretch.statistics
-    acceptance = _acceptance(stretch)
+    every, record = settings["thinning"], trace.statistics
+    acceptance = _acceptance(trace)
     statistics = {name: record[name] for name in ("lp", "energy", "step_size")} | {"acceptance_rate": acceptance}
     statistics = {name: _end_to_end(x[:, every - 1 :: every], chains, draws) for name, x in statistics.items()}
     statistics |= {name: np.zeros((chains, draws)) for name in ("diverging", "reached_max_treedepth")}
@@ -199,7 +194,7 @@ def _joined(stretch: Stretch, chains: int, draws: int, steps: int, settings: dic
         "max_treedepth": _MOST_STEPS.bit_length(),
         "e_bfmi": energy_fraction(record["energy"].reshape(chains, -1)).tolist(),
     }
-    return ShortRun(Window(_end_to_end(stretch.points, chains, draws), None, statistics), settings)
+    return Trace(_end_to_end(trace.positions, chains, draws), statistics), settings
 
 
 def _end_to_end(short: Array, chains: int, draws: int) -> Array:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesdsl.engines.curvature import Peak
 from bayesdsl.engines.density import Density
+from bayesdsl.engines.optimise.curvature import Peak
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import constant, inputs_under, literal, placeholder
 from bayesdsl.graph.substitution import Substitution

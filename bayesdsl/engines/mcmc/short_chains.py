@@ -15,11 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.engines.curvature import Curvature, Peak
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.metric import DENSE_UP_TO, Metric, spread_ratio
+from bayesdsl.engines.mcmc.metric import DENSE_UP_TO, Metric, spread_ratio
+from bayesdsl.engines.mcmc.trace import Trace
+from bayesdsl.engines.mcmc.warping import Warp, fitted_warp
+from bayesdsl.engines.optimise.curvature import Curvature, Peak
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.warping import Warp, fitted_warp
 from bayesdsl.threads import Crew
 
 STATISTICS = ("lp", "energy", "energy_error", "step_size", "moved")
@@ -36,14 +37,6 @@ _GOLDEN = (math.sqrt(5) - 1) / 2
 
 class Refusal(Exception):
     """Why these chains cannot be trusted with this posterior."""
-
-
-@dataclass(frozen=True)
-class Stretch:
-    """Arrays are chains by iterations. Warm-up keeps whitened points, and sampling the density's own."""
-
-    points: Array
-    statistics: dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -116,26 +109,26 @@ class ShortChains:
     def _force(self, points: Array) -> Array:
         return self._quick_frame.force(self._slope, points)
 
-    def run(self, iterations: int, steps: int, length: float) -> Stretch:
-        """Warm-up, by trajectories of about this length in time."""
-        stretch = self._room(iterations, iterations, self._dtype)
-        self._advance(stretch, range(iterations), steps, length, 0)
-        return stretch
+    def run(self, iterations: int, steps: int, length: float) -> Trace:
+        """Warm-up, by trajectories of about this length in time. The positions that it gives are whitened."""
+        trace = self._room(iterations, iterations, self._dtype)
+        self._advance(trace, range(iterations), steps, length, 0)
+        return trace
 
-    def sample(self, kept: int, every: int, steps: int, length: float) -> Iterator[Stretch]:
+    def sample(self, kept: int, every: int, steps: int, length: float) -> Iterator[Trace]:
         """Keeps one draw in so many. It gives the run so far at intervals, so that a bad one can be dropped early."""
-        stretch, done = self._room(kept * every, kept, float), 0
+        trace, done = self._room(kept * every, kept, float), 0
         for share in _LOOKS:
             if (end := math.ceil(share * kept) * every) > done:
-                self._advance(stretch, range(done, done := end), steps, length, every)
-                statistics = {name: record[:, :end] for name, record in stretch.statistics.items()}
-                yield Stretch(stretch.points[:, : end // every], statistics)
+                self._advance(trace, range(done, done := end), steps, length, every)
+                statistics = {name: record[:, :end] for name, record in trace.statistics.items()}
+                yield Trace(trace.positions[:, : end // every], statistics)
 
-    def _room(self, iterations: int, kept: int, dtype: Any) -> Stretch:
+    def _room(self, iterations: int, kept: int, dtype: Any) -> Trace:
         statistics = {name: np.empty((self.count, iterations)) for name in STATISTICS}
-        return Stretch(np.empty((self.count, kept, len(self._centre)), dtype), statistics)
+        return Trace(np.empty((self.count, kept, len(self._centre)), dtype), statistics)
 
-    def _advance(self, stretch: Stretch, iterations: range, steps: int, length: float, every: int) -> None:
+    def _advance(self, trace: Trace, iterations: range, steps: int, length: float, every: int) -> None:
         phases = (self.iterations + np.arange(len(iterations))) * _GOLDEN % 1
         sizes = (length / steps * (1 + _JITTER * (2 * phases - 1))).tolist()
 
@@ -161,12 +154,12 @@ class ShortChains:
                 for new, old in ((new_point, point), (new_placed, placed), (new_value, value)):
                     new[..., stayed] = old[..., stayed]
                 point[:], placed, value = new_point, new_placed, new_value
-                for record, now in zip(stretch.statistics.values(), (value, energy, error, size, moved), strict=True):
+                for record, now in zip(trace.statistics.values(), (value, energy, error, size, moved), strict=True):
                     record[group, iteration] = now
                 if not every:
-                    stretch.points[group, iteration] = point.T
+                    trace.positions[group, iteration] = point.T
                 elif iteration % every == every - 1:
-                    stretch.points[group, iteration // every] = placed.T
+                    trace.positions[group, iteration // every] = placed.T
                 self.progress.advance(len(moved))
             self.points[:, group] = point
 

@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.engines.curvature import Peak
-from bayesdsl.engines.metric import DENSE_UP_TO, Metric
+from bayesdsl.engines.mcmc.metric import DENSE_UP_TO, Metric
+from bayesdsl.engines.mcmc.trace import Trace
+from bayesdsl.engines.mcmc.whitening import is_worth_whitening, whitened
+from bayesdsl.engines.optimise.curvature import Peak
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.whitening import is_worth_whitening, whitened
-from bayesdsl.engines.window import Window
 from bayesdsl.fitting.exploration import Exploration, other_ways
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.threads import cores
 
 if TYPE_CHECKING:
-    from bayesdsl.engines.adaptation import WarmUp
+    from bayesdsl.engines.mcmc.adaptation import WarmUp
 
 # The target acceptance rates that are tried in turn while draws diverge, unless the user sets one.
 RISING_DELTAS = (0.85, 0.95, 0.99)
@@ -48,20 +48,20 @@ class Beginning:
 
     def best_point(self) -> np.ndarray:
         point = max(self.warm_up.sampler.chains, key=lambda chain: chain.log_density).position
-        return self.in_own_coordinates(Window(point[None, None].copy(), None, {})).positions[0, 0]
+        return self.in_own_coordinates(Trace(point[None, None].copy(), {})).positions[0, 0]
 
-    def in_own_coordinates(self, window: Window) -> Window:
+    def in_own_coordinates(self, trace: Trace) -> Trace:
         """It overwrites the positions, which are most of the memory that a large model takes."""
         if self.frame is not None:
-            for chain in window.positions:
+            for chain in trace.positions:
                 chain[:] = self.frame.point + self.frame.curvature.colour(chain.T).T
-        return window
+        return trace
 
 
 def begin_chains(
     problem: Problem, found: Exploration, rng: np.random.Generator, schedule: Schedule, progress: Progress
 ) -> Beginning:
-    from bayesdsl.engines.adaptation import FAILED
+    from bayesdsl.engines.mcmc.adaptation import FAILED
 
     start = first = _begin(found, rng, schedule, progress)
     for other in other_ways(problem, found, first.best_point()) if first.trouble >= FAILED else ():
@@ -73,8 +73,8 @@ def begin_chains(
 
 
 def _begin(found: Exploration, rng: np.random.Generator, schedule: Schedule, progress: Progress) -> Beginning:
-    from bayesdsl.engines.adaptation import WarmUp
-    from bayesdsl.engines.chains import Sampler
+    from bayesdsl.engines.mcmc.adaptation import WarmUp
+    from bayesdsl.engines.mcmc.chains import Sampler
 
     density, origin, frame = found.density, found.origin, None
     centres = found.peaks or [origin]

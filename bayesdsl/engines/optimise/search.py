@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.lbfgs import lbfgs
-from bayesdsl.engines.newton import Run, equilibrated, newton
+from bayesdsl.engines.optimise.lbfgs import lbfgs
+from bayesdsl.engines.optimise.newton import Run, equilibrated, newton
 
 # How far from the centre the prior's draws are tried: beyond it for a mode in the prior's tail, and far within
 # it for a prior that is much too wide for the units of the data.

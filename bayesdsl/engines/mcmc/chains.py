@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.engines import nuts
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.metric import Metric
+from bayesdsl.engines.mcmc import nuts
+from bayesdsl.engines.mcmc.metric import Metric
+from bayesdsl.engines.mcmc.trace import Trace
 from bayesdsl.engines.progress import Progress
-from bayesdsl.engines.window import Window
 from bayesdsl.graph import xla
 from bayesdsl.threads import Crew, in_background, result_of
 
@@ -81,7 +81,7 @@ class Sampler:
     def expect(self, iterations: int) -> None:
         self.progress.expect(iterations * len(self.chains))
 
-    def run(self, iterations: int, target: float | None = None, depth: int | None = None) -> Window:
+    def run(self, iterations: int, target: float | None = None, depth: int | None = None) -> Trace:
         """With a `target` acceptance rate the step size adapts, and the gradients are kept."""
         self.warmup += 0 if target is None else iterations
         size, count = self.density.size, len(self.chains)
@@ -104,9 +104,8 @@ class Sampler:
                 gradients[number] = self.metric.colour_gradient(gradients[number])
 
         self._crew.map(advance, range(count if iterations else 0))
-        return Window(
-            positions, gradients, dict(zip(("lp", *nuts.STATISTICS), np.moveaxis(statistics, -1, 0), strict=True))
-        )
+        named = dict(zip(("lp", *nuts.STATISTICS), np.moveaxis(statistics, -1, 0), strict=True))
+        return Trace(positions, named, gradients)
 
     def _slices(
         self, kernel: Any, metric: Sequence[Array], chain: Chain, iterations: int, target: float | None, depth: int

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.engines.pareto import smoothed
-from bayesdsl.engines.proposals import Proposal
+from bayesdsl.engines.importance.pareto import smoothed
+from bayesdsl.engines.importance.proposals import Proposal
 from bayesdsl.graph.op import Array
 
 LARGEST_K = 0.5

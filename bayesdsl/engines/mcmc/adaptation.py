@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesdsl.engines.chains import Sampler
-from bayesdsl.engines.window import Window
+from bayesdsl.engines.mcmc.chains import Sampler
+from bayesdsl.engines.mcmc.trace import Trace
 
 # The usual iterations for four chains, and each window's share of them, with a mode to start from and without.
 _FROM_MODE = 250, (0.1, 0.2, 0.45)
@@ -17,7 +17,7 @@ _MOST_ITERATIONS = 1500
 # Until the metric is worth trusting, a longer trajectory than this would only waste time.
 _EARLY_DEPTH = 7
 _FEWEST_TO_REFIT = 8
-# While a whitened scale is off by more than this factor, there is another window, this many times as long.
+# While a whitened scale is off by more than this factor, there is another trace, this many times as long.
 _UNSETTLED, _GROWTH = 1.6, 1.5
 # A chain keeps its own step size if that is this much shorter than the others', on the log scale.
 _MUCH_SHORTER = 0.7
@@ -46,16 +46,16 @@ class WarmUp:
         sampler = self.sampler
         sampler.expect(sum(self._early))
         for length in self._early:
-            window = sampler.run(length, self._target, min(sampler.max_treedepth, _EARLY_DEPTH))
-            self._refit(window, skip=length // 3)
+            trace = sampler.run(length, self._target, min(sampler.max_treedepth, _EARLY_DEPTH))
+            self._refit(trace, skip=length // 3)
         if length < 4 * _FEWEST_TO_REFIT or sampler.max_treedepth <= _EARLY_DEPTH:
             return 0.0
-        statistics, size = window.statistics, sampler.density.size
+        statistics, size = trace.statistics, sampler.density.size
         levels = statistics["lp"][:, length // 2 :].mean(1)
         is_stranded = not np.ptp(levels) < 50 + 10 * math.sqrt(size) + size
         is_misled = levels.max() > max(self._summits, default=math.inf) + 5 + 2 * math.sqrt(size)
         failures = statistics["reached_max_treedepth"].mean() + 2 * statistics["diverging"].mean()
-        later = window.positions[:, length // 3 :]
+        later = trace.positions[:, length // 3 :]
         with np.errstate(all="ignore"):
             is_creeping = len(self._summits) < 2 and (later.mean(1).var(0) > _APART * later.var(1).mean(0)).any()
         return float(failures + is_stranded + is_misled + is_creeping)
@@ -69,16 +69,16 @@ class WarmUp:
             sampler.expect(length)
         tune_step(sampler, self._last, self._target)
 
-    def _refit(self, window: Window, skip: int = 0) -> float:
+    def _refit(self, trace: Trace, skip: int = 0) -> float:
         """Gives the old metric's misfit."""
-        assert window.gradients is not None
+        assert trace.gradients is not None
         sampler = self.sampler
-        if window.positions.shape[1] - skip < _FEWEST_TO_REFIT:
+        if trace.positions.shape[1] - skip < _FEWEST_TO_REFIT:
             return 1.0
         with np.errstate(all="ignore"):
             draws, gradients = (
                 (part[:, skip:] - part[:, skip:].mean(1, keepdims=True)).reshape(-1, sampler.density.size)
-                for part in (window.positions, window.gradients)
+                for part in (trace.positions, trace.gradients)
             )
             if not np.isfinite(np.square(draws).sum() + np.square(gradients).sum()):
                 return 1.0

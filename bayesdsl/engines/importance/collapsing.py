@@ -10,9 +10,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesdsl.engines.curvature import Pattern, Peak
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.importance import Target
+from bayesdsl.engines.importance.sampling import Target
+from bayesdsl.engines.optimise.curvature import Pattern, Peak
 
 _TRIALS, _EXACT = 4, 1e-4
 # With more coordinates than this left over, importance sampling seldom passes its checks.

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdsl.engines.curvature import Curvature
 from bayesdsl.engines.density import Array
+from bayesdsl.engines.optimise.curvature import Curvature
 
 DENSE_UP_TO = 48
 _RANK = 12

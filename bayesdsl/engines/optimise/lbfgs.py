@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.newton import LONGEST_BOUNDED_STEP, Run, shortened
+from bayesdsl.engines.optimise.newton import LONGEST_BOUNDED_STEP, Run, shortened
 
 _MEMORY = 12
 _RESCALE_EVERY = (5, 15, 40, 100, 200)

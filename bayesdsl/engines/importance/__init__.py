@@ -1,0 +1,1 @@
+"""Importance sampling: proposals, their weights, and integrating out what is Gaussian."""

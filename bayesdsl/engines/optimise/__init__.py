@@ -1,0 +1,1 @@
+"""Finding the modes of a density, and the curvature at each."""
