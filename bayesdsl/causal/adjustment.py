@@ -9,6 +9,7 @@ from bayesdsl.causal.dagitty import DagLike, as_dag
 from bayesdsl.causal.dags import Names
 from bayesdsl.causal.effect_paths import Effect
 from bayesdsl.causal.separation import Separators, first_of, progeny
+from bayesdsl.errors import BayesWarning, listing, warn
 
 
 def adjustment_sets(
@@ -22,7 +23,16 @@ def adjustment_sets(
     direct = one_of(effect, "effect", ("total", "direct")) == "direct"
     asked = Effect(as_dag(graph), exposure, outcome)
     found = first_of(minimal_sets(asked, asked.graph.adjusted, direct), max_results, "sets")
+    if not found and asked.graph.adjusted and _has_set(asked, (), direct):
+        marked = sorted(asked.graph.adjusted - asked.exposures - asked.outcomes)
+        spoilers = [name for name in marked if not _has_set(asked, [name], direct)] or marked
+        problem = f"no set works with {listing(spoilers)} marked [adjusted], though one does without the marks"
+        warn(BayesWarning(problem, hint="remove the mark, and do not adjust for that variable"))
     return sorted(map(set, found), key=lambda names: (len(names), sorted(names)))
+
+
+def _has_set(effect: Effect, required: Collection[str], direct: bool) -> bool:
+    return next(minimal_sets(effect, required, direct), None) is not None
 
 
 def minimal_sets(effect: Effect, required: Collection[str], direct: bool = False) -> Iterator[frozenset[str]]:

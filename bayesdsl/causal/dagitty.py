@@ -1,4 +1,4 @@
-"""dagitty's text to a graph, through the Lark grammar."""
+"""The text of dagitty, or of Graphviz (DOT), to a graph, through the Lark grammar."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from lark.exceptions import VisitError
 
 from bayesdsl import limits
 from bayesdsl.causal.dags import Dag, Edge, find_cycle, require_few
+from bayesdsl.causal.gml import as_dot
 from bayesdsl.errors import BayesError, ModelError, ParseError, Source, Span, suggest
 from bayesdsl.syntax.parser import read_grammar
 from bayesdsl.textfile import read_text
@@ -24,13 +25,18 @@ DagLike = Dag | str | os.PathLike[str]
 Mark = tuple[Token, Token | None]
 
 _MARKS = {
-    **dict.fromkeys(("unobserved", "latent", "u", "l"), "unobserved"),
+    **dict.fromkeys(("unobserved", "latent", "hidden", "observed", "u", "l"), "unobserved"),
     **dict.fromkeys(("exposure", "source", "e"), "exposures"),
     **dict.fromkeys(("outcome", "target", "o"), "outcomes"),
     **dict.fromkeys(("adjusted", "a"), "adjusted"),
     **dict.fromkeys(("selected", "s"), "selected"),
 }
+_TRUTHS = {**dict.fromkeys(("1", "true", "yes", ""), True), **dict.fromkeys(("0", "false", "no"), False)}
+_GML = re.compile(r"(?is)\s*(creator [^\n]*\s*)?graph\s*\[.*\bnode\s*\[\s*id\s")
+_MERMAID = re.compile(r"\s*(graph|flowchart) +(TD|TB|BT|LR|RL)\b(?!\s*[{<-])")
+_FILE_NAME = re.compile(r"[\w./\\:~-]+\.(dag|dagitty|dot|gv|gml|txt)")
 _ARROWS = {"->": "->", "→": "->", "<-": "<-", "←": "<-", "<->": "<->", "↔": "<->"}
+_REVERSED = {"->": "<-", "<-": "->", "<->": "<->"}
 _ARROW_HINT = "write an arrow as ->, <- or <->"
 _CHARACTER_HINTS = {
     **dict.fromkeys("-−–<>", f"{_ARROW_HINT}, and put double quotes round a name with a hyphen"),
@@ -48,13 +54,16 @@ def as_dag(graph: DagLike) -> Dag:
         return _parse(read_text(Path(graph).expanduser()), os.fspath(graph))
     if not isinstance(graph, str):
         raise BayesError(f"a graph is text or a Dag, not a {type(graph).__name__}", hint='write dag("X -> Y")')
-    return as_dag(Path(graph)) if os.path.isfile(graph) else _parse(graph, None)
+    return as_dag(Path(graph)) if os.path.isfile(graph) or _FILE_NAME.fullmatch(graph) else _parse(graph, None)
 
 
 def _parse(text: str, path: str | None) -> Dag:
     if len(text) > limits.MODEL_CHARACTERS:
         raise ParseError(f"the graph has {len(text):,} characters, and the limit is {limits.MODEL_CHARACTERS:,}")
     source = Source(text.replace("\r\n", "\n").replace("\r", "\n"), path)
+    if _GML.match(source.text):
+        return _parse(as_dot(source.text), None)
+    _refuse_other_notations(source.text)
     try:
         tree = _parser().parse(source.text)
     except UnexpectedCharacters as error:
@@ -62,9 +71,20 @@ def _parse(text: str, path: str | None) -> Dag:
     except UnexpectedToken as error:
         raise _explain_token(source, error.token, set(error.expected)) from None
     try:
-        return _Reader(source).transform(tree)
+        is_dot = any(isinstance(part, Token) and "digraph" in part.lower() for part in tree.children[:1])
+        return _Reader(source, is_dot).transform(tree)
     except VisitError as error:
         raise error.orig_exc from None
+
+
+def _refuse_other_notations(text: str) -> None:
+    """Refuses text whose words the grammar would take for variables, though they mean something else."""
+    if _MERMAID.match(text):
+        raise ParseError("this is Mermaid's text for a chart", hint="remove its first line, and keep only the arrows")
+    lines = [line.partition("#")[0].partition("//")[0] for line in text.splitlines()]
+    if not re.search(r"[{}\[;<>→←↔]", "".join(lines)) and sum(len(line.split()) > 1 for line in lines) > 1:
+        problem = "this graph has no arrows: it looks like dagitty's older text, or a list of pairs"
+        raise ParseError(problem, hint="write each arrow as in A -> B, or put dag { } round variables that have none")
 
 
 @functools.cache
@@ -86,7 +106,7 @@ def _explain_character(source: Source, place: int) -> ParseError:
 
 def _explain_token(source: Source, token: Token, expected: set[str]) -> ParseError:
     span = _span(source, token)
-    if expected <= {"NAME", "LBRACE"}:
+    if expected <= {"NAME", "LBRACE", "_SUBGRAPH"}:
         return ParseError("this arrow has no variable after it", _last(source, span, token, "<>-→←↔"), "add a name")
     if expected <= {"NAME", "NUMBER"}:
         return ParseError("a value is missing after '='", span, f'write it as in pos="1,2"; or {_ARROW_HINT}')
@@ -129,9 +149,9 @@ def _unquoted(token: Token) -> str:
 class _Reader(Transformer_NonRecursive[Token, Dag]):
     """Collects the graph. Each statement gives the variables that it names."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, is_dot: bool) -> None:
         super().__init__()
-        self._source = source
+        self._source, self._is_dot = source, is_dot
         self._names: set[str] = set()
         self._arrows: dict[Edge, Token] = {}
         self._bidirected: set[Edge] = set()
@@ -153,7 +173,7 @@ class _Reader(Transformer_NonRecursive[Token, Dag]):
         return Dag(self._names, self._arrows, bidirected=self._bidirected, positions=self._positions, **self._marked)
 
     def setting(self, name: Token, _: Token) -> set[str]:
-        if name != "bb":
+        if name != "bb" and not self._is_dot:
             raise self._error(f"'{name}' is not a setting of a graph", name, _ARROW_HINT)
         return set()
 
@@ -175,19 +195,42 @@ class _Reader(Transformer_NonRecursive[Token, Dag]):
 
     def variables(self, names: set[str], marks: tuple[Mark, ...] | None) -> set[str]:
         for word, value in marks or ():
-            if word == "pos" and value:
+            key, text = _unquoted(word).lower(), _unquoted(value).lower() if value else ""
+            if key == "pos" and value:
                 self._positions |= dict.fromkeys(names, self._position(value))
-            elif kind := _MARKS.get(_unquoted(word).lower()):
-                if value is None or _unquoted(value).lower() not in ("0", "false"):
-                    self._marked[kind] |= names
+            elif key in _MARKS:
+                if text not in _TRUTHS:
+                    raise self._error(f"'{word}' is either yes or no", value or word, f'write {word}="yes" or "no"')
+                if _TRUTHS[text] != (key == "observed"):
+                    self._marked[_MARKS[key]] |= names
+            elif key == "label" and text.startswith("unobserved"):  # As in DoWhy's "Unobserved Confounders".
+                self._marked["unobserved"] |= names
             elif value is None:
                 hint = suggest(word, _MARKS, "the marks are unobserved, exposure, outcome, adjusted and pos=")
                 raise self._error(f"'{word}' is not a mark for a variable", word, hint)
         return names
 
+    def defaults(self, keyword: Token, marks: tuple[Mark, ...]) -> set[str]:
+        """Graphviz's `graph [ ]`, `node [ ]` and `edge [ ]`. In dagitty's text a variable may have such a name."""
+        keys = {_unquoted(word).lower() if value else "" for word, value in marks}
+        if not self._is_dot and keys & {"", "pos", *_MARKS}:
+            return self.variables(self.variable(keyword), marks)
+        if keys & {"", *_MARKS} or self._drawn("->", marks) != "->":
+            raise self._error(f"marks cannot be given to every {keyword} at once", keyword, "mark each one by name")
+        return set()
+
+    def _drawn(self, arrow: str, marks: tuple[Mark, ...]) -> str:
+        """The arrow as Graphviz's attributes draw it."""
+        for word, value in marks:
+            setting = _unquoted(word).lower(), _unquoted(value or word).lower()
+            if setting in (("dir", "none"), ("arrowhead", "none"), ("style", "invis")):
+                raise self._error(f"an edge with {word}={value} is not an arrow", word, "remove this, or the edge")
+            arrow = {("dir", "both"): "<->", ("dir", "back"): _REVERSED[arrow]}.get(setting, arrow)
+        return arrow
+
     def _position(self, value: Token) -> tuple[float, float]:
         try:
-            x, y = map(float, _unquoted(value).split(","))
+            x, y = map(float, _unquoted(value).removesuffix("!").split(","))
         except ValueError:
             x = y = math.nan
         if not math.isfinite(x + y):
@@ -203,6 +246,7 @@ class _Reader(Transformer_NonRecursive[Token, Dag]):
         for left, token, right in zip(chain[::2], chain[1::2], chain[2::2], strict=False):
             if (arrow := _ARROWS.get(re.sub("[-−–]+", "-", token))) is None:
                 raise self._error(f"a DAG has no edge '{token}'", token, _ARROW_HINT)
+            arrow = self._drawn(arrow, marks or ())
             pairs = list(itertools.product(*map(sorted, (right, left) if arrow == "<-" else (left, right))))
             if arrow == "<->":
                 self._bidirected.update(pair for pair in pairs if pair[0] != pair[1])

@@ -7,6 +7,7 @@ from random_graphs import adjustment_criterion, linear_system, minimal, random_d
 
 import bayesdsl as bd
 from bayesdsl.causal.identification import require_identified
+from bayesdsl.errors import holding_warnings
 
 
 def questions(count):
@@ -21,7 +22,9 @@ def test_sets_are_the_minimal_ones_that_meet_the_criterion():
         valid = list(filter(adjustment_criterion(graph.network, x, y), subsets(graph.observed - x - y)))
         assert sorted(map(sorted, bd.adjustment_sets(graph, x, y))) == minimal(valid), graph
         for name in sorted(graph.observed - x - y)[:2]:
-            found = bd.adjustment_sets(f"{graph}"[:-1] + f"{name} [adjusted] }}", x, y)
+            with holding_warnings() as said:
+                found = bd.adjustment_sets(f"{graph}"[:-1] + f"{name} [adjusted] }}", x, y)
+            assert [f"'{name}' marked" in str(warning) for warning in said] == [True] * (bool(valid) and not found)
             assert sorted(map(sorted, found)) == minimal([names for names in valid if name in names]), graph
 
 

@@ -92,6 +92,56 @@ def test_other_refusals(text, message):
         bd.dag(text)
 
 
+CONFOUNDED = bd.Dag(edges=[("U", "X"), ("U", "Y"), ("X", "Y")], unobserved=["U"])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'digraph { U [observed="no"]; X [observed=yes]; U -> X; U -> Y; X -> Y }',
+        'digraph "my graph" { U [label="Unobserved Confounders"]; U -> {X Y}; X -> Y }',
+        'dag { graph [bb="0,0,1,1"] U [latent=true] X [latent=no] U -> {X Y} X -> Y }',
+        "strict digraph { rankdir=LR; node [shape=box]; Edge [color=red]; /* a */ U [hidden=1]; U -> X -> Y <- U }",
+        'digraph { subgraph s { label="a"; X -> Y } {rank=same; U [observed=False]} U -> X; Y -> U [dir=back] }',
+        'graph[directed 1 node[id "u" label "U" observed "no"] node[id "X" label "X"] node[id "Y" label "Y"]\n'
+        'edge[source "u" target "X"] edge[source "u" target "Y"] edge[source "X" target "Y"]]',
+    ],
+)
+def test_what_graphviz_and_dowhy_write(text):
+    assert bd.dag(text) == CONFOUNDED
+
+
+def test_an_arrow_with_two_heads_in_graphviz():
+    assert bd.dag("digraph { X -> Y [dir=both, style=dashed] }") == bd.dag("X <-> Y")
+
+
+def test_graphvizs_keywords_may_name_variables():
+    graph = bd.dag('node [exposure] edge [pos="1,2"] node -> edge -> graph [beta=1]')
+    assert graph == bd.Dag(edges=[("node", "edge"), ("edge", "graph")], exposures=["node"]) == bd.dag(str(graph))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("X E\nY O\nZ 1\n\nX Y\nZ X Y", "older text"),
+        ("X E @0,1\nY O @1,1\n\nX Y @0.5,-1", "older text"),
+        ("Z X\nZ Y", "list of pairs"),
+        ("graph TD\nX --> Y", "Mermaid"),
+        ("absent.dot", "cannot read 'absent.dot'"),
+        ('digraph { node [observed="no"]; U; U -> X }', "every node at once"),
+        ("digraph { edge [dir=both]; X -> Y }", "every edge at once"),
+        ("digraph { X -> Y [dir=none] }", "not an arrow"),
+        ("digraph { X -> Y [style=invis] }", "not an arrow"),
+        ('digraph { U [observed="partly"] }', "yes or no"),
+        ('graph [ node [ id 1 label "X" ] ]', "directed 1"),
+        ('graph [ directed 1 node [ id 1 label "X" ] edge [ source 1 target 2 ] ]', "GML"),
+    ],
+)
+def test_text_that_would_be_misread_is_refused(text, message):
+    with pytest.raises(bd.BayesError, match=message):
+        bd.dag(text)
+
+
 PIECES = [*'AB{}[];,="\\ \n-1', "->", "<-", "<->", "dag{", "pos", "u", '"a b"', "bb", "pos=1"]
 
 
