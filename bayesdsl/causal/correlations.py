@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdsl.data.columns import Table
-from bayesdsl.data.files import explain_text
+from bayesdsl.data.spelling import explain_text
 from bayesdsl.errors import BayesWarning, DataError, listing, suggest, warn
 
 _MOST_LABELS = 200

@@ -1,7 +1,5 @@
 """Putting axes of data that stand for the same things into one order, by their labels."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -29,7 +27,9 @@ def line_up(columns: dict[str, Column], sides: Sequence[Side], order: Any = None
         order, owner = _first_order(columns, sides, labelled)
     for (name, axis), labels in labelled.items():
         if not same_labels(order, labels):
-            columns[name] = _reordered(columns[name], axis, labels, _places(name, labels, order, owner))
+            places = _places(name, labels, order, owner)
+            moved: dict[str, Any] = {"header" if axis else "index": np.asarray(labels)[places]}
+            columns[name] = replace(columns[name], values=columns[name].values.take(places, axis), **moved)
     return order
 
 
@@ -63,8 +63,3 @@ def _places(name: str, labels: Any, order: Any, owner: str) -> np.ndarray:
     if len(np.unique(places)) < len(places) or len(np.unique(match(labels, labels))) < len(labels):
         raise DataError(f"'{name}' cannot be matched with {owner}, because their labels repeat", hint=hint)
     return places
-
-
-def _reordered(column: Column, axis: int, labels: Any, places: np.ndarray) -> Column:
-    values, labels = column.values.take(places, axis), np.asarray(labels)[places]
-    return replace(column, values=values, header=labels) if axis else replace(column, values=values, index=labels)

@@ -1,7 +1,5 @@
 """Columns of written cells to numbers, booleans or labels."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Collection, Mapping
 from functools import cached_property
@@ -13,13 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesdsl.data.spelling import BOOLEANS, E_CODE, NO_LABEL, NO_NUMBER, ONE_GROUP, QUOTED
+from bayesdsl.data.spelling import BOOLEANS, CELL_ERRORS, E_CODE, NO_LABEL, NO_NUMBER, ONE_GROUP, QUOTED, is_number
 
 Cells = Any  # An Arrow array of strings, in which a missing number is null.
 
 _NO_NUMBER = pa.array(sorted(NO_NUMBER))
 _NUMBER_START = re.compile(r"[+\-\u2212]?([\d.,]|inf)", re.IGNORECASE)
-_DECIMAL_COMMA = r"[+-]?((\d+|\d*,\d+)([eE][+-]?\d+)?|[Ii]nf)"
 # For each way to write thousands: the marks between the groups, the decimal mark, and a number so written.
 _GROUPINGS = [
     (",", ".", r"[1-9](\d{0,2}(,\d{3})+|\d?(,\d\d)+,\d{3})"),
@@ -44,10 +41,8 @@ def labels(cells: Cells, missing: Collection[str] = NO_LABEL) -> np.ndarray:
     """Text as an array of objects, with None for what is missing. Equal labels share one string."""
     distinct = pc.unique(cells)
     # Spellings that look alike on screen must not become separate groups.
-    names = [
-        None if cell is None or cell in missing else normalize("NFC", cell).replace("\xa0", " ").replace(QUOTED, "")
-        for cell in distinct.to_pylist()
-    ]
+    names = [None if cell is None or cell in missing else normalize("NFC", cell) for cell in distinct.to_pylist()]
+    names = [name and name.replace("\xa0", " ").replace(QUOTED, "") for name in names]
     return np.array(names, dtype=object)[np.asarray(pc.index_in(cells, distinct))]
 
 
@@ -87,13 +82,12 @@ class _Marks:
 
     def plain(self, cells: Cells) -> Cells | None:
         """The cells with decimal points and no thousands separators; None where they could mean two things."""
-        for mark in ",.":
-            if _is_one_group(cells, mark):
-                meaning = self._comma(cells) if mark == "," else self._point(cells)
-                if meaning is None and mark not in self._decimals and mark in self._groupings:
-                    meaning = ""
-                return None if meaning is None else pc.replace_substring(cells, mark, meaning)
-        if _holds(cells, ",") and _all(cells, _DECIMAL_COMMA):
+        for mark in (mark for mark in ",." if _is_one_group(cells, mark)):
+            if self._is_decimal(cells, mark):
+                return pc.replace_substring(cells, mark, ".")
+            is_grouping = mark in self._groupings or (mark == self._separator and "." in self._decimals)
+            return pc.replace_substring(cells, mark, "") if is_grouping and mark not in self._decimals else None
+        if _holds(cells, ",") and _all(cells, r"[+-]?((\d+|\d*,\d+)([eE][+-]?\d+)?|[Ii]nf)"):
             return pc.replace_substring(cells, ",", ".")
         for between, decimal, grouped in _GROUPINGS:
             if _holds(cells, between) and _all(cells, rf"[+-]?({grouped}|\d+)([{decimal}]\d+)?"):
@@ -103,29 +97,21 @@ class _Marks:
                 return pc.replace_substring(pc.replace_substring_regex(cells, f"[{between}]", ""), decimal, ".")
         return cells
 
-    def _comma(self, cells: Cells) -> str | None:
-        """What to put for the comma in a column of values like 1,250."""
-        if "," in self._decimals:
+    def _is_decimal(self, cells: Cells, mark: str) -> bool:
+        """Whether the file shows that the mark in a column of values like 1,250 or 1.250 is a decimal one."""
+        bare, ends_in_zero = _any(cells, r"[+-]?[1-9]\d{0,2}"), _any(cells, r".*[.,]\d\d0")
+        if mark == ",":
             # Outside the files of decimal-comma countries, the 1,2 in another column may as well be a list.
-            doubtful = self._separator != ";" and _any(cells, r"[+-]?[1-9]\d{0,2}(,\d\d0)?")
-            return None if doubtful else "."
-        return "" if self._separator == "," and "." in self._decimals else None
-
-    def _point(self, cells: Cells) -> str | None:
-        """What to put for the point in a column of values like 1.250."""
+            return "," in self._decimals and (self._separator == ";" or not (bare or ends_in_zero))
         # A worksheet's own numbers always have points, and never end in a zero after one.
-        ends_in_zero = _any(cells, r".*\.\d\d0")
         if (self._separator or ends_in_zero) and "," in self._decimals:
-            return None
-        if "." in self._decimals or _any(cells, r"[+-]?\d{4,}"):
-            return "."
-        bare = _any(cells, r"[+-]?[1-9]\d*")
-        if self._separator == ";":
-            # A file that writes millions without separators has none in its thousands; codes of one length say nothing.
-            millions = (_all(c, r"\d+") and _any(c, r"\d{7,}") and _any(c, r"\d{1,6}") for c in self._columns)
-            return "." if not bare and any(millions) else None
+            return False
         # What writes 980 without decimals writes 1.25, and not 1.250.
-        return None if bare and ends_in_zero else "."
+        is_usual = self._separator != ";" and not (bare and ends_in_zero)
+        if is_usual or "." in self._decimals or _any(cells, r"[+-]?\d{4,}"):
+            return True
+        # A file that writes millions without separators has none in its thousands; codes of one length say nothing.
+        return not bare and any(_all(c, r"\d+") and _any(c, r"\d{7,}") and _any(c, r"\d{1,6}") for c in self._columns)
 
     @cached_property
     def _decimals(self) -> set[str]:
@@ -158,7 +144,11 @@ def _numbers(cells: Cells) -> np.ndarray | None:
         return None
     if pc.all(pc.ascii_is_decimal(unsigned)).as_py():
         return whole_numbers(pc.ascii_ltrim(cells, "+"), np.nanmax(np.abs(values)))
-    return None if _are_codes(cells, values) else values
+    # Cells such as 1E2 name things: a program that writes a power of ten gives it a sign or a point.
+    if not _all(cells, rf"\d+|(?i:{E_CODE})"):
+        return values
+    merged = len(np.unique(values[np.isfinite(values)])) < pc.count_distinct(cells).as_py()
+    return None if merged or _holds(cells, "E") else values
 
 
 def whole_numbers(column: Any, largest: float) -> np.ndarray | None:
@@ -166,29 +156,18 @@ def whole_numbers(column: Any, largest: float) -> np.ndarray | None:
     return np.array(column.cast(pa.int64())) if largest < (2**53 if column.null_count else 2**63) else None
 
 
-def _are_codes(cells: Cells, values: np.ndarray) -> bool:
-    """Whether cells such as 1E2 name things. A program that writes a power of ten gives it a sign or a point."""
-    if not _all(cells, rf"\d+|(?i:{E_CODE})"):
-        return False
-    merged = len(np.unique(values[np.isfinite(values)])) < pc.count_distinct(cells).as_py()
-    return merged or _holds(cells, "E")
-
-
 def _booleans_or_labels(cells: Cells, text: str) -> np.ndarray:
     distinct = set(pc.unique(cells).to_pylist())
     if all(cell in BOOLEANS or cell in NO_NUMBER for cell in distinct):
         true = np.asarray(pc.starts_with(cells, "t", ignore_case=True))
         return true if distinct <= BOOLEANS else np.where(pc.is_in(cells, _NO_NUMBER), np.nan, true)
-    na_is_label = "NA" in distinct and _are_bare_codes(distinct - NO_LABEL, text)
-    return labels(cells, NO_LABEL - {"NA"} if na_is_label else NO_LABEL)
-
-
-def _are_bare_codes(others: set[str], text: str) -> bool:
-    """Whether an NA among these labels is Namibia or North America, and not R's missing value."""
-    shortest = min(others, key=lambda label: (len(label), label))
-    are_codes = len(shortest) == 2 and all(label.isalpha() and label.isupper() for label in others)
-    # R quotes every label, and leaves a missing one bare.
-    return are_codes and f'"{shortest}"' not in text
+    # Among numbers a spreadsheet's error is kept, so that a model's message can show it. Among labels it is no group.
+    missing = NO_LABEL | CELL_ERRORS if distinct & CELL_ERRORS and not any(map(is_number, distinct)) else NO_LABEL
+    # Among codes, NA is Namibia or North America, unless R wrote the file: it quotes all but a missing label.
+    if "NA" in distinct and all(label.isalpha() and label.isupper() for label in distinct - NO_LABEL):
+        shortest = min(distinct - NO_LABEL, key=lambda label: (len(label), label))
+        missing = missing - {"NA"} if len(shortest) == 2 and f'"{shortest}"' not in text else missing
+    return labels(cells, missing)
 
 
 def as_frame(columns: Mapping[str, Any]) -> pd.DataFrame:

@@ -38,6 +38,8 @@ class Column:
     counted: bool = False
     # Columns that came in one table have the same number here.
     table: int | None = None
+    # Its name, if it is an ordered categorical whose file did not keep the order.
+    lost_order: str | None = None
 
     @functools.cached_property
     def missing(self) -> np.ndarray:
@@ -55,10 +57,8 @@ class Column:
         found, inverse = _unique(self.values)
         if not self.text and np.all(np.abs(found) < 2**62) and np.all(found == np.floor(found)):
             return found.astype(np.int64).tolist(), inverse.reshape(self.values.shape)
-        labels = [
-            value if not value.is_integer() else self.text[int(value)] if self.text else int(value)
-            for value in found.astype(float).tolist()
-        ]
+        label: Any = self.text.__getitem__ if self.text else int
+        labels = [label(int(value)) if value.is_integer() else value for value in found.astype(float).tolist()]
         return labels, inverse.reshape(self.values.shape)
 
     def labels(self) -> tuple[Label, ...]:
@@ -70,6 +70,9 @@ class Column:
 
     def levels(self) -> tuple[str, ...] | tuple[float, ...] | None:
         """The categories of text or of a categorical, unused ones included."""
+        if self.lost_order:
+            problem = f"'{self.lost_order}' is an ordered categorical, but its Parquet file does not store the order"
+            raise DataError(problem, hint="make it pandas.Categorical(values, [lowest, ..., highest], ordered=True)")
         return self.text or self.order
 
     def rows(self, chosen: np.ndarray) -> Column:
@@ -189,7 +192,7 @@ def _by_name(data: Any) -> dict[str, Any]:
     """For each name, a function that fetches its values."""
     if data is None:
         return {}
-    if _is_series(data) and all(isinstance(name, str) for name in data.index):
+    if hasattr(data, "iloc") and data.ndim == 1 and all(isinstance(name, str) for name in data.index):
         # One row of a table.
         data = data.to_dict()
     if hasattr(data, "column_names"):
@@ -208,10 +211,6 @@ def _by_name(data: Any) -> dict[str, Any]:
         repeated = str(name) in fetchers
         fetchers[str(name)] = functools.partial(_refuse_repeat if repeated else data.__getitem__, name)
     return fetchers
-
-
-def _is_series(data: Any) -> bool:
-    return hasattr(data, "iloc") and data.ndim == 1
 
 
 def _refuse_repeat(name: str) -> None:
@@ -236,19 +235,16 @@ def as_column(name: str, raw: Any) -> Column:
     if array.dtype.kind == "c":
         raise DataError(f"'{name}' holds complex numbers")
     # Identifiers too long for a float would merge into one label.
-    if array.dtype.kind in "iu" and array.itemsize > 4 and array.size and _is_long(array):
-        array = array.astype(str)
+    if array.dtype.kind in "iu" and array.itemsize > 4 and array.size:
+        array = array.astype(str) if max(int(array.max()), -int(array.min())) > _LARGEST_EXACT else array
     column = Column(array.astype(float), boolean=array.dtype == bool) if array.dtype.kind in "biuf" else None
     column = column or _from_objects(name, array, categories)
     if categories is None:
-        return column
+        is_lost = hasattr(raw, "iloc") and getattr(raw, "name", None) in raw.attrs.get("lost_orders", ())
+        return replace(column, lost_order=name) if is_lost else column
     levels: Any = column.text or tuple(map(float, categories))
     ranked = getattr(raw.dtype, "ordered", True) or list(levels) != sorted(levels)
     return replace(column, order=None if column.text is not None else levels, ranked=bool(ranked))
-
-
-def _is_long(whole: np.ndarray) -> bool:
-    return max(int(whole.max()), -int(whole.min())) > _LARGEST_EXACT
 
 
 def _as_array(name: str, raw: Any) -> tuple[np.ndarray, list[Any] | None]:
@@ -272,9 +268,8 @@ def _as_array(name: str, raw: Any) -> tuple[np.ndarray, list[Any] | None]:
     if array.dtype == object and array.ndim == 1 and len(array) and isinstance(array[0], list | tuple | np.ndarray):
         return _as_array(name, list(array))
     # NumPy would turn the NaN in ["a", nan] into the text "nan".
-    return (
-        np.array(raw, dtype=object) if array.dtype.kind == "U" and isinstance(raw, list | tuple) else array
-    ), categories
+    is_text = array.dtype.kind == "U" and isinstance(raw, list | tuple)
+    return np.array(raw, dtype=object) if is_text else array, categories
 
 
 def _is_missing(item: Any) -> bool:
@@ -286,9 +281,8 @@ def _is_missing(item: Any) -> bool:
 def _from_objects(name: str, array: np.ndarray, categories: list[Any] | None) -> Column:
     if array.dtype.kind in "mM":
         moments, inverse = np.unique(array, return_inverse=True)
-        array = np.array(["" if np.isnat(x) else label_text(x) for x in moments], dtype=object)[
-            inverse.ravel()
-        ].reshape(array.shape)
+        texts = np.array(["" if np.isnat(x) else label_text(x) for x in moments], dtype=object)
+        array = texts[inverse.ravel()].reshape(array.shape)
         categories = categories and [label_text(getattr(x, "to_numpy", lambda x=x: x)()) for x in categories]
         categories = categories or [label_text(x) for x in moments if not np.isnat(x)]
     items = array.astype(str).ravel().tolist() if array.dtype.kind == "S" else array.ravel().tolist()
@@ -296,10 +290,8 @@ def _from_objects(name: str, array: np.ndarray, categories: list[Any] | None) ->
         present = [item for item in dict.fromkeys(items) if not _is_missing(item)]
     except TypeError:
         raise DataError(f"'{name}' holds things that are neither numbers nor text") from None
-    if all(
-        isinstance(x, numbers.Real | np.bool_ | Decimal) and not (isinstance(x, int) and abs(x) > _LARGEST_EXACT)
-        for x in present
-    ):
+    is_long = any(isinstance(x, int) and abs(x) > _LARGEST_EXACT for x in present)
+    if not is_long and all(isinstance(x, numbers.Real | np.bool_ | Decimal) for x in present):
         text, codes = None, {item: float(item) for item in present}
     else:
         text = tuple(map(label_text, categories) if categories is not None else sorted(set(map(label_text, present))))

@@ -1,14 +1,12 @@
 """Text whose values are separated by commas, semicolons, tabs, bars or spaces."""
 
-from __future__ import annotations
-
 import contextlib
 import csv
 import re
 import threading
 from collections.abc import Iterator, Sequence
 from functools import reduce
-from itertools import islice, pairwise
+from itertools import islice
 from pathlib import Path
 from statistics import multimode
 
@@ -19,8 +17,8 @@ from pyarrow import csv as arrow_csv
 
 from bayesdsl.data.cell_types import Cells
 from bayesdsl.data.header import OPENING_ROWS, Row, cells_by_position, find_header, named_columns
-from bayesdsl.data.spelling import QUOTABLE, QUOTED, is_number
-from bayesdsl.data.totals import table_without_totals
+from bayesdsl.data.spelling import FIGURES, QUOTABLE, QUOTED, is_number
+from bayesdsl.data.totals import observations
 from bayesdsl.errors import DataError
 from bayesdsl.textfile import decode
 
@@ -28,7 +26,6 @@ _LINE = re.compile(r".*\n")
 _QUOTED_MARK = re.compile(rf'"(?<!"")({"|".join(QUOTABLE)})"(?!")')
 _LONE_DECIMAL_COMMAS = re.compile(r"[^,;|\t\n]+\n(?:(?: *-?\d[\d.]*(?:,\d+)+(?:\.\d+)? *|[^,;|\t\n]*)\n)*+")
 _TITLES = re.compile(r"\A(?:.+\n){1,5}\n+(?=.+\n.+\n)")
-_FIGURES = re.compile(r"-?\.?\d[\d.,/:eE+-]*")
 _SAMPLED_CHARACTERS = 100_000
 _field_limit_lock = threading.Lock()
 
@@ -39,25 +36,16 @@ def read_delimited(content: bytes, path: Path) -> pd.DataFrame:
         raise DataError(f"'{path}' is not a text file", hint="save it as CSV in UTF-8")
     text = text.replace("\r\n", "\n").replace("\r", "\n").removesuffix("\x1a")
     text = _QUOTED_MARK.sub(rf'"\1{QUOTED}"', text if text.endswith("\n") else text + "\n")
-    with _cells_of_any_length():
+    with _field_limit_lock, contextlib.ExitStack() as stack:
+        # The csv module's limit on the length of a cell belongs to the whole process, so it is put back.
+        stack.callback(csv.field_size_limit, csv.field_size_limit(2**31 - 1))
         separator = _separator(text, path)
         opening = list(islice(_rows(text, separator, path), OPENING_ROWS))
         line, names = _header_above_row_names(opening, separator, text) or find_header(opening, path)
         first = next(row.line for row in opening if row.line > line)
         columns = _regular_cells(text, first, separator, len(names)) if len(names) > 1 else None
         columns = columns or cells_by_position(names, (r for r in _rows(text, separator, path) if r.line > line), path)
-    return table_without_totals(named_columns(names, columns), path, separator, text)
-
-
-@contextlib.contextmanager
-def _cells_of_any_length() -> Iterator[None]:
-    """The csv module's limit on a cell belongs to the whole process, so it is put back."""
-    with _field_limit_lock:
-        usual = csv.field_size_limit(2**31 - 1)
-        try:
-            yield
-        finally:
-            csv.field_size_limit(usual)
+    return observations(named_columns(names, columns), path, separator, text)
 
 
 def _rows(text: str, separator: str, path: Path) -> Iterator[Row]:
@@ -75,10 +63,8 @@ def _rows(text: str, separator: str, path: Path) -> Iterator[Row]:
                 yield Row(line, cells)
             line = reader.line_num + 1
     except csv.Error:
-        raise DataError(
-            f"line {line} of '{path}' has a quote that is not closed where its value ends",
-            hint='close it, and write a quote inside a value twice ("")',
-        ) from None
+        problem = f"line {line} of '{path}' has a quote that is not closed where its value ends"
+        raise DataError(problem, hint='close it, and write a quote inside a value twice ("")') from None
 
 
 def _separator(text: str, path: Path) -> str:
@@ -102,19 +88,18 @@ def _separator(text: str, path: Path) -> str:
 
 def _merit(sample: str, separator: str, path: Path) -> float:
     """Mostly the share of rows that the separator makes equally wide; 0 if it leaves them whole."""
-    rows: list[Sequence[str]] = []
+    rows, misquoted = list[Sequence[str]](), False
     try:
         rows.extend(row.cells for row in islice(_rows(sample, separator, path), OPENING_ROWS))
-        misquoted = False
     except DataError:
         misquoted = True
     width = max(multimode(map(len, rows)), default=0)
     agreeing = [row for row in rows if len(row) == width]
     # Labels hold spaces too, so spaces separate only where they set numbers, dates or quoted values apart.
-    set_apart = '" "' in sample or any(_FIGURES.fullmatch(cell) for row in agreeing for cell in row)
+    set_apart = '" "' in sample or any(FIGURES.fullmatch(cell) for row in agreeing for cell in row)
     if width < 2 or (separator == " " and not set_apart):
         return 0
-    has_names = not any(_FIGURES.match(cell) for cell in agreeing[0])
+    has_names = not any(FIGURES.match(cell) for cell in agreeing[0])
     return 1 + len(agreeing) / len(rows) + has_names / 4 - misquoted / 2 - (separator == " ") / 5
 
 
@@ -122,19 +107,15 @@ def _header_above_row_names(opening: list[Row], separator: str, text: str) -> Ro
     """R's write.table starts each row with its name, and gives that column no place in the header."""
     if len(opening) < 2 or any(len(row.cells) != len(opening[0].cells) + 1 for row in opening[1:]):
         return None
-    (line, names), firsts = opening[0], [row.cells[0] for row in opening[1:]]
-    if any(map(is_number, names)) and not text.startswith('"'):
-        return None
+    (line, names), (firsts, *columns) = opening[0], zip(*(row.cells for row in opening[1:]), strict=True)
     # Other rows that are too long may as well lack their last name, or have been cut at a decimal comma.
     quoted = text.startswith(f'"{names[0]}"') and f'\n"{firsts[0]}"' in text
-    numbered = firsts == [str(number) for number in range(1, len(opening))]
-    cut = separator == "," and not any("." in cell for row in opening[1:] for cell in row.cells)
-    cut = cut and all(any(map(str.isdigit, map("".join, pairwise(row.cells[1:])))) for row in opening[1:])
-    if not (quoted or (numbered and not cut)) or len(set(firsts)) < len(firsts):
-        return None
-    if not any(row.cells[-1] for row in opening[1:]) or len(set(names)) < len(names):
-        return None
-    return Row(line, ["", *(name.replace(QUOTED, "") for name in names)])
+    numbered = firsts == tuple(map(str, range(1, len(opening)))) and not any(map(is_number, names))
+    cut = separator == "," and all(re.search(r",-?\d+,\d+(,|$)", ",".join(row.cells)) for row in opening[1:])
+    cut = cut and not any("." in cell for cells in columns for cell in cells)
+    is_whole = len(set(firsts)) == len(firsts) and len(set(names)) == len(names) and any(columns[-1])
+    is_r_table = is_whole and (quoted or (numbered and not cut))
+    return Row(line, ["", *(name.replace(QUOTED, "") for name in names)]) if is_r_table else None
 
 
 def _regular_cells(text: str, first_line: int, separator: str, width: int) -> list[Cells] | None:

@@ -8,28 +8,27 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bayesdsl.data.spelling import explain_text
 from bayesdsl.errors import DataError, suggest
 from bayesdsl.textfile import SIZE_HINT, read_bytes
 
 if TYPE_CHECKING:
     import pandas as pd
 
-__all__ = ["explain_text", "parse_data", "read_data"]
-
-# Each format's module and its most megabytes. They are imported on use, so a file costs only its own libraries.
-_TEXT = "delimited", 500
+# Each format's module, its most megabytes and its name. A file costs only the import of its own module.
+_TEXT = "delimited", 500, "text"
 _FORMATS = {
-    **dict.fromkeys((".xlsx", ".xlsm"), ("workbook", 50)),
-    **dict.fromkeys((".json", ".jsonl", ".ndjson"), ("json_tables", 500)),
-    **dict.fromkeys((".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc"), ("columnar", 500)),
-    **dict.fromkeys((".rds", ".rda", ".rdata"), ("r_objects", 50)),
+    **dict.fromkeys((".xlsx", ".xlsm"), ("workbook", 50, "an Excel workbook")),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), ("json_tables", 500, "JSON")),
+    **dict.fromkeys((".parquet", ".pq"), ("columnar", 500, "a Parquet file")),
+    **dict.fromkeys((".arrow", ".arrows", ".feather", ".ipc"), ("columnar", 500, "an Arrow (Feather 2) file")),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), ("r_objects", 50, "a file of plain R data")),
+    **dict.fromkeys((".dta", ".sav", ".zsav", ".sas7bdat", ".xpt"), ("labelled", 500, "a Stata, SPSS or SAS table")),
 }
-_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".dta", ".sav", ".gz", ".zip", ".pkl", ".pickle")
+_UNSUPPORTED = (".xls", ".xlsb", ".ods", ".numbers", ".por", ".sas7bcat", ".gz", ".zip", ".pkl", ".pickle")
 
 
 def read_data(path: str | os.PathLike[str]) -> pd.DataFrame | dict[str, Any]:
-    """Read a CSV (any usual separator), Excel, Parquet, Arrow, JSON, JSON Lines or R file.
+    """Read a CSV (any usual separator), Excel, Parquet, Arrow, JSON, JSON Lines, R, Stata, SPSS or SAS file.
 
     The result is a DataFrame, or a dict for a JSON or R file that holds something other than one table.
     """
@@ -39,8 +38,14 @@ def read_data(path: str | os.PathLike[str]) -> pd.DataFrame | dict[str, Any]:
 
 def parse_data(content: bytes, path: Path) -> pd.DataFrame | dict[str, Any]:
     """What `read_data` gives for a file of this name and content."""
-    module, _ = _FORMATS.get(path.suffix.lower(), _TEXT)
-    return getattr(importlib.import_module(f"bayesdsl.data.{module}"), f"read_{module}")(content, path)
+    module, _, kind = _FORMATS.get(path.suffix.lower(), _TEXT)
+    read = getattr(importlib.import_module(f"bayesdsl.data.{module}"), f"read_{module}")
+    try:
+        return read(content, path)
+    except (DataError, Warning, MemoryError):
+        raise
+    except Exception as error:  # A damaged file fails in a library's decompressor or parser, each in its own way.
+        raise DataError(f"'{path}' is not {kind}, or is damaged ({error})", hint="save the table alone again") from None
 
 
 def _checked_file(path: object) -> Path:

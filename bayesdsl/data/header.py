@@ -1,8 +1,5 @@
 """Where the table lies among the rows of a text file or a worksheet, and what its columns are called."""
 
-from __future__ import annotations
-
-import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -15,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesdsl.data.cell_types import Cells
-from bayesdsl.data.spelling import NO_NUMBER, QUOTED, is_number
+from bayesdsl.data.spelling import FIGURES, NO_NUMBER, QUOTED, are_numbers, is_number
 from bayesdsl.errors import BayesWarning, DataError, counted, listing, warn
 
 OPENING_ROWS = 100
@@ -28,65 +25,54 @@ class Row(NamedTuple):
     line: int
     cells: Sequence[str]
 
-    @property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count("")
-
 
 def find_header(opening: list[Row], path: Path) -> Row:
     """The row of names, below any titles."""
-    if not any(row.filled for row in opening):
+    if not any(any(row.cells) for row in opening):
         raise DataError(f"'{path}' is empty")
-    start = _header_index(opening)
-    (line, names), body = opening[start], [row.cells for row in opening[start + 1 :]]
-    names = [name.replace(QUOTED, "") for name in names]
+    (line, cells), *below = opening[_header_index(opening, path) :]
+    names, body = [name.replace(QUOTED, "") for name in cells], [row.cells for row in below]
     if _is_data(names, body):
-        raise DataError(
-            f"'{path}' has no header: line {line} holds values where the column names should be",
-            hint="add a first row that names the columns, or start each name with a letter",
-        )
+        problem = f"'{path}' has no header: line {line} holds values where the column names should be"
+        raise DataError(problem, hint="add a first row that names the columns, or start each name with a letter")
     if not body:
         raise DataError(f"'{path}' has no rows of data under its column names")
     require_distinct(filter(None, names), path)
     return Row(line, names)
 
 
-def _header_index(rows: list[Row]) -> int:
-    """The first row that is not a title: one much emptier than the table, and not directly above the numbers."""
-    if len(rows) > 2 and _is_title_set_apart(rows[0], rows[1], rows[2:]):
-        return 1
-    width = sorted(row.filled for row in rows)[len(rows) * 3 // 4]
-    if all(row.filled <= 1 for row in rows):
-        # With one column a title is as wide as the table; it shows as a phrase above the name above a number.
-        cells = ["".join(row.cells) for row in rows]
-        index = next((index for index, cell in enumerate(cells) if cell and " " not in cell), 0)
-        name, *below = cells[index:]
-        return index if name not in NO_NUMBER and not is_number(name) and _are_numbers(below) else 0
+def _header_index(rows: list[Row], path: Path) -> int:
+    """The first row that is not a title: one much emptier than the table, or a phrase above other names."""
+    width = sorted(sum(map(bool, row.cells)) for row in rows)[len(rows) * 3 // 4]
 
     def is_sparse(row: Row) -> bool:
-        return len(row.cells) < width or 2 * row.filled <= width or row.cells[0].startswith("# ")
+        return len(row.cells) < width or 2 * sum(map(bool, row.cells)) <= width or row.cells[0].startswith("# ")
 
     def has_numbers(row: Row) -> bool:
         return len(row.cells) > 1 and (all if is_sparse(row) else any)(map(is_number, row.cells))
 
-    for index, (row, next_row) in enumerate(pairwise(rows)):
-        if not is_sparse(row) or has_numbers(next_row):
+    start = next((k for k, (row, under) in enumerate(pairwise(rows)) if not is_sparse(row) or has_numbers(under)), 0)
+    line, cells = rows[start]
+    for index, (title, row) in enumerate(pairwise(rows[start : start + 6]), start + 1):
+        is_title = is_sparse(title) or any(" " in cell or FIGURES.fullmatch(cell) for cell in title.cells)
+        named = _numbers_named(row, rows[index + 1 :]) if is_title or all(row.cells) else 0
+        if named and is_title and (width == 1 or line + index - start < row.line == rows[index + 1].line - 1):
             return index
-    return 0
+        if named > 1 or (named and (cells[0].count(" ") > 1 or any(map(FIGURES.fullmatch, cells)))):
+            problem = f"both line {line} and line {row.line} of '{path}' could be the header"
+            raise DataError(problem, hint="remove the title or the row of units, and keep one row of names")
+        if not is_title:
+            break
+    return start
 
 
-def _is_title_set_apart(first: Row, second: Row, below: list[Row]) -> bool:
-    """A title as wide as the table shows by the blank line under it, and by names above numbers after that."""
-    if second.line == first.line + 1 or any(is_number(cell) or cell in NO_NUMBER for cell in second.cells):
-        return False
-    columns = zip(*(row.cells for row in below), strict=False)
-    is_phrase = any(" " in cell or is_number(cell) for cell in first.cells)
-    as_wide = len(first.cells) == len(second.cells) == len(below[0].cells)
-    return is_phrase and as_wide and below[0].line == second.line + 1 and any(map(_are_numbers, columns))
-
-
-def _are_numbers(cells: Sequence[str]) -> bool:
-    return any(map(is_number, cells)) and all(cell in NO_NUMBER or is_number(cell) for cell in cells)
+def _numbers_named(row: Row, below: list[Row]) -> int:
+    """How many columns of numbers the row would name; none unless it is all distinct words."""
+    names = [cell for cell in row.cells if cell]
+    if len(set(names)) < len(names) or any(x in NO_NUMBER or is_number(x) or not re.search(r"\w", x) for x in names):
+        return 0
+    columns = zip(*(other.cells for other in below if len(other.cells) == len(row.cells)), strict=True)
+    return sum(bool(name) and are_numbers(cells) for name, cells in zip(row.cells, columns, strict=False))
 
 
 def _is_data(names: Sequence[str], body: list[Sequence[str]]) -> bool:
@@ -96,15 +82,14 @@ def _is_data(names: Sequence[str], body: list[Sequence[str]]) -> bool:
         return True
     rows = [row for row in body if len(row) == len(names)]
     columns = [(name, cells) for name, cells in zip(names, zip(*rows, strict=True), strict=False) if name]
-    words = [(name, cells) for name, cells in columns if not is_number(name) and name not in _VALUES]
-    if not columns or any(_are_numbers([cell for cell in cells if cell != name]) for name, cells in words):
+    words = {name: cells for name, cells in columns if not is_number(name) and name not in _VALUES}
+    if not columns or any(are_numbers([cell for cell in cells if cell != name]) for name, cells in words.items()):
         return False
-    if any(_DATE.fullmatch(name) and _DATE.fullmatch(cells[0]) for name, cells in words):
+    recurring = [name in cells for name, cells in words.items()]
+    if any(_DATE.fullmatch(name) and _DATE.fullmatch(cells[0]) for name, cells in words.items()):
         return True
-    if not numbers:
-        return len(words) < len(columns) or all(name in cells for name, cells in words)
-    if any(name in cells for name, cells in words):
-        return True
+    if not numbers or any(recurring):
+        return len(words) < len(columns) or all(recurring)
     under = [cells for name, cells in columns if is_number(name)]
     if _steps(numbers) and all(re.search(r"\d[.,]\d", " ".join(cells)) for cells in under):
         return False
@@ -113,9 +98,8 @@ def _is_data(names: Sequence[str], body: list[Sequence[str]]) -> bool:
 
 def _steps(cells: Sequence[str]) -> set[int]:
     """The steps by which whole numbers rise; none if the cells are anything else."""
-    if not all(cell.isdecimal() and len(cell) < 10 for cell in cells):
-        return set()
-    steps = {int(after) - int(before) for before, after in pairwise(cells)}
+    are_whole = all(cell.isdecimal() and len(cell) < 10 for cell in cells)
+    steps = {int(after) - int(before) for before, after in pairwise(cells) if are_whole}
     return steps if min(steps, default=0) > 0 else set()
 
 
@@ -133,21 +117,16 @@ def cells_by_position(names: Sequence[str], body: Iterable[Row], path: Path) -> 
     """Refuses a row whose values cannot be matched to the names; trailing separators do no harm."""
     named = max((position for position, name in enumerate(names, 1) if name), default=0)
     cells: list[str] = []
-    empty, due = 0, math.inf
+    empty, due = 0, float("inf")
     for line, row in body:
         if len(names) == 1:
             empty, due = empty + int(max(line - due, 0)), line + 1 + row[0].count("\n")
-        if len(row) != len(names):
-            if len(row) < named or any(row[len(names) :]):
-                raise DataError(
-                    f"line {line} of '{path}' has {counted(len(row), 'value')}, "
-                    f"but the header has {counted(named, 'name')} ({listing(names[:named])})",
-                    hint="write NA for a missing value, and remove any notes"
-                    if len(row) < named
-                    else "name every column, R's row names too, and put quotes around a value that holds the separator",
-                )
-            row = [*row, *[""] * len(names)][: len(names)]
-        cells += row
+        if len(row) != len(names) and (len(row) < named or any(row[len(names) :])):
+            header = f"the header has {counted(named, 'name')} ({listing(names[:named])})"
+            hint = "name every column, R's row names too, and put quotes around a value that holds the separator"
+            hint = "write NA for a missing value, and remove any notes" if len(row) < named else hint
+            raise DataError(f"line {line} of '{path}' has {counted(len(row), 'value')}, but {header}", hint=hint)
+        cells += row if len(row) == len(names) else [*row, *[""] * len(names)][: len(names)]
     if empty:  # In a table of one column, they may stand for missing values.
         problem = f"skipped {counted(empty, 'empty line')} among the values of '{path}'"
         warn(BayesWarning(problem, hint="write NA for a missing value"))
@@ -171,7 +150,4 @@ def are_row_numbers(cells: Cells) -> bool:
 
 
 def spare_name(position: int, names: Sequence[str]) -> str:
-    name = f"column_{position + 1}"
-    while name in names:
-        name += "_"
-    return name
+    return next(name for n in range(len(names) + 1) if (name := f"column_{position + 1}" + "_" * n) not in names)

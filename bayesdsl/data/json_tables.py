@@ -1,7 +1,5 @@
 """JSON and JSON Lines."""
 
-from __future__ import annotations
-
 import json
 import re
 from pathlib import Path
@@ -18,6 +16,7 @@ from bayesdsl.errors import DataError
 from bayesdsl.textfile import decode
 
 _NOT_BLANK = re.compile(r"\S")
+_QUOTED_NUMBERS = NO_NUMBER | {"Inf", "-Inf"}
 
 
 def read_json_tables(content: bytes, path: Path) -> pd.DataFrame | dict[str, Any]:
@@ -58,7 +57,7 @@ def _values(text: str, path: Path) -> list[Any]:
 
 def _column(values: list[Any]) -> np.ndarray:
     cells = pa.array([b"" if v is None else str(v).strip().encode(errors="replace") for v in values], pa.string())
-    # Quoted values are labels, except that R's jsonlite writes a missing number as "NA".
-    if any(isinstance(value, str) and value not in NO_NUMBER for value in values):
+    # Quoted values are labels, except that R's jsonlite quotes the numbers NA and Inf.
+    if any(isinstance(value, str) and value not in _QUOTED_NUMBERS for value in values):
         return labels(cells, NO_LABEL.difference(QUOTABLE))
     return typed_columns({"": cells})[""]

@@ -1,7 +1,5 @@
 """How numbers and missing values are written, and why a column that looks like numbers is text."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 
@@ -12,12 +10,14 @@ NO_LABEL = frozenset(
     {"", "NA", "N/A", "N/a", "n/a", "N.A.", "n.a.", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "#NULL!", "."}
 )
 NO_NUMBER = NO_LABEL | {"na", "None", *(mark + QUOTED for mark in QUOTABLE)}
+CELL_ERRORS = frozenset({"#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!"})
 BOOLEANS = frozenset({"TRUE", "True", "true", "FALSE", "False", "false"})
 
 # These mean the same to Python and to Arrow.
 ONE_GROUP = r"[+-]?[1-9]\d?\d?[{}]\d\d\d"
 E_CODE = r"\d+E\d+"
 
+FIGURES = re.compile(r"-?\.?\d[\d.,/:eE+-]*")  # A number, a date or a time.
 _NUMBER = re.compile(r"[+\-\u2212]?(\d+([.,]\d*)?|[.,]\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+\-\u2212]?\d{1,3}([.,'\u2019\s]\d{2,3})*[.,'\u2019\s]\d{3}([.,]\d+)?")
 
@@ -26,12 +26,14 @@ def is_number(cell: str) -> bool:
     return bool(_NUMBER.fullmatch(cell) or _GROUPED.fullmatch(cell))
 
 
+def are_numbers(cells: Sequence[str]) -> bool:
+    return any(map(is_number, cells)) and all(cell in NO_NUMBER or is_number(cell) for cell in cells)
+
+
 def explain_text(values: Sequence[str]) -> str | None:
     """Why a column that looks like numbers is text, and the fix; None if it holds ordinary labels."""
-    rows = [(row, value.strip()) for row, value in enumerate(values, 1) if isinstance(value, str)]
-    rows = [(row, cell) for row, cell in rows if cell not in NO_NUMBER]
-    cells = [cell for _, cell in rows]
-    if not cells:
+    rows = [(row, x.strip()) for row, x in enumerate(values, 1) if isinstance(x, str) and x.strip() not in NO_NUMBER]
+    if not (cells := [cell for _, cell in rows]):
         return None
     if set(cells) <= {"T", "F"}:
         return "T and F are read as labels: write TRUE and FALSE, or 1 and 0"
@@ -40,18 +42,14 @@ def explain_text(values: Sequence[str]) -> str | None:
         if 2 * len(strays) <= len(cells):
             fix = "remove a row of units, correct a slip" if row == 1 == len(strays) else "correct it"
             return f"row {row} holds '{cell}', which is not a number: {fix}, or write NA if it is missing"
-        if all(is_number(re.sub(r"^[$€£¥]\s*|\s*([%$€£¥]|[^\W\d]+)$", "", cell)) for _, cell in strays):
-            return f"'{cell}' has a unit or sign attached: write the number alone"
-        return None
-    for mark in ",.":
+        bare = (re.sub(r"^[$€£¥]\s*|\s*([%$€£¥]|[^\W\d]+)$", "", cell) for _, cell in strays)
+        return f"'{cell}' has a unit or sign attached: write the number alone" if all(map(is_number, bare)) else None
+    for mark, name in (",", "comma"), (".", "point"):
         marked = [cell.replace("\u2212", "-") for cell in cells if mark in cell]
         if marked and all(re.fullmatch(ONE_GROUP.format(mark), cell) for cell in marked):
-            cell = marked[0]
-            return (
-                f"'{cell}' could be {cell.replace(mark, '.')} (a decimal {'comma' if mark == ',' else 'point'}) or "
-                f"{cell.replace(mark, '')} (a thousands separator): write {cell.replace(mark, '')} or "
-                f"{cell.replace(mark, '.')}0"
-            )
+            decimal, whole = marked[0].replace(mark, "."), marked[0].replace(mark, "")
+            readings = f"{decimal} (a decimal {name}) or {whole} (a thousands separator)"
+            return f"'{marked[0]}' could be {readings}: write {whole} or {decimal}0"
     if grouped := next((cell for cell in cells if not _NUMBER.fullmatch(cell)), None):
         return f"'{grouped}' has thousands separators: write the numbers without them"
     if comma := next((cell for cell in cells if "," in cell), None):

@@ -1,10 +1,7 @@
-"""Rows that sum up a table, and are not observations."""
-
-from __future__ import annotations
+"""Rows that sum up a table or comment on it, and are not observations."""
 
 import re
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from itertools import islice, takewhile
 from pathlib import Path
 from typing import Any
@@ -14,133 +11,124 @@ import pandas as pd
 import pyarrow.compute as pc
 
 from bayesdsl.data.cell_types import Cells, as_frame, typed_columns
+from bayesdsl.data.spelling import NO_NUMBER, are_numbers, is_number
 from bayesdsl.errors import BayesWarning, DataError, counted, listing, warn
-
-Statistic = Callable[[np.ndarray], Any]
 
 _TOTAL = r"(grand |sub-? ?)?totals?|sums?|totale|totaal|totalt|gesamt\w*|insgesamt|summe|somme|suma|soma|итого|合計"
 _MEAN = r"means?|averages?|avg|mittelwert|durchschnitt|moyenne|m[eé]dia|promedio|gemiddelde"
-_SD = r"s\.?d\.?|st(d|andard)?\.? ?dev\w*|std"
-# What a row may hold, by its label. A row of totals often has the mean where a sum would make no sense.
-_STATISTICS: dict[str, list[Statistic]] = {
-    rf"^({_TOTAL}|{_MEAN}|overall|all)($|[ :(.])| ({_TOTAL}|average)$": [np.sum, np.mean],
+_SUM_OR_MEAN: list[Any] = [np.sum, np.mean]  # A row of totals often has the mean where a sum would make no sense.
+_STATISTICS: dict[str, list[Any]] = {  # What a row may hold, by its label.
+    rf"^({_TOTAL}|{_MEAN}|overall|all)($|[ :(.])| ({_TOTAL}|average)$": _SUM_OR_MEAN,
     r"^median($|[ :(])": [np.median],
-    rf"^({_SD}):?$": [np.std, partial(np.std, ddof=1)],
+    r"^(s\.?d|st(d|andard)?\.? ?dev\w*|std)\W*$": [np.std, lambda x: np.std(x, ddof=1)],
+    r"^(s\.?e\.?m?|st\w*\.? ?err\w*)\W*$": [lambda x: np.std(x, ddof=1) / len(x) ** 0.5],
+    r"^(var|variance|range)\W*$": [np.var, lambda x: np.var(x, ddof=1), np.ptp],
     r"^min(imum)?\W*$": [np.min],
-    r"^maximum\W*$": [np.max],
+    r"^max(imum)?\W*$": [np.max],
+    r"^(valid )?(n|count|obs(ervations)?|sample size|anzahl)\W*$": [len],
 }
-_SUMMARY = "(?i)" + "|".join(_STATISTICS)
-_IN_SUMMARY = re.compile(rf"{_SUMMARY}|^(s\.?e\.?m?|st\w*\.? ?err\w*|var(iance)?|max|range|n|count)\W*$")
-_ONLY_TOTAL = re.compile(rf"(?i)({_TOTAL})\W*(\(.*\))?")
+_MAY_BE_A_NAME = re.compile(r"(?i)|min|max|n|se|var|range|count")
+_SOURCE = re.compile(r"(?i)((data )?sources?|(foot)?notes?|n\.?b\.?|quelle|fuente|fonte|bron)\s*:")
+_NOTE = re.compile(rf"{_SOURCE.pattern}|[*#†©]|\(.*\)$|n ?= ?\d|(source|note)s?\b")
+# Bounds on the chance that an observation agrees with the statistics by accident.
+_DOUBTFUL, _UNLIKELY, _BEYOND_CHANCE = 0.02, 0.002, 0.0001
 _MOST_CHECKED = 1000
 
 
-def table_without_totals(columns: Mapping[str, Cells], path: Path, separator: str = "", text: str = "") -> pd.DataFrame:
-    """The typed table. Rows that are shown to sum it up are left out, and a last row that may do so is refused."""
+def observations(columns: Mapping[str, Cells], path: Path, separator: str = "", text: str = "") -> pd.DataFrame:
+    """The typed table. Notes and summary rows are left out, and a last row that may be either is refused."""
+    columns = _without(columns, _notes(list(columns.values()), path), "note", path)
     typed = typed_columns(columns, separator, text)
-    if rows := _summary_rows(columns, typed, path):
-        problem = f"left out {counted(len(rows), 'summary row')} of '{path}' ({listing(rows.values())})"
-        warn(BayesWarning(problem, hint="remove such rows from the file, and keep only observations"))
-        kept = np.ones(len(next(iter(typed.values()))), bool)
-        kept[list(rows)] = False
-        typed = typed_columns({name: cells.filter(kept) for name, cells in columns.items()}, separator, text)
+    if len(next(iter(typed.values()), ())) > 2 and (rows := _summary_rows(columns, typed, path)):
+        typed = typed_columns(_without(columns, rows, "summary row", path), separator, text)
     return as_frame(typed)
 
 
+def _without(columns: Mapping[str, Cells], rows: dict[int, str], kind: str, path: Path) -> Mapping[str, Cells]:
+    if not rows:
+        return columns
+    problem = f"left out {counted(len(rows), kind)} of '{path}' ({listing(x or 'no label' for x in rows.values())})"
+    warn(BayesWarning(problem, hint="remove such rows from the file, and keep only observations"))
+    return {name: cells.filter(~np.isin(np.arange(len(cells)), list(rows))) for name, cells in columns.items()}
+
+
+def _refusal(path: Path, row: str, kind: str) -> DataError:
+    hint = f"remove it if it is a {kind}, or move it up if it is an observation"
+    return DataError(f"{row} at the end of '{path}' looks like a {kind}", hint=hint)
+
+
+def _notes(columns: list[Cells], path: Path) -> dict[int, str]:
+    """The closing rows of text, from the first that is marked as a note in a way that no label above is."""
+    lines, size = dict[int, Any](), len(columns[0]) if columns else 0
+    for row in islice(range(size - 1, 0, -1), _MOST_CHECKED):
+        (text, cells), *others = [(cell, cells) for cells in columns if (cell := cells[row].as_py())] or [("", [])]
+        is_alone = not others and (len(columns) > 1 or _NOTE.match(text))
+        if not _SOURCE.match(text) and (not is_alone or text in NO_NUMBER or is_number(text)):
+            break
+        lines[row] = text, cells
+    for row, (text, cells) in reversed(lines.items()):
+        above = cells[max(row - _MOST_CHECKED, 0) : row].to_pylist()
+        if _NOTE.match(text) and not any(map(_NOTE.match, above)):
+            return {below: lines[below][0] for below in range(row, size)}
+        if are_numbers(above) or (text.count(" ") > 1 + max(x.count(" ") for x in above) and not text.istitle()):
+            raise _refusal(path, f"the row '{text}'", "note")
+    return {}
+
+
 def _summary_rows(columns: Mapping[str, Cells], typed: Mapping[str, np.ndarray], path: Path) -> dict[int, str]:
-    """Their positions and labels. A label alone proves nothing: Total is also a firm, and Average a rating."""
-    if not columns or (last := len(first_column := next(iter(columns.values()))) - 1) < 2:
-        return {}
+    """Their positions and labels. A label alone proves nothing: Total is also a firm, and Max a person."""
     numbers = [values for values in typed.values() if values.dtype.kind in "if"]
     texts = [columns[name] for name, values in typed.items() if values.dtype == object]
-    labelled = {row: label for cells in texts for row, label in _labelled_rows(cells).items()}
-    closing = {row: labelled[row] for row in sorted(takewhile(labelled.__contains__, range(last, -1, -1)))}
-    found = _subtotals(numbers, {row: labelled[row] for row in sorted(labelled.keys() - closing.keys())}, closing)
-    observed = np.ones(last + 1, bool)
-    observed[[*found, *closing, last]] = False
-    for row, label in closing.items():
-        named = (statistics for pattern, statistics in _STATISTICS.items() if re.search(pattern, label, re.IGNORECASE))
-        statistics, last_group = next(named, []), slice(max(found, default=-1) + 1, min(closing))
-        if any(_share(numbers, row, group, statistics) >= 0.5 for group in (observed, last_group)):
-            return found | closing
-    if total := next(filter(_ONLY_TOTAL.fullmatch, closing.values()), None):
-        raise _refusal(path, f"the row '{total}'", "looks like a row of totals")
-    unlabelled = any(pc.index(cells, "").as_py() == last for cells in (first_column, *texts))
-    if unlabelled and last > 2 and _share(numbers, last, observed, [np.sum, np.mean], rounded=False) > 0.5:
-        return found | {last: "the last, with no label"}
-    if _sums_up_beyond_chance(numbers):
-        raise _refusal(path, "the last row", "holds the totals or means of the rows above it")
-    return found
-
-
-def _subtotals(numbers: list[np.ndarray], labelled: dict[int, str], closing: dict[int, str]) -> dict[int, str]:
-    """Of the labelled rows above the table's end, those that sum up their group or the whole table."""
-    if not numbers:
-        return {}
-    others = np.ones(len(numbers[0]), bool)
-    others[[*labelled, *closing]] = False
-    found, previous = {}, -1
-    for row, label in islice(labelled.items(), _MOST_CHECKED):
-        groups: list[Any] = [slice(previous + 1, row), *([others] if len(labelled) < 10 else [])]
-        statistics: list[Statistic] = [np.sum] if row else [np.sum, np.mean]
-        if any(_share(numbers, row, group, statistics, rounded=False) >= 0.5 for group in groups):
-            found[row] = label
-        previous = row
-    return found
-
-
-def _refusal(path: Path, row: str, reason: str) -> DataError:
-    hint = "remove it if it is a summary row of totals, or move it up if it is an observation"
-    return DataError(f"{row} of '{path}' {reason}", hint=hint)
+    size, summaries = len(first := next(iter(columns.values()))), dict[int, str]()
+    blanks = [(pc.index(cells, "").as_py(), cells) for cells in (first, *texts)]
+    # A blank counts as a label if only the last few rows have one.
+    labels = {r: "" for top, x in blanks if top > max(size - 4, 2) for r in range(top, size) if not x[r].as_py()}
+    labels |= {row: label for cells in texts for row, label in _labelled_rows(cells).items()}
+    closing = list(takewhile(labels.__contains__, range(size - 1, 1, -1)))
+    rows = sorted(row for row in labels if row in closing or not _MAY_BE_A_NAME.fullmatch(labels[row]))
+    for place, row in list(enumerate(rows))[-_MOST_CHECKED:]:
+        groups: list[Any] = [slice(rows[place - 1] + 1 if place else 0, row)]
+        groups += [np.delete(np.arange(size), [*summaries, *rows[place:]])] if row in closing or len(rows) < 10 else []
+        chance = min(_chance(numbers, row, group, labels[row], row in closing) for group in groups)
+        in_block = (row - 1 in closing and row - 1 in summaries) or (chance < 1 and labels[row] and row + 1 in closing)
+        if chance < (_UNLIKELY if labels[row] else _DOUBTFUL) or in_block:
+            summaries[row] = labels[row]
+        elif row in closing and (chance < _DOUBTFUL or re.fullmatch(rf"(?i)({_TOTAL})\W*(\(.*\))?", labels[row])):
+            raise _refusal(path, f"the row '{labels[row] or 'no label'}'", "summary row")
+    # Whatever its label, a row near the end that sums up those above shows that the table has ended.
+    suspects = {size - 1, size - 1 - len(closing), *(row for row in rows if row > size - 10)} - summaries.keys()
+    if any(_chance(numbers, row, slice(row), "", at_end=True) < _BEYOND_CHANCE for row in suspects):
+        raise _refusal(path, "a row of totals or means", "summary row")
+    return summaries | {x: labels[x] for x in closing if size - 1 in summaries and labels[x] not in ("", "Max", "Min")}
 
 
 def _labelled_rows(cells: Cells) -> dict[int, str]:
     """The rows named as summaries. A label that recurs is a category, unless it says Subtotal."""
-    counts = pc.value_counts(cells).flatten()
-    single = pc.or_(pc.equal(counts[1], 1), pc.starts_with(counts[0], "sub", ignore_case=True))
-    names = counts[0].filter(pc.and_(single, pc.match_substring_regex(counts[0], _SUMMARY)))
-    if not len(names):
-        return {}
-    rows = {int(row): cells[row].as_py() for row in np.flatnonzero(pc.is_in(cells, names))}
-    # N, SE and the like count only in a closing block with one of those; Max at its top is somebody's name.
-    top = len(cells)
-    while top > max(len(cells) - 12, 2) and _IN_SUMMARY.search(cells[top - 1].as_py()):
-        top -= 1
-    block = {row: cells[row].as_py() for row in range(top, len(cells))}
-    if block.get(top) == "Max":
-        del block[top]
-    return rows | block if rows.keys() & block.keys() else rows
+    names, counts = pc.value_counts(cells).flatten()
+    single = pc.or_(pc.equal(counts, 1), pc.starts_with(names, "sub", ignore_case=True))
+    names = names.filter(pc.and_(single, pc.match_substring_regex(names, "|".join(_STATISTICS), ignore_case=True)))
+    return {int(row): cells[row].as_py() for row in np.flatnonzero(pc.is_in(cells, names))} if len(names) else {}
 
 
-def _share(
-    numbers: list[np.ndarray], row: int, others: Any, statistics: list[Statistic], rounded: bool = True
-) -> float:
-    """The share of the row's numbers that are one of these statistics of the others in their column."""
-    agree = []
-    for column in numbers:
-        value, rest = float(column[row]), column[others].astype(float)
-        rest = rest[np.isfinite(rest)]
-        if np.isfinite(value) and len(rest) > 1 and not (rest == value).all():
-            decimals = len(np.format_float_positional(value).partition(".")[2])
-            slack = 0.51 * 10.0**-decimals * (rounded or decimals > 0) + 1e-9 * abs(value)
-            with np.errstate(all="ignore"):
-                agree.append(any(abs(value - statistic(rest)) <= slack for statistic in statistics))
-    return float(np.mean(agree)) if agree else 0.0
+@np.errstate(all="ignore")
+def _chance(numbers: list[np.ndarray], row: int, others: Any, label: str, at_end: bool) -> float:
+    """How likely an observation is to agree so well with the statistics of the others that its label names.
 
-
-def _sums_up_beyond_chance(numbers: list[np.ndarray]) -> bool:
-    """Whether the last row sums up the rest, whatever its label. 1, 2 and 3 make 6 too often for that to tell."""
-    evidence = []
-    for column in numbers:
-        value, rest = float(column[-1]), column[:-1].astype(float)
-        rest = rest[np.isfinite(rest)]
-        with np.errstate(all="ignore"):
-            if len(rest) < 2 or not np.isfinite(value):
-                continue
-            if np.isclose(value, rest.sum(), rtol=1e-9, atol=0) and value > np.abs(rest).max():
-                evidence.append(np.count_nonzero(rest) + 3 * (rest % 1).any())
-            elif np.isclose(value, rest.mean(), rtol=1e-9, atol=0):
-                # A mean gives itself away by having more decimals than any observation.
-                decimals = len(np.format_float_positional(value).partition(".")[2])
-                evidence.append(len(rest) if decimals and (rest.round(decimals - 1) == rest).all() else 0)
-    return 2 * len(evidence) > len(numbers) and bool(sum(evidence) >= 6)
+    It is 1 if the row does not agree with them, and 0 if it does and its label cannot be a name.
+    """
+    named = (statistics for pattern, statistics in _STATISTICS.items() if re.search(pattern, label, re.IGNORECASE))
+    statistics, chances = next(named, _SUM_OR_MEAN) if at_end or not row else _SUM_OR_MEAN[:1], []
+    for value, rest in ((float(column[row]), column[others].astype(float)) for column in numbers):
+        if np.isfinite(value) and len(rest := rest[np.isfinite(rest)]) > 1 and not (rest == value).all():
+            step = 10.0 ** -(decimals := len(np.format_float_positional(value).partition(".")[2]))
+            slack = 0.51 * step * (at_end or decimals > 0) + 1e-9 * abs(value)
+            chances.append(10.0)  # A number that does not agree counts against the rest.
+            if any(abs(value - statistic(rest)) <= slack for statistic in statistics):
+                # The share of ties, or else the chance under a Laplace law, less if the others have fewer decimals.
+                spread, ties = max(rest.std(ddof=1), step), (np.sum(rest == value) - 1) / len(rest)
+                step /= 10 if decimals and (rest.round(decimals - 1) == rest).all() else 1
+                chances[-1] = max(ties, step / (2 * spread) * np.exp(-abs(value - rest.mean()) / spread))
+    margin = sum(1 if chance < 1 else -1 for chance in chances)
+    if _MAY_BE_A_NAME.fullmatch(label):
+        return min(float(np.prod(chances)), 1) if margin > 0 else 1
+    return 0 if chances and margin >= 0 else 1

@@ -1,4 +1,6 @@
 import datetime
+import subprocess
+import sys
 from decimal import Decimal
 
 import pandas as pd
@@ -8,7 +10,10 @@ import pytest
 from frames import plain
 from pyarrow import feather, parquet
 
+import bayesdsl as bd
+from bayesdsl.data.columns import Table
 from bayesdsl.data.files import read_data
+from bayesdsl.data.labels import same_labels
 
 LEVELS, DOSES = ["none", "low", "mid", "high"], ["high", "low", None, "low"]
 WRITERS = {
@@ -62,3 +67,53 @@ def test_types(tmp_path, name, write):
     }
     write(pa.table({key: stored for key, (stored, _) in columns.items()}), tmp_path / name)
     assert plain(read_data(tmp_path / name)) == {key: expected for key, (_, expected) in columns.items()}
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "feather"])
+def test_labels_are_those_of_the_same_table_in_pandas(tmp_path, suffix):
+    times = pd.to_datetime(["2020-03-01 00:00:00.0", "2020-07-01 09:30:00.25", None])
+    table = pd.DataFrame({zone: times.tz_localize(zone) for zone in ("UTC", "Asia/Kolkata", "America/Lima")})
+    table = table.assign(naive=times, wait=times - times[0], month=times.to_period("M"))
+    getattr(table, f"to_{suffix}")(path := tmp_path / f"a.{suffix}")
+    for name, column in Table(path).items():
+        assert same_labels(column.plain(), Table(table)[name].plain()) and column.missing.tolist() == [0, 0, 1]
+
+
+def test_pandas_own_types_whether_or_not_the_process_has_met_them(tmp_path):
+    bins, months = pd.cut([9, 1], [0, 5, 10]), pd.period_range("2020-03", periods=2, freq="M")
+    pd.DataFrame({"bin": bins, "month": months}).to_feather(tmp_path / "a.feather")
+    code = "import sys, bayesdsl as bd; d = bd.read_data(sys.argv[1]); print(*d.bin, *d.bin.cat.codes, *d.month)"
+    printed = subprocess.check_output([sys.executable, "-c", code, tmp_path / "a.feather"], text=True)
+    assert printed.strip() == "(5, 10] (0, 5] 1 0 2020-03 2020-04"
+    assert plain(read_data(tmp_path / "a.feather")) == {"bin": ["(5, 10]", "(0, 5]"], "month": ["2020-03", "2020-04"]}
+    pd.DataFrame({"month": months}).to_parquet(tmp_path / "a.parquet")
+    assert pd.read_parquet(tmp_path / "a.parquet")["month"].tolist() == list(months)
+
+
+@pytest.mark.parametrize(
+    ("index", "columns"),
+    [
+        (pd.RangeIndex(2010, 2000, -5, name="year"), {"year": [2010, 2005]}),
+        (pd.Index([7, 3], name="id"), {"id": [7, 3]}),
+        (pd.RangeIndex(2, name="y"), {}),
+        (pd.Index([7, 3]), {}),
+        (
+            pd.MultiIndex.from_arrays([[7, 3], ["a", "b"]]),
+            {"__index_level_0__": [7, 3], "__index_level_1__": ["a", "b"]},
+        ),
+    ],
+)
+def test_an_index_is_a_column_unless_it_numbers_the_rows(tmp_path, index, columns):
+    pd.DataFrame({"y": [0, 1]}, index).to_parquet(tmp_path / "a.parquet")
+    assert plain(read_data(tmp_path / "a.parquet")) == {"y": [0, 1], **columns}
+
+
+def test_an_order_that_parquet_lost_is_asked_for_where_it_matters(tmp_path):
+    grade = pd.Categorical([1, 2, 3, 3], [3, 2, 1], ordered=True)
+    pd.DataFrame({"y": [1.0, 2, 3, 3], "grade": grade}).to_parquet(tmp_path / "a.parquet")
+    table, ordinal = read_data(tmp_path / "a.parquet"), "grade ~ dordlogit(0, cut); cut ~ dnorm(0, 2)"
+    assert bd.quap("y ~ dnorm(b*grade, 1); b ~ dflat()", table).coef["b"] == pytest.approx(1)
+    for data in tmp_path / "a.parquet", table.query("y > 0"), {"grade": table["grade"]}:
+        with pytest.raises(bd.DataError, match="'grade' is an ordered categorical, but .* does not store the order"):
+            bd.quap(ordinal, data)
+    assert bd.quap(ordinal, table.assign(grade=grade)).coef.equals(bd.quap(ordinal, {"grade": grade}).coef)

@@ -14,8 +14,10 @@ from frames import plain
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import bayesdsl as bd
 from bayesdsl.data import columnar
-from bayesdsl.data.files import explain_text, read_data
+from bayesdsl.data.files import read_data
+from bayesdsl.data.spelling import explain_text
 from bayesdsl.errors import BayesWarning, DataError
 from bayesdsl.textfile import decode, read_text
 
@@ -61,6 +63,7 @@ SAVED_AS = {
     "padded title": "Field notes,,\n,,\n" + CLEAN,
     "title with a comma": "Heights, 1969\n" + CLEAN,
     "title with a comma above semicolons": "Heights, Dobe\n" + EUROPEAN,
+    "wide title set apart": "Heights of adults, north, 1969\n,,\n" + CLEAN,
     "comments": "# source: a, b, c\n# more\n" + CLEAN,
     "sep line": "sep=;\n" + EUROPEAN,
     "padded": CLEAN.replace(",", " , "),
@@ -107,6 +110,8 @@ def test_spaces_separate_in_a_txt_file(read):
         ("Notes, 1969\n\ng,y\na,1\n", {"g": ["a"], "y": [1]}),
         ("Notes, 1969\n\nw, kg;g\n1,5;a\n", {"w, kg": [1.5], "g": ["a"]}),
         ("Field notes\n\nbody mass\n1\n2\n", {"body mass": [1, 2]}),
+        ("body mass,g\nunknown,a\n1,b\n", {"body mass": ["unknown", "1"], "g": ["a", "b"]}),
+        ("g,y\n#REF!,1\nb,2\n", {"g": [None, "b"], "y": [1, 2]}),
         ("g,y\na,1\ng,y\nb,2\n", {"g": ["a", "b"], "y": [1, 2]}),
         ('g,y\n"NA",1\nNA,"NA"\n"b",3\n', {"g": ["NA", None, "b"], "y": [1, None, 3]}),
     ],
@@ -185,6 +190,11 @@ def test_an_empty_line_in_one_column_is_skipped_with_a_warning(read):
         ("a.csv", "a,b\n" + "1,2\n" * 30_000 + "1,2,3\n", "line 30002 "),
         ("a.csv", 'a,b\n1,"x\n2,y\n', "line 2 .* quote"),
         ("a.csv", "a,b,a\n1,2,3\n", "more than one column named 'a'"),
+        ("a.csv", "Heights of adults, north, 1969\n" + CLEAN, "line 1 and line 2 .* could be the header"),
+        ("a.csv", "Heights,North,Spring\n" + CLEAN, "remove the title"),
+        ("a.csv", "Survey,2024-01-05,Smith\n" + CLEAN, "remove the title"),
+        ("a.csv", "Field notes, north, spring\nby Ann\n" + CLEAN, "line 1 and line 3"),
+        ("a.csv", "body height,body mass\ncm,kg\n151,47\n", "row of units"),
         ("a.csv", "1,2\n3,4\n", "column names"),
         ("a.csv", "a,1\nb,2\nc,3\n", "no header: line 1"),
         ("a.csv", "a,1,2,3\nb,4,5,6\n", "no header"),
@@ -303,6 +313,16 @@ def test_json_lines(read, name):
     lines = pd.DataFrame(TABLE).to_json(orient="records", lines=True)
     assert_is_table(read(lines, name))
     assert_is_table(read(lines.replace('"height":null,', "").replace("\n", "\r\n\r\n"), name))
+
+
+def test_the_numbers_that_jsonlite_quotes(read):
+    assert plain(read('{"y": [2, "Inf", "-Inf", "NA", "NaN"]}', "a.json")) == {"y": [2, np.inf, -np.inf, None, None]}
+
+
+def test_a_matrix_with_a_column_of_row_names_gets_the_fix(read):
+    data = {"area": ["a", "b"], "y": [1, 2], "A": read(",a,b\na,0,1\nb,1,0\n")}
+    with pytest.raises(bd.ModelError, match=r"A.set_index\('column_1'\)"):
+        bd.quap("y ~ dpois(exp(u[area])); u[area] ~ dicar(A, 1)", data)
 
 
 def test_one_json_line_is_a_table(read):

@@ -10,7 +10,7 @@ from bayesdsl import limits
 from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr, Law
 from bayesdsl.data.columns import Column
-from bayesdsl.data.files import explain_text
+from bayesdsl.data.spelling import explain_text
 from bayesdsl.errors import DataError, ModelError, Span, counted, listing
 
 
@@ -80,6 +80,8 @@ def product_of_a_scalar(span: Span) -> ModelError:
 
 def text_as_number(span: Span, column: Column | None) -> ModelError:
     explained = column and explain_text(np.ravel(column.plain()).tolist())
+    if column and column.header is not None and not explain_text(column.plain()[:, 0].tolist()):
+        explained = f"if its first column holds row names, pass {span.text}.set_index('{column.header[0]}')"
     hint = explained or f"to give each label its own value, use it as an index, as in a[{span.text}]"
     example = f", such as '{column.text[0]}'," if column and column.values.ndim and column.text else ""
     return ModelError(f"'{span.text}' is text{example} but is used as a number", span, hint)
