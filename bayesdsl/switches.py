@@ -13,6 +13,8 @@ Optimisation = Literal[
     "fuse_predictors",
     "cross_products",
     "sparse_metric",
+    "importance",
+    "jumps",
     "collapse",
     "closed_forms",
     "short_chains",

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayesdsl import switches
+from bayesdsl.engines import tuning
 from bayesdsl.engines.structures import Structure, Traceable
 from bayesdsl.graph.arrays import broadcast, concat, sum_over
 from bayesdsl.graph.evaluator import Evaluator
@@ -23,17 +24,6 @@ from bayesdsl.graph.plan import Plan
 from bayesdsl.threads import THREADED_ARRAY, Crew, load_lapack, serial_blas
 
 Array = np.ndarray
-# Arithmetic that NumPy does in the time that compiling would take.
-_WORTH_COMPILING = 3e8
-# Below this much arithmetic in all, threads do not pay.
-_WORTH_THREADS = 2e7
-# With less arithmetic than this, rewriting the graph would take longer than it saves.
-_WORTH_FUSING = 3000
-_SMALL_SIZE, _SMALL_WORK = 25, 2e6
-# The elements in the largest array of one call, which keeps it in the cache.
-_CALL_ELEMENTS = 1 << 17
-# NumPy's inner loops run over the points, and are slow with few. With very many, they only take fresh memory.
-_FEWEST_TOGETHER, _MOST_TOGETHER = 16, 2048
 # With these and the elementwise primitives, NumPy does many points for little more than the price of one.
 _WHOLE_ARRAY = {
     "sum", "peak", "broadcast", "reshape", "transpose", "slice", "concat", "cumsum", "take", "scatter", "matmul",
@@ -55,7 +45,7 @@ class _Evaluators:
     """Each is derived when it is first needed."""
 
     def __init__(self, node: Node, plan: Plan, size: int) -> None:
-        is_worthwhile = plan.work > _WORTH_FUSING or any(step.op in ("take", "scatter") for step in plan.steps)
+        is_worthwhile = plan.work > tuning.WORTH_FUSING or any(step.op in ("take", "scatter") for step in plan.steps)
         self._value = fused(node) if is_worthwhile and switches.enabled("fuse_predictors") else node
         self._x = next((x for x in inputs_under([node]) if x.attr == "x"), placeholder("x", (size,)))
         self.value = Evaluator(plan if self._value is node else Plan([self._value]))
@@ -133,13 +123,13 @@ class Density:
     def together(self) -> int:
         """How many points one call to NumPy should take."""
         widest = self._evaluators.value.plan.widest
-        if _FEWEST_TOGETHER * widest > 32 * _CALL_ELEMENTS:
+        if tuning.FEWEST_TOGETHER * widest > 32 * tuning.CALL_ELEMENTS:
             return 1
         # Each point's large matrix is in one piece, so the inner loops are long however few points there are.
         if self._largest_matrix > 40 and self.suits_numpy:
-            return max(1, _CALL_ELEMENTS // widest)
-        fitting = _CALL_ELEMENTS // widest // _FEWEST_TOGETHER * _FEWEST_TOGETHER
-        return min(max(_FEWEST_TOGETHER, fitting), _MOST_TOGETHER)
+            return max(1, tuning.CALL_ELEMENTS // widest)
+        fitting = tuning.CALL_ELEMENTS // widest // tuning.FEWEST_TOGETHER * tuning.FEWEST_TOGETHER
+        return min(max(tuning.FEWEST_TOGETHER, fitting), tuning.MOST_TOGETHER)
 
     def suits_threads(self, count: int) -> bool:
         """Whether calls of this many points spend their time outside the interpreter."""
@@ -147,11 +137,11 @@ class Density:
 
     def blas_held(self, count: int = 1) -> contextlib.AbstractContextManager[None]:
         """BLAS starts no threads for a few points of a small model, and finding it would take longer than they do."""
-        is_small = self.size <= _SMALL_SIZE and self.work * count < _SMALL_WORK and not self.calls_lapack
+        is_small = self.size <= tuning.SERIAL_SIZE and self.work * count < tuning.SERIAL_WORK and not self.calls_lapack
         return contextlib.nullcontext() if is_small else serial_blas()
 
     def _may_compile(self, work: float) -> bool:
-        return not self.suits_numpy and work > _WORTH_COMPILING and not (self.calls_lapack or self._given)
+        return not self.suits_numpy and work > tuning.WORTH_COMPILING and not (self.calls_lapack or self._given)
 
     def _in_numpy(
         self, evaluator: Evaluator, jobs: list[dict[str, Array]], count: int, coordinates: Array | None = None
@@ -169,7 +159,7 @@ class Density:
             for result, output in zip(results, evaluator(columns | self._given), strict=True):
                 result[ends[number] : ends[number + 1]] = output.T
 
-        threaded = evaluator.plan.work * count > _WORTH_THREADS and self.suits_threads(count)
+        threaded = evaluator.plan.work * count > tuning.WORTH_THREADS and self.suits_threads(count)
         if threaded:
             _keep_freed_memory()
         with self.blas_held(count):

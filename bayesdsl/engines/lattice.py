@@ -8,18 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesdsl.engines import tuning
+
 Array = np.ndarray
 LogDensity = Callable[[Array], Array]
-
-_CHUNK = 1 << 16
-# A box is grown until the marginal density at its edge is this small a share of the largest.
-_FADED = 1e-7
-_MOST_ROUNDS = 40
-# Distances from the end of a range, in steps of the grid: where a density that may be undefined there is taken,
-# and the two at which its power of that distance is measured.
-_INSET, _NEAR, _NEARER = 1 / 8, 1e-4, 1e-7
-# A normal curve whose sd is 0.55 of a step has this share at its highest point. A narrower one is summed wrongly.
-_UNRESOLVED = 0.64
 
 
 @dataclass(frozen=True)
@@ -58,9 +50,11 @@ class Side:
 def _evaluated(log_density: LogDensity, axes: Sequence[Array]) -> Array:
     shape = tuple(map(len, axes))
     logs = np.empty(math.prod(shape))
-    for start in range(0, logs.size, _CHUNK):
-        places = np.unravel_index(np.arange(start, min(start + _CHUNK, logs.size)), shape)
-        logs[start : start + _CHUNK] = log_density(np.stack([x[k] for x, k in zip(axes, places, strict=True)], 1))
+    for start in range(0, logs.size, tuning.GRID_CHUNK):
+        places = np.unravel_index(np.arange(start, min(start + tuning.GRID_CHUNK, logs.size)), shape)
+        logs[start : start + tuning.GRID_CHUNK] = log_density(
+            np.stack([x[k] for x, k in zip(axes, places, strict=True)], 1)
+        )
     logs[np.isnan(logs)] = -np.inf
     return logs.reshape(shape)
 
@@ -73,7 +67,7 @@ def _mend_pole(log_density: LogDensity, probes: list[Array], logs: Array, place:
     """
     next_in = 1 if end == 0 else -2
     step = axis[next_in] - axis[end]
-    points = np.append(probes[place][end], axis[end] + step * np.array([_NEAR, _NEARER]))
+    points = np.append(probes[place][end], axis[end] + step * np.array([tuning.NEAR_END, tuning.NEARER_END]))
     values = _evaluated(log_density, [*probes[:place], points, *probes[place + 1 :]])
     (plain, near, nearer), lines = np.moveaxis(values, place, 0), np.moveaxis(logs, place, 0)
     a = 1 + (near - nearer) / np.log((points[1] - axis[end]) / (points[2] - axis[end]))
@@ -83,7 +77,7 @@ def _mend_pole(log_density: LogDensity, probes: list[Array], logs: Array, place:
     steps = np.where(a > 1e-5, 1 / a - np.euler_gamma + 0.0728 * a + 0.0044 * a**2 - moved, np.inf)
     # Where two poles meet, the line already has the other's weight.
     earlier = np.nan_to_num(lines[end] - plain, posinf=0, neginf=0)
-    lines[end] = np.where(pole, near + earlier + np.log(2 * steps * _NEAR ** (1 - a)), lines[end])
+    lines[end] = np.where(pole, near + earlier + np.log(2 * steps * tuning.NEAR_END ** (1 - a)), lines[end])
     lines[next_in] += np.where(pole & (a > 0), np.log1p(moved), 0)
 
 
@@ -97,7 +91,7 @@ def weigh(log_density: LogDensity, sides: Sequence[Side], axes: Sequence[Array])
         if reached and not side.whole
     ]
     for place, end in ends:
-        probes[place][end] += sides[place].open * (axes[place][1 if end == 0 else -2] - axes[place][end]) * _INSET
+        probes[place][end] += sides[place].open * (axes[place][1 if end == 0 else -2] - axes[place][end]) * tuning.INSET
     logs = _evaluated(log_density, probes)
     for place, end in ends:
         _mend_pole(log_density, probes, logs, place, end, axes[place])
@@ -118,7 +112,8 @@ def across_a_ridge(weights: Array, sides: Sequence[Side]) -> list[int]:
     return [
         place
         for place, side in enumerate(sides)
-        if not side.whole and weights.max(place).sum() > max(_UNRESOLVED, marginal(weights, place).max() + 0.1)
+        if not side.whole
+        and weights.max(place).sum() > max(tuning.UNRESOLVED_SHARE, marginal(weights, place).max() + 0.1)
     ]
 
 
@@ -130,7 +125,7 @@ def fit_box(log_density: LogDensity, sides: Sequence[Side]) -> list[Side]:
     """Grows each side until the density has faded at its ends, and trims what holds nothing."""
     points = {1: 400, 2: 80, 3: 28}.get(len(sides), 14)
     sides = list(sides)
-    for _ in range(_MOST_ROUNDS if not all(side.fixed for side in sides) else 0):
+    for _ in range(tuning.MOST_GRID_ROUNDS if not all(side.fixed for side in sides) else 0):
         axes = [side.axis(points) for side in sides]
         weights = weigh(log_density, sides, axes)
         if weights is None:
@@ -153,9 +148,9 @@ def fit_box(log_density: LogDensity, sides: Sequence[Side]) -> list[Side]:
 
 def _adjusted(side: Side, axis: Array, masses: Array) -> Side:
     width = max(side.high - side.low, side.whole)
-    below, above = (share > _FADED for share in side.edge_shares(masses))
+    below, above = (share > tuning.FADED for share in side.edge_shares(masses))
     if below or above:
         return side.moved(side.low - below * width / 2, side.high + above * width / 2)
-    held = np.flatnonzero(masses > _FADED / 10 * masses.max())
+    held = np.flatnonzero(masses > tuning.FADED / 10 * masses.max())
     low, high = axis[max(held[0] - 1, 0)], axis[min(held[-1] + 1, len(axis) - 1)]
     return side.moved(low, high) if high - low < 0.75 * width else side

@@ -4,19 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
+from bayesdsl.engines import tuning
+
 Array = np.ndarray
 LogIntegrand = Callable[[Array], Array]
-
-_MOST_CLIMBS = 15
-# The trapezoid rule runs over t from -4 to 4, which the map below stretches to 1,300 widths of the peak.
-_REACH, _FIRST_STEP, _MOST_HALVINGS = 4.0, 0.5, 5
-_SETTLED = 0.02
 
 
 def _peaks(log_integrand: LogIntegrand, centres: Array, widths: Array) -> tuple[Array, Array, Array]:
     """Roughly each peak's place, width and height, from parabolas through three points."""
     heights = log_integrand(centres)
-    for _ in range(_MOST_CLIMBS):
+    for _ in range(tuning.MOST_CLIMBS):
         below, above = log_integrand(centres - widths), log_integrand(centres + widths)
         bend = 2 * heights - below - above
         factors = np.where(np.isfinite(bend), np.clip(np.maximum(bend, 0) ** -0.5, 1 / 16, 2), 0.25)
@@ -49,11 +46,13 @@ def log_integrals(log_integrand: LogIntegrand, starts: Array, widths: Array) -> 
             total += np.exp(np.fmax(log_integrand(centres + offset * widths) - heights, -700) + np.log(slope))
         return total
 
-    step = _FIRST_STEP
-    areas = step * summed(np.arange(-_REACH, _REACH + step / 2, step))
-    for _ in range(_MOST_HALVINGS):
-        finer = (areas + step * summed(np.arange(step / 2 - _REACH, _REACH, step))) / 2
+    step = tuning.QUADRATURE_STEP
+    areas = step * summed(np.arange(-tuning.QUADRATURE_REACH, tuning.QUADRATURE_REACH + step / 2, step))
+    for _ in range(tuning.MOST_HALVINGS):
+        finer = (
+            areas + step * summed(np.arange(step / 2 - tuning.QUADRATURE_REACH, tuning.QUADRATURE_REACH, step))
+        ) / 2
         errors, areas, step = np.abs(areas / finer - 1), finer, step / 2
-        if not np.any(errors.mean(-1) > _SETTLED):
+        if not np.any(errors.mean(-1) > tuning.QUADRATURE_ERROR):
             break
     return heights + np.log(areas * widths), errors

@@ -12,16 +12,13 @@ from typing import Any
 import numpy as np
 
 from bayesdsl import switches
+from bayesdsl.engines import tuning
 from bayesdsl.graph.arrays import sum_over
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, inputs_under, placeholder
 from bayesdsl.graph.op import Array
 from bayesdsl.graph.plan import Plan
 from bayesdsl.threads import Crew
-
-CACHED_STRUCTURES = 32
-# The most elements in one array of a compiled call that handles several points or directions.
-_BATCH_ELEMENTS = 1 << 21
 
 
 class Structure:
@@ -66,7 +63,7 @@ def _structure_of(plan: Plan, size: int) -> Structure:
     with _structures_lock:
         structure = _structures.pop(key, None) or Structure(plan, size)
         _structures[key] = structure
-        while len(_structures) > CACHED_STRUCTURES:
+        while len(_structures) > tuning.CACHED_STRUCTURES:
             _structures.popitem(last=False)
     return structure
 
@@ -84,7 +81,7 @@ class Traceable:
         return xla.pack(self.constants)
 
     def values(self, points: Array) -> Array:
-        batch = int(np.clip(_BATCH_ELEMENTS // self.structure.value.widest, 1, 64))
+        batch = int(np.clip(tuning.COMPILED_CALL_ELEMENTS // self.structure.value.widest, 1, 64))
         run = self._executable(self.structure.value, batch)
         return np.concatenate(Crew().map(run, _in_blocks(points, batch)))[: len(points), 0]
 
@@ -92,7 +89,7 @@ class Traceable:
         plan, count, each, size = self.structure.curvature, len(points), len(directions), self.size
         # A call costs more than the arithmetic of a small model, so it then takes several points.
         together = 4 if plan.work * each < 1e5 else 1
-        per_call = -(-each // -(-each // max(1, 4 * _BATCH_ELEMENTS // plan.widest)))
+        per_call = -(-each // -(-each // max(1, 4 * tuning.COMPILED_CALL_ELEMENTS // plan.widest)))
         point_blocks, direction_blocks = _in_blocks(points, together), _in_blocks(directions, per_call)
         run = self._executable(plan, together, per_call)
         rows = [np.concatenate([run(x, v) for v in direction_blocks], 1) for x in point_blocks]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,17 @@ from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
-from bayesdsl.engines.importance.collapsing import collapsed_target, standard_target
-from bayesdsl.engines.importance.sampling import Target, importance_sample
+from bayesdsl.engines import tuning
+from bayesdsl.engines.importance.collapsing import collapsed_target, standard_target, whole_target
+from bayesdsl.engines.importance.sampling import Refused, Target, importance_sample
+from bayesdsl.engines.importance.survey import Survey
 from bayesdsl.engines.mcmc.short_chains import Refusal
 from bayesdsl.engines.mcmc.short_runs import short_runs
 from bayesdsl.engines.progress import Progress
 from bayesdsl.fitting.completion import with_discrete_draws
-from bayesdsl.fitting.exploration import MOST_PLAIN, Exploration, blas_held_for, explore, why_multilevel
+from bayesdsl.fitting.exploration import Exploration, blas_held_for, explore, surveyed, why_multilevel
 from bayesdsl.fitting.initialisation import Schedule
+from bayesdsl.fitting.multimodality import in_percent, symmetry_warnings
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.fitting.sampled import as_fit, check_draws_fit_in_memory, sample
 from bayesdsl.model import ModelLike
@@ -29,15 +33,7 @@ from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Sample
 from bayesdsl.threads import serial_blas
 
-_MOST_THINNING = 4
 _CHAINS = 4
-# The checks need chains of some length, however few draws were asked for. Among more than a few elements, some
-# R-hat would otherwise be high by chance.
-_FEWEST_DRAWS, _FEW_ELEMENTS = 250, 20
-# The arithmetic for one proposal up to which integrating out comes before short chains, and before NUTS.
-_CHEAP_COLLAPSE, _DEAREST_COLLAPSE = 1.5e4, 5e5
-# Short chains must give this many times the effective draws that would get a warning. They make at least so many.
-_MARGIN, _FEWEST_SHORT_DRAWS = 2, 750
 _GAUSSIAN = {NORMAL, LOGNORMAL, MULTI_NORMAL}
 
 
@@ -52,10 +48,10 @@ def fit(
     return fit_problem(fitting_problem(model, data, start, constraints), rng, count)
 
 
-@dataclass(frozen=True)
+@dataclass
 class _Job:
     problem: Problem
-    found: Exploration
+    explored: Exploration
     rng: np.random.Generator
     # In each chain.
     draws: int
@@ -76,95 +72,126 @@ def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000) -
 
 
 def _fit_continuous(problem: Problem, rng: np.random.Generator, draws: int) -> Fit:
-    found = explore(problem)
-    fewest = _FEWEST_DRAWS * (1 if problem.program.size <= _FEW_ELEMENTS else 2)
-    job = _Job(problem, found, rng, max(draws, fewest))
-    reasons, methods = _candidates(problem.program, found)
-    for method in methods:
+    job = _Job(problem, explore(problem), rng, max(draws, tuning.fewest_draws(problem.program.size)))
+    reasons = _obstacles(problem.program, job.explored)
+    for method in _METHODS:
         if isinstance(result := method(job), Fit):
+            result.warnings += job.explored.warnings
             break
         reasons += [result] if result else []
     else:
-        result = sample(problem, found, rng, Schedule(_CHAINS, job.draws, most_thinning=_MOST_THINNING))
+        schedule = Schedule(_CHAINS, job.draws, most_thinning=tuning.MOST_THINNING)
+        result = sample(problem, surveyed(job.explored, rng), rng, schedule)
     result.reason = "; ".join(filter(None, (*reasons, result.reason)))
     return result
 
 
-def _candidates(program: Program, found: Exploration) -> tuple[list[str], list[_Method]]:
-    """What rules some methods out, and the others, cheapest first."""
-    reasons = [reason] if (reason := why_multilevel(program)) else []
-    if not reasons and program.size > MOST_PLAIN:
-        reasons = [f"{program.size:,} parameters are too many for importance sampling"]
-    if not found.peaks:
-        may_try = found.corner and not reasons and switches.enabled("refit_proposal")
-        return [*reasons, "the posterior has no clear mode"], [_by_importance] if may_try else []
-    if len(found.peaks) > 1:
-        return [*reasons, "the posterior has several modes"], []
-    if found.has_spike:
-        return [*reasons, "the posterior has a spike besides its mode"], []
-    methods: list[_Method] = [] if reasons else [_by_importance]
-    return reasons, [
-        *methods,
-        lambda job: _by_collapsing(job, 0, _CHEAP_COLLAPSE),
-        _by_standard_scores,
-        _by_short_chains,
-        lambda job: _by_collapsing(job, _CHEAP_COLLAPSE, _DEAREST_COLLAPSE),
-    ]
+def _why_not_importance(program: Program) -> str | None:
+    too_many = f"{program.size:,} parameters are too many for importance sampling"
+    return why_multilevel(program) or (too_many if program.size > tuning.MOST_PLAIN else None)
 
 
-def _resampled(job: _Job, target: Target, method: str) -> Fit | str:
-    attempt = importance_sample(target, _CHAINS, job.draws, job.rng)
-    if attempt.points is None:
-        return "with the Gaussian effects integrated out, " * (method == "collapsed") + attempt.reason
+def _obstacles(program: Program, explored: Exploration) -> list[str]:
+    """What rules some methods out."""
+    reasons = [reason] if (reason := _why_not_importance(program)) else []
+    if not explored.modes:
+        return [*reasons, "the posterior has no clear mode"]
+    if len(explored.modes) > 1:
+        return [*reasons, "the posterior has several modes"]
+    return [*reasons, "the posterior has a spike besides its mode"] if explored.has_spike else reasons
+
+
+def _resampled(job: _Job, make_target: Callable[[Exploration], Target | None], method: str) -> Fit | str | None:
+    """By importance sampling. After a refusal, the heaviest proposals may lead to another mode, and another try."""
+    if job.explored.has_spike or not (target := make_target(job.explored)):
+        return None
+    outcome = importance_sample(target, _CHAINS, job.draws, job.rng)
+    if isinstance(outcome, Refused):
+        if _learns_a_mode(job, outcome.survey) and (result := _resampled(job, make_target, method)):
+            return result
+        return "with the Gaussian effects integrated out, " * (method == "collapsed") + outcome.reason
     # No draw can diverge, but a program that fits a multilevel model may well ask.
     statistics = {"diverging": np.zeros((_CHAINS, job.draws))} if method == "collapsed" else {}
-    settings = {"ess": attempt.ess, "pareto_k": attempt.pareto_k}
-    draws = Sample(job.found.lowered.constrain(attempt.points, overwrite=True), _CHAINS, statistics, settings)
-    return Fit(job.problem.model, job.problem.program, draws, method, attempt.reason)
+    settings = {"ess": outcome.ess, "pareto_k": outcome.pareto_k}
+    draws = Sample(job.explored.lowered.constrain(outcome.points, overwrite=True), _CHAINS, statistics, settings)
+    shares = f"the modes hold {in_percent(outcome.shares)} of the mass; " * (len(outcome.shares) > 1)
+    result = Fit(job.problem.model, job.problem.program, draws, method, shares + outcome.reason)
+    result.warnings += symmetry_warnings(job.explored, outcome.shares)
+    return result
 
 
-def _by_importance(job: _Job) -> Fit | str:
-    density, peak = job.found.density, job.found.corner or job.found.origin
-    factor = peak.curvature.as_dense().factor
-    return _resampled(job, Target(lambda x: (density.values(x), x), density.work, peak.point, factor), "importance")
+def _learns_a_mode(job: _Job, survey: Survey | None) -> bool:
+    """Keeps the survey for later methods, and searches from its heaviest points. True if the modes have changed."""
+    job.explored = earlier = replace(job.explored, survey=survey or job.explored.survey)
+    if not survey or not 0 < len(earlier.modes) < tuning.MOST_MODES:
+        return False
+    later = explore(job.problem, earlier, survey.seeds(earlier.origin.point))
+    if not later.modes:
+        return False
+    gain = later.origin.log_mass - earlier.origin.log_mass
+    if is_new := len(later.modes) > len(earlier.modes) or gain > -math.log(tuning.NEGLIGIBLE_SHARE):
+        job.explored = replace(later, warnings=earlier.warnings)
+    return is_new
+
+
+def _by_importance(job: _Job) -> Fit | str | None:
+    def target(explored: Exploration) -> Target | None:
+        corners = [explored.corner] if explored.corner and switches.enabled("refit_proposal") else []
+        return whole_target(explored.density, modes) if (modes := explored.modes or corners) else None
+
+    applies = switches.enabled("importance") and not _why_not_importance(job.problem.program)
+    return _resampled(job, target, "importance") if applies else None
 
 
 def _may_collapse(job: _Job) -> bool:
     families = {term.distribution and term.distribution.family for term in job.problem.program.terms}
-    return switches.enabled("collapse") and families <= _GAUSSIAN
+    return switches.enabled("collapse") and families <= _GAUSSIAN and bool(job.explored.modes)
 
 
-def _by_collapsing(job: _Job, least_work: float, most_work: float) -> Fit | str | None:
-    found = job.found
-    if not (_may_collapse(job) and found.density.suits_numpy):
-        return None
-    target = collapsed_target(found.density, found.origin, found.bounded, (least_work, most_work), job.rng)
-    return _resampled(job, target, "collapsed") if target else None
+def _by_collapsing(job: _Job, work: tuple[float, float]) -> Fit | str | None:
+    def target(explored: Exploration) -> Target | None:
+        return collapsed_target(explored.density, explored.modes, explored.bounded, work, job.rng)
+
+    return _resampled(job, target, "collapsed") if _may_collapse(job) and job.explored.density.suits_numpy else None
 
 
 def _by_standard_scores(job: _Job) -> Fit | str | None:
-    found = job.found
-    if not _may_collapse(job):
-        return None
-    target = standard_target(found.density, found.origin, found.lowered.scores, job.rng)
-    return _resampled(job, target, "collapsed") if target else None
+    def target(explored: Exploration) -> Target | None:
+        return standard_target(explored.density, explored.modes, explored.lowered.scores, job.rng)
+
+    return _resampled(job, target, "collapsed") if _may_collapse(job) else None
 
 
 @serial_blas()
 def _by_short_chains(job: _Job) -> Fit | str | None:
-    found = job.found
-    if not (switches.enabled("short_chains") and found.density.suits_numpy):
+    explored = job.explored
+    if not (switches.enabled("short_chains") and explored.density.suits_numpy):
         return None
-    if found.origin.curvature.pattern.colours is not None:
+    if len(explored.modes) != 1 or explored.has_spike or explored.origin.curvature.pattern.is_diagonal:
         return None
+    job.explored = explored = surveyed(explored, job.rng)
     try:
         with Progress() as progress:
-            patient, draws = not found.open_funnels(), max(job.draws, _FEWEST_SHORT_DRAWS)
-            for trace, settings in short_runs(found.density, found.origin, job.rng, _CHAINS, draws, progress, patient):
-                result = as_fit(job.problem, found, trace, settings, "hmc")
-                if not (mixed := mixing(result, screened=True)).is_poor(_MARGIN) and not chain_warnings(result, mixed):
+            patient, draws = not explored.open_funnels(), max(job.draws, tuning.FEWEST_SHORT_DRAWS)
+            runs = short_runs(
+                explored.density, explored.origin, job.rng, _CHAINS, draws, progress, patient, explored.survey
+            )
+            for trace, settings in runs:
+                result = as_fit(job.problem, explored, trace, settings, "hmc")
+                mixed = mixing(result, screened=True)
+                if not mixed.is_poor(tuning.SHORT_CHAINS_MARGIN) and not chain_warnings(result, mixed):
                     result.reason = f"each chain is {settings['short_chains'] // _CHAINS} short ones, end to end"
                     return result
     except Refusal as refusal:
         return f"short chains were given up, because {refusal}"
     return None
+
+
+# Cheapest first.
+_METHODS: tuple[_Method, ...] = (
+    _by_importance,
+    lambda job: _by_collapsing(job, (0, tuning.CHEAP_COLLAPSE)),
+    _by_standard_scores,
+    _by_short_chains,
+    lambda job: _by_collapsing(job, (tuning.CHEAP_COLLAPSE, tuning.DEAREST_COLLAPSE)),
+)

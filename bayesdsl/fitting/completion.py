@@ -11,6 +11,7 @@ from bayesdsl.compiler.lower.natural import natural_log_density
 from bayesdsl.compiler.lower.summing.marginal import marginal
 from bayesdsl.compiler.messages import of_discrete as say
 from bayesdsl.fitting.prepare import Problem
+from bayesdsl.fitting.standard_form import in_standard_form
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Sample
 
@@ -21,9 +22,11 @@ def with_discrete_draws(
     """If nothing is left for the engine, there are `draws` independent draws in each chain."""
     program = problem.program
     if (summed := marginal(program)) is None:
-        return engine(problem)
+        fit = engine(replace(problem, program=in_standard_form(program)))
+        fit.program = program
+        return fit
     if summed.program.variables:
-        fit = engine(replace(problem, program=summed.program))
+        fit = engine(replace(problem, program=in_standard_form(summed.program)))
         assert isinstance(fit.posterior, Sample)
         sample, count = fit.posterior, fit.posterior.size
     else:

@@ -15,6 +15,7 @@ from bayesdsl.arguments import one_of, whole
 from bayesdsl.compiler.lower.natural import natural_log_density
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.engines import tuning
 from bayesdsl.engines.lattice import LogDensity, Side, across_a_ridge, fit_box, marginal, weigh
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing
 from bayesdsl.fitting.exploration import explore
@@ -24,10 +25,6 @@ from bayesdsl.model import ModelLike
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Lattice, flatten, unflatten
 
-_DEFAULT_POINTS = {1: 1000, 2: 200, 3: 60, 4: 30}
-_MOST_WORK = 1e11
-# The density at the edge of the user's bounds, as a share of the largest, that is refused and that is warned of.
-_REFUSED_EDGE, _WARNED_EDGE = 0.05, 0.01
 _INSTEAD = "use fit( ) instead"
 
 
@@ -50,9 +47,9 @@ def grid(
 def grid_problem(problem: Problem, points: Any = None, bounds: Any = None) -> Fit:
     program = problem.program
     size = sum(value.node.size for value in program.parameters.values())
-    if size > max(_DEFAULT_POINTS):
+    if size > max(tuning.GRID_POINTS):
         raise FitError(
-            f"a grid over {size:,} parameters would need too many points; it can take {max(_DEFAULT_POINTS)}",
+            f"a grid over {size:,} parameters would need too many points; it can take {max(tuning.GRID_POINTS)}",
             hint=_INSTEAD,
         )
     for variable in program.variables:
@@ -62,7 +59,9 @@ def grid_problem(problem: Problem, points: Any = None, bounds: Any = None) -> Fi
             )
     names = program.parameter_elements()
     given = _by_element(program, points, "points") if isinstance(points, Mapping) else dict.fromkeys(names, points)
-    counts = [_DEFAULT_POINTS[size] if given.get(name) is None else whole(given[name], "points", 2) for name in names]
+    counts = [
+        tuning.GRID_POINTS[size] if given.get(name) is None else whole(given[name], "points", 2) for name in names
+    ]
     plan = Plan([natural_log_density(program)])
     sides = _ranges(program)
     _check_size([2 if side.whole else count for side, count in zip(sides, counts, strict=True)], plan)
@@ -108,7 +107,7 @@ def _by_element(program: Program, given: Any, what: str) -> dict[str, Any]:
 
 
 def _most_points(plan: Plan) -> int:
-    return int(min(limits.GRID_POINTS, _MOST_WORK / plan.work))
+    return int(min(limits.GRID_POINTS, tuning.MOST_GRID_WORK / plan.work))
 
 
 def _check_size(counts: list[int], plan: Plan) -> None:
@@ -176,11 +175,11 @@ def _likely_points(problem: Problem, log_density: LogDensity) -> np.ndarray | No
     """Points round the modes, or failing that the prior's draws that fit the data best."""
     program, rng = problem.program, np.random.default_rng(0)
     with contextlib.suppress(BayesError), switches.disabled("reparameterise"):
-        found = explore(problem)
-        scores = 1.5 * rng.standard_normal((200, found.lowered.size))
-        near = [peak.point + peak.curvature.colour(scores.T).T for peak in found.peaks]
+        explored = explore(problem)
+        scores = 1.5 * rng.standard_normal((200, explored.lowered.size))
+        near = [mode.point + mode.curvature.colour(scores.T).T for mode in explored.modes]
         if near:
-            return flatten(found.lowered.constrain(np.vstack(near)), program.parameters)
+            return flatten(explored.lowered.constrain(np.vstack(near)), program.parameters)
     with contextlib.suppress(BayesError), holding_warnings():
         nodes = [value.node for value in program.parameters.values()]
         draws = np.hstack([x.reshape(len(x), -1) for x in Simulation(nodes, program.variables).run({}, 5000, rng)])
@@ -200,7 +199,7 @@ def _check_side(fit: Fit, name: str, side: Side, masses: np.ndarray) -> list[Bay
     hint = (
         "widen its bounds, or leave them out" if side.fixed else f"its tails may be too heavy, or improper; {_INSTEAD}"
     )
-    if max(shares) > (_REFUSED_EDGE if side.fixed else 1e-4):
+    if max(shares) > (tuning.REFUSED_EDGE if side.fixed else 1e-4):
         raise FitError(problem, span, hint)
     coarse = not side.whole and len(masses) >= 30 and 1 / np.square(masses).sum() < 4
     if coarse:
@@ -213,4 +212,4 @@ def _check_side(fit: Fit, name: str, side: Side, masses: np.ndarray) -> list[Bay
         hint = f"its density may be infinite there; put the prior on its log, or {_INSTEAD}"
     if coarse and not side.fixed:
         raise FitError(problem, span, hint)
-    return [BayesWarning(problem, span, hint)] if coarse or max(shares) > _WARNED_EDGE else []
+    return [BayesWarning(problem, span, hint)] if coarse or max(shares) > tuning.WARNED_EDGE else []

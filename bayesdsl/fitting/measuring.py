@@ -9,18 +9,13 @@ import numpy as np
 from bayesdsl.compiler.lower.following import following
 from bayesdsl.compiler.lower.lowered import Lowered
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.lower.reparameterise import MOST_IN_SEQUENCE, Evidence, joint_groups, products
+from bayesdsl.compiler.lower.reparameterise import MOST_IN_SEQUENCE, Evidence, is_hierarchical, joint_groups, products
 from bayesdsl.compiler.lower.smoothing import PathEvidence
+from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.optimise.newton import equilibrated
+from bayesdsl.engines.optimise.curvature import equilibrated
 from bayesdsl.graph.node import inputs_under
 from bayesdsl.graph.plan import Plan
-
-_PROBES = 2
-_MOST_MIRRORED = 16
-# The data see only a product, so what they say of one factor changes with the other's scale, which the non-centred form
-# follows exactly. That form suits n effects unless their precision is more than this many times n times their prior's.
-_WEAK = 0.25
 
 
 def _is_free(variable: Variable) -> bool:
@@ -73,11 +68,13 @@ class Gauge:
         self._joint = joint_groups(lowered.program, lowered.effects)
         self._groups = {v: self._joint[v] if v in self._joint else _columns_of(v) for v in lowered.effects}
         # Random signs average away the coupling between groups; the elements of a group are probed in turn.
-        self._signs = {v: rng.choice([-1.0, 1.0], (_PROBES, own.shape[1])) for v, own in self._groups.items()}
+        self._signs = {
+            v: rng.choice([-1.0, 1.0], (tuning.EVIDENCE_PROBES, own.shape[1])) for v, own in self._groups.items()
+        }
         self._directions = [self._moves]
         for variable, place in lowered.nudges.items():
             for positions in self._groups[variable]:
-                self._directions.append(np.zeros((_PROBES, lowered.x.size)))
+                self._directions.append(np.zeros((tuning.EVIDENCE_PROBES, lowered.x.size)))
                 self._directions[-1][:, place.start + positions] = self._signs[variable]
 
     def _values(self, point: Array, evidence: dict[str, Evidence]) -> list[Array]:
@@ -86,16 +83,46 @@ class Gauge:
         moved[1, : self._lowered.size] += self._lowered.scores
         return self._plan.over_draws({"x": moved}, len(moved), self._lowered.inputs(evidence))
 
+    def is_scaled_by_hand(self, effect: Variable) -> bool:
+        """Whether the variable is a standard score, which the model itself multiplies to make the effect."""
+        return not (is_hierarchical(effect) or effect.stepping)
+
+    def effects(self, points: Array, evidence: dict[str, Evidence]) -> dict[Variable, Array]:
+        """Each effect's flat values, for points in rows."""
+        whole = np.pad(points, [(0, 0), (0, self._lowered.x.size - points.shape[1])])
+        values = self._plan.over_draws({"x": whole}, len(points), self._lowered.inputs(evidence))
+        return {v: x.reshape(len(points), -1) for v, x in zip(self._lowered.effects, values, strict=False)}
+
     @np.errstate(all="ignore")
+    def with_effects(self, point: Array, evidence: dict[str, Evidence], wanted: dict[Variable, Array]) -> Array:
+        """The point with the scores that give these effects: exactly, if their elements are independent."""
+        moved, lowered = point.copy(), self._lowered
+        for variable, (here, above) in self.effects(np.array([point, point + lowered.scores]), evidence).items():
+            if not variable.structure:
+                steps = (wanted[variable] - here) / (above - here)
+                moved[lowered.places[variable]] += np.where(np.isfinite(steps), steps, 0)
+        return moved
+
+    def precisions(self, point: Array, evidence: dict[str, Evidence]) -> dict[Variable, Array]:
+        """What the evidence says of each element of each effect alone, with the noise as it is at the point."""
+        lowered, precisions = self._lowered, {}
+        values = (
+            self._values(np.pad(point, (0, lowered.x.size - len(point))), evidence) if lowered.following.noise else []
+        )
+        noises = dict(zip(lowered.following.noise, values[len(lowered.effects) :], strict=True))
+        for variable in lowered.effects:
+            precision = evidence[variable.key].precision
+            if variable in self._joint:
+                precision = np.diagonal(precision).T.ravel()[np.argsort(self._joint[variable].ravel())]
+            precisions[variable] = precision.ravel() / (noises[variable][0] ** 2 if variable in noises else 1)
+        return precisions
+
     def mirrored(self, point: Array, evidence: dict[str, Evidence]) -> Array:
         """For each product, and for all together, the point with the signs of the factors and their means changed."""
-        lowered, flipped = self._lowered, -point
-        values = self._values(np.append(point, np.zeros(lowered.x.size - len(point))), evidence)
-        for variable, value in zip(lowered.effects, values, strict=False):
-            if _is_free(variable):
-                place = lowered.places[variable]
-                flipped[place] = point[place] - (2 * value[0] / (value[1] - value[0])).ravel()
-        points = np.tile(point, (len(groups := [self._factors, *self.products[:_MOST_MIRRORED]]), 1))
+        lowered = self._lowered
+        opposite = {variable: -values for variable, (values,) in self.effects(point[None], evidence).items()}
+        flipped = np.where(lowered.scores, self.with_effects(point, evidence, opposite), -point)
+        points = np.tile(point, (len(groups := [self._factors, *self.products[: tuning.MOST_MIRRORED]]), 1))
         for own, group in zip(points, groups, strict=True):
             means = set(inputs_under(node for v in group for node in v.distribution.nodes()))
             for variable, place in lowered.places.items():
@@ -112,7 +139,7 @@ class Gauge:
             return evidence
         lowered, centre, measured = self._lowered, points.mean(0), {}
         _, slopes, products = density.curvatures(points, np.vstack(self._directions))
-        ends = np.cumsum([len(self._moves), *(_PROBES * len(own) for own in self._groups.values())])
+        ends = np.cumsum([len(self._moves), *(tuning.EVIDENCE_PROBES * len(own) for own in self._groups.values())])
         (led, *probed), slope = np.split(products.mean(0), ends[:-1]), slopes.mean(0)
         values = self._values(centre, evidence)
         at_centre = {v: centre[place] for v, place in lowered.places.items()}
@@ -123,7 +150,9 @@ class Gauge:
             # From here on, arrays end with the elements of a group by the groups.
             groups, count = self._groups[variable], lowered.following.width(variable)
             at, value, width = place.start + groups, value.reshape(len(value), -1)[:, groups], len(groups)
-            matrices = -(rows[:, at].reshape(width, _PROBES, *at.shape) * self._signs[variable][:, None]).mean(1)
+            matrices = -(
+                rows[:, at].reshape(width, tuning.EVIDENCE_PROBES, *at.shape) * self._signs[variable][:, None]
+            ).mean(1)
             is_joint = variable in self._joint
             matrices = _semidefinite(matrices) if is_joint else np.maximum(matrices, 0) * np.eye(width)[..., None]
             precision = np.diagonal(matrices).T
@@ -138,7 +167,9 @@ class Gauge:
             own[..., ~np.isfinite(own.sum((0, 1)))] = 0
             if variable in self._factors and not is_joint and not variable.stepping:
                 earlier = evidence[variable.key].precision.ravel()[groups] / scale
-                own *= np.median(precision / ((value[1] - value[0]) ** -2 - earlier)) > _WEAK * precision.size
+                own *= (
+                    np.median(precision / ((value[1] - value[0]) ** -2 - earlier)) > tuning.WEAK_FACTOR * precision.size
+                )
             flat = np.empty((groups.size, 2 + count))
             flat[groups] = np.moveaxis(own[width:], 0, -1)
             precision, shift = (flat[:, k].reshape(variable.node.shape).copy() for k in range(2))

@@ -12,11 +12,13 @@ from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.reparameterise import is_hierarchical
 from bayesdsl.compiler.lower.summing.marginal import continuous
 from bayesdsl.compiler.messages.of_discrete import nothing_continuous
-from bayesdsl.engines.optimise.newton import Run, equilibrated
-from bayesdsl.engines.optimise.search import Search, covariance_factor, distinct, is_peak, substantial
+from bayesdsl.engines import tuning
+from bayesdsl.engines.optimise.curvature import SINGULAR, equilibrated
+from bayesdsl.engines.optimise.mode import Mode, distinct, substantial
+from bayesdsl.engines.optimise.search import Search
 from bayesdsl.errors import BayesWarning, FitError, listing
 from bayesdsl.fitting.prepare import Problem, fitting_problem
-from bayesdsl.fitting.searching import find_modes, lowered_density, search_from_prior
+from bayesdsl.fitting.searching import find_modes, lowered_density, no_start, prior_starts, unresolved_warnings
 from bayesdsl.graph import arrays
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import placeholder
@@ -26,8 +28,6 @@ from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Gaussian
 
 _SAMPLE_INSTEAD = "sample it with fit( ) or ulam( )"
-# On a log or logit scale, this sd means that the mode is within a hundredth of an sd of the bound.
-_ON_BOUND = 100.0
 
 
 def quap(model: ModelLike, data: Any = None, *, start: Any = None, constraints: Any = None) -> Fit:
@@ -46,69 +46,68 @@ def quap_problem(problem: Problem) -> Fit:
             f"the model has {size:,} parameters, and quap's limit is {limits.QUAP_PARAMETERS:,}", hint=_SAMPLE_INSTEAD
         )
     # A mode is the same point on any scale, so it is sought on the unconstrained one, without the Jacobian.
-    lowered, density = lowered_density(problem, Options(jacobian=False, merge_from=2000))
-    search = search_from_prior(lowered, density, 1e-10, exact=True)
-    runs = find_modes(problem, lowered, search, 4)
-    best = _best_run(lowered, search, runs)
-    if not _is_interior(best, search):
-        runs = distinct(runs + search.climb_locations_first(search.first_points(4) + search.starts.floored))
-        best = _best_run(lowered, search, runs)
+    lowered, density = lowered_density(problem, Options(jacobian=False, merge_from=tuning.QUAP_MERGES_FROM))
+    starts = prior_starts(lowered, density)
+    search = Search(density, starts, tuning.QUAP_TOLERANCE, uses_newton=True)
+    ends, lines = find_modes(problem, lowered.options, search, tuning.FEWEST_QUAP_STARTS)
+    if not ends:
+        raise no_start(lowered, starts)
+    if not _is_interior(best := _best_end(search, ends), search):
+        wider = starts.first_points(density, tuning.FEWEST_QUAP_STARTS) + starts.floored
+        best = _best_end(search, ends := distinct(ends + search.locations_first(wider)))
     if not _is_interior(best, search):
         raise _explain(lowered, search, best)
-    factor = covariance_factor(best.curvature)
-    _refuse_plateau(lowered, search, best, factor)
-    others = [
-        run for run in substantial([run for run in runs if run is best or _is_interior(run, search)]) if run is not best
-    ]
-    fit = Fit(problem.model, whole, _gaussian(lowered, best.point, factor), "quap")
-    if others:
-        name, variable = lowered.owner(
-            int(np.argmax(np.abs(others[0].point - best.point) * np.diag(best.curvature) ** 0.5))
-        )
-        problem_text = (
+    _refuse_plateau(lowered, search, best)
+    fit = Fit(problem.model, whole, _gaussian(lowered, best.point, best.curvature.factor), "quap")
+    fit.warnings += unresolved_warnings(lowered, lines)
+    if others := [end for end in substantial([end for end in ends if _is_interior(end, search)]) if end is not best]:
+        gaps = np.abs(others[0].point - best.point) * np.sqrt(best.curvature.diagonal)
+        name, variable = lowered.owner(int(gaps.argmax()))
+        text = (
             f"the posterior has more than one mode, with different values of '{name}', and quap describes only the "
             "highest"
         )
-        fit.warnings.append(
-            BayesWarning(problem_text, variable.span, "constrain it to one mode, or " + _SAMPLE_INSTEAD)
-        )
+        fit.warnings.append(BayesWarning(text, variable.span, "constrain it to one mode, or " + _SAMPLE_INSTEAD))
     return fit.announced()
 
 
-def _refuse_plateau(lowered: Lowered, search: Search, run: Run, factor: np.ndarray) -> None:
+def _refuse_plateau(lowered: Lowered, search: Search, end: Mode) -> None:
     """A search also stops where the density only levels off. Half an sd further on, a true peak has fallen."""
-    scores = run.gradient @ factor
+    factor = end.curvature.factor
+    # The search has derived the curvatures already, and they come with the slope.
+    scores = search.density.curvatures(end.point[None], factor[:, :1].T)[1][0] @ factor
     if not (length := np.linalg.norm(scores)) > 0:
         return
     step = factor @ scores * (0.5 / length)
-    if search.density.values(run.point[None] + step)[0] > run.value - 1e-7:
-        name, variable = lowered.owner(int(np.argmax(np.abs(step) * np.sqrt(np.diag(run.curvature)))))
+    if search.density.values(end.point[None] + step)[0] > end.value - 1e-7:
+        name, variable = lowered.owner(int(np.argmax(np.abs(step) * np.sqrt(end.curvature.diagonal))))
         problem = f"the posterior has no mode: it levels off as '{name}' grows, and the data set no limit on it"
         raise FitError(problem, variable.span, "give it a proper prior, such as dnorm(0, 1)")
 
 
-def _at_bound(run: Run, search: Search) -> np.ndarray:
-    return np.flatnonzero(search.starts.bounded & (np.abs(np.diag(run.curvature)) < _ON_BOUND**-2))
+def _at_bound(end: Mode, search: Search) -> np.ndarray:
+    return np.flatnonzero(search.starts.bounded & (np.abs(end.curvature.diagonal) < tuning.ON_BOUND**-2))
 
 
-def _is_interior(run: Run, search: Search) -> bool:
-    return is_peak(run) and not len(_at_bound(run, search))
+def _is_interior(end: Mode, search: Search) -> bool:
+    return end.is_peak and not len(_at_bound(end, search))
 
 
-def _best_run(lowered: Lowered, search: Search, runs: list[Run]) -> Run:
+def _best_end(search: Search, ends: list[Mode]) -> Mode:
     """The highest, but for a multilevel model, whose density always has a spike of no mass where a scale is 0."""
-    peak = runs[0] if len(runs) == 1 else next((run for run in runs if _is_interior(run, search)), runs[0])
+    peak = ends[0] if len(ends) == 1 else next((end for end in ends if _is_interior(end, search)), ends[0])
     floored = search.starts.floored
     return next(
-        run for run in runs if run is peak or run.converged or not np.any(run.point[floored] < peak.point[floored] - 3)
+        end for end in ends if end is peak or end.converged or not np.any(end.point[floored] < peak.point[floored] - 3)
     )
 
 
-def _explain(lowered: Lowered, search: Search, run: Run) -> FitError:
+def _explain(lowered: Lowered, search: Search, end: Mode) -> FitError:
     starts = search.starts
-    fallen = np.where(starts.floored, starts.centre - run.point, 0)
-    pressing = np.where((fallen > 6) & (run.gradient < -0.3), fallen, 0)
-    if not run.converged and pressing.any():
+    _, (slope,), (hessian,) = search.density.hessians(end.point[None])
+    fallen = np.where(starts.floored, starts.centre - end.point, 0)
+    pressing = np.where((fallen > 6) & (slope < -0.3), fallen, 0)
+    if not end.converged and pressing.any():
         name, variable = lowered.owner(int(pressing.argmax()))
         multilevel = any(is_hierarchical(v) or v.stepping for v in lowered.program.variables)
         problem = f"the posterior has no mode: its density grows without limit as '{name}' collapses to its lower bound"
@@ -118,22 +117,22 @@ def _explain(lowered: Lowered, search: Search, run: Run) -> FitError:
             else "the model may fit the data exactly, or the prior peak there"
         )
         return FitError(problem, variable.span, f"{cause}; {_SAMPLE_INSTEAD}")
-    pinned = np.flatnonzero(starts.bounded & (np.abs(run.point - starts.centre) > 20))
-    if len(bound := _at_bound(run, search) if run.converged else pinned):
+    pinned = np.flatnonzero(starts.bounded & (np.abs(end.point - starts.centre) > 20))
+    if len(bound := _at_bound(end, search) if end.converged else pinned):
         name, variable = lowered.owner(int(bound[0]))
-        values = np.concatenate([x.ravel() for x in lowered.constrain(run.point[None]).values()])
+        values = np.concatenate([x.ravel() for x in lowered.constrain(end.point[None]).values()])
         elements = lowered.program.parameter_elements()
         value = f", {round(values[elements.index(name)], 6) + 0:g}," if name in elements else ","
         problem = f"the mode of '{name}' is at the edge of its range{value} where a Gaussian cannot describe it"
         return FitError(problem, variable.span, f"widen its prior if that is the cause, or {_SAMPLE_INSTEAD}")
-    scales, values, vectors = equilibrated(run.curvature)
-    flat = values[0] <= 1e-13 and (run.converged or values[0] > -1e-9)
-    weights = np.abs(vectors[:, 0] if flat else run.gradient * scales)
-    if not flat and not run.converged:
-        weights = np.abs(scales * _corner_jumps(search, run, scales)) + 1e-3 * weights
+    scales, values, vectors = equilibrated(-(hessian + hessian.T) / 2)
+    flat = values[0] <= SINGULAR and (end.converged or values[0] > -1e-9)
+    weights = np.abs(vectors[:, 0] if flat else slope * scales)
+    if not flat and not end.converged:
+        weights = np.abs(scales * _corner_jumps(search, end, scales)) + 1e-3 * weights
     owners = [lowered.owner(int(k)) for k in np.argsort(-weights) if weights[k] >= 0.3 * weights.max()]
     names = listing(dict.fromkeys(name for name, _ in owners))
-    if flat or run.converged:
+    if flat or end.converged:
         problem = f"the Hessian is not positive definite: the data and priors do not pin down {names}"
         return FitError(
             problem, owners[0][1].span, "use a more informative prior, centre the predictors, or drop a redundant term"
@@ -145,10 +144,10 @@ def _explain(lowered: Lowered, search: Search, run: Run) -> FitError:
     return FitError(f"the search for the mode did not converge in {names}", owners[0][1].span, hint)
 
 
-def _corner_jumps(search: Search, run: Run, scales: np.ndarray) -> np.ndarray:
+def _corner_jumps(search: Search, end: Mode, scales: np.ndarray) -> np.ndarray:
     """How much each coordinate's slope jumps, or whether the density ends, within a tiny step."""
     steps = np.diag(1e-5 * scales)
-    (above, ahead), (below, behind) = (search.density.gradients(run.point + sign * steps) for sign in (1, -1))
+    (above, ahead), (below, behind) = (search.density.gradients(end.point + sign * steps) for sign in (1, -1))
     return np.where(np.isfinite(above + below), np.nan_to_num(np.diag(ahead) - np.diag(behind)), 1 / scales)
 
 

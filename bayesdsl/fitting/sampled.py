@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, check_answer_size, generator, probability, whole
+from bayesdsl.engines import tuning
 from bayesdsl.engines.mcmc.convergence import energy_fraction
 from bayesdsl.engines.mcmc.trace import Trace
 from bayesdsl.engines.progress import Progress
 from bayesdsl.errors import BayesError, BayesWarning, counted
 from bayesdsl.fitting.completion import with_discrete_draws
-from bayesdsl.fitting.exploration import Exploration, explore
-from bayesdsl.fitting.initialisation import RISING_DELTAS, Schedule, begin_chains
+from bayesdsl.fitting.exploration import Exploration, explore, surveyed
+from bayesdsl.fitting.initialisation import Schedule, begin_chains
+from bayesdsl.fitting.multimodality import unmixed_warnings
 from bayesdsl.fitting.prepare import Problem, Recipe, fitting_problem
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.chain_checks import chain_warnings, mixing
@@ -24,8 +26,6 @@ from bayesdsl.threads import serial_blas
 
 if TYPE_CHECKING:
     from bayesdsl.engines.mcmc.chains import Sampler
-
-_RETUNING = 100
 
 
 def ulam(
@@ -78,14 +78,18 @@ def ulam(
         chains=whole(chains, "chains", 1, 1000),
         draws=1000 if draws is None else whole(draws, "draws"),
         warmup=warmup,
-        deltas=RISING_DELTAS if adapt_delta is None else (probability(adapt_delta, "adapt_delta"),),
+        deltas=tuning.RISING_DELTAS if adapt_delta is None else (probability(adapt_delta, "adapt_delta"),),
         max_treedepth=whole(max_treedepth, "max_treedepth", 1, 15),
         cores=None if cores is None else whole(cores, "cores"),
     )
     rng, problem = generator(seed), fitting_problem(model, data, start, constraints, prior_allowed=True)
     check_draws_fit_in_memory(problem, schedule.chains * max(schedule.draws, warmup or 0))
     return with_discrete_draws(
-        problem, lambda summed: sample(summed, explore(summed), rng, schedule), rng, schedule.chains, schedule.draws
+        problem,
+        lambda summed: sample(summed, surveyed(explore(summed), rng), rng, schedule),
+        rng,
+        schedule.chains,
+        schedule.draws,
     ).announced()
 
 
@@ -95,15 +99,15 @@ def check_draws_fit_in_memory(problem: Problem, draws: int) -> None:
 
 
 @serial_blas()
-def sample(problem: Problem, found: Exploration, rng: np.random.Generator, schedule: Schedule) -> Fit:
+def sample(problem: Problem, explored: Exploration, rng: np.random.Generator, schedule: Schedule) -> Fit:
     with Progress() as progress:
-        start = begin_chains(problem, found, rng, schedule, progress)
+        start = begin_chains(problem, explored, rng, schedule, progress)
         sampler, draws, thinning = start.warm_up.sampler, schedule.draws, 1
         sampler.expect(draws)
         start.warm_up.finish()
         trace, delta, discarded = _draw_until_smooth(sampler, schedule)
         settings = {"warmup": sampler.warmup, "adapt_delta": delta, "max_treedepth": schedule.max_treedepth}
-        fit = as_fit(problem, start.found, start.in_own_coordinates(trace), settings, "nuts")
+        fit = as_fit(problem, start.explored, start.in_own_coordinates(trace), settings, "nuts")
         mixed = mixing(fit)
         while thinning < schedule.most_thinning and mixed.can_improve_with_more_draws():
             sampler.expect(draws * thinning)
@@ -111,18 +115,18 @@ def sample(problem: Problem, found: Exploration, rng: np.random.Generator, sched
             trace, thinning = trace.joined(later.thinned(thinning)).thinned(2), 2 * thinning
             # Thinning hides how slowly the energy moves.
             unthinned = {"e_bfmi": energy_fraction(later.statistics["energy"]).tolist()}
-            fit = as_fit(problem, start.found, trace, settings | unthinned, "nuts")
+            fit = as_fit(problem, start.explored, trace, settings | unthinned, "nuts")
             mixed = mixing(fit)
-    with_modes = start.found if start.found.peaks else found
-    steps = ["the first warm-up failed, and it started again another way"] * (start.found is not found)
+    steps = ["the first warm-up failed, and it started again another way"] * (start.explored is not explored)
     steps += [f"adapt_delta was raised to {delta} after divergences"] * (delta != schedule.deltas[0])
     fit.reason = "; ".join(steps + [f"the chains ran {thinning} times as long, and were thinned"] * (thinning > 1))
-    fit.warnings += [
-        *_unmixed_modes(with_modes, trace.positions if with_modes is start.found else None),
-        *chain_warnings(fit, mixed),
-    ]
+    searched = start.explored if start.explored.modes else explored
+    fit.warnings += searched.warnings + unmixed_warnings(
+        searched, trace.positions if searched is start.explored else None
+    )
+    fit.warnings += chain_warnings(fit, mixed)
     if discarded and not trace.statistics["diverging"].any():
-        fit.warnings += _hidden_funnel(start.found, discarded)
+        fit.warnings += _hidden_funnel(start.explored, discarded)
     return fit
 
 
@@ -133,8 +137,8 @@ def _draw_until_smooth(sampler: Sampler, schedule: Schedule) -> tuple[Trace, flo
     divergences = 0
     for delta in schedule.deltas:
         if delta != schedule.deltas[0]:
-            sampler.expect(_RETUNING)
-            tune_step(sampler, _RETUNING, delta)
+            sampler.expect(tuning.RETUNING)
+            tune_step(sampler, tuning.RETUNING, delta)
         parts: list[Trace] = []
         for quarter in range(4):
             parts.append(sampler.run((schedule.draws + quarter) // 4))
@@ -149,38 +153,18 @@ def _draw_until_smooth(sampler: Sampler, schedule: Schedule) -> tuple[Trace, flo
     return parts[0].joined(*parts[1:]), delta, divergences
 
 
-def as_fit(problem: Problem, found: Exploration, trace: Trace, settings: dict[str, Any], method: str) -> Fit:
+def as_fit(problem: Problem, explored: Exploration, trace: Trace, settings: dict[str, Any], method: str) -> Fit:
     statistics = trace.statistics | {"tree_depth": np.ceil(np.log2(trace.statistics["n_steps"] + 1))}
     # Only NUTS goes on to use its positions.
-    draws = found.lowered.constrain(trace.positions.reshape(-1, found.lowered.size), overwrite=method != "nuts")
+    draws = explored.lowered.constrain(trace.positions.reshape(-1, explored.lowered.size), overwrite=method != "nuts")
     return Fit(problem.model, problem.program, Sample(draws, len(trace.positions), statistics, settings), method)
 
 
-def _hidden_funnel(found: Exploration, divergences: int) -> list[BayesWarning]:
+def _hidden_funnel(explored: Exploration, divergences: int) -> list[BayesWarning]:
     """Shorter steps end the divergences in a funnel's neck long before they reach all of it."""
     problem = (
         f"{counted(divergences, 'draw')} diverged before adapt_delta was raised, and the prior of '{{}}' may form a "
         "funnel whose neck the chains do not reach, so the estimates may be biased"
     )
     hint = "write it in a non-centred form, or give its spread a prior that keeps away from 0"
-    return [BayesWarning(problem.format(v.key), v.span, hint) for v in found.open_funnels()[:1]]
-
-
-def _unmixed_modes(found: Exploration, positions: np.ndarray | None) -> list[BayesWarning]:
-    """R-hat cannot see a mode that no chain started in, nor tell why chains differ."""
-    if len(found.peaks) < 2:
-        return []
-    if positions is not None:
-        nearest = np.argmin([[peak.distances(chain) for chain in positions] for peak in found.peaks], 0)
-        # A minor mode is seldom visited, so it is enough that no chain stays in one and that some come and go.
-        crossings = np.count_nonzero(np.diff(nearest), axis=1)
-        commonest = np.bincount(nearest.ravel()).argmax()
-        if crossings.sum() >= 2 * len(nearest) and all(np.any(chain == commonest) for chain in nearest):
-            return []
-    gap = np.abs(found.peaks[0].point - found.peaks[1].point) * np.sqrt(found.peaks[0].curvature.diagonal)
-    name, variable = found.lowered.owner(int(gap.argmax()))
-    problem = (
-        f"the posterior has {len(found.peaks)} separate modes, with different values of '{name}', and the chains "
-        "do not move between them, so their shares of the draws are arbitrary"
-    )
-    return [BayesWarning(problem, variable.span, "choose one mode with a prior or with constraints=")]
+    return [BayesWarning(problem.format(v.key), v.span, hint) for v in explored.open_funnels()[:1]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -9,16 +10,17 @@ import numpy as np
 from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.solver_checks import check_solver
 from bayesdsl.compiler.lower.unconstrained import lower
-from bayesdsl.engines.density import Density
-from bayesdsl.engines.optimise.newton import Run
-from bayesdsl.engines.optimise.search import Search, Starts, distinct
-from bayesdsl.errors import FitError, ModelError
+from bayesdsl.engines import tuning
+from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.optimise.mode import Mode, distinct
+from bayesdsl.engines.optimise.scan import Line
+from bayesdsl.engines.optimise.search import Search
+from bayesdsl.engines.optimise.starts import Starts
+from bayesdsl.errors import BayesWarning, FitError, ModelError
+from bayesdsl.fitting.linearity import is_linear
 from bayesdsl.fitting.prepare import Problem
-from bayesdsl.fitting.starts import is_linear, starting_points
+from bayesdsl.fitting.starts import starting_points
 from bayesdsl.graph.plan import evaluate
-
-# With more rows than this in a term, the search for modes runs on a sample of them.
-_SEARCH_ROWS = 4000
 
 
 def lowered_density(problem: Problem, options: Options) -> tuple[Lowered, Density]:
@@ -28,36 +30,70 @@ def lowered_density(problem: Problem, options: Options) -> tuple[Lowered, Densit
     return lowered, Density(lowered.log_density, lowered.x.size)
 
 
-def search_from_prior(lowered: Lowered, density: Density, tolerance: float, exact: bool) -> Search:
-    """The search is seeded, so that it gives the same answer every time."""
-    draws = 16 if is_linear(lowered.program) else int(np.clip(3e7 / (density.work + 20 * lowered.size), 32, 1024))
-    return Search(density, starting_points(lowered, draws), tolerance, exact)
+def prior_starts(lowered: Lowered, density: Density) -> Starts:
+    """They are seeded, so that a search gives the same answer every time."""
+    return starting_points(lowered, tuning.prior_draws(is_linear(lowered.program), density.work, lowered.size))
 
 
-def find_modes(problem: Problem, lowered: Lowered, search: Search, count: int) -> list[Run]:
-    """Where about `count` searches end, best first; a model that is not linear gets more."""
-    program, linear = problem.program, is_linear(problem.program)
-    rough = search
-    if (
-        search.density.work > 40 * _SEARCH_ROWS
-        and lowered.size < 100
-        and any(term.length > 2 * _SEARCH_ROWS for term in program.terms)
-    ):
-        rough = replace(
-            search,
-            density=lowered_density(problem, replace(lowered.options, most_rows=_SEARCH_ROWS))[1],
-            tolerance=1e-3,
-        )
-    cost = rough.density.work * (lowered.size if search.exact else 10)
-    count = int(np.clip(2e8 / cost, 2, count) if linear else np.clip(4e5 / cost, count, 24))
+def find_modes(
+    problem: Problem,
+    options: Options,
+    search: Search,
+    fewest: int,
+    view: Callable[[Density], Density] = lambda density: density,
+) -> tuple[list[Mode], list[Line]]:
+    """Where the climbs ended, highest first, and the scans through the highest end.
+
+    A model with many rows has the same search as a small one, on a sample of its rows, and its best ends are then
+    climbed from on all of them. The search's density is the `view` of the problem's, lowered with the `options`.
+    """
+    linear = is_linear(problem.program)
+
+    def count(search: Search) -> int:
+        return tuning.start_count(linear, fewest, search.density.work, search.density.size, search.uses_newton)
+
+    def on_rows(rows: int) -> Search:
+        if search.density.size >= tuning.MOST_PLAIN or search.density.work < tuning.WORK_OF_A_ROW * rows:
+            return search
+        if not any(term.length > 2 * rows for term in problem.program.terms):
+            return search
+        sample = view(lowered_density(problem, replace(options, most_rows=rows))[1])
+        is_cheaper = 2 * sample.work < search.density.work
+        return replace(search, density=sample, tolerance=tuning.ROUGH_TOLERANCE) if is_cheaper else search
+
+    def carried(ends: list[Mode], earlier: Search, later: Search) -> list[Mode]:
+        if later is earlier:
+            return ends
+        points = [end.point for end in ends[: tuning.MOST_CARRIED]]
+        points += [search.starts.centre] * bool(problem.program.start)
+        return later.climb(np.array(points)) or later.from_prior(count(later))
+
     with search.density.blas_held():
-        runs = rough.modes(count, hop=not linear)
-        if rough is not search:
-            runs = distinct(search.climb(np.array([run.point for run in runs[:4]]))) if runs else []
-            runs = runs or search.modes(count, hop=False)
-    if not runs:
-        raise no_start(lowered, search.starts)
-    return runs
+        rough = on_rows(tuning.LINEAR_SEARCH_ROWS if linear else tuning.SEARCH_ROWS)
+        ends = rough.from_prior(count(rough))
+        lines: list[Line] = []
+        if not linear or len(ends) > 1:
+            closer = on_rows(tuning.SCANNED_ROWS)
+            (ends, lines), rough = closer.extended(carried(ends, rough, closer), count(closer)), closer
+        ends = distinct(ends + rough.at_other_scales(ends[0])) if ends else []
+        return carried(ends, rough, search), lines
+
+
+def is_usable(end: Mode, bounded: Array) -> bool:
+    """Whether it is a peak, and not a plateau or a funnel's neck on a log or logit scale."""
+    return end.is_peak and bool(np.all(end.curvature.diagonal[bounded] > tuning.WIDEST_BOUNDED**-2))
+
+
+def unresolved_warnings(lowered: Lowered, lines: list[Line], coordinates: Array | None = None) -> list[BayesWarning]:
+    """For scans of the density, or of a slice with these `coordinates`."""
+    unresolved = [line.coordinate for line in lines if not line.is_resolved]
+    if not unresolved:
+        return []
+    name, variable = lowered.owner(int(unresolved[0] if coordinates is None else coordinates[unresolved[0]]))
+    problem = (
+        f"the posterior has too many peaks along '{name}' to look at them all, so a higher one may have been missed"
+    )
+    return [BayesWarning(problem, variable.span, "give it a narrower prior")]
 
 
 def no_start(lowered: Lowered, starts: Starts) -> FitError:

@@ -1,9 +1,13 @@
-"""The form to sample a multilevel or large model in, and its centre. Each depends on the other, so they take turns."""
+"""One climb in a multilevel or large model. The form of its effects and its mode depend on each other, and take turns.
+
+The climb is that of the other parameters with the effects integrated out, as `engines/optimise/smoothing.py` explains.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import functools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,89 +15,150 @@ from bayesdsl import switches
 from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.reparameterise import MOST_IN_SEQUENCE, Evidence
+from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.optimise.ascent import Ascent, Smoothed
-from bayesdsl.engines.optimise.curvature import Pattern, Peak, find_pattern
-from bayesdsl.engines.optimise.search import Starts
+from bayesdsl.engines.optimise.curvature import Pattern, find_pattern
+from bayesdsl.engines.optimise.mode import Mode
+from bayesdsl.engines.optimise.smoothing import Smoothing, leading_slice
+from bayesdsl.engines.optimise.views import Slice
 from bayesdsl.fitting.measuring import Gauge, no_evidence
 from bayesdsl.fitting.prepare import Problem
-from bayesdsl.fitting.searching import lowered_density
-
-_MOST_ROUNDS = 8
-# A vector with a fixed prior counts as latent from this length.
-_LATENT_FROM = 5
-# Below this much arithmetic in a Hessian, more offsets cost next to nothing.
-_CHEAP_HESSIAN = 1e5
-_MOST_DENSE_STEPS = 100
-_TOLERANCE = 0.05
-# The evidence has settled when the precisions change by less than this share.
-_SETTLED = 0.25
+from bayesdsl.fitting.searching import lowered_density, prior_starts
 
 
 @dataclass(frozen=True)
-class Settled:
+class Start:
+    """A point, with the evidence that turns its scores into effects."""
+
+    point: Array
     evidence: dict[str, Evidence]
-    peak: Peak
+
+
+@dataclass(frozen=True, eq=False)
+class Settled:
+    """Where a climb ended, in the form of the effects that suits that place."""
+
+    mode: Mode
+    evidence: dict[str, Evidence]
+    gauge: Gauge
+
+    @functools.cached_property
+    def effects(self) -> dict[Variable, Array]:
+        """Each effect's flat values at the mode, in the first row, and at some draws of its Gaussian in the others."""
+        return self.gauge.effects(np.vstack([self.mode.point, self.mode.point + self.offsets]), self.evidence)
+
+    @functools.cached_property
+    def offsets(self) -> Array:
+        return self.mode.curvature.typical_offsets()
 
 
 class Settler:
     """It works on one graph, in which the evidence is an input and further coordinates nudge the effects."""
 
     def __init__(self, problem: Problem, effects: Sequence[Variable]) -> None:
-        options = Options(evidence=no_evidence(problem.program, effects), adjustable=True)
-        self.lowered, self._density = lowered_density(problem, options)
+        self.no_evidence = no_evidence(problem.program, effects)
+        self.lowered, self._density = lowered_density(problem, Options(evidence=self.no_evidence, adjustable=True))
         self.gauge = Gauge(self.lowered)
-        self.scores, self._latent = self.lowered.scores, np.zeros(self.lowered.size, bool)
+        self.scores, self.latent = self.lowered.scores, self.lowered.scores.copy()
         for variable, place in self.lowered.places.items():
-            self._latent[place] = variable.node.size >= _LATENT_FROM and not variable.structure
-        self.ascent: Ascent | None = None
+            self.latent[place] |= variable.node.size >= tuning.LATENT_FROM and not variable.structure
+        self.starts = prior_starts(self.lowered, self._density)
+        self._smoothing: Smoothing | None = None
 
-    def density(self, evidence: dict[str, Evidence]) -> Density:
+    def density(self, evidence: dict[str, Evidence]) -> Slice:
+        """With no nudges."""
+        return leading_slice(self._adjustable(evidence), np.zeros((1, self.lowered.size)))
+
+    def _adjustable(self, evidence: dict[str, Evidence]) -> Density:
         return self._density.given(self.lowered.inputs(evidence))
 
-    def plain(self, evidence: dict[str, Evidence]) -> Smoothed:
-        return Smoothed(self.density(evidence), np.zeros((1, self.lowered.size)))
+    def without_scores(self, point: Array) -> Array:
+        """With its scores at 0, the density is about that with the effects integrated out."""
+        return np.where(self.scores, 0, point)
 
-    def settle(self, starts: Starts, point: Array, earlier: Mapping[str, Evidence] | None = None) -> Settled | None:
-        """None if the density is not finite at the start. The point's scores count only with `earlier` evidence."""
-        evidence, centred = dict(earlier or self.lowered.options.evidence), np.where(self.scores, 0, point)
-        points, point = self.plain(evidence).around((point if earlier else centred)[None]), centred
+    def centred(self, start: Start, given: dict[Variable, Array] | None = None) -> Start:
+        """With evidence that is centred on the start's effects, or on those that are `given`."""
+        point = self.density(start.evidence).whole_points(start.point[None])[0]
+        for variable, values in (given or {}).items():
+            if self.gauge.is_scaled_by_hand(variable):
+                point[self.lowered.places[variable]] = values.ravel()
+            else:
+                present = self.gauge.effects(point[None], start.evidence)[variable][0]
+                point[self.lowered.nudges[variable]] = values.ravel() - present
         # So far from the mode, the slope says nothing that a Gaussian could describe.
-        evidence = self.gauge.measure(self.density(evidence), evidence, points, with_slope=False)
-        self.ascent = ascent = self.ascent or self._plan_ascent(starts, evidence, point)
-        settled, spreads = None, 1.0 * self.scores
-        for _ in range(_MOST_ROUNDS):
-            if (peak := ascent.climb(self.density(evidence), point, spreads, _TOLERANCE)) is None:
+        evidence = self.gauge.measure(self._adjustable(start.evidence), start.evidence, point[None], with_slope=False)
+        return Start(self.without_scores(start.point), evidence)
+
+    def climb(self, start: Start, held: Array | None = None, spreads: Array | None = None) -> Mode | None:
+        """With the evidence as it is. None if the density is not finite at the start."""
+        self._smoothing = self._smoothing or self._plan_smoothing(start)
+        tolerance = tuning.SETTLING_TOLERANCE if held is None else tuning.held_tolerance(int(self.latent.sum()))
+        spreads = 1.0 * self.scores if spreads is None else spreads
+        smoothing = self._smoothing
+        if held is not None and smoothing.pattern.products > tuning.MOST_HELD_PRODUCTS:
+            smoothing = replace(smoothing, pattern=Pattern.diagonal(self.starts.colours))
+        return smoothing.climb(self._adjustable(start.evidence), start.point, spreads, tolerance, held)
+
+    def remeasured(self, mode: Mode, evidence: dict[str, Evidence]) -> Start:
+        """The place of a mode that was reached under this evidence, with the evidence that is measured there."""
+        assert self._smoothing
+        density = self._adjustable(evidence)
+        offsets = self._smoothing.offsets(density, mode.point, self._smoothing.spreads(mode.curvature))
+        points = leading_slice(density, offsets).whole_points(mode.point[None])
+        return Start(self.without_scores(mode.point), self.gauge.measure(density, evidence, points, mode.converged))
+
+    def settle(self, start: Start, known: Sequence[Settled]) -> Settled | None:
+        """None if the climb cannot begin, or comes to one of the `known` ends."""
+        settled, spreads, has_slope = None, None, False
+        for turn in range(tuning.MOST_SETTLING_TURNS):
+            if (mode := self.climb(start, spreads=spreads)) is None:
                 break
-            is_first, settled = settled is None, Settled(evidence, peak)
-            if not evidence:
+            settled = Settled(mode, start.evidence, self.gauge)
+            if any(other.mode.is_peak >= mode.is_peak and self.are_alike(settled, other) for other in known):
+                return None
+            if not start.evidence:
                 break
-            spreads = ascent.spreads(peak.curvature.diagonal)
-            smoothed = ascent.smoothed(self.density(evidence), peak.point, spreads)
-            points = smoothed.around(peak.point[None])
-            before, evidence = evidence, self.gauge.measure(smoothed.density, evidence, points, peak.converged)
-            if not is_first and all(_is_near(own, before[key]) for key, own in evidence.items()):
+            start = self.remeasured(mode, start.evidence)
+            # Only evidence that was measured at a peak includes the slope, which centres the scores.
+            is_final = has_slope if mode.converged else turn > 0
+            if is_final and all(_is_near(start.evidence[key], earlier) for key, earlier in settled.evidence.items()):
                 break
-            point, spreads = np.where(self.scores, 0, peak.point), np.where(self.scores, 1, spreads)
+            has_slope = mode.converged
+            assert self._smoothing
+            spreads = np.where(self.scores, 1, self._smoothing.spreads(mode.curvature))
         return settled
 
-    def _plan_ascent(self, starts: Starts, evidence: dict[str, Evidence], point: Array) -> Ascent:
-        size, rng = self.lowered.size, np.random.default_rng(0)
+    @np.errstate(all="ignore")
+    def are_alike(self, end: Settled, other: Settled) -> bool:
+        """Whether each of the few parameters is within a few sds of the other's, and most of each long vector is."""
+        gaps = np.abs(end.mode.point - other.mode.point) / np.minimum(end.offsets.std(0), other.offsets.std(0))
+        if np.any(gaps[~self.latent] > tuning.SAME_MODE):
+            return False
+        vectors = [gaps[place] for v, place in self.lowered.places.items() if v not in other.effects]
+        for variable, (values, *drawn) in other.effects.items():
+            gaps = np.abs(end.effects[variable][0] - values)
+            vectors.append(gaps / np.median(np.abs(drawn - values), 0) / 1.5)
+        return not any(np.count_nonzero(x > tuning.SAME_MODE) > tuning.MOST_APART * len(x) for x in vectors)
+
+    def _plan_smoothing(self, start: Start) -> Smoothing:
+        size, starts, rng = self.lowered.size, self.starts, np.random.default_rng(0)
         pattern = Pattern.diagonal(starts.colours)
         # The scores of a hidden sequence are all slightly coupled, and a dense matrix of that would say nothing.
         steps = sum(variable.node.size for variable in self.lowered.effects if variable.stepping)
-        if switches.enabled("sparse_metric") and steps <= _MOST_DENSE_STEPS:
+        if switches.enabled("sparse_metric") and steps <= tuning.MOST_DENSE_STEPS:
             # Away from the zeros, at which a product hides the coupling of its factors.
-            nearby = point + rng.standard_normal(size) * np.where(self.scores | starts.bounded, 0.03, 1e-4)
-            pattern = find_pattern(self.plain(evidence), nearby, _candidate_blocks(self.lowered), starts.colours)
-        pairs = 4 if pattern.products * self._density.work < _CHEAP_HESSIAN else 1
+            nearby = start.point + rng.standard_normal(size) * np.where(self.scores | starts.bounded, 0.03, 1e-4)
+            blocks = _candidate_blocks(self.lowered)
+            pattern = find_pattern(self.density(start.evidence), nearby, blocks, starts.colours)
+        pairs = tuning.offset_pairs(pattern.products * self._density.work)
         signs = rng.choice([-1.0, 1.0], (pairs, size))[:, starts.ranks]
-        widest = np.where(self.scores, 1, np.where(self._latent, np.where(starts.bounded, 1, np.inf), 0))
-        return Ascent(pattern, starts.bounded, np.vstack([signs, -signs]), widest)
+        widest = np.where(self.scores, 1, np.where(self.latent, np.where(starts.bounded, 1, np.inf), 0))
+        return Smoothing(pattern, starts.bounded, np.vstack([signs, -signs]), widest)
 
 
 def _is_near(evidence: Evidence, earlier: Evidence) -> bool:
-    return bool(np.abs(evidence.precision - earlier.precision).sum() <= _SETTLED * np.abs(evidence.precision).sum())
+    change = np.abs(evidence.precision - earlier.precision).sum()
+    return bool(change <= tuning.EVIDENCE_SETTLED * np.abs(evidence.precision).sum())
 
 
 def _candidate_blocks(lowered: Lowered) -> Iterator[Array]:

@@ -3,10 +3,11 @@ import pytest
 from scipy import stats
 
 import bayesdsl as bd
+from bayesdsl.engines import tuning
 from bayesdsl.engines.mcmc.warping import Warp, fitted_warp
 from bayesdsl.engines.mcmc.whitening import whitened
-from bayesdsl.engines.optimise import curvature as curvatures
-from bayesdsl.engines.optimise.curvature import Curvature, Pattern, Peak, find_pattern
+from bayesdsl.engines.optimise.curvature import Curvature, Pattern, find_pattern
+from bayesdsl.engines.optimise.mode import Mode
 
 
 def arrow(width, groups, shared):
@@ -24,7 +25,7 @@ def arrow(width, groups, shared):
 
 @pytest.mark.parametrize("shape", [(1, 9, 2), (3, 7, 4), (2, 5, 0), (0, 0, 6), (1, 40, 70)])
 def test_a_sparse_factor_acts_as_the_dense_matrix_does(shape, monkeypatch):
-    monkeypatch.setattr(curvatures, "_SPARSE_FROM", 1000)
+    monkeypatch.setattr(tuning, "SPARSE_FROM", 1000)
     pattern, matrix = arrow(*shape)
     size, rng = len(matrix), np.random.default_rng(1)
     curvature, x = Curvature.of_columns(pattern, pattern.probes(size) @ matrix), rng.normal(size=(size, 3))
@@ -59,12 +60,12 @@ def test_blocks_that_interact_are_passed_over():
 
 def test_a_whitened_density_is_the_same_density():
     density, (pattern, matrix), rng = crossed_density(), arrow(2, 5, 2), np.random.default_rng(0)
-    peak = Peak(rng.normal(size=12), 0, Curvature.of_columns(pattern, pattern.probes(12) @ (1e4 * matrix)), True)
+    mode = Mode(rng.normal(size=12), 0, Curvature.of_columns(pattern, pattern.probes(12) @ (1e4 * matrix)), True)
     w = rng.normal(size=(12, 3))
-    values, slopes = density.gradients(peak.point + peak.curvature.colour(w).T)
-    found = whitened(density, peak).gradients(w.T)
+    values, slopes = density.gradients(mode.point + mode.curvature.colour(w).T)
+    found = whitened(density, mode).gradients(w.T)
     np.testing.assert_allclose(found[0], values)
-    np.testing.assert_allclose(found[1].T, peak.curvature.whiten_gradient(slopes.T))
+    np.testing.assert_allclose(found[1].T, mode.curvature.whiten_gradient(slopes.T))
 
 
 @pytest.mark.parametrize("rate", [0.4, -3])

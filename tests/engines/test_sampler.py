@@ -10,7 +10,7 @@ from scipy import special, stats
 
 import bayesdsl as bd
 from bayesdsl import switches
-from bayesdsl.engines import progress
+from bayesdsl.engines import progress, tuning
 from bayesdsl.engines.mcmc import chains
 from bayesdsl.engines.mcmc.metric import Metric
 from bayesdsl.fitting.exploration import explore
@@ -159,7 +159,7 @@ def test_the_draws_depend_on_the_seed_and_not_on_the_cores_or_the_slicing(monkey
     data = group_data(2)
     one = draws_of(bd.ulam(GROUPS, data, seed=5, cores=1))
     assert draws_of(bd.ulam(GROUPS, data, seed=6, cores=1)) != one
-    monkeypatch.setattr(chains, "_SLICE_WORK", 1e5)
+    monkeypatch.setattr(tuning, "SLICE_WORK", 1e5)
     assert draws_of(bd.ulam(GROUPS, data, seed=np.random.default_rng(5), cores=3)) == one
 
 
@@ -182,7 +182,7 @@ def test_rhat_and_ess_are_arvizs():
 
 @pytest.mark.parametrize("count", [1, 4])
 def test_separate_modes_give_a_warning(count):
-    with pytest.warns(bd.BayesWarning) as caught:
+    with pytest.warns(bd.BayesWarning) as caught, switches.disabled("jumps"):
         bd.ulam("y ~ dnorm(b^2*x, 1); b ~ dnorm(0, 3)", line_data(), seed=1, chains=count)
     messages = [warning.message.message for warning in caught]
     assert "separate modes, with different values of 'b'" in messages[0]

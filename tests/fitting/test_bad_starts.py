@@ -129,5 +129,6 @@ def test_a_scale_with_no_sign_is_positive_or_has_both_modes():
     model = "y ~ dnorm(m + z[g]*tau, s); z[g] ~ dnorm(0, 1); m ~ dnorm(0, 10); c(tau, s) ~ dcauchy(0, 5); "
     assert bd.extract_samples(bd.fit(model + "gq> v <- tau^2", data, seed=1))["tau"].min() > 0
     with pytest.warns(bd.BayesWarning) as caught:
-        bd.fit(model + "w ~ dnorm(tau^2, 100)", data, seed=1)
+        fit = bd.fit(model + "w ~ dnorm(tau^2, 100)", data, seed=1)
     assert "separate modes" in caught[0].message.message
+    assert np.mean(bd.extract_samples(fit)["tau"] > 0) == pytest.approx(0.5, abs=0.04)

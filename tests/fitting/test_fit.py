@@ -17,7 +17,7 @@ from scipy import stats
 
 import bayesdsl as bd
 from bayesdsl import switches
-from bayesdsl.engines import density
+from bayesdsl.engines import density, tuning
 
 SEEDS = range(12)
 
@@ -98,11 +98,12 @@ def test_a_trap_ends_right_or_with_a_warning(trap):
         else:
             effective = fit.convergence.filter(like="ess").loc[name].min()
             assert_draws_match(bd.extract_samples(fit)[name], law, min(effective, 4000), (0.02, 0.25, 0.5, 0.75, 0.98))
-        assert trap != "two modes" or "separate modes" in caught[0].message.message
+        assert trap != "two modes" or (not caught and "the modes hold" in fit.reason)
 
 
 def test_slow_chains_are_run_for_longer():
-    fit = bd.fit("y ~ dnorm(b^2, 1); b ~ dnorm(0, 3)", {"y": 1.7}, seed=3)
+    with switches.disabled("importance", "jumps"):
+        fit = bd.fit("y ~ dnorm(b^2, 1); b ~ dnorm(0, 3)", {"y": 1.7}, seed=3)
     assert "thinned" in fit.reason and bd.extract_samples(fit).size == 4000
     assert bd.precis(fit)["ess_bulk"].min() > 400
 
@@ -115,7 +116,7 @@ def test_it_agrees_with_a_long_run_of_nuts(people):
 
 def test_numpy_and_jax_give_the_same_draws(people, monkeypatch):
     in_numpy = bd.fit(LINE, people, seed=1).posterior.draws
-    monkeypatch.setattr(density, "_WORTH_COMPILING", 0)
+    monkeypatch.setattr(tuning, "WORTH_COMPILING", 0)
     monkeypatch.setattr(density, "_WHOLE_ARRAY", set())
     for name, in_jax in bd.fit(LINE, people, seed=1).posterior.draws.items():
         np.testing.assert_allclose(in_jax, in_numpy[name], rtol=1e-9)

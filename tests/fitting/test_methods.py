@@ -11,11 +11,11 @@ from scipy import special, stats
 
 import bayesdsl as bd
 from bayesdsl import switches, threads
-from bayesdsl.engines import density
+from bayesdsl.engines import density, tuning
 from bayesdsl.engines.importance.collapsing import standard_target
 from bayesdsl.engines.importance.sampling import importance_sample
-from bayesdsl.engines.mcmc import short_runs
-from bayesdsl.engines.optimise.curvature import Curvature, Peak
+from bayesdsl.engines.optimise.curvature import Curvature
+from bayesdsl.engines.optimise.mode import Mode
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import placeholder
 
@@ -71,8 +71,8 @@ def test_scores_that_are_standard_only_near_the_mode_are_found_out():
     x = placeholder("x", (2,))
     rest, score = arrays.pick(x, 0), arrays.pick(x, 1)
     bent = density.Density(-0.5 * rest * rest - 0.5 * score * score * maths.where(rest > 3, 2, 1), 2)
-    peak = Peak(np.zeros(2), 0, Curvature.of_matrix(np.eye(2)), True)
-    target = standard_target(bent, peak, np.array([False, True]), rng := np.random.default_rng(0))
+    mode = Mode(np.zeros(2), 0, Curvature.of_matrix(np.eye(2)), True)
+    target = standard_target(bent, [mode], np.array([False, True]), rng := np.random.default_rng(0))
     assert importance_sample(target, 4, 1000, rng).reason == "the effects were not Gaussian throughout"
 
 
@@ -208,7 +208,7 @@ def test_what_the_docs_show_for_chains_works_whichever_method_ran(method, tmp_pa
 def test_the_draws_of_short_chains_do_not_depend_on_the_cores(monkeypatch):
     case, found = random_multilevel(12), []
     monkeypatch.setattr(density.Density, "suits_threads", lambda *_: True)
-    monkeypatch.setattr(short_runs, "_THREADED_CALL", 0)
+    monkeypatch.setattr(tuning, "THREADED_CALL", 0)
     for count in (1, 5):
         monkeypatch.setattr(threads, "cores", lambda count=count: count)
         found.append(bd.extract_samples(fit_by("hmc", case.text, case.data, n=1000)))

@@ -8,19 +8,15 @@ that would still be a true importance weight.
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
+from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.importance.sampling import Target
-from bayesdsl.engines.optimise.curvature import Pattern, Peak
-
-_TRIALS, _EXACT = 4, 1e-4
-# With more coordinates than this left over, importance sampling seldom passes its checks.
-_MOST_LEFT = 8
-# Where the rest includes coefficients, which are nearly Gaussian; and how many of the draws are then checked.
-_MOST_BESIDE_SCORES, _CHECKED = 24, 400
-# The elements in the largest array for one batch of points.
-_BATCH_ELEMENTS = 1 << 15
+from bayesdsl.engines.optimise.curvature import Pattern
+from bayesdsl.engines.optimise.mode import Mode, shares_of_mass
 
 
 def _eliminate(matrix: Array, count: int) -> Array:
@@ -41,21 +37,23 @@ def _substitute(upper: Array, right: Array) -> Array:
 class Collapsed:
     """`gaussian` has the coordinates to integrate out."""
 
-    def __init__(self, density: Density, peak: Peak, gaussian: Pattern, rng: np.random.Generator) -> None:
-        self._density, self._peak, self._pattern, self._rng = density, peak, gaussian, rng
+    def __init__(self, density: Density, modes: list[Mode], gaussian: Pattern, rng: np.random.Generator) -> None:
+        self._density, self._mode, self._pattern, self._rng = density, modes[0], gaussian, rng
         self._rest = np.setdiff1d(np.arange(density.size), np.append(gaussian.blocks, gaussian.shared))
         # Steps of one sd keep rounding small, whatever the units.
-        self._scales = peak.curvature.diagonal[:, None] ** -0.5
+        self._scales = self._mode.curvature.diagonal[:, None] ** -0.5
         self._steps = np.vstack([gaussian.probes(density.size), np.zeros(density.size)]).T * self._scales
         self._value, self._slope = density.column_values(), density.column_slopes(np.float64, self._rest)
-        self._batch = max(16, _BATCH_ELEMENTS // (self._steps.shape[1] * max(density.size, density.work // 20)))
-        self.target = Target(self._weigh, _work(density, gaussian), *_margin(peak, self._rest))
+        self._batch = max(
+            16, tuning.COLLAPSE_ELEMENTS // (self._steps.shape[1] * max(density.size, density.work // 20))
+        )
+        self.target = Target(self._rest, self._weigh, _work(density, gaussian), *margins(modes, self._rest))
 
     def is_exact(self) -> bool:
         """Whether different draws give one density, at each of a few points."""
-        rest = self.target.centre + self._rng.standard_normal((_TRIALS, len(self._rest))) @ self.target.factor.T
-        values = self._weigh(rest.repeat(_TRIALS, 0))[0].reshape(_TRIALS, _TRIALS)
-        return bool(np.isfinite(values).all() and np.ptp(values, 1).max() < _EXACT)
+        rest = _trial_points(self.target, self._rng)
+        values = self._weigh(rest.repeat(tuning.GAUSSIAN_TRIALS, 0))[0].reshape(len(rest), -1)
+        return bool(np.isfinite(values).all() and np.ptp(values, 1).max() < tuning.GAUSSIAN_WITHIN)
 
     @np.errstate(all="ignore")
     def _weigh(self, rest: Array) -> tuple[Array, Array]:
@@ -68,7 +66,7 @@ class Collapsed:
 
     def _draw(self, rest: Array) -> tuple[Array, Array]:
         blocks, shared, width = self._pattern.blocks, self._pattern.shared, len(self._pattern.blocks)
-        points, count = self._peak.point[:, None].repeat(len(rest), 1), len(rest)
+        points, count = self._mode.point[:, None].repeat(len(rest), 1), len(rest)
         points[self._rest] = rest.T
         moved = (points[:, None] + self._steps[..., None]).reshape(len(points), -1)
         # For each coordinate: its row of the precision, in the order of the probes, and then its slope.
@@ -88,36 +86,51 @@ class Collapsed:
         return self._value(points) + 0.5 * np.einsum("in,in->n", noise, noise) - log_root, points.T
 
 
-def _margin(peak: Peak, coordinates: Array) -> tuple[Array, Array]:
-    """The mean and a factor of the covariance of some coordinates, under the peak's Gaussian."""
-    axes = 1.0 * (np.arange(len(peak.point))[:, None] == coordinates)
-    return peak.point[coordinates], np.linalg.qr(peak.curvature.whiten_gradient(axes))[1].T
+def margins(modes: list[Mode], coordinates: Array) -> tuple[list[tuple[Array, Array]], Array]:
+    """For each mode, the mean and a factor of the covariance of some coordinates; and the modes' shares of the mass."""
+    axes = 1.0 * (np.arange(len(modes[0].point))[:, None] == coordinates)
+    factors = (np.linalg.qr(mode.curvature.whiten_gradient(axes))[1].T for mode in modes)
+    return [(mode.point[coordinates], x) for mode, x in zip(modes, factors, strict=True)], shares_of_mass(modes)
 
 
-def standard_target(density: Density, peak: Peak, scores: Array, rng: np.random.Generator) -> Target | None:
+def _trial_points(target: Target, rng: np.random.Generator) -> Array:
+    """A few near each mode."""
+    shape = (tuning.GAUSSIAN_TRIALS, len(target.coordinates))
+    return np.vstack([centre + rng.standard_normal(shape) @ factor.T for centre, factor in target.gaussians])
+
+
+def whole_target(density: Density, modes: list[Mode]) -> Target:
+    """With nothing integrated out."""
+    gaussians, coordinates = [(mode.point, mode.curvature.as_dense().factor) for mode in modes], np.arange(density.size)
+    return Target(coordinates, lambda x: (density.values(x), x), density.work, gaussians, shares_of_mass(modes))
+
+
+def target_beside(density: Density, modes: list[Mode], scores: Array) -> Target | None:
+    """The other coordinates, with the `scores` at 0. That is about their density with the effects integrated out."""
+    rest = np.flatnonzero(~scores)
+    if not 0 < len(rest) <= tuning.MOST_BESIDE_SCORES:
+        return None
+    return Target(rest, lambda draws: (density.values_in(rest, draws), draws), density.work, *margins(modes, rest))
+
+
+def standard_target(density: Density, modes: list[Mode], scores: Array, rng: np.random.Generator) -> Target | None:
     """If the `scores` are standard normal whatever the rest, as the compiler makes those of nested Gaussian effects.
 
     The density of the rest is then the joint density at scores of 0, so a proposal takes one value and no gradient.
     """
-    rest = np.flatnonzero(~scores)
-    if not scores.any() or not 0 < len(rest) <= _MOST_BESIDE_SCORES:
+    if not scores.any() or (target := target_beside(density, modes, scores)) is None:
         return None
-
-    def weigh(draws: Array) -> tuple[Array, Array]:
-        return density.values_in(rest, draws), draws
+    rest, weigh = target.coordinates, target.weigh
 
     def completed(draws: Array) -> Array | None:
         points = rng.standard_normal((len(draws), density.size))
         points[:, rest] = draws
-        checked = points[np.unique([*range(len(draws))[:_CHECKED], *draws.argmin(0), *draws.argmax(0)])]
+        checked = points[np.unique([*range(len(draws))[: tuning.CHECKED_DRAWS], *draws.argmin(0), *draws.argmax(0)])]
         with np.errstate(all="ignore"):
             gaps = density.values(checked) + 0.5 * np.square(checked) @ scores - weigh(checked[:, rest])[0]
-        return points if np.all(np.abs(gaps) < _EXACT) else None
+        return points if np.all(np.abs(gaps) < tuning.GAUSSIAN_WITHIN) else None
 
-    centre, factor = _margin(peak, rest)
-    if completed(centre + rng.standard_normal((_TRIALS, len(rest))) @ factor.T) is None:
-        return None
-    return Target(weigh, density.work, centre, factor, completed)
+    return None if completed(_trial_points(target, rng)) is None else replace(target, completed=completed)
 
 
 def _work(density: Density, gaussian: Pattern) -> int:
@@ -125,21 +138,24 @@ def _work(density: Density, gaussian: Pattern) -> int:
 
 
 def collapsed_target(
-    density: Density, peak: Peak, bounded: Array, work: tuple[float, float], rng: np.random.Generator
+    density: Density, modes: list[Mode], bounded: Array, work: tuple[float, float], rng: np.random.Generator
 ) -> Target | None:
     """With every coordinate that has no bounds integrated out, or failing that the blocks alone.
 
     None unless the arithmetic for each point lies within `work`.
     """
-    pattern = peak.curvature.pattern
-    if pattern.colours is not None:
+    pattern = modes[0].curvature.pattern
+    if pattern.is_diagonal:
         return None
     # A scale for each group is among those left over.
     blocks = pattern.blocks[~bounded[pattern.blocks].any(1)]
     for shared in dict.fromkeys([tuple(pattern.shared[~bounded[pattern.shared]]), ()]):
         gaussian = Pattern(blocks, np.array(shared, int))
-        if not (gaussian.size and 0 < density.size - gaussian.size <= _MOST_LEFT) or _work(density, gaussian) > work[1]:
+        if (
+            not (gaussian.size and 0 < density.size - gaussian.size <= tuning.MOST_LEFT)
+            or _work(density, gaussian) > work[1]
+        ):
             break
-        if (collapsed := Collapsed(density, peak, gaussian, rng)).is_exact():
+        if (collapsed := Collapsed(density, modes, gaussian, rng)).is_exact():
             return collapsed.target if collapsed.target.work > work[0] else None
     return None

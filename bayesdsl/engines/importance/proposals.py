@@ -1,37 +1,48 @@
-"""What importance sampling draws from: Student-t distributions, which a pilot run refits to the posterior."""
+"""What importance sampling draws from: Student-t distributions at each mode, which pilot runs refit to the posterior.
+
+Points are columns, in the coordinates in which the first mode's Gaussian is standard.
+"""
 
 from __future__ import annotations
 
+import functools
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from bayesdsl.engines import tuning
 from bayesdsl.graph.op import Array
 
-# The share, degrees of freedom and scale of the part that reaches mass which the others would never see.
-_GUARD_SHARE, _GUARD_DF, _GUARD_SCALE = 0.1, 2.0, 1.3
-_BODY_SCALE = 1.02
-_EM_ROUNDS = 8
-# A part of a mixture needs this many effective draws for each number that describes it.
-_DRAWS_PER_NUMBER = 8
-_MOST_PARTS = 6
 
+@dataclass(frozen=True, eq=False)
+class StudentT:
+    """One part of a mixture."""
 
-@dataclass(frozen=True)
-class _Part:
     share: float
     df: float
     centre: Array
     factor: Array
 
-    def log_density(self, points: Array) -> Array:
-        """With its share, up to a constant that all parts have. Points are columns."""
+    @functools.cached_property
+    def _inverse(self) -> Array:
+        return np.linalg.inv(self.factor)
+
+    @functools.cached_property
+    def _log_normaliser(self) -> float:
         size, df = len(self.centre), self.df
-        scores = np.linalg.inv(self.factor) @ (points - self.centre[:, None])
         normaliser = math.lgamma((df + size) / 2) - math.lgamma(df / 2) - size / 2 * math.log(df)
-        normaliser += math.log(self.share) - np.linalg.slogdet(self.factor)[1]
-        return np.asarray(normaliser - (df + size) / 2 * np.log1p(np.einsum("in,in->n", scores, scores) / df))
+        return normaliser + math.log(self.share) - float(np.linalg.slogdet(self.factor)[1])
+
+    def with_share(self, share: float) -> StudentT:
+        return replace(self, share=share)
+
+    def log_density(self, points: Array) -> Array:
+        """With its share, up to a constant that all parts have."""
+        scores = self._inverse @ (points - self.centre[:, None])
+        squares = np.einsum("in,in->n", scores, scores)
+        return np.asarray(self._log_normaliser - (self.df + len(scores)) / 2 * np.log1p(squares / self.df))
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         scores = rng.standard_normal((len(self.centre), count)) * np.sqrt(self.df / rng.chisquare(self.df, count))
@@ -40,50 +51,98 @@ class _Part:
 
 @dataclass(frozen=True)
 class Proposal:
-    """It lives in the coordinates in which the mode's Gaussian is standard. Points are columns."""
+    """A mixture. Each mode has one or more bodies, and a guard with heavy tails that spans all its mass."""
 
-    # The last is the guard, which spans the whole posterior.
-    parts: tuple[_Part, ...]
+    bodies: tuple[StudentT, ...]
+    guards: tuple[StudentT, ...]
 
     @classmethod
-    def around(cls, centre: Array, factor: Array, bodies: list[_Part] | None = None) -> Proposal:
-        bodies = bodies or [_Part(1 - _GUARD_SHARE, 20.0 + 2 * len(centre), centre, _BODY_SCALE * factor)]
-        return cls((*bodies, _Part(_GUARD_SHARE, _GUARD_DF, centre, _GUARD_SCALE * factor)))
+    def around(cls, centre: Array, factor: Array, bodies: Sequence[StudentT] = ()) -> Proposal:
+        """For one mode."""
+        body = StudentT(1 - tuning.GUARD_SHARE, 20.0 + 2 * len(centre), centre, tuning.BODY_SCALE * factor)
+        guard = StudentT(tuning.GUARD_SHARE, tuning.GUARD_DF, centre, tuning.GUARD_SCALE * factor)
+        return cls(tuple(bodies) or (body,), (guard,))
+
+    @classmethod
+    def joined(cls, proposals: Sequence[Proposal], masses: Array) -> Proposal:
+        """For several modes, from the proposal for each."""
+        shares = np.maximum(masses / masses.sum(), tuning.LEAST_MODE_SHARE)
+        bodies: list[StudentT] = []
+        guards: list[StudentT] = []
+        for proposal, share in zip(proposals, shares / shares.sum(), strict=True):
+            bodies += [part.with_share(share * part.share) for part in proposal.bodies]
+            guards += [part.with_share(share * part.share) for part in proposal.guards]
+        return cls(tuple(bodies), tuple(guards))
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
-        counts = rng.multinomial(count, [part.share for part in self.parts])
-        points = np.hstack([part.draw(rng, own) for part, own in zip(self.parts, counts, strict=True)])
+        parts = self.bodies + self.guards
+        shares = np.array([part.share for part in parts])
+        counts = rng.multinomial(count, shares / shares.sum())
+        points = np.hstack([part.draw(rng, drawn) for part, drawn in zip(parts, counts, strict=True)])
         return points.take(rng.permutation(count), 1)
 
     def log_density(self, points: Array) -> Array:
-        parts = np.array([part.log_density(points) for part in self.parts])
+        parts = np.array([part.log_density(points) for part in self.bodies + self.guards])
         return np.asarray((top := parts.max(0)) + np.log(np.exp(parts - top).sum(0)))
 
-    def widened(self, by: float) -> Proposal:
-        return Proposal(tuple(_Part(part.share, part.df, part.centre, by * part.factor) for part in self.parts))
+    def nearest_modes(self, points: Array) -> Array:
+        """The number of the mode that each point belongs to."""
+        if len(self.guards) == 1:
+            return np.zeros(points.shape[1], int)
+        return np.asarray(np.argmax([guard.log_density(points) for guard in self.guards], 0))
 
-    def far_points(self, directions: Array) -> Array:
-        """Far beyond any draw, both ways along each direction, which are columns of any length."""
-        guard = self.parts[-1]
-        directions = directions / np.linalg.norm(np.linalg.solve(guard.factor, directions), axis=0) / _GUARD_SCALE
-        return guard.centre[:, None] + np.hstack([reach * directions for reach in (-1000, -100, -20, 20, 100, 1000)])
+    def extended(self, bodies: Sequence[StudentT]) -> Proposal:
+        """With further bodies. The shares are scaled to sum to 1 again."""
+        total = 1 + sum(part.share for part in bodies)
+        kinds = ((*self.bodies, *bodies), self.guards)
+        return Proposal(*(tuple(part.with_share(part.share / total) for part in parts) for parts in kinds))
+
+    def width_at(self, point: Array) -> Array:
+        """A factor of the covariance of the mass at the mode that the point belongs to."""
+        return self.guards[self.nearest_modes(point[:, None])[0]].factor / tuning.GUARD_SCALE
+
+    def far_points(self, whitening: Array) -> Array:
+        """Far out along each whitened axis, and along each coordinate, both alone and with the others following.
+
+        `whitening` takes the points to the density's own coordinates.
+        """
+        points = []
+        for guard in self.guards:
+            spread = guard.factor
+            directions = np.hstack([spread, np.linalg.inv(whitening), spread @ (whitening @ spread).T])
+            directions /= np.linalg.norm(np.linalg.solve(spread, directions), axis=0) * tuning.GUARD_SCALE
+            points += [
+                guard.centre[:, None] + side * far * directions for far in tuning.FAR_PROPOSALS for side in (-1, 1)
+            ]
+        return np.hstack(points)
 
     def refitted(self, points: Array, weights: Array, as_mixture: bool) -> Proposal:
-        """Moved and reshaped towards the weighted points, by as much as they can be trusted."""
-        size, ess, old = len(points), 1 / (weights @ weights), self.parts[-1].factor / _GUARD_SCALE
-        centre, trust = points @ weights, ess / (ess + 10 * size**2)
-        offsets = points - centre[:, None]
-        factor = np.linalg.cholesky(trust * (offsets * weights) @ offsets.T + (1 - trust) * old @ old.T)
-        count = min(_MOST_PARTS, 3 * size, int(ess / (_DRAWS_PER_NUMBER * (size + 1) * (size + 2) / 2)))
-        if count < 2 or not as_mixture:
-            return Proposal.around(centre, factor)
-        bodies = [
-            _Part((1 - _GUARD_SHARE) * share, 4.0 + size, centre + factor @ mean, factor @ root)
-            for share, mean, root in zip(
-                *_gaussian_mixture(np.linalg.inv(factor) @ offsets, weights, count), strict=True
-            )
+        """Each mode's parts are moved and reshaped towards its weighted points."""
+        nearest = self.nearest_modes(points)
+        masses = np.bincount(nearest, weights, len(self.guards))
+        proposals = [
+            _refitted(guard, points[:, nearest == k], weights[nearest == k] / mass, as_mixture)
+            if mass > 0
+            else Proposal.around(guard.centre, guard.factor / tuning.GUARD_SCALE)
+            for k, (guard, mass) in enumerate(zip(self.guards, masses, strict=True))
         ]
-        return Proposal.around(centre, factor, bodies)
+        return Proposal.joined(proposals, masses)
+
+
+def _refitted(guard: StudentT, points: Array, weights: Array, as_mixture: bool) -> Proposal:
+    """For one mode, by as much as the points can be trusted."""
+    size, ess, old = len(points), 1 / (weights @ weights), guard.factor / tuning.GUARD_SCALE
+    centre, trust = points @ weights, ess / (ess + 10 * size**2)
+    offsets = points - centre[:, None]
+    factor = np.linalg.cholesky(trust * (offsets * weights) @ offsets.T + (1 - trust) * old @ old.T)
+    count = min(tuning.MOST_PARTS, 3 * size, int(ess / (tuning.DRAWS_PER_NUMBER * (size + 1) * (size + 2) / 2)))
+    if count < 2 or not as_mixture:
+        return Proposal.around(centre, factor)
+    bodies = [
+        StudentT((1 - tuning.GUARD_SHARE) * share, 4.0 + size, centre + factor @ mean, factor @ root)
+        for share, mean, root in zip(*_gaussian_mixture(np.linalg.inv(factor) @ offsets, weights, count), strict=True)
+    ]
+    return Proposal.around(centre, factor, bodies)
 
 
 def _gaussian_mixture(scores: Array, weights: Array, count: int) -> tuple[Array, Array, Array]:
@@ -93,12 +152,14 @@ def _gaussian_mixture(scores: Array, weights: Array, count: int) -> tuple[Array,
     slices = np.empty(len(weights), int)
     slices[order] = np.minimum(count * weights[order].cumsum(), count - 1)
     belonging = 1.0 * (slices == np.arange(count)[:, None])
-    for _ in range(_EM_ROUNDS):
-        own = belonging * weights
-        shares = own.sum(1) + prior
-        means = own @ scores.T / shares[:, None]
+    for _ in range(tuning.EM_ROUNDS):
+        claimed = belonging * weights
+        shares = claimed.sum(1) + prior
+        means = claimed @ scores.T / shares[:, None]
         offsets = scores - means[..., None]
-        covariances = ((offsets * own[:, None]) @ offsets.swapaxes(1, 2) + prior * np.eye(size)) / shares[:, None, None]
+        covariances = ((offsets * claimed[:, None]) @ offsets.swapaxes(1, 2) + prior * np.eye(size)) / shares[
+            :, None, None
+        ]
         roots = np.linalg.cholesky(covariances)
         logs = -0.5 * np.square(np.linalg.inv(roots) @ offsets).sum(1)
         logs += (np.log(shares) - np.log(np.diagonal(roots, 0, 1, 2)).sum(1))[:, None]

@@ -1,162 +1,225 @@
-"""Importance sampling from a heavy-tailed proposal at the mode, accepted only when its checks pass."""
+"""Importance sampling from heavy-tailed proposals at the modes, accepted only when its checks pass."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesdsl import switches
+from bayesdsl.engines import tuning
+from bayesdsl.engines.importance.covering import thin_ridges, with_ridges, with_thin_places_covered
 from bayesdsl.engines.importance.pareto import smoothed
-from bayesdsl.engines.importance.proposals import Proposal
+from bayesdsl.engines.importance.pool import Pool, effective_share, normalised
+from bayesdsl.engines.importance.proposals import Proposal, StudentT
+from bayesdsl.engines.importance.survey import Survey
 from bayesdsl.graph.op import Array
 
-LARGEST_K = 0.5
-LEAST_ESS = 1000
-LEAST_SHARE = 0.4
-_LEAST_DISTINCT = 0.95
-_PILOT, _CAPPED = 1000, 10
-# The most pilots, with more where a proposal takes little arithmetic, and the most full attempts.
-_ROUNDS, _ROUNDS_IF_CHEAP, _CHEAP, _MOST_TRIES = 4, 7, 2e5, 3
-_WIDER = 1.1
-# With this share of its draws effective, a proposal is not worth refitting.
-_GOOD_SHARE = 0.75
-# Up to this many coordinates a mixture can be fitted, and so a much poorer pilot is worth going on from.
-_FEW, _HOPELESS = 10, {True: 0.02, False: LEAST_SHARE / 2}
-_LEAST_PROPOSALS = 5000
 _HEAVY_TAILS = "the posterior's tails are too heavy for importance sampling"
 
 
 @dataclass(frozen=True)
-class Attempt:
-    # None if the checks failed.
-    points: Array | None
-    # What the checks found, in words.
-    reason: str
-    ess: float = math.nan
-    pareto_k: float = math.nan
-
-
-@dataclass(frozen=True)
 class Target:
-    """A log density, its arithmetic at each point, and a Gaussian that is near it."""
+    """The log density of some of a posterior's coordinates, its arithmetic at each point, and roughly where it lies."""
 
+    coordinates: Array
     # Takes points in rows. Gives their log densities, and the draws that they stand for, which may be longer.
     weigh: Callable[[Array], tuple[Array, Array]]
     work: float
-    centre: Array
-    factor: Array
+    # For each mode: the mean and a factor of the covariance of its Gaussian, and its share of the mass.
+    gaussians: list[tuple[Array, Array]]
+    shares: Array
     # Lengthens the draws that were chosen, or gives None if that fails its check.
     completed: Callable[[Array], Array | None] = lambda draws: draws
 
 
 @dataclass(frozen=True)
+class Accepted:
+    points: Array
+    # What the checks found, in words.
+    reason: str
+    ess: float
+    pareto_k: float
+    # Each mode's share of the draws.
+    shares: Array
+
+
+@dataclass(frozen=True)
+class Refused:
+    reason: str
+    # What the proposals showed all the same, if any was possible.
+    survey: Survey | None = None
+
+
+@dataclass(frozen=True)
 class _Proposed:
-    # In columns, in the coordinates that make the target's Gaussian standard.
+    # In columns, in the proposal's coordinates.
     scores: Array
     log_ratios: Array
     draws: Array
 
-    @classmethod
-    def at(cls, scores: Array, target: Target, proposal: Proposal) -> _Proposed:
-        values, draws = target.weigh((target.centre[:, None] + target.factor @ scores).T)
-        return cls(scores, values - proposal.log_density(scores), draws)
-
     def joined(self, more: _Proposed) -> _Proposed:
-        scores, draws = np.hstack([self.scores, more.scores]), np.vstack([self.draws, more.draws])
-        return _Proposed(scores, np.append(self.log_ratios, more.log_ratios), draws)
+        return _Proposed(
+            np.hstack([self.scores, more.scores]),
+            np.append(self.log_ratios, more.log_ratios),
+            np.vstack([self.draws, more.draws]),
+        )
 
 
-def _has_heavier_tails(target: Target, proposal: Proposal, log_ratios: Array) -> bool:
-    """Pareto k judges only where the proposals went, so this looks far beyond them.
-
-    It goes along each whitened axis, and along each coordinate, both alone and with the others following it.
-    """
-    spread = proposal.parts[-1].factor
-    far = proposal.far_points(np.hstack([spread, np.linalg.inv(target.factor), spread @ (target.factor @ spread).T]))
-    return bool(_Proposed.at(far, target, proposal).log_ratios.max() > np.sort(log_ratios)[-len(log_ratios) // 200] + 2)
-
-
-def _normalised(log_ratios: Array) -> Array:
-    weights = np.exp(log_ratios - log_ratios.max())
-    return np.asarray(weights / weights.sum())
-
-
-def _share(weights: Array) -> float:
-    return float(1 / (weights @ weights) / len(weights))
-
-
-def importance_sample(target: Target, chains: int, draws: int, rng: np.random.Generator) -> Attempt:
+def importance_sample(target: Target, chains: int, draws: int, rng: np.random.Generator) -> Accepted | Refused:
     """The draws of each "chain" come from proposals of its own, so that R-hat compares independent runs."""
-    size = len(target.centre)
-    is_flexible = size <= _FEW and switches.enabled("refit_proposal")
-    most_rounds = 3 if not is_flexible else _ROUNDS_IF_CHEAP if target.work < _CHEAP else _ROUNDS
-    proposal, earlier, tries = Proposal.around(np.zeros(size), np.eye(size)), 0.0, 0
-    outcome = Attempt(None, "a pilot run showed that the posterior is far from Gaussian")
-    for remaining in reversed(range(most_rounds)):
-        proposed = _Proposed.at(proposal.draw(rng, _PILOT), target, proposal)
-        if not np.isfinite(proposed.log_ratios.max()):
-            break
-        share = _share(_normalised(proposed.log_ratios))
-        if share >= _GOOD_SHARE or LEAST_SHARE < share < 1.1 * earlier or (not remaining and share > LEAST_SHARE / 2):
-            outcome, proposed = _attempt(target, proposal, proposed, chains, draws, rng)
-            if outcome.points is not None or outcome.reason == _HEAVY_TAILS or (tries := tries + 1) == _MOST_TRIES:
+    return _Sampler(target, rng).run(chains, draws)
+
+
+def survey(target: Target, rng: np.random.Generator) -> Survey | None:
+    """Pilot runs alone. None if the posterior is close enough to one Gaussian for chains to need no help."""
+    return _Sampler(target, rng).survey()
+
+
+class _Sampler:
+    def __init__(self, target: Target, rng: np.random.Generator) -> None:
+        self._target, self._rng = target, rng
+        self._ridges: list[StudentT] = []
+        self._centre, self._factor = target.gaussians[0]
+        self._pool = Pool(len(self._centre))
+        self._is_mixture = len(self._centre) <= tuning.MOST_FOR_A_MIXTURE and switches.enabled("refit_proposal")
+
+    def run(self, chains: int, draws: int) -> Accepted | Refused:
+        """Pilot runs refit the proposal until it is good or stops improving. A full run is then attempted."""
+        proposal, earlier, attempts = self._first_proposal(), 0.0, 0
+        reason = "a pilot run showed that the posterior is far from Gaussian"
+        for remaining in reversed(range(tuning.most_pilots(self._is_mixture, self._target.work))):
+            proposed = self._proposed(proposal, tuning.PILOT_SIZE)
+            if not self._pool.is_usable:
                 break
-        # Uncapped, a few large weights would pull the refitted proposal onto themselves.
-        ceiling = np.sort(log_ratios := proposed.log_ratios)[-_CAPPED]
-        if not np.isfinite(ceiling + log_ratios.max()):
-            break
-        if _share(weights := _normalised(np.minimum(log_ratios, ceiling))) < _HOPELESS[is_flexible]:
-            break
-        # A failed attempt usually means a skewed tail, which a wider proposal covers.
-        proposal, earlier = proposal.refitted(proposed.scores, weights, is_flexible).widened(_WIDER**tries), share
-    return outcome
+            share, least = self._pilot_share(proposal, proposed), tuning.LEAST_EFFECTIVE_SHARE
+            if share >= tuning.GOOD_SHARE or least < share < 1.1 * earlier or (not remaining and share > least / 2):
+                if isinstance(outcome := self._attempt(proposal, proposed, chains, draws), Accepted):
+                    return outcome
+                reason, attempts = outcome.reason, attempts + 1
+            if reason == _HEAVY_TAILS or attempts == tuning.MOST_ATTEMPTS or not (remaining and self._pool.is_usable):
+                break
+            if (refitted := self._refitted(proposal)) is None:
+                break
+            proposal, earlier = refitted, share
+        return Refused(reason, self._survey(proposal))
+
+    def survey(self) -> Survey | None:
+        proposal = self._first_proposal()
+        for pilot in range(tuning.SURVEY_PILOTS):
+            proposed = self._proposed(proposal, tuning.PILOT_SIZE)
+            if not self._pool.is_usable:
+                return None
+            share = self._pilot_share(proposal, proposed)
+            if not pilot and len(proposal.guards) == 1 and (share > tuning.NEEDS_NO_JUMPS or not self._ridges):
+                return None
+            proposal = self._refitted(proposal) or proposal
+        return self._survey(proposal)
+
+    def _first_proposal(self) -> Proposal:
+        size = len(self._centre)
+        proposals = [Proposal.around(np.zeros(size), np.eye(size))]
+        for centre, factor in self._target.gaussians[1:]:
+            whitened = np.linalg.solve(self._factor, np.column_stack([centre - self._centre, factor]))
+            proposals.append(Proposal.around(whitened[:, 0], whitened[:, 1:]))
+        return Proposal.joined(proposals, self._target.shares)
+
+    def _placed(self, scores: Array) -> Array:
+        """In rows, in the target's own coordinates."""
+        return np.asarray((self._centre[:, None] + self._factor @ scores).T)
+
+    def _log_density(self, scores: Array) -> Array:
+        return self._target.weigh(self._placed(scores))[0]
+
+    def _proposed(self, proposal: Proposal, count: int) -> _Proposed:
+        scores = proposal.draw(self._rng, count)
+        values, draws = self._target.weigh(self._placed(scores))
+        self._pool.add(proposal, scores, values)
+        return _Proposed(scores, values - proposal.log_density(scores), draws)
+
+    def _pilot_share(self, proposal: Proposal, pilot: _Proposed) -> float:
+        """The share of proposals that would be effective, by the pilot run or by all the points so far if less."""
+        share = effective_share(normalised(pilot.log_ratios))
+        is_first = not self._pool.has_other_sources(proposal)
+        if is_first and share < tuning.NEARLY_GAUSSIAN and switches.enabled("refit_proposal"):
+            self._ridges = thin_ridges(self._pool, proposal, self._log_density, self._factor, self._target.work)
+            if count := len(self._ridges):
+                self._proposed(
+                    Proposal(tuple(x.with_share(1 / count) for x in self._ridges), ()), tuning.SCOUTS * count
+                )
+        if self._pool.has_other_sources(proposal) and self._pool.is_usable:
+            return min(share, 1 / self._pool.shortfalls(proposal).sum())
+        return share
+
+    def _refitted(self, proposal: Proposal) -> Proposal | None:
+        """None if it is hopeless."""
+        weights = self._pool.capped_weights()
+        if effective_share(weights) < (tuning.HOPELESS_FOR_A_MIXTURE if self._is_mixture else tuning.HOPELESS_SHARE):
+            return None
+        proposal = proposal.refitted(self._pool.points, weights, self._is_mixture)
+        if self._is_mixture:
+            return with_thin_places_covered(self._pool, proposal)
+        return with_ridges(self._pool, proposal, self._ridges)
+
+    def _survey(self, proposal: Proposal) -> Survey | None:
+        if not self._pool.is_usable:
+            return None
+        shortfalls = self._pool.shortfalls(proposal)
+        heaviest = self._pool.points[:, np.argsort(-shortfalls)[: tuning.MOST_CARRIED]]
+        return Survey(self._target.coordinates, self._centre, self._factor, proposal, 1 / shortfalls.sum(), heaviest)
+
+    def _attempt(self, proposal: Proposal, proposed: _Proposed, chains: int, draws: int) -> Accepted | Refused:
+        """Adds proposals to those given until few of the draws would repeat, or a check fails."""
+        count = chains * draws
+        wanted = max(tuning.LEAST_PROPOSALS, int(1.2 * count))
+        while True:
+            proposed = proposed.joined(self._proposed(proposal, wanted - len(proposed.draws)))
+            if not np.isfinite((log_ratios := proposed.log_ratios).max()):
+                return Refused("the posterior density is unbounded")
+            weights, k = smoothed(log_ratios)
+            share = min(effective_share(weights), effective_share(normalised(log_ratios)))
+            if fault := self._fault(proposal, log_ratios, k, share):
+                return Refused(fault)
+            is_varied = np.minimum(count * weights, 1).sum() >= tuning.LEAST_DISTINCT * count
+            if is_varied and share * wanted >= tuning.LEAST_EFFECTIVE:
+                break
+            growth = 1.1
+            while np.minimum(count * weights, growth).sum() < (tuning.LEAST_DISTINCT + 0.005) * count:
+                growth *= 1.1
+            wanted = int(growth * wanted)
+        if self._has_heavier_tails(proposal, log_ratios):
+            return Refused(_HEAVY_TAILS)
+        chosen = np.concatenate(
+            [chain + chains * _systematic(weights[chain::chains], draws, self._rng) for chain in range(chains)]
+        )
+        if (points := self._target.completed(proposed.draws[chosen])) is None:
+            return Refused("the effects were not Gaussian throughout")
+        reason = f"Pareto k is {k:.2f}, and {share:.0%} of {wanted:,} proposals were effective"
+        shares = np.bincount(proposal.nearest_modes(proposed.scores), weights, len(proposal.guards))
+        return Accepted(points, reason, _effective_draws(self._factor @ proposed.scores, chosen), k, shares)
+
+    def _fault(self, proposal: Proposal, log_ratios: Array, k: float, share: float) -> str | None:
+        if not k < tuning.LARGEST_PARETO_K:
+            return f"importance sampling gave a Pareto k of {k:.2f}, above {tuning.LARGEST_PARETO_K}"
+        if share < tuning.LEAST_EFFECTIVE_SHARE:
+            return f"only {share:.0%} of the importance proposals were effective"
+        # A run can pass by missing what made an earlier one fail.
+        if self._pool.has_other_sources(proposal):
+            is_unreached = self._pool.values - proposal.log_density(self._pool.points) > log_ratios.max() + 1
+            unreached = self._pool.weights() @ is_unreached
+            if unreached > tuning.MOST_UNREACHED:
+                return f"importance sampling missed {unreached:.1%} of the mass, which its pilot runs had found"
+        return None
+
+    def _has_heavier_tails(self, proposal: Proposal, log_ratios: Array) -> bool:
+        """Pareto k judges only where the proposals went, so this looks far beyond them."""
+        far = proposal.far_points(self._factor)
+        far_ratios = self._log_density(far) - proposal.log_density(far)
+        return bool(far_ratios.max() > np.sort(log_ratios)[-len(log_ratios) // 200] + 2)
 
 
-def _attempt(
-    target: Target,
-    proposal: Proposal,
-    proposed: _Proposed,
-    chains: int,
-    draws: int,
-    rng: np.random.Generator,
-) -> tuple[Attempt, _Proposed]:
-    """Adds proposals to those given until few of the draws would repeat, or a check fails. Gives them all back."""
-    count = chains * draws
-    wanted = max(_LEAST_PROPOSALS, int(1.2 * count))
-
-    def failure(reason: str) -> tuple[Attempt, _Proposed]:
-        return Attempt(None, reason), proposed
-
-    while True:
-        proposed = proposed.joined(_Proposed.at(proposal.draw(rng, wanted - len(proposed.draws)), target, proposal))
-        if not np.isfinite((log_ratios := proposed.log_ratios).max()):
-            return failure("the posterior density is unbounded")
-        weights, k = smoothed(log_ratios)
-        share = min(_share(weights), _share(_normalised(log_ratios)))
-        if not k < LARGEST_K:
-            return failure(f"importance sampling gave a Pareto k of {k:.2f}, above {LARGEST_K}")
-        if share < LEAST_SHARE:
-            return failure(f"only {share:.0%} of the importance proposals were effective")
-        if np.minimum(count * weights, 1).sum() >= _LEAST_DISTINCT * count and share * wanted >= LEAST_ESS:
-            break
-        growth = 1.1
-        while np.minimum(count * weights, growth).sum() < (_LEAST_DISTINCT + 0.005) * count:
-            growth *= 1.1
-        wanted = int(growth * wanted)
-    if _has_heavier_tails(target, proposal, log_ratios):
-        return failure(_HEAVY_TAILS)
-    chosen = np.concatenate([own + chains * _resampled(weights[own::chains], draws, rng) for own in range(chains)])
-    reason = f"Pareto k is {k:.2f}, and {share:.0%} of {wanted:,} proposals were effective"
-    ess = _effective_draws(target.factor @ proposed.scores, chosen)
-    if (points := target.completed(proposed.draws[chosen])) is None:
-        return failure("the effects were not Gaussian throughout")
-    return Attempt(points, reason, ess, k), proposed
-
-
-def _resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
+def _systematic(weights: Array, count: int, rng: np.random.Generator) -> Array:
     """Systematic resampling, which repeats no draw that it need not, in a random order."""
     totals = weights.cumsum()
     return rng.permutation(np.searchsorted(totals[:-1], (rng.random() + np.arange(count)) * (totals[-1] / count)))

@@ -7,24 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bayesdsl.engines import tuning
 from bayesdsl.engines.mcmc.chains import Sampler
 from bayesdsl.engines.mcmc.trace import Trace
-
-# The usual iterations for four chains, and each window's share of them, with a mode to start from and without.
-_FROM_MODE = 250, (0.1, 0.2, 0.45)
-_FROM_AFAR = 600, (0.03, 0.04, 0.06, 0.12, 0.2, 0.4)
-_MOST_ITERATIONS = 1500
-# Until the metric is worth trusting, a longer trajectory than this would only waste time.
-_EARLY_DEPTH = 7
-_FEWEST_TO_REFIT = 8
-# While a whitened scale is off by more than this factor, there is another trace, this many times as long.
-_UNSETTLED, _GROWTH = 1.6, 1.5
-# A chain keeps its own step size if that is this much shorter than the others', on the log scale.
-_MUCH_SHORTER = 0.7
-# Chains whose means vary this many times as much as their own draws do have hardly moved.
-_APART = 2.0
-# From this much trouble, a warm-up has failed.
-FAILED = 0.3
 
 
 class WarmUp:
@@ -34,7 +19,7 @@ class WarmUp:
     """
 
     def __init__(self, sampler: Sampler, iterations: int | None, target: float, summits: Sequence[float]) -> None:
-        usual, shares = _FROM_MODE if summits else _FROM_AFAR
+        usual, shares = tuning.WARM_UP_FROM_MODE if summits else tuning.WARM_UP_FROM_AFAR
         self._summits = summits
         total = int(usual * max(1, math.sqrt(4 / len(sampler.chains)))) if iterations is None else iterations
         self.sampler, self._target, self._may_grow = sampler, target, iterations is None
@@ -46,9 +31,9 @@ class WarmUp:
         sampler = self.sampler
         sampler.expect(sum(self._early))
         for length in self._early:
-            trace = sampler.run(length, self._target, min(sampler.max_treedepth, _EARLY_DEPTH))
+            trace = sampler.run(length, self._target, min(sampler.max_treedepth, tuning.EARLY_DEPTH))
             self._refit(trace, skip=length // 3)
-        if length < 4 * _FEWEST_TO_REFIT or sampler.max_treedepth <= _EARLY_DEPTH:
+        if length < 4 * tuning.FEWEST_TO_REFIT or sampler.max_treedepth <= tuning.EARLY_DEPTH:
             return 0.0
         statistics, size = trace.statistics, sampler.density.size
         levels = statistics["lp"][:, length // 2 :].mean(1)
@@ -57,14 +42,16 @@ class WarmUp:
         failures = statistics["reached_max_treedepth"].mean() + 2 * statistics["diverging"].mean()
         later = trace.positions[:, length // 3 :]
         with np.errstate(all="ignore"):
-            is_creeping = len(self._summits) < 2 and (later.mean(1).var(0) > _APART * later.var(1).mean(0)).any()
+            is_creeping = (
+                len(self._summits) < 2 and (later.mean(1).var(0) > tuning.CHAINS_APART * later.var(1).mean(0)).any()
+            )
         return float(failures + is_stranded + is_misled + is_creeping)
 
     def finish(self) -> None:
         sampler, length = self.sampler, self._main
         sampler.expect(length + self._last)
-        while self._refit(sampler.run(length, self._target)) > _UNSETTLED and self._may_grow:
-            if sampler.warmup + self._last + (length := int(length * _GROWTH)) >= _MOST_ITERATIONS:
+        while self._refit(sampler.run(length, self._target)) > tuning.UNSETTLED and self._may_grow:
+            if sampler.warmup + self._last + (length := int(length * tuning.WINDOW_GROWTH)) >= tuning.LONGEST_WARM_UP:
                 break
             sampler.expect(length)
         tune_step(sampler, self._last, self._target)
@@ -73,7 +60,7 @@ class WarmUp:
         """Gives the old metric's misfit."""
         assert trace.gradients is not None
         sampler = self.sampler
-        if trace.positions.shape[1] - skip < _FEWEST_TO_REFIT:
+        if trace.positions.shape[1] - skip < tuning.FEWEST_TO_REFIT:
             return 1.0
         with np.errstate(all="ignore"):
             draws, gradients = (
@@ -91,4 +78,4 @@ def tune_step(sampler: Sampler, iterations: int, target: float) -> None:
     sampler.run(iterations, target)
     shared = float(np.median([chain.log_step for chain in sampler.chains]))
     for chain in sampler.chains:
-        chain.log_step = chain.log_step if chain.log_step < shared - _MUCH_SHORTER else shared
+        chain.log_step = chain.log_step if chain.log_step < shared - tuning.MUCH_SHORTER else shared

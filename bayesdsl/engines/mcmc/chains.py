@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 
+from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.importance.survey import Survey
 from bayesdsl.engines.mcmc import nuts
 from bayesdsl.engines.mcmc.metric import Metric
 from bayesdsl.engines.mcmc.trace import Trace
 from bayesdsl.engines.progress import Progress
 from bayesdsl.graph import xla
 from bayesdsl.threads import Crew, in_background, result_of
-
-# A call into compiled code does about this much arithmetic, so that progress shows and Ctrl-C is heard.
-_SLICE_WORK = 1e8
 
 
 def _block(size: int) -> int:
@@ -62,12 +61,22 @@ class Chain:
 
 
 class Sampler:
-    """Chains share their metric, and each has its own random numbers, so the draws do not depend on the threads."""
+    """Chains share their metric, and each has its own random numbers, so the draws do not depend on the threads.
+
+    With a `survey`, each chain tries a jump to a draw of its proposal every few draws.
+    """
 
     def __init__(
-        self, density: Density, starts: Array, metric: Metric, rng: np.random.Generator, max_treedepth: int, cores: int
+        self,
+        density: Density,
+        starts: Array,
+        metric: Metric,
+        rng: np.random.Generator,
+        max_treedepth: int,
+        cores: int,
+        survey: Survey | None = None,
     ) -> None:
-        self.density, self.metric, self.max_treedepth = density, metric, max_treedepth
+        self.density, self.metric, self.max_treedepth, self._survey = density, metric, max_treedepth, survey
         values, slopes = density.gradients(starts)
         log_step = -0.25 * math.log(density.size) - 0.3
         streams = [np.random.default_rng(seed) for seed in rng.integers(2**63, size=(len(starts), 2))]
@@ -112,9 +121,10 @@ class Sampler:
     ) -> Any:
         size, block = self.density.size, _block(self.density.size)
         point = np.concatenate([chain.position, self.metric.whiten_gradient(chain.gradient), [chain.log_density]])
-        tuning = np.array(nuts.Tuning(chain.log_step, target or 0, 0 if target is None else 8.0, 0, 0, chain.log_step))
-        budget = max(1, int(_SLICE_WORK / (self.density.structure.gradient.work + 60 * size + 3000)))
+        adapted = np.array(nuts.Tuning(chain.log_step, target or 0, 0 if target is None else 8.0, 0, 0, chain.log_step))
+        budget = max(1, int(tuning.SLICE_WORK / (self.density.structure.gradient.work + 60 * size + 3000)))
         momenta, seeds = np.zeros((block, size)), np.zeros(block, np.uint64)
+        every = tuning.DRAWS_BETWEEN_JUMPS if self._survey else block
         for start in range(0, iterations, block):
             first, last = 0, min(block, iterations - start)
             momenta[:last], seeds[:last] = (
@@ -124,13 +134,24 @@ class Sampler:
             while first < last:
                 if self._crew.stopped.is_set():
                     return
-                limits = np.array([first, last, budget, 2**depth], np.int32)
+                if self._survey and not first % every:
+                    point = self._jumped(point, chain.rng)
+                limits = np.array([first, min(last, first - first % every + every), budget, 2**depth], np.int32)
                 with xla.precise():
-                    reached, tuning, rows = map(
-                        np.asarray, kernel(self.density.packed, metric, point, tuning, momenta, seeds, limits)
+                    reached, adapted, rows = map(
+                        np.asarray, kernel(self.density.packed, metric, point, adapted, momenta, seeds, limits)
                     )
                 yield rows[first:reached]
                 first, point = int(reached), rows[reached - 1, : 2 * size + 1]
         chain.position, chain.log_density = point[:size], point[-1]
         chain.gradient = self.metric.colour_gradient(point[size:-1])
-        chain.log_step = float(np.clip(nuts.Tuning(*tuning).average, -40, 5))
+        chain.log_step = float(np.clip(nuts.Tuning(*adapted).average, -40, 5))
+
+    def _jumped(self, point: Array, rng: np.random.Generator) -> Array:
+        """A point is its position, whitened gradient and log density, end to end."""
+        assert self._survey
+        position, (least_gain,) = self._survey.jumps(point[None, : self.density.size], rng)
+        (value,), (slope,) = self.density.gradients(position)
+        if value - point[-1] > least_gain and np.isfinite(value + slope.sum()):
+            return np.concatenate([position[0], self.metric.whiten_gradient(slope), [value]])
+        return point

@@ -6,16 +6,11 @@ from statistics import NormalDist
 
 import numpy as np
 
+from bayesdsl.engines import tuning
 from bayesdsl.graph.op import Array
 from bayesdsl.threads import Crew, map_over_arrays
 
 KINDS = ("rhat", "bulk", "tail")
-# Elements are examined in blocks of this many values, which stay in the cache.
-_BLOCK_ELEMENTS = 1 << 17
-_FIRST_LAGS = 16
-_BATCHES = 10
-# At an R-hat of 1.01, about 1.4% of the variance of "is it below the median?" lies between the half chains.
-_APART = 0.008
 
 
 def statistics(draws: Array, kinds: Sequence[str] = KINDS) -> list[Array]:
@@ -25,7 +20,7 @@ def statistics(draws: Array, kinds: Sequence[str] = KINDS) -> list[Array]:
     """
     chains, iterations, size = draws.shape
     results = np.full((len(kinds), size), np.nan)
-    width = max(1, _BLOCK_ELEMENTS // max(1, chains * iterations))
+    width = max(1, tuning.BLOCK_ELEMENTS // max(1, chains * iterations))
 
     @np.errstate(all="ignore")
     def examine(start: int) -> None:
@@ -97,12 +92,12 @@ def _rhat(scores: Array) -> Array:
     return np.asarray(np.sqrt(means.var(1, ddof=1) / within + (length - 1) / length))
 
 
-def _effective_size(block: Array, lags: int = _FIRST_LAGS) -> Array:
+def _effective_size(block: Array, lags: int = tuning.FIRST_LAGS) -> Array:
     """By Geyer's initial monotone sequence. It usually ends within a few lags, so those are tried first."""
     _, chains, length = block.shape
     most_pairs, means = (length - 3) // 2, block.mean(2)
     centred, lags = block - means[..., None], min(lags, 2 * most_pairs + 2)
-    if lags <= _FIRST_LAGS:
+    if lags <= tuning.FIRST_LAGS:
         sums = np.stack([np.vecdot(centred[..., k:], centred[..., : length - k]).sum(1) for k in range(lags)], 1)
     else:
         spectrum = np.fft.rfft(centred, padded := 2 ** (2 * length - 1).bit_length())
@@ -132,14 +127,16 @@ def rough_efficiency(draws: Array) -> Array:
     It is also low for an element whose chains disagree enough to raise R-hat.
     """
     chains, iterations, size = draws.shape
-    length = iterations // _BATCHES
+    length = iterations // tuning.SCREEN_BATCHES
     if length < 2:
         return np.zeros(size)
-    efficiency, width = np.empty(size), max(8, _BLOCK_ELEMENTS // (chains * iterations))
+    efficiency, width = np.empty(size), max(8, tuning.BLOCK_ELEMENTS // (chains * iterations))
 
     def examine(start: int) -> None:
-        block = np.ascontiguousarray(np.moveaxis(draws[:, : length * _BATCHES, start : start + width], -1, 0))
-        block = block.reshape(len(block), chains * _BATCHES, length)
+        block = np.ascontiguousarray(
+            np.moveaxis(draws[:, : length * tuning.SCREEN_BATCHES, start : start + width], -1, 0)
+        )
+        block = block.reshape(len(block), chains * tuning.SCREEN_BATCHES, length)
         ranked = np.sort(block.reshape(len(block), -1))
         low, quarter, middle, three_quarters, high = (
             ranked[:, int(p * ranked.shape[1]), None, None] for p in (0.05, 0.25, 0.5, 0.75, 0.95)
@@ -150,7 +147,7 @@ def rough_efficiency(draws: Array) -> Array:
         with np.errstate(all="ignore"):
             ratio = np.nan_to_num(overall * (1 - overall) / (length * shares.var(-1, ddof=1)), nan=0).min(0)
             halves = shares.reshape(*overall.shape, 2 * chains, -1).mean(-1).var(-1, ddof=1) / (overall * (1 - overall))
-        ratio = np.where((halves > _APART).any(0), np.minimum(ratio, 0.05), ratio)
+        ratio = np.where((halves > tuning.HALVES_APART).any(0), np.minimum(ratio, 0.05), ratio)
         constant = ranked[:, -1] - ranked[:, 0] <= 1e-13 * np.abs(ranked[:, 0])
         efficiency[start : start + width] = np.where(constant, np.inf, ratio)
 

@@ -10,13 +10,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array
 from bayesdsl.engines.optimise.curvature import Curvature
-
-DENSE_UP_TO = 48
-_RANK = 12
-_MOST_DRAWS = 300
-_MOST_DECOMPOSED = 400
 
 
 @dataclass(frozen=True)
@@ -30,7 +26,7 @@ class Metric:
     @classmethod
     def of(cls, scales: Array, axes: Array | None = None, variances: Array | None = None) -> Metric:
         size = len(scales)
-        rank = size if size <= DENSE_UP_TO else _RANK
+        rank = size if size <= tuning.DENSE_METRIC_UP_TO else tuning.METRIC_RANK
         kept_axes, stretches = np.zeros((size, rank)), np.ones(rank)
         if axes is not None and variances is not None:
             kept = np.argsort(-np.abs(np.log(variances)))[:rank]
@@ -40,7 +36,7 @@ class Metric:
     @classmethod
     def from_curvature(cls, curvature: Curvature) -> Metric:
         scales = np.where(np.abs(curvature.diagonal) > 1e-280, np.abs(curvature.diagonal), 1) ** -0.5
-        if curvature.pattern.colours is not None or len(scales) > _MOST_DECOMPOSED:
+        if curvature.pattern.colours is not None or len(scales) > tuning.MOST_DECOMPOSED:
             return cls.of(scales)
         axes, stretches, _ = np.linalg.svd(curvature.as_dense().factor / scales[:, None])
         return cls.of(scales, axes, np.maximum(stretches, 1e-12) ** 2)
@@ -62,7 +58,7 @@ class Metric:
 
     def arguments(self) -> tuple[Array, ...]:
         """As the compiled sampler takes it."""
-        if len(self.scales) <= DENSE_UP_TO:
+        if len(self.scales) <= tuning.DENSE_METRIC_UP_TO:
             transposed = self.colour(np.eye(len(self.scales)))
             return np.ascontiguousarray(transposed.T), transposed
         return self.scales, np.ascontiguousarray(self.axes.T), self.axes * (self.stretches - 1)
@@ -75,10 +71,10 @@ class Metric:
     def refitted(self, draws: Array, gradients: Array) -> Metric:
         """For draws and gradients that are centred within each chain."""
         size = len(self.scales)
-        if size <= DENSE_UP_TO:
+        if size <= tuning.DENSE_METRIC_UP_TO:
             return self._refitted_dense(draws, gradients)
         scales = spread_ratio(draws, gradients, self.scales)
-        kept = slice(None, None, -(-len(draws) // _MOST_DRAWS))
+        kept = slice(None, None, -(-len(draws) // tuning.MOST_METRIC_DRAWS))
         draws, gradients = draws[kept] / scales, gradients[kept] * scales
         if size > 2 * len(draws):
             basis = np.linalg.qr(np.vstack([draws, gradients]).T)[0]

@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from jax import lax
 
+from bayesdsl.engines.tuning import DIVERGENCE
 from bayesdsl.graph.jax_ops import small_product
 
 Traced = Any
 DEEPEST = 15
-_DIVERGENCE = 1000.0
 # The columns that follow the point (position, gradient, log density) in each row of output.
 STATISTICS = ("energy", "acceptance_rate", "n_steps", "diverging", "reached_max_treedepth", "step_size")
 
@@ -145,7 +145,7 @@ def _transition(
         edge, newest = _joined(position, slope, log_density), lax.add(midway, lax.mul(half, slope))
         energy = lax.sub(lax.mul(0.5, _dot(newest, newest)), log_density)
         log_weight = lax.sub(start_energy, energy)
-        sound = lax.bitwise_and(lax.gt(log_weight, -_DIVERGENCE), lax.lt(log_weight, np.inf))
+        sound = lax.bitwise_and(lax.gt(log_weight, -DIVERGENCE), lax.lt(log_weight, np.inf))
         random, bits = _random_bits(tree.random)
 
         new_log_weight = _log_add(tree.new_log_weight, log_weight)

@@ -15,23 +15,18 @@ from typing import Any
 
 import numpy as np
 
+from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.mcmc.metric import DENSE_UP_TO, Metric, spread_ratio
+from bayesdsl.engines.importance.survey import Survey
+from bayesdsl.engines.mcmc.metric import Metric, spread_ratio
 from bayesdsl.engines.mcmc.trace import Trace
 from bayesdsl.engines.mcmc.warping import Warp, fitted_warp
-from bayesdsl.engines.optimise.curvature import Curvature, Peak
+from bayesdsl.engines.optimise.curvature import Curvature
+from bayesdsl.engines.optimise.mode import Mode
 from bayesdsl.engines.progress import Progress
 from bayesdsl.threads import Crew
 
 STATISTICS = ("lp", "energy", "energy_error", "step_size", "moved")
-# Up to this size one dense product is quicker than the several calls of a sparse one.
-_DENSE_FRAME = 200
-# The error in a whitened 32-bit gradient, summed in squares, that costs no acceptance worth having.
-_SINGLE_ERROR = 0.01
-# Each iteration's trajectory is longer or shorter by up to this share, so that none returns to where it began.
-_JITTER = 0.2
-# The shares of a run after which it is looked at.
-_LOOKS = (0.08, 0.2, 0.4, 1)
 _GOLDEN = (math.sqrt(5) - 1) / 2
 
 
@@ -71,13 +66,19 @@ class _Frame:
 
 
 class ShortChains:
-    """The chains are in a fixed number of groups, each with its own random numbers, whatever the number of cores."""
+    """The chains are in a fixed number of groups, each with its own random numbers, whatever the number of cores.
 
-    def __init__(self, density: Density, peak: Peak, count: int, groups: int, rng: np.random.Generator) -> None:
+    With a `survey`, each chain tries a jump to a draw of its proposal after every trajectory.
+    """
+
+    def __init__(
+        self, density: Density, mode: Mode, count: int, groups: int, rng: np.random.Generator, survey: Survey | None
+    ) -> None:
+        self._survey = survey
         self.count, self.iterations, self.progress = count, 0, Progress()
-        self._centre, self._crew, curvature = peak.point[:, None], Crew(), peak.curvature
+        self._centre, self._crew, curvature = mode.point[:, None], Crew(), mode.curvature
         self._warp: Warp | None = None
-        self._curvature = curvature.as_dense() if density.size <= DENSE_UP_TO else curvature
+        self._curvature = curvature.as_dense() if density.size <= tuning.DENSE_METRIC_UP_TO else curvature
         self._groups = [slice(count * k // groups, count * (k + 1) // groups) for k in range(groups)]
         self._streams = [np.random.default_rng(seed) for seed in rng.integers(2**63, size=(groups, 2))]
         self._value = density.column_values()
@@ -91,7 +92,7 @@ class ShortChains:
         self._reframe()
 
     def _reframe(self) -> None:
-        curvature = self._curvature.as_dense() if len(self._centre) <= _DENSE_FRAME else self._curvature
+        curvature = self._curvature.as_dense() if len(self._centre) <= tuning.DENSE_FRAME else self._curvature
         self._frame = _Frame(self._centre, curvature, self._warp)
         self._quick_frame = self._frame.astype(self._dtype)
 
@@ -99,7 +100,7 @@ class ShortChains:
     def _is_single_enough(self, density: Density) -> bool:
         points = self.points[:, :4]
         exact = self._frame.force(density.column_slopes(np.float64), points)
-        return bool(np.sort(np.square(self._force(points.astype(self._dtype)) - exact).sum(0))[2] < _SINGLE_ERROR)
+        return bool(np.sort(np.square(self._force(points.astype(self._dtype)) - exact).sum(0))[2] < tuning.SINGLE_ERROR)
 
     def _evaluate(self, points: Array) -> tuple[Array, Array]:
         """The density's own points, and the density of the whitened ones."""
@@ -118,7 +119,7 @@ class ShortChains:
     def sample(self, kept: int, every: int, steps: int, length: float) -> Iterator[Trace]:
         """Keeps one draw in so many. It gives the run so far at intervals, so that a bad one can be dropped early."""
         trace, done = self._room(kept * every, kept, float), 0
-        for share in _LOOKS:
+        for share in tuning.LOOKS:
             if (end := math.ceil(share * kept) * every) > done:
                 self._advance(trace, range(done, done := end), steps, length, every)
                 statistics = {name: record[:, :end] for name, record in trace.statistics.items()}
@@ -130,7 +131,7 @@ class ShortChains:
 
     def _advance(self, trace: Trace, iterations: range, steps: int, length: float, every: int) -> None:
         phases = (self.iterations + np.arange(len(iterations))) * _GOLDEN % 1
-        sizes = (length / steps * (1 + _JITTER * (2 * phases - 1))).tolist()
+        sizes = (length / steps * (1 + tuning.JITTER * (2 * phases - 1))).tolist()
 
         @np.errstate(all="ignore")
         def advance(number: int) -> None:
@@ -154,6 +155,8 @@ class ShortChains:
                 for new, old in ((new_point, point), (new_placed, placed), (new_value, value)):
                     new[..., stayed] = old[..., stayed]
                 point[:], placed, value = new_point, new_placed, new_value
+                if self._survey:
+                    self._jump(point, placed, value, rng)
                 for record, now in zip(trace.statistics.values(), (value, energy, error, size, moved), strict=True):
                     record[group, iteration] = now
                 if not every:
@@ -166,6 +169,15 @@ class ShortChains:
         self.progress.expect(self.count * len(iterations))
         self._crew.map(advance, range(len(self._groups)))
         self.iterations += len(iterations)
+
+    def _jump(self, points: Array, placed: Array, values: Array, rng: np.random.Generator) -> None:
+        """It overwrites the whitened points, the density's own points, and their values."""
+        assert self._survey
+        rows, least_gains = self._survey.jumps(placed.T, rng)
+        new_values = self._value(np.ascontiguousarray(rows.T))
+        jumped = np.flatnonzero(np.isfinite(new_values) & (new_values - values > least_gains))
+        placed[:, jumped], values[jumped] = rows[jumped].T, new_values[jumped]
+        points[:, jumped] = self._frame.curvature.whiten(placed[:, jumped] - self._centre)
 
     def _trajectory(self, state: Array, steps: int, size: float) -> Array:
         """The state is the points, and then their momenta."""
@@ -188,10 +200,11 @@ class ShortChains:
 
     def unskew(self, points: Array) -> None:
         """Warps the shared coordinates in which these rows are skewed. It can be done once."""
-        coordinates = self._curvature.pattern.shared[:DENSE_UP_TO]
+        coordinates = self._curvature.pattern.shared[: tuning.DENSE_METRIC_UP_TO]
         axes = 1.0 * (np.arange(len(self._centre))[:, None] == coordinates)
         draws = self._centre[coordinates] + (points @ self._curvature.whiten_gradient(axes).astype(points.dtype)).T
-        if warp := fitted_warp(coordinates, draws):
+        # A warp has no exact inverse, which a jump would need.
+        if not self._survey and (warp := fitted_warp(coordinates, draws)):
             warp.undo(placed := self._frame.place(self.points)[0])
             self.points, self._warp = self._curvature.whiten(placed - self._centre), warp
             self._reframe()
@@ -207,7 +220,7 @@ class ShortChains:
         points, slopes = points - mean.astype(points.dtype), slopes - mean_slope.astype(points.dtype)
         scales, own = spread_ratio(points, slopes, np.ones(len(mean))), self._curvature.pattern.blocks.size
         mixing = scales[own:]
-        if 1 < len(mixing) <= DENSE_UP_TO:
+        if 1 < len(mixing) <= tuning.DENSE_METRIC_UP_TO:
             metric = Metric.of(np.ones(len(mixing))).refitted(
                 points[:, own:].astype(float), slopes[:, own:].astype(float)
             )

@@ -8,66 +8,52 @@ from typing import Any
 
 import numpy as np
 
+from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.importance.survey import Survey
 from bayesdsl.engines.mcmc.convergence import energy_fraction
 from bayesdsl.engines.mcmc.short_chains import Refusal, ShortChains
 from bayesdsl.engines.mcmc.trace import Trace
-from bayesdsl.engines.optimise.curvature import Peak
+from bayesdsl.engines.optimise.mode import Mode
 from bayesdsl.engines.progress import Progress
-
-# The iterations of each stage of warm-up, and what is then done to the coordinates.
-_STAGES = ((2, ""), (4, "unskew"), (3, "refit"), (5, "refit"), (3, ""))
-# The acceptance rate to aim for. It is lower where the gradients are nearly all of the cost.
-_TARGET, _TARGET_IF_DEAR, _DEAR = 0.94, 0.87, 1e5
-_FIRST_STEPS, _MOST_STEPS = 3, 40
-# A little more than the quarter turn that makes a Gaussian's draws independent, which makes up for those rejected.
-_TURN = 1.85
-_LONGEST = 2.0
-# Errors in the energy: Stan's mark of a divergence, and one that shows a place which the steps cannot enter.
-_DIVERGENCE, _LARGE_ERROR = 1000.0, 10.0
-# As many trajectories try to enter such a place as it has mass, so this bounds the mass that can be missed.
-_MOST_LARGE_ERRORS = 0.002
-_LONGEST_STAY = 12
-_MOST_DRIFT = 4.5
-# So many sds out, the log density must have fallen by so much. That of a Student-t with 4 df just passes.
-_FAR, _LEAST_FALL, _PROBED = np.array([40.0, 150.0]), np.array([10.0, 21.0]), 12
-_MOST_RUNS, _MOST_FALSE_STARTS = 4, 3
-# The arithmetic that NumPy does in the time that Python takes to call it for each step of a plan.
-_CALL_WORK = 2500
-# With less arithmetic than this in each call, for all the chains, two threads would mostly wait for each other.
-_THREADED_CALL = 25_000
 
 
 def _layout(density: Density, draws: int) -> tuple[int, int]:
     """The numbers of chains and groups. More chains share the cost of each call, but each must warm up."""
     if density.together == 1:
         return 16, 2
-    best = math.sqrt(draws * _CALL_WORK * density.calls / (sum(length for length, _ in _STAGES) * density.work))
+    best = math.sqrt(
+        draws * tuning.CALL_WORK * density.calls / (sum(length for length, _ in tuning.SHORT_WARM_UP) * density.work)
+    )
     count = int(np.clip(2 ** round(math.log2(best)), 32, 256))
-    is_threaded = density.suits_threads(count // 2) and density.work * count > _THREADED_CALL * density.calls
+    is_threaded = density.suits_threads(count // 2) and density.work * count > tuning.THREADED_CALL * density.calls
     return count, 2 if is_threaded else 1
 
 
 def short_runs(
     density: Density,
-    peak: Peak,
+    mode: Mode,
     rng: np.random.Generator,
     chains: int,
     draws: int,
     progress: Progress,
     patient: bool,
+    survey: Survey | None,
 ) -> Iterator[tuple[Trace, dict[str, Any]]]:
     """Runs that pass the checks here, each with its settings, and with the short chains end to end as a few long ones.
 
     Each run is thinned twice as much as the last, for a caller who is not content.
     Only if `patient` does a divergence lead to shorter steps, and not to a refusal.
     """
-    short = ShortChains(density, peak, *_layout(density, chains * draws), rng)
-    short.progress, target = progress, _TARGET if density.work < _DEAR else _TARGET_IF_DEAR
+    short = ShortChains(density, mode, *_layout(density, chains * draws), rng, survey)
+    short.progress, target = (
+        progress,
+        tuning.SHORT_ACCEPTANCE if density.work < tuning.DEAR_GRADIENT else tuning.SHORT_ACCEPTANCE_IF_DEAR,
+    )
     steps, length = _warm_up(short, target, rng)
     each, every, fault = -(-draws * chains // short.count), 1, "they mix slowly"
-    for _ in range(_MOST_RUNS):
-        if steps * every > _MOST_STEPS:
+    for _ in range(tuning.MOST_RUNS):
+        if steps * every > tuning.MOST_STEPS:
             break
         warmup, trace, steps = _whole_run(short, each, every, steps, length, target)
         if _has_heavy_tails(density, trace):
@@ -76,7 +62,7 @@ def short_runs(
             fault, steps = "their steps are too long for part of the posterior", math.ceil(1.5 * steps)
             if not patient:
                 break
-        elif _has_drifted(trace, peak):
+        elif _has_drifted(trace, mode):
             fault, every = "they had not settled", 2 * every
         else:
             yield _joined(trace, chains, draws, steps, {"warmup": warmup, "adapt_delta": target, "thinning": every})
@@ -88,7 +74,7 @@ def _whole_run(
     short: ShortChains, kept: int, every: int, steps: int, length: float, target: float
 ) -> tuple[int, Trace, int]:
     """The iterations before it, the run, and its steps. One that begins badly begins again with more steps."""
-    for starts_left in reversed(range(_MOST_FALSE_STARTS + 1)):
+    for starts_left in reversed(range(tuning.MOST_FALSE_STARTS + 1)):
         warmup = short.iterations
         for trace in short.sample(kept, every, steps, length):
             if trace.positions.shape[1] == kept:
@@ -101,7 +87,7 @@ def _whole_run(
 
 def _begins_badly(trace: Trace, target: float) -> bool:
     errors = trace.statistics["energy_error"]
-    too_many = np.count_nonzero(errors > _LARGE_ERROR) > 1 + 0.6 * _MOST_LARGE_ERRORS * errors.size
+    too_many = np.count_nonzero(errors > tuning.LARGE_ERROR) > 1 + 0.6 * tuning.MOST_LARGE_ERRORS * errors.size
     return bool(too_many or 1 - _acceptance(trace).mean() > 2 * (1 - target) - 0.04)
 
 
@@ -111,14 +97,14 @@ def _acceptance(trace: Trace) -> Array:
 
 def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tuple[int, float]:
     """The number of steps in a trajectory, and its length in time."""
-    steps, length, stages = _FIRST_STEPS, _TURN, list(_STAGES)
+    steps, length, stages = tuning.FIRST_STEPS, tuning.TURN, list(tuning.SHORT_WARM_UP)
     while stages:
         iterations, then = stages[0]
         trace = short.run(iterations, steps, length)
         # The first draws are from a Gaussian, some of which may lie where the density has all but ended.
         sound = np.asarray(trace.statistics["moved"].any(1))
         if sound.mean() < 0.5:
-            if (steps := 2 * steps) > _MOST_STEPS:
+            if (steps := 2 * steps) > tuning.MOST_STEPS:
                 raise Refusal("few of their moves were accepted")
             short.points[:, ~sound] *= 0.8
             continue
@@ -127,10 +113,10 @@ def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tup
         rejected = 1 - _acceptance(trace)[sound, iterations // 2 :].mean()
         # The share that is rejected goes as the square of the step.
         size = length / steps * np.clip(math.sqrt((1 - target) / max(rejected, 1e-6)), 0.5, 2)
-        is_large = trace.statistics["energy_error"][sound, iterations // 2 :] > _LARGE_ERROR
+        is_large = trace.statistics["energy_error"][sound, iterations // 2 :] > tuning.LARGE_ERROR
         # One such error may be a chain's last step on its way in.
-        if len(stages) < 2 and (large := (is_large.sum() - 1) / is_large.size) > _MOST_LARGE_ERRORS / 4:
-            size = min(size, length / steps * (0.8 if large < 4 * _MOST_LARGE_ERRORS else 0.6))
+        if len(stages) < 2 and (large := (is_large.sum() - 1) / is_large.size) > tuning.MOST_LARGE_ERRORS / 4:
+            size = min(size, length / steps * (0.8 if large < 4 * tuning.MOST_LARGE_ERRORS else 0.6))
         moved = np.logical_or.accumulate(trace.statistics["moved"], 1) & sound[:, None]
         if then == "unskew":
             short.unskew(trace.positions[:, 1:][moved[:, 1:]])
@@ -138,8 +124,8 @@ def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tup
             shared = short.refit(trace.positions[moved])
             # A coordinate with long tails is wider than its slopes say, and takes longer to cross.
             widest = shared.std(0).max(initial=0) / (1 + 2 / math.sqrt(len(shared)))
-            length = _TURN * float(np.clip(widest, 1, _LONGEST))
-        if (steps := math.ceil(length / size - 0.1)) > _MOST_STEPS:
+            length = tuning.TURN * float(np.clip(widest, 1, tuning.LONGEST_TURN))
+        if (steps := math.ceil(length / size - 0.1)) > tuning.MOST_STEPS:
             raise Refusal("they need very short steps")
     return steps, length
 
@@ -147,8 +133,10 @@ def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tup
 def _is_rough(trace: Trace) -> bool:
     errors, moved = trace.statistics["energy_error"], trace.statistics["moved"]
     moves = np.cumsum(moved, 1)
-    is_stuck = (moves[:, _LONGEST_STAY:] == moves[:, :-_LONGEST_STAY]).any() or not moves[:, -1].all()
-    return bool(is_stuck or errors.max() > _DIVERGENCE or np.mean(errors > _LARGE_ERROR) > _MOST_LARGE_ERRORS)
+    is_stuck = (moves[:, tuning.LONGEST_STAY :] == moves[:, : -tuning.LONGEST_STAY]).any() or not moves[:, -1].all()
+    return bool(
+        is_stuck or errors.max() > tuning.DIVERGENCE or np.mean(errors > tuning.LARGE_ERROR) > tuning.MOST_LARGE_ERRORS
+    )
 
 
 @np.errstate(all="ignore")
@@ -157,17 +145,17 @@ def _has_heavy_tails(density: Density, trace: Trace) -> bool:
     draws = trace.positions[:, -max(1, 500 // len(trace.positions)) :].reshape(-1, density.size)
     offsets = draws - draws.mean(0)
     sds = np.sqrt(np.einsum("ij,ij->j", offsets, offsets) / len(draws))
-    probed = np.argsort(-np.abs(offsets).max(0) / sds)[:_PROBED]
+    probed = np.argsort(-np.abs(offsets).max(0) / sds)[: tuning.PROBED_TAILS]
     alone = (probed[:, None] == np.arange(density.size)) * sds
     followed = (offsets[:, probed] / sds[probed]).T @ offsets / len(draws)
-    far = draws[-1] + _FAR[:, None, None] * np.vstack([alone, -alone, followed, -followed])
+    far = draws[-1] + tuning.FAR_TAIL[:, None, None] * np.vstack([alone, -alone, followed, -followed])
     highest = density.values(far.reshape(-1, density.size)).reshape(len(far), -1).max(1)
-    return not np.all(highest < trace.statistics["lp"][-1, -1] - _LEAST_FALL)
+    return not np.all(highest < trace.statistics["lp"][-1, -1] - tuning.LEAST_FALL)
 
 
-def _has_drifted(trace: Trace, peak: Peak) -> bool:
+def _has_drifted(trace: Trace, mode: Mode) -> bool:
     """Whether the chains, which are independent, have all moved one way. R-hat cannot see a fault that they share."""
-    shared = trace.positions[..., peak.curvature.pattern.shared[:100]]
+    shared = trace.positions[..., mode.curvature.pattern.shared[:100]]
     shared = shared - shared.mean((0, 1))
     changes = []
     for series in (trace.statistics["lp"][..., None], shared, np.abs(shared)):
@@ -175,7 +163,7 @@ def _has_drifted(trace: Trace, peak: Peak) -> bool:
         changes.append(series[:, :third].mean(1) - series[:, third:].mean(1))
     change = np.hstack(changes)
     # The allowance is for the heavier tails of a t statistic from few chains.
-    limit = _MOST_DRIFT * (1 + 8 / len(change)) / math.sqrt(len(change))
+    limit = tuning.MOST_DRIFT * (1 + 8 / len(change)) / math.sqrt(len(change))
     return bool((np.abs(change.mean(0)) > limit * change.std(0)).any())
 
 
@@ -191,7 +179,7 @@ def _joined(
     statistics["n_steps"] = np.full((chains, draws), float(steps))
     settings |= {
         "short_chains": len(acceptance),
-        "max_treedepth": _MOST_STEPS.bit_length(),
+        "max_treedepth": tuning.MOST_STEPS.bit_length(),
         "e_bfmi": energy_fraction(record["energy"].reshape(chains, -1)).tolist(),
     }
     return Trace(_end_to_end(trace.positions, chains, draws), statistics), settings

@@ -11,13 +11,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesdsl.engines import tuning
 from bayesdsl.graph.op import Array
-
-# The map keeps this share of its slope however far out, so that it makes no tail heavier than exponential.
-_FLOOR = 0.3
-# The bends that are tried, for each sd of the coordinate, and the skew that is worth one.
-_BENDS = np.array([-0.45, -0.3, -0.15, 0.15, 0.3, 0.45])
-_LEAST_SKEW = 0.3
 
 
 @dataclass(frozen=True)
@@ -39,7 +34,7 @@ class Warp:
         t = (points[self.coordinates] - self.centres) * self.rates
         moved, bend, angle = _bent(t)
         points[self.coordinates] = self.centres + moved / self.rates
-        stretch = _FLOOR + bend
+        stretch = tuning.WARP_FLOOR + bend
         return stretch, bend * self.rates / (-stretch * np.cosh(angle))
 
     def undo(self, points: Array) -> None:
@@ -52,8 +47,8 @@ class Warp:
 def _bent(t: Array) -> tuple[Array, Array, Array]:
     """h(t), its slope less the floor, and asinh(t)."""
     angle = np.arcsinh(t)
-    bend = (1 - _FLOOR) * np.exp(-angle)
-    return t * (_FLOOR + bend / 2) + (1 - _FLOOR) / 2 * angle, bend, angle
+    bend = (1 - tuning.WARP_FLOOR) * np.exp(-angle)
+    return t * (tuning.WARP_FLOOR + bend / 2) + (1 - tuning.WARP_FLOOR) / 2 * angle, bend, angle
 
 
 def _unbent(moved: Array) -> Array:
@@ -69,10 +64,10 @@ def _skews(rows: Array) -> Array:
 
 def fitted_warp(coordinates: Array, draws: Array) -> Warp | None:
     """`draws` has a row for each of the coordinates."""
-    is_skewed = np.abs(_skews(draws)) > _LEAST_SKEW + math.sqrt(6 / draws.shape[1])
+    is_skewed = np.abs(_skews(draws)) > tuning.LEAST_SKEW + math.sqrt(6 / draws.shape[1])
     if not is_skewed.any():
         return None
     draws = draws[is_skewed]
     centres, sds = np.median(draws, 1, keepdims=True), draws.std(1, keepdims=True)
-    best = np.abs(_skews(_unbent(_BENDS[:, None, None] * (draws - centres) / sds))).argmin(0)
-    return Warp(coordinates[is_skewed], centres, _BENDS[best, None] / sds)
+    best = np.abs(_skews(_unbent(tuning.BENDS[:, None, None] * (draws - centres) / sds))).argmin(0)
+    return Warp(coordinates[is_skewed], centres, tuning.BENDS[best, None] / sds)

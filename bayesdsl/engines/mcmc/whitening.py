@@ -5,22 +5,22 @@ from __future__ import annotations
 import numpy as np
 
 from bayesdsl.engines.density import Density
-from bayesdsl.engines.optimise.curvature import Peak
+from bayesdsl.engines.optimise.mode import Mode
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import constant, inputs_under, literal, placeholder
 from bayesdsl.graph.substitution import Substitution
 
 
-def is_worth_whitening(density: Density, peak: Peak) -> bool:
+def is_worth_whitening(density: Density, mode: Mode) -> bool:
     """Whether the products with the factor cost no more than about one gradient."""
-    curvature = peak.curvature
+    curvature = mode.curvature
     is_exact = curvature.pattern.colours is None and isinstance(curvature.coupling, np.ndarray)
     return is_exact and curvature.entries <= 8 * density.work
 
 
-def whitened(density: Density, peak: Peak) -> Density:
-    """The density of w, where x is the peak's point plus `curvature.colour(w)`."""
-    curvature, w = peak.curvature, placeholder("x", (density.size,))
+def whitened(density: Density, mode: Mode) -> Density:
+    """The density of w, where x is the mode's point plus `curvature.colour(w)`."""
+    curvature, w = mode.curvature, placeholder("x", (density.size,))
     blocks, shared = curvature.pattern.blocks, curvature.pattern.shared
     width, groups = blocks.shape
     own, pieces = arrays.part(w, 0, blocks.size), []
@@ -30,5 +30,5 @@ def whitened(density: Density, peak: Peak) -> Density:
     for roots in curvature.roots:
         parts = (constant(root) * arrays.part(own, k * groups, (k + 1) * groups) for k, root in enumerate(roots))
         pieces.append(sum(parts, literal(0)))
-    x = constant(peak.point) + arrays.take(arrays.concat(pieces), np.argsort(np.append(shared, blocks)))
+    x = constant(mode.point) + arrays.take(arrays.concat(pieces), np.argsort(np.append(shared, blocks)))
     return Density(Substitution(dict.fromkeys(inputs_under([density.node]), x))(density.node), density.size)

@@ -12,18 +12,12 @@ from typing import Any
 
 import numpy as np
 
+from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
-from bayesdsl.engines.optimise.lbfgs import diagonal_curvature
-from bayesdsl.engines.optimise.newton import FACTORISED_FROM, equilibrated
 from bayesdsl.threads import load_lapack
 
-_MOST_SHARED = 2500
-# The entries of the columns that are formed, and the arithmetic that forms them.
-_MOST_ENTRIES, _MOST_WORK = 2e7, 5e9
-# Above this much arithmetic for a dense Hessian, blocks that are only nearly uncoupled will do.
-_DEAR = 5e7
-_SPARSE_FROM, _SPARSE_SHARE = 200_000, 0.1
-_SINGULAR = 1e-13
+# An eigenvalue this small, in a matrix with a unit diagonal, is only rounding.
+SINGULAR = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +47,10 @@ class Pattern:
         return self.blocks.size + len(self.shared)
 
     @property
+    def is_diagonal(self) -> bool:
+        return self.colours is not None
+
+    @property
     def products(self) -> int:
         """How many products with the Hessian give all of it."""
         return len(self.blocks) + len(self.shared) if self.colours is None else int(self.colours.max()) + 1
@@ -68,11 +66,15 @@ class Pattern:
 def find_pattern(density: Density, point: Array, candidates: Iterable[Array], colours: Array) -> Pattern:
     """The first candidate for the blocks whose groups are in fact uncoupled at the point."""
     size, rng = density.size, np.random.default_rng(0)
-    tolerance = 0.3 if density.work * size > _DEAR and density.calls_lapack else 1e-7
+    tolerance = 0.3 if density.work * size > tuning.DEAR_HESSIAN and density.calls_lapack else 1e-7
 
     def is_affordable(pattern: Pattern) -> bool:
         count = pattern.products
-        return count <= _MOST_SHARED and count * size <= _MOST_ENTRIES and count * density.work <= _MOST_WORK
+        return (
+            count <= tuning.MOST_SHARED
+            and count * size <= tuning.MOST_ELEMENTS_AT_ONCE
+            and count * density.work <= tuning.MOST_HESSIAN_WORK
+        )
 
     for blocks in candidates:
         if not is_affordable(pattern := Pattern.around(blocks, size)):
@@ -87,16 +89,30 @@ def find_pattern(density: Density, point: Array, candidates: Iterable[Array], co
     return Pattern.dense(size) if is_affordable(Pattern.dense(size)) else Pattern.diagonal(colours)
 
 
+def equilibrated(curvature: Array) -> tuple[Array, Array, Array]:
+    """Scales that give a unit diagonal, and the eigenvalues and eigenvectors after scaling.
+
+    Scaling first is what makes the units of the predictors irrelevant.
+    """
+    diagonal = np.abs(curvature.diagonal(0, -2, -1))
+    scales = np.where(diagonal > 1e-280, diagonal, 1.0) ** -0.5
+    scaled = curvature * scales[..., None] * scales[..., None, :]
+    values, vectors = np.linalg.eigh(np.maximum(np.minimum(scaled, 1e100), -1e100))
+    return scales, values, vectors
+
+
 def _inverse_root(matrix: Array) -> tuple[Array, bool]:
     """A with A t(A) the inverse, taking upward curvature as downward, and whether there was none. Stacks will do."""
     if matrix.shape[-1] < 2:
         return np.where(np.abs(matrix) > 1e-280, np.abs(matrix), 1) ** -0.5, bool(np.all(matrix > 0))
-    if matrix.ndim == 2 and len(matrix) > FACTORISED_FROM:
+    if matrix.ndim == 2 and len(matrix) > tuning.FACTORISED_FROM:
         with contextlib.suppress(np.linalg.LinAlgError):
-            return np.asarray(load_lapack().lapack.dtrtri(np.linalg.cholesky(matrix), lower=True)[0].T), True
+            lower = np.linalg.cholesky(matrix)
+            is_definite = bool(np.all(np.diag(lower) ** 2 > len(matrix) * SINGULAR * np.diag(matrix)))
+            return np.asarray(load_lapack().lapack.dtrtri(lower, lower=True)[0].T), is_definite
     scales, values, vectors = equilibrated(matrix)
     roots = np.sqrt(np.maximum(np.abs(values), 1e-15))
-    return scales[..., None] * vectors / roots[..., None, :], bool(values.min() > _SINGULAR)
+    return scales[..., None] * vectors / roots[..., None, :], bool(values.min() > SINGULAR)
 
 
 def _by_block(matrices: Array, vectors: Array) -> Array:
@@ -123,7 +139,8 @@ class Curvature:
 
     @classmethod
     def of_matrix(cls, matrix: Array) -> Curvature:
-        return cls.of_columns(Pattern.dense(len(matrix)), matrix)
+        factor, is_definite = _inverse_root(matrix)
+        return cls(Pattern.dense(len(matrix)), np.zeros((0, 0, 0)), factor[:0], factor, np.diag(matrix), is_definite)
 
     @classmethod
     def of_diagonal(cls, diagonal: Array) -> Curvature:
@@ -140,28 +157,11 @@ class Curvature:
         roots = np.ascontiguousarray(roots.transpose(1, 2, 0))
         coupling: Any = _by_block(roots.swapaxes(0, 1), columns[width:].T[blocks]).reshape(blocks.size, len(shared))
         factor, definite = _inverse_root((corner + corner.T) / 2 - coupling.T @ coupling)
-        if coupling.size > _SPARSE_FROM and np.count_nonzero(coupling) < _SPARSE_SHARE * coupling.size:
+        if coupling.size > tuning.SPARSE_FROM and np.count_nonzero(coupling) < tuning.SPARSE_SHARE * coupling.size:
             from scipy import sparse
 
             coupling = sparse.csr_array(coupling)
         return cls(pattern, roots, coupling, factor, diagonal, blocks_definite and definite)
-
-    @classmethod
-    def measured(cls, density: Density, point: Array, pattern: Pattern, bounded: Array) -> Curvature | None:
-        """None if the Hessian is not finite."""
-        if pattern.colours is not None:
-            return cls.of_diagonal(diagonal_curvature(density, point[None], pattern.colours)[0])
-        columns = -density.curvatures(point[None], probes := pattern.probes(density.size))[2][0]
-        if not np.abs(columns).max() < 1e150:
-            return None
-        if (curvature := cls.of_columns(pattern, columns)).is_definite:
-            return curvature
-        # Far from the mode it is mostly the coupling of scales to locations that bends the surface the wrong way.
-        is_scale = np.append(np.zeros(len(pattern.blocks), bool), bounded[pattern.shared])
-        columns[np.ix_(is_scale, ~bounded)] = 0
-        columns[np.ix_(~is_scale, pattern.shared[bounded[pattern.shared]])] = 0
-        columns[is_scale] *= probes[is_scale]
-        return replace(cls.of_columns(pattern, columns), is_definite=False)
 
     @property
     def entries(self) -> int:
@@ -194,6 +194,9 @@ class Curvature:
         return np.concatenate([own + self.coupling @ shared, np.linalg.solve(self.factor, shared)])
 
     def solve(self, slope: Array) -> Array:
+        """Newton's step for a slope."""
+        if self.pattern.is_diagonal:
+            return np.asarray(slope * np.square(self.roots[0, 0]))
         return self.colour(self.whiten_gradient(slope[:, None]))[:, 0]
 
     def logdet(self) -> float:
@@ -201,6 +204,10 @@ class Curvature:
 
     def draw(self, rng: np.random.Generator, count: int) -> Array:
         return self.colour(rng.standard_normal((self.pattern.size, count)))
+
+    def typical_offsets(self) -> Array:
+        """A fixed set of draws of its Gaussian, in rows: enough to give each sd to about a tenth."""
+        return self.draw(np.random.default_rng(0), 40).T
 
     def as_dense(self) -> Curvature:
         """With the same whitened coordinates."""
@@ -223,20 +230,30 @@ class Curvature:
         return replace(self, **parts)
 
 
-@dataclass(frozen=True, eq=False)
-class Peak:
-    """A Gaussian that stands for the density near a point."""
+def diagonal_curvature(density: Density, points: Array, colours: Array) -> Array:
+    """Minus the Hessian's diagonal, from one product for each colour. Coordinates of a colour should not interact."""
+    signs = np.random.default_rng(0).choice([-1.0, 1.0], density.size)
+    probes = (colours == np.unique(colours)[:, None]) * signs
+    estimate = np.abs((density.curvatures(points, probes)[2] * probes).sum(1))
+    return np.where(np.isfinite(estimate) & (estimate > 1e-280), estimate, 1.0)
 
-    point: Array
-    value: float
-    curvature: Curvature
-    converged: bool
 
-    @property
-    def log_mass(self) -> float:
-        """Laplace's estimate, up to a constant."""
-        return self.value - 0.5 * self.curvature.logdet()
+def measure_curvatures(density: Density, points: Array, pattern: Pattern, bounded: Array) -> list[Curvature | None]:
+    """The curvature at each of the points, in rows; None where the Hessian is not finite."""
+    if pattern.colours is not None:
+        return list(map(Curvature.of_diagonal, diagonal_curvature(density, points, pattern.colours)))
+    probes = pattern.probes(density.size)
+    return [_factorised(pattern, probes, -columns, bounded) for columns in density.curvatures(points, probes)[2]]
 
-    def distances(self, points: Array) -> Array:
-        """How many sds away each of the points, in rows, lies."""
-        return np.asarray(np.linalg.norm(self.curvature.whiten((points - self.point).T), axis=0))
+
+def _factorised(pattern: Pattern, probes: Array, columns: Array, bounded: Array) -> Curvature | None:
+    if not np.abs(columns).max() < 1e150:
+        return None
+    if (curvature := Curvature.of_columns(pattern, columns)).is_definite:
+        return curvature
+    # Far from the mode it is mostly the coupling of scales to locations that bends the surface the wrong way.
+    is_scale = np.append(np.zeros(len(pattern.blocks), bool), bounded[pattern.shared])
+    columns[np.ix_(is_scale, ~bounded)] = 0
+    columns[np.ix_(~is_scale, pattern.shared[bounded[pattern.shared]])] = 0
+    columns[is_scale] *= probes[is_scale]
+    return replace(Curvature.of_columns(pattern, columns), is_definite=False)

@@ -3,47 +3,19 @@
 from __future__ import annotations
 
 import contextlib
-from dataclasses import dataclass
 
 import numpy as np
 
+from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.optimise.curvature import Curvature, equilibrated
+from bayesdsl.engines.optimise.mode import Mode
 from bayesdsl.threads import load_lapack
-
-# The longest step on a log or logit scale: a longer one overshoots, or lands where the transform is flat.
-LONGEST_BOUNDED_STEP = 1.5
-_SMALLEST_CURVATURE = 1e-15
-# From this size a Cholesky factor, where there is one, is much quicker than eigenvectors.
-FACTORISED_FROM = 60
-
-
-@dataclass(frozen=True, eq=False)
-class Run:
-    """Where one search ended."""
-
-    point: Array
-    value: float
-    gradient: Array
-    # Minus the Hessian; only its diagonal if the search never formed it.
-    curvature: Array
-    converged: bool
-
-
-def equilibrated(curvature: Array) -> tuple[Array, Array, Array]:
-    """Scales that give a unit diagonal, and the eigenvalues and eigenvectors after scaling.
-
-    Scaling first is what makes the units of the predictors irrelevant.
-    """
-    diagonal = np.abs(curvature.diagonal(0, -2, -1))
-    scales = np.where(diagonal > 1e-280, diagonal, 1.0) ** -0.5
-    scaled = curvature * scales[..., None] * scales[..., None, :]
-    values, vectors = np.linalg.eigh(np.maximum(np.minimum(scaled, 1e100), -1e100))
-    return scales, values, vectors
 
 
 def _directions(slopes: Array, curvatures: Array, uncoupled: Array | float) -> Array:
     """Newton steps. Where the surface curves upwards, the step still goes uphill."""
-    if slopes.shape[1] > FACTORISED_FROM:
+    if slopes.shape[1] > tuning.FACTORISED_FROM:
         linalg = load_lapack()
         if len(slopes) > 1:
             return np.vstack(
@@ -56,7 +28,7 @@ def _directions(slopes: Array, curvatures: Array, uncoupled: Array | float) -> A
     # Far from the mode it is mostly the coupling of scales to locations that bends the surface the wrong way.
     if np.ndim(uncoupled) and (bent := values[:, 0] < 0.0).any():
         scales, values, vectors = equilibrated(np.where(bent[:, None, None], curvatures * uncoupled, curvatures))
-    along = ((scales * slopes)[:, None] @ vectors)[:, 0] / np.maximum(np.abs(values), _SMALLEST_CURVATURE)
+    along = ((scales * slopes)[:, None] @ vectors)[:, 0] / np.maximum(np.abs(values), 1e-15)
     return np.asarray(scales * (vectors @ along[..., None])[..., 0])
 
 
@@ -65,33 +37,35 @@ def shortened(expected: Array, gained: Array) -> Array:
     return np.where(np.isfinite(gained), np.clip(0.5 * expected / (expected - gained), 1e-3, 0.5), 0.1)
 
 
+def longest_share(steps: Array, bounded: Array) -> Array:
+    """How much of each step may be taken. A long one on a log or logit scale overshoots, or lands where it is flat."""
+    return np.asarray(np.minimum(1, tuning.LONGEST_BOUNDED_STEP / np.abs(steps * bounded).max(1)))
+
+
 def newton(
-    density: Density, starts: Array, bounded: Array, tolerance: float, iterations: int = 200, held: Array | None = None
-) -> list[Run]:
-    """Stops when a full step would gain less than `tolerance`. The `held` coordinates do not move."""
+    density: Density, starts: Array, bounded: Array, tolerance: float, iterations: int = tuning.MOST_NEWTON_STEPS
+) -> list[Mode]:
+    """The end of each climb that could begin. A climb stops when a full step would gain less than `tolerance`."""
     points = starts.copy()
     values, slopes, hessians = (np.array(x) for x in density.hessians(points))
     usable = np.isfinite(values) & np.isfinite(slopes).all(1) & np.isfinite(hessians).all((1, 2))
     lengths, converged = np.ones(len(points)), np.zeros(len(points), bool)
     near = np.zeros(len(points), int)
     live = np.flatnonzero(usable)
-    moving = np.ones(density.size) if held is None else 1.0 - held
     uncoupled = np.maximum(np.outer(~bounded, ~bounded), np.eye(density.size))
     with np.errstate(all="ignore"):
         for iteration in range(iterations):
             if not len(live):
                 break
             slope, curvature = slopes[live], -hessians[live]
-            if held is not None:
-                slope, curvature = slope * moving, curvature * np.outer(moving, moving) + np.diag(1 - moving)
-            steps = _directions(slope, curvature, uncoupled if iteration < 10 else 1.0)
+            steps = _directions(slope, curvature, uncoupled if iteration < tuning.UNCOUPLED_STEPS else 1.0)
             gains = (steps * slope).sum(1)
             # Rounding can hold the gain just above the tolerance for ever.
             near[live] += gains < 1e-6
             converged[live] = done = (gains < tolerance) | (near[live] > 15)
-            length = np.minimum(lengths[live], LONGEST_BOUNDED_STEP / np.abs(steps * bounded).max(1))
+            length = np.minimum(lengths[live], longest_share(steps, bounded))
             done |= ~(length * gains > 1e-3 * min(tolerance, 1e-10))
-            if held is None and converged.any():
+            if converged.any():
                 best = np.where(converged, values, -np.inf).argmax()
                 repeats = ~done & (gains < 4) & (values[live] <= values[best])
                 # A search whose next step lands on a mode that is already known has nothing more to tell.
@@ -99,8 +73,8 @@ def newton(
                 repeats &= np.abs((gaps @ hessians[best] * gaps).sum(1)) < 0.25
                 usable[live[repeats]] = False
                 done |= repeats
-            if iteration > 30 and converged.any():
-                done |= values[live] + 100 * length * gains < values[converged].max() - 20
+            if iteration > tuning.PATIENT_STEPS and converged.any():
+                done |= values[live] + 100 * length * gains < values[converged].max() - tuning.FAR_BELOW
             if done.any():
                 live, steps, gains, length = live[~done], steps[~done], gains[~done], length[~done]
                 if not len(live):
@@ -122,6 +96,6 @@ def newton(
                 1, length * np.where(better, 4, shortened(length * gains, np.where(gained < 0, gained, np.nan)))
             )
     return [
-        Run(points[k], float(values[k]), slopes[k], -0.5 * hessians[k] - 0.5 * hessians[k].T, bool(converged[k]))
+        Mode(points[k], float(values[k]), Curvature.of_matrix(-(hessians[k] + hessians[k].T) / 2), bool(converged[k]))
         for k in np.flatnonzero(usable)
     ]

@@ -1,4 +1,4 @@
-"""The search for a density's modes."""
+"""The search for the modes of a density with few coordinates: climbs from many starts, then scans from the best."""
 
 from __future__ import annotations
 
@@ -6,133 +6,88 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.optimise.curvature import Pattern
 from bayesdsl.engines.optimise.lbfgs import lbfgs
-from bayesdsl.engines.optimise.newton import Run, equilibrated, newton
-
-# How far from the centre the prior's draws are tried: beyond it for a mode in the prior's tail, and far within
-# it for a prior that is much too wide for the units of the data.
-_REACHES = np.array([20, 4, 1, 0.3, 3e-2, 1e-3, 1e-6])
-_SINGULAR = 1e-13
-# A mode with less than this share of the best one's mass changes no summary.
-NEGLIGIBLE = 1e-3
-
-
-@dataclass(frozen=True)
-class Starts:
-    # The user's start, with the middle of the prior for what it leaves out.
-    centre: Array
-    # Draws from the prior, in rows.
-    scattered: Array
-    # Which coordinates are bounded, and so on a log or logit scale.
-    bounded: Array
-    # Which of those have a lower bound, as scales do.
-    floored: Array
-    # Coordinates that share a colour are elements of one long vector.
-    colours: Array
-    # Each coordinate's place in an order that does not depend on how the model was written.
-    ranks: Array
-
-
-def is_peak(run: Run) -> bool:
-    """Whether the run ended where the surface curves down in every direction."""
-    return run.converged and (run.curvature.ndim == 1 or bool(equilibrated(run.curvature)[1][0] > _SINGULAR))
-
-
-def covariance_factor(curvature: Array) -> Array:
-    """A matrix A with A t(A) the inverse of the curvature."""
-    scales, values, vectors = equilibrated(curvature)
-    return np.asarray(scales[:, None] * vectors / np.sqrt(np.maximum(np.abs(values), 1e-300)))
-
-
-def log_mass(run: Run) -> float:
-    """Laplace's estimate of the mass round a peak, up to a constant."""
-    sizes = np.log(run.curvature).sum() if run.curvature.ndim == 1 else np.linalg.slogdet(run.curvature)[1]
-    return run.value - 0.5 * float(sizes)
-
-
-def substantial(peaks: list[Run]) -> list[Run]:
-    """The peaks that hold some of the mass, largest first."""
-    if len(peaks) < 2:
-        return peaks
-    ranked = sorted(peaks, key=log_mass, reverse=True)
-    return [run for run in ranked if log_mass(run) > log_mass(ranked[0]) + np.log(NEGLIGIBLE)]
-
-
-def distinct(runs: list[Run]) -> list[Run]:
-    """The runs, best first, without those that ended at a better one's point."""
-    kept: list[Run] = []
-    for run in sorted(runs, key=lambda run: -run.value - 1e-6 * run.converged):
-        gaps = ((other, run.point - other.point) for other in kept if other.converged)
-        if not any(
-            abs(gap @ (other.curvature @ gap if other.curvature.ndim == 2 else other.curvature * gap)) < 1
-            for other, gap in gaps
-        ):
-            kept.append(run)
-    return kept
+from bayesdsl.engines.optimise.mode import Mode, distinct
+from bayesdsl.engines.optimise.newton import newton
+from bayesdsl.engines.optimise.scan import Line, highest_peaks, scan
+from bayesdsl.engines.optimise.starts import Starts
+from bayesdsl.engines.optimise.views import Held
 
 
 @dataclass(frozen=True)
 class Search:
+    """Its methods give the distinct ends of their climbs, highest first."""
+
     density: Density
     starts: Starts
-    # The search stops when a step would gain less than this.
+    # A climb stops when a step would gain less than this.
     tolerance: float
     # Whether to use the Hessian at every step.
-    exact: bool
+    uses_newton: bool
 
-    def climb(self, points: Array) -> list[Run]:
-        starts = self.starts
-        if not self.exact:
-            return lbfgs(self.density, points, starts.bounded, starts.colours, max(self.tolerance, 1e-3))
-        together = max(1, 20_000_000 // self.density.size**2)
-        blocks = (points[first : first + together] for first in range(0, len(points), together))
-        return [run for block in blocks for run in newton(self.density, block, starts.bounded, self.tolerance)]
-
-    def climb_locations_first(self, points: Array) -> list[Run]:
-        """With the scales held until the rest is near its best, so that none collapses on the way."""
-        rough = newton(self.density, points, self.starts.bounded, 0.1, 20, held=self.starts.floored)
-        return self.climb(np.array([run.point for run in rough])) if rough else []
-
-    def modes(self, count: int, hop: bool) -> list[Run]:
-        """Where `count` searches end, best first. With `hop`, more start from the best, partly redrawn."""
-        points = self.first_points(count)
-        runs = distinct(self.climb(points)) if len(points) else []
-        rng = np.random.default_rng(0)
-        for _ in range(4 if runs and (hop or len(runs) > 1) else 0):
-            best, scattered = runs[0], self.starts.scattered
-            redrawn = rng.integers(self.density.size, size=(len(scattered), 1)) == self.starts.ranks
-            redrawn |= rng.random(scattered.shape)[:, self.starts.ranks] < 0.5 / self.density.size
-            mirrored = np.where(self.starts.bounded, scattered, 2 * self.starts.centre - best.point)
-            candidates = np.where(
-                redrawn, np.where(rng.random((len(scattered), 1)) < 0.1, mirrored, scattered), best.point
+    def climb(self, points: Array, held: Array | None = None) -> list[Mode]:
+        """From each of the points, in rows. The `held` coordinates do not move, and the others only roughly."""
+        density = self.density if held is None else Held(self.density, held)
+        tolerance = self.tolerance if held is None else tuning.HELD_TOLERANCE
+        if not len(points):
+            return []
+        if not self.uses_newton:
+            pattern = Pattern.diagonal(self.starts.colours)
+            return distinct(
+                lbfgs(density, points, pattern, self.starts.bounded, max(tolerance, tuning.LBFGS_TOLERANCE))
             )
-            values = self.density.values(candidates)
-            # Only a candidate with a dip between it and the best can lie in another basin.
-            apart = self.density.values((candidates + best.point) / 2) < np.minimum(values, best.value)
-            chosen = np.flatnonzero(apart)[np.argsort(-values[apart])[:count]]
-            runs = distinct(runs + (self.climb(candidates[chosen]) if len(chosen) else []))
-            if runs[0].value < best.value + 1e-3:
-                break
-        return runs
-
-    def first_points(self, count: int) -> Array:
-        """The centre, the best of the prior's draws, and others as far out as is numerically safe."""
-        centre, scattered, bounded = self.starts.centre, self.starts.scattered, self.starts.bounded
-        offsets = scattered - centre
-        wide = np.resize(_REACHES[:3], count)[:, None, None]
-        spread = offsets[:count, None] * np.where(
-            bounded, np.minimum(_REACHES[:, None], 1), np.minimum(_REACHES[:, None], wide)
+        steps = tuning.MOST_NEWTON_STEPS if held is None else tuning.MOST_HELD_STEPS
+        together = max(1, tuning.MOST_ELEMENTS_AT_ONCE // density.size**2)
+        batches = np.split(points, range(together, len(points), together))
+        return distinct(
+            [end for batch in batches for end in newton(density, batch, self.starts.bounded, tolerance, steps)]
         )
-        reaches = np.resize([1, 1, 0.3, 1, 3e-2, 1, 1e-3, 1e-6], len(offsets))[:, None]
-        candidates = np.vstack([centre, 0 * centre, centre + reaches * offsets, *(centre + spread)])
-        candidates[1:] = np.where(bounded, np.clip(candidates[1:], centre - 6, centre + 6), candidates[1:])
-        values = self.density.values(candidates)
-        values[np.isposinf(values)] = -np.inf
-        screened = len(offsets) + 2
-        best = np.argsort(-values[:screened])[: count // 2]
-        reference = values[0] if np.isfinite(values[0]) else values.max()
-        safe = (values[screened:] > reference - 30 * (abs(reference) + 100)).reshape(-1, len(_REACHES))
-        far = screened + np.arange(len(safe)) * len(_REACHES) + safe.argmax(1)
-        chosen = dict.fromkeys([0, *best[: max(1, count // 2 - 1)], *far[safe.any(1)]])
-        return candidates[[place for place in chosen if np.isfinite(values[place])][:count]]
+
+    def from_prior(self, count: int) -> list[Mode]:
+        return self.climb(self.starts.first_points(self.density, count))
+
+    def locations_first(self, points: Array) -> list[Mode]:
+        """With the scales held until the rest is near its best, so that none runs away while the fit is poor."""
+        return self.climb(np.array([end.point for end in self.climb(points, held=self.starts.floored)]))
+
+    def at_other_scales(self, mode: Mode) -> list[Mode]:
+        """Outcomes far from a prior mean can be fitted against the prior, or put down to noise. These try the other.
+
+        The starts are the closest fit to the data and the prior's own middle, each with the scales that suit it.
+        """
+        starts, size = self.starts, self.density.size
+        bases: list[tuple[Array, Array]] = []
+        for scale in starts.leaning_scales(mode, np.arange(size)):
+            held = np.arange(size) == scale
+            # A precision narrows the noise by growing.
+            points = mode.point + tuning.NARROWING * np.array([[-1], [1]]) * held
+            bases += [(end.point, np.array([scale])) for end in self.climb(points, held)]
+        surprises = starts.surprises(mode.point)
+        for moved in (surprises & ~starts.floored, surprises) if surprises.any() else ():
+            scales = np.flatnonzero(starts.floored & ~moved)[: tuning.MOST_SCALES]
+            bases += [(np.where(moved, starts.middle, mode.point), scales)] * bool(moved.any())
+        points = []
+        for base, scales in bases:
+            lines = scan(self.density, base, {int(k): starts.scale_knots(k, mode.point) for k in scales})
+            points += highest_peaks(lines, 1, across_a_dip=False)
+        return self.climb(np.array(points))
+
+    def scan_through(self, point: Array) -> list[Line]:
+        """Across the prior of as many coordinates as can be afforded, with the elements of long vectors last."""
+        order = np.lexsort([self.starts.ranks, np.bincount(self.starts.colours)[self.starts.colours]])
+        scanned = order[: tuning.most_lines(self.density.work)]
+        knots = {int(k): self.starts.prior_knots(k, point) for k in scanned}
+        return scan(self.density, point, knots, tuning.most_scanned(self.density.work))
+
+    def extended(self, ends: list[Mode], count: int) -> tuple[list[Mode], list[Line]]:
+        """Adds the ends that scans lead to from the highest one, again while that changes. Gives the last scan too."""
+        lines: list[Line] = []
+        for _ in range(tuning.MOST_SCANS if ends else 0):
+            lines = self.scan_through((highest := ends[0]).point)
+            ends = distinct(ends + self.climb(np.array(highest_peaks(lines, count))))
+            if ends[0].value < highest.value + 1e-3:
+                break
+        return ends, lines

@@ -1,0 +1,375 @@
+"""Every number that tunes the search and the samplers.
+
+"Work" is a count of arithmetic, and never a time, so a seed gives the same draws on any machine. Heights and gains are
+in units of the log density. Distances in a bounded parameter are on its log or logit scale.
+"""
+
+import numpy as np
+
+# ---- Evaluating a density
+
+# Arithmetic that NumPy does in the time that compiling would take.
+WORTH_COMPILING = 3e8
+# Below this much arithmetic in all, threads do not pay.
+WORTH_THREADS = 2e7
+# With less arithmetic than this, rewriting the graph would take longer than it saves.
+WORTH_FUSING = 3000
+# BLAS starts no threads for so few coordinates and so little work, or for a model with so few parameters and rows.
+SERIAL_SIZE, SERIAL_WORK = 25, 2e6
+TINY_PARAMETERS, TINY_ROWS = 10, 1000
+# The elements in the largest array of one call to NumPy, which keeps it in the cache; and of one compiled call.
+CALL_ELEMENTS, COMPILED_CALL_ELEMENTS = 1 << 17, 1 << 21
+# NumPy's inner loops run over the points, and are slow with few. With very many, they only take fresh memory.
+FEWEST_TOGETHER, MOST_TOGETHER = 16, 2048
+# The elements of any array of points or of Hessians.
+MOST_ELEMENTS_AT_ONCE = 20_000_000
+# How many shapes of density keep their compiled code.
+CACHED_STRUCTURES = 32
+
+# ---- The Hessian
+
+# The most coordinates that are factorised densely, and the most work to measure the Hessian.
+MOST_SHARED, MOST_HESSIAN_WORK = 2500, 5e9
+# Above this much work for a dense Hessian, blocks that are only nearly uncoupled will do.
+DEAR_HESSIAN = 5e7
+# The coupling of blocks to shared coordinates is kept sparse from so many entries, if under this share are filled.
+SPARSE_FROM, SPARSE_SHARE = 200_000, 0.1
+# From this size a Cholesky factor, where there is one, is much quicker than eigenvectors.
+FACTORISED_FROM = 60
+# Each element of a variable up to this size is probed apart, and counts as a parameter in its own right.
+SMALL_VARIABLE = 6
+
+
+def hessian_is_cheap(size: int, work: float) -> bool:
+    """Whether Newton's method is quicker than L-BFGS."""
+    return size <= 12 or size * work < 3e4
+
+
+# ---- One climb
+
+# A climb stops when a step would gain less than this: for quap, for a sampler's start, on a sample of the rows, and
+# with some coordinates held.
+QUAP_TOLERANCE, SAMPLING_TOLERANCE, ROUGH_TOLERANCE, HELD_TOLERANCE = 1e-10, 1e-4, 1e-3, 0.1
+LONGEST_BOUNDED_STEP = 1.5
+# A climb that is this far below another, and gains little, is given up.
+FAR_BELOW = 20
+# Newton's method: its most steps, those in which it may ignore how scales and locations interact, and those before
+# any climb is given up.
+MOST_NEWTON_STEPS, UNCOUPLED_STEPS, PATIENT_STEPS = 200, 10, 30
+# It takes at most so many with coordinates held.
+MOST_HELD_STEPS = 8
+# The tolerance and the most steps with which it finishes the climbs of L-BFGS.
+POLISH = 1e-2, 12
+LBFGS_MEMORY, LBFGS_TOLERANCE, DIAGONAL_CAUTION = 12, 0.1, 0.01
+# L-BFGS measures the curvature at most so many times, and takes so many steps with each.
+MOST_MEASUREMENTS, FEWEST_LBFGS_STEPS, MOST_SPARSE_STEPS, MOST_DIAGONAL_STEPS = 40, 5, 20, 50
+# It measures again after gaining so much, or after cutting a step back to this share.
+STALE_GAIN, MISLED_STEP = 1.0, 0.05
+# It has stalled if it gains under this share of the tolerance, or has to cut a step back to this share.
+STALLED, SHORTEST_STEP = 0.01, 1e-10
+
+# ---- The starts
+
+FEWEST_STARTS, FEWEST_QUAP_STARTS, MOST_STARTS = 6, 4, 24
+# How far from the centre the prior's draws are tried: beyond it for a mode in the prior's tail, and far within it for
+# a prior that is much too wide for the units of the data.
+REACHES = (20, 4, 1, 0.3, 3e-2, 1e-3, 1e-6)
+SCREENED_REACHES = (1, 1, 0.3, 1, 3e-2, 1, 1e-3, 1e-6)
+BOUNDED_REACH = 6
+# With more than twice so many rows in a term, a sample of them serves: for the climbs of a linear model, for those of
+# any other, and for scans. A sample is not worth trying below so much work for each of its rows.
+LINEAR_SEARCH_ROWS, SEARCH_ROWS, SCANNED_ROWS, WORK_OF_A_ROW = 4000, 500, 20_000, 40
+# How many of the ends on a sample are climbed from on more rows.
+MOST_CARRIED = 6
+# A scale leans on the other parameters if they explain this share of its variance. It is then narrowed by so much.
+LEANING, NARROWING = 0.02, 8
+# A parameter is in its prior's tail at this many times the median distance of the prior's draws from its middle.
+SURPRISE = 3
+
+
+def prior_draws(is_linear: bool, work: float, size: int) -> int:
+    """How many draws of the prior are screened for starts."""
+    return 16 if is_linear else int(np.clip(3e7 / (work + 20 * size), 32, 1024))
+
+
+def start_count(is_linear: bool, fewest: int, work: float, size: int, uses_newton: bool) -> int:
+    """A linear model seldom needs a second start, and gets fewer where they are dear. Any other gets more if it can."""
+    cost = work * (size if uses_newton else 10)
+    return int(np.clip(2e8 / cost, 2, fewest) if is_linear else np.clip(4e5 / cost, fewest, MOST_STARTS))
+
+
+# ---- Scans
+
+# A scan across a prior begins with so many places. One along the log of a scale has these to either side.
+PRIOR_KNOTS = 28
+SCALE_OFFSETS = (*np.arange(0.75, 6.1, 0.75), *range(8, 30, 2), *range(30, 61, 3))
+# A smaller change between neighbouring places is level, with this share of their depth allowed for rounding.
+LEVEL_CHANGE, LEVEL_SHARE = 0.01, 1e-4
+# Steps are halved until each wave has so many points, and then so many times beside the highest peaks.
+POINTS_FOR_A_WAVE, PEAK_HALVINGS = 6, 2
+# A scan has failed if it runs out of places with more than this share of the prior still zigzagging.
+MOST_UNRESOLVED = 0.1
+# How many times a search scans again from a new best end.
+MOST_SCANS = 4
+
+
+def most_lines(work: float) -> int:
+    """How many coordinates are scanned."""
+    return int(np.clip(1e7 / work, 12, 100))
+
+
+def most_scanned(work: float) -> int:
+    """The most places on one line."""
+    return int(np.clip(4e9 / work, 4096, 65_536))
+
+
+# ---- The search of a multilevel or large model
+
+# Up to this many parameters, a model that is not multilevel is described by its mode.
+MOST_PLAIN = 100
+# A vector with a fixed prior counts as latent from this length.
+LATENT_FROM = 5
+# The few parameters that remain are those in variables of up to this size; the most of them, and of scales among them.
+MOST_IN_A_HYPERPARAMETER, MOST_FEW, MOST_SCALES = 8, 32, 8
+# The most climbs in all, from the prior's draws, and from one scan; and the most scales that are widened one by one.
+MOST_SETTLINGS, PRIOR_DRAWS_SETTLED, MOST_PEAKS_SETTLED, MOST_SCALES_ALONE = 24, 2, 3, 4
+# A peak on a line is climbed from if it is within this much of the highest, since the other parameters have yet to
+# follow it.
+DEEPEST_SCANNED_PEAK = 100
+# A start is passed over if so many points on the way from it to a known end show no deeper dip than this.
+WAY_POINTS, SHALLOW_DIP = 12, 1.0
+# The pooled and unpooled fits hold the sd of the effects this many times narrower or wider than the data can tell.
+POOLING_FACTOR = 100
+# A coordinate sets that sd if a step of this length changes its log at this rate at least.
+POOLING_STEP, LEAST_POOLING_RATE = 3.0, 0.05
+# The form of the effects and the mode take so many turns, until the precisions change by less than this share.
+MOST_SETTLING_TURNS, EVIDENCE_SETTLED, SETTLING_TOLERANCE = 8, 0.25, 0.05
+# The random directions in which the evidence is measured, and the most products whose signs are changed in turn.
+EVIDENCE_PROBES, MOST_MIRRORED = 2, 16
+# The data see only a product, so what they say of one factor changes with the other's scale, which the non-centred form
+# follows exactly. That form suits n effects unless their precision is more than this many times n times their prior's.
+WEAK_FACTOR = 0.25
+# A climb with coordinates held uses a diagonal Hessian if the sparse one would take more products than this.
+MOST_HELD_PRODUCTS = 40
+# A hidden sequence with more steps than this gets a diagonal Hessian.
+MOST_DENSE_STEPS = 100
+# The offsets are cut to these shares until the density falls by under so much for each coordinate that is moved.
+SPREAD_SHARES, STEEPEST_FALL = (1, 0.3, 0.05, 1e-3, 0), 10
+# They are set again when the sds have changed by this share.
+SPREADS_MOVED = 0.15
+
+
+def held_tolerance(latent: int) -> float:
+    """It grows with the latent coordinates, so that effects which the data do not bound are not followed far."""
+    return HELD_TOLERANCE + 0.02 * latent
+
+
+def offset_pairs(hessian_work: float) -> int:
+    """More offsets make a better average, where they cost next to nothing."""
+    return 4 if hessian_work < 1e5 else 1
+
+
+# ---- Weighing the modes
+
+# A mode with less than this share of the mass changes no summary.
+NEGLIGIBLE_SHARE = 1e-3
+# A wider Gaussian than this in a bounded parameter is a plateau or a funnel's neck, and not a mode.
+WIDEST_BOUNDED = 5.0
+# Two ends are one mode unless a parameter differs by so many sds, or more than this share of a long vector does.
+SAME_MODE, MOST_APART = 3.0, 0.25
+# Climbs that fail to converge have met one corner if those within this height of the best are within so many sds of it.
+RIVAL_CORNER, SAME_CORNER = 10, 2.0
+# Modes whose log masses agree this closely may be images of each other.
+SYMMETRY = 0.2
+# For quap, this sd in a bounded parameter means that the mode is within a hundredth of an sd of the bound.
+ON_BOUND = 100.0
+# The fewest rows that are worth merging for quap.
+QUAP_MERGES_FROM = 2000
+
+# ---- Importance sampling
+
+# The checks: Pareto k, the number and the share of the proposals that are effective, and the share of distinct draws.
+LARGEST_PARETO_K, LEAST_EFFECTIVE, LEAST_EFFECTIVE_SHARE, LEAST_DISTINCT = 0.5, 1000, 0.4, 0.95
+# Earlier proposals may show no more mass than this where the last ones did not reach.
+MOST_UNREACHED = 1e-3
+PILOT_SIZE, LEAST_PROPOSALS, MOST_ATTEMPTS = 1000, 5000, 3
+# With this share of its draws effective, a proposal is not worth refitting.
+GOOD_SHARE = 0.75
+# Up to this many coordinates a mixture is fitted, and so a much poorer pilot is worth going on from.
+MOST_FOR_A_MIXTURE, HOPELESS_SHARE, HOPELESS_FOR_A_MIXTURE = 10, 0.2, 0.02
+# So many of the largest weights are capped in a refit, where they would pull the proposal onto themselves.
+CAPPED_WEIGHTS = 10
+# Unless this share of a pilot is effective, the ridges are followed until the density has fallen by about so much.
+NEARLY_GAUSSIAN, PLAUSIBLE_FALL = 0.87, 8
+# They are followed from so many sds out, by strides that grow, with slopes and curvatures from steps of this length.
+FIRST_RIDGE_POINT, RIDGE_STRIDE, RIDGE_STRIDE_GROWTH, DIFFERENCE_STEP = 2.0, 0.9, 1.1, 0.05
+# A point that is this far below the ridge goes back to it before it goes on.
+OFF_THE_RIDGE, LONGEST_RIDGE_STEP, MOST_RIDGE_STEPS = 3, 3.0, 20
+# Where the posterior on a ridge is this many times the proposal, so many points are tried.
+THIN_RIDGE, SCOUTS = 2, 40
+# A point gets a part of its own if the posterior there is this many times the proposal, and it has this much weight.
+THINLY_COVERED, LEAST_THIN_WEIGHT = 3, 1e-5
+# There are at most so many such parts. Each is fitted within this many sds of its point, and has at least this share.
+MOST_ADDED_PARTS, NEIGHBOURHOOD, LEAST_ADDED_SHARE = 12, 1.0, 0.004
+# The share, degrees of freedom and scale of the part of a proposal that reaches mass which the others would never see.
+GUARD_SHARE, GUARD_DF, GUARD_SCALE = 0.1, 2.0, 1.3
+BODY_SCALE = 1.02
+# A mixture has at most so many parts, each with so many effective draws for each number that describes it.
+MOST_PARTS, DRAWS_PER_NUMBER, EM_ROUNDS = 6, 8, 8
+# Every mode gets at least this share of the proposals.
+LEAST_MODE_SHARE = 0.03
+# The weights must not grow at so many sds out.
+FAR_PROPOSALS = (20, 100, 1000)
+
+
+def most_ridges(work: float, size: int, stencil: int) -> int:
+    """How many directions are followed, if each step takes so many values. A single coordinate has no ridge."""
+    if size == 1:
+        return 0
+    is_affordable = size <= MOST_FOR_A_MIXTURE or (size <= MOST_BESIDE_SCORES and work * stencil < 2e7)
+    return int(np.clip(2e7 / (work * stencil), 3, max(4, 1000 // stencil))) if is_affordable else 0
+
+
+def most_pilots(is_mixture: bool, work: float) -> int:
+    return 3 if not is_mixture else 7 if work < 2e5 else 4
+
+
+# ---- Integrating out Gaussian effects
+
+# The most coordinates left to propose: in general, and beside standard scores, where they include the coefficients.
+MOST_LEFT, MOST_BESIDE_SCORES = 8, 24
+# The form is tried at so many points beforehand, and at so many draws afterwards, and must be this exact.
+GAUSSIAN_TRIALS, CHECKED_DRAWS, GAUSSIAN_WITHIN = 4, 400, 1e-4
+# The elements in the largest array for one batch of points.
+COLLAPSE_ELEMENTS = 1 << 15
+# The work for one proposal up to which this comes before short chains, and before NUTS.
+CHEAP_COLLAPSE, DEAREST_COLLAPSE = 1.5e4, 5e5
+
+# ---- The choice of method
+
+# Chains also jump to the draws of a fitted proposal if there are several modes, or if under this share of the draws of
+# one Student-t would be effective. The proposal has so many pilot runs, and is of no use below this effective share.
+NEEDS_NO_JUMPS, SURVEY_PILOTS, LEAST_JUMPING_SHARE = 0.5, 2, 0.03
+# NUTS tries a jump after so many draws.
+DRAWS_BETWEEN_JUMPS = 2
+# The search is taken up again after a refusal only while there are fewer modes than this.
+MOST_MODES = 8
+# Chains move between modes if they enter or leave each one so many times, for each chain.
+LEAST_CROSSINGS = 2
+# Short chains must give this many times the effective draws that would get a warning. They make at least so many.
+SHORT_CHAINS_MARGIN, FEWEST_SHORT_DRAWS = 2, 750
+# Chains of NUTS that mix slowly may run up to this many times as long.
+MOST_THINNING = 4
+
+
+def fewest_draws(size: int) -> int:
+    """The checks need chains of some length. Among more than a few elements, some R-hat would be high by chance."""
+    return 250 if size <= 20 else 500
+
+
+# ---- Short chains
+
+# Up to this size one dense product is quicker than the several calls of a sparse one.
+DENSE_FRAME = 200
+# The error in a whitened 32-bit gradient, summed in squares, that costs no acceptance worth having.
+SINGLE_ERROR = 0.01
+# Each iteration's trajectory is longer or shorter by up to this share, so that none returns to where it began.
+JITTER = 0.2
+# The shares of a run after which it is looked at.
+LOOKS = (0.08, 0.2, 0.4, 1)
+# The iterations of each stage of warm-up, and what is then done to the coordinates.
+SHORT_WARM_UP = ((2, ""), (4, "unskew"), (3, "refit"), (5, "refit"), (3, ""))
+# The acceptance rate to aim for. It is lower where the gradients are nearly all of the cost.
+SHORT_ACCEPTANCE, SHORT_ACCEPTANCE_IF_DEAR, DEAR_GRADIENT = 0.94, 0.87, 1e5
+# The steps in a trajectory.
+FIRST_STEPS, MOST_STEPS = 3, 40
+# A little more than the quarter turn that makes a Gaussian's draws independent, which makes up for those rejected.
+TURN = 1.85
+# A posterior with long tails gets a trajectory up to this many times as long.
+LONGEST_TURN = 2.0
+# Errors in the energy: Stan's mark of a divergence, and one that shows a place which the steps cannot enter.
+DIVERGENCE, LARGE_ERROR = 1000.0, 10.0
+# As many trajectories try to enter such a place as it has mass, so this bounds the mass that can be missed.
+MOST_LARGE_ERRORS = 0.002
+# A chain is stuck if it stays put so many times. Chains have drifted if they move together by so many standard errors.
+LONGEST_STAY = 12
+MOST_DRIFT = 4.5
+# So many sds out, the log density must have fallen by so much. That of a Student-t with 4 df just passes.
+FAR_TAIL, LEAST_FALL, PROBED_TAILS = np.array([40.0, 150.0]), np.array([10.0, 21.0]), 12
+MOST_RUNS, MOST_FALSE_STARTS = 4, 3
+# The arithmetic that NumPy does in the time that Python takes to call it for each step of a plan.
+CALL_WORK = 2500
+# With less arithmetic than this in each call, for all the chains, two threads would mostly wait for each other.
+THREADED_CALL = 25_000
+# The map keeps this share of its slope however far out, so that it makes no tail heavier than exponential.
+WARP_FLOOR = 0.3
+# The bends that are tried, for each sd of the coordinate, and the skew that is worth one.
+BENDS = np.array([-0.45, -0.3, -0.15, 0.15, 0.3, 0.45])
+LEAST_SKEW = 0.3
+
+# ---- NUTS
+
+# The target acceptance rates that are tried in turn while draws diverge, unless the user sets one.
+RISING_DELTAS = (0.85, 0.95, 0.99)
+# The iterations in which the step size is tuned again after each rise.
+RETUNING = 100
+# The usual iterations for four chains, and each window's share of them, with a mode to start from and without.
+WARM_UP_FROM_MODE = 250, (0.1, 0.2, 0.45)
+WARM_UP_FROM_AFAR = 600, (0.03, 0.04, 0.06, 0.12, 0.2, 0.4)
+LONGEST_WARM_UP = 1500
+# Until the metric is worth trusting, a longer trajectory than this would only waste time.
+EARLY_DEPTH = 7
+FEWEST_TO_REFIT = 8
+# While a whitened scale is off by more than this factor, there is another window, this many times as long.
+UNSETTLED, WINDOW_GROWTH = 1.6, 1.5
+# A chain keeps its own step size if that is this much shorter than the others', on the log scale.
+MUCH_SHORTER = 0.7
+# Chains whose means vary this many times as much as their own draws do have hardly moved.
+CHAINS_APART = 2.0
+# From this much trouble, a warm-up has failed.
+FAILED_WARM_UP = 0.3
+# A call into compiled code does about this much arithmetic, so that progress shows and Ctrl-C is heard.
+SLICE_WORK = 1e8
+# The metric is dense up to this size, and beyond it diagonal but for so many directions.
+DENSE_METRIC_UP_TO = 48
+METRIC_RANK = 12
+# Those are found from at most so many draws, or from the Hessian if it is no larger than this.
+MOST_METRIC_DRAWS = 300
+MOST_DECOMPOSED = 400
+
+# ---- Diagnostics
+
+# Elements are examined in blocks of this many values, which stay in the cache.
+BLOCK_ELEMENTS = 1 << 17
+# The lags of the autocorrelation that are tried first, and the batches of each chain in the quick screen.
+FIRST_LAGS = 16
+SCREEN_BATCHES = 10
+# At an R-hat of 1.01, about 1.4% of the variance of "is it below the median?" lies between the half chains.
+HALVES_APART = 0.008
+
+# ---- Grids
+
+# So many points are evaluated at a time.
+GRID_CHUNK = 1 << 16
+# A box is grown until the marginal density at its edge is this small a share of the largest.
+FADED = 1e-7
+MOST_GRID_ROUNDS = 40
+# Distances from the end of a range, in steps of the grid: where a density that may be undefined there is taken,
+# and the two at which its power of that distance is measured.
+INSET, NEAR_END, NEARER_END = 1 / 8, 1e-4, 1e-7
+# A normal curve whose sd is 0.55 of a step has this share at its highest point. A narrower one is summed wrongly.
+UNRESOLVED_SHARE = 0.64
+# The points along each parameter, by their number; and the most work in all.
+GRID_POINTS = {1: 1000, 2: 200, 3: 60, 4: 30}
+MOST_GRID_WORK = 1e11
+# The density at the edge of the user's bounds, as a share of the largest, that is refused and that is warned of.
+REFUSED_EDGE, WARNED_EDGE = 0.05, 0.01
+
+# ---- Quadrature
+
+# The most parabolas that are fitted to find each peak.
+MOST_CLIMBS = 15
+# The trapezoid rule runs over t from -4 to 4, which a map stretches to 1,300 widths of the peak.
+QUADRATURE_REACH, QUADRATURE_STEP, MOST_HALVINGS = 4.0, 0.5, 5
+# It is refined until the mean relative error is this small.
+QUADRATURE_ERROR = 0.02
