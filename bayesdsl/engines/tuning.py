@@ -131,8 +131,8 @@ MOST_PLAIN = 100
 LATENT_FROM = 5
 # The few parameters that remain are those in variables of up to this size; the most of them, and of scales among them.
 MOST_IN_A_HYPERPARAMETER, MOST_FEW, MOST_SCALES = 8, 32, 8
-# The most climbs in all, from the prior's draws, and from one scan; and the most scales that are widened one by one.
-MOST_SETTLINGS, PRIOR_DRAWS_SETTLED, MOST_PEAKS_SETTLED, MOST_SCALES_ALONE = 24, 2, 3, 4
+# The most climbs from the prior's draws and from one scan; and the most scales that are widened one by one.
+PRIOR_DRAWS_SETTLED, MOST_PEAKS_SETTLED, MOST_SCALES_ALONE = 2, 3, 4
 # A peak on a line is climbed from if it is within this much of the highest, since the other parameters have yet to
 # follow it.
 DEEPEST_SCANNED_PEAK = 100

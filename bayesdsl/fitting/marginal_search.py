@@ -8,7 +8,6 @@ a prior mean can be explained by a wide spread. No small step leads from one of 
 from __future__ import annotations
 
 import functools
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -44,7 +43,7 @@ class MarginalSearch:
 
     def run(self, first: Sequence[Start] = ()) -> None:
         """If there are `first` starts, they take the place of the user's and the prior's."""
-        for start in itertools.islice(self._starts(first), tuning.MOST_SETTLINGS):
+        for start in self._starts(first):
             if end := self.settler.settle(start, self.ends):
                 others = [other for other in self.ends if not self.settler.are_alike(end, other)]
                 self.ends = sorted([*others, end], key=self._rank, reverse=True)
@@ -62,17 +61,23 @@ class MarginalSearch:
             yield from self._from_prior_draws()
         if not self.ends:
             return
-        yield from self._along_scales()
-        yield from self._pooled_and_unpooled([scale.coordinate for scale in self._pooling()])
-        yield from self._closest_fits()
+        yield from self._at_other_scales()
         if not is_linear(self._problem.program):
+            best = self.ends[0]
             yield from self._from_pooled_modes()
             yield from self._along_priors()
+            if self.ends[0] is not best:
+                yield from self._at_other_scales()
             yield from self._mirror_images()
         if len(self.ends) > 1 and len(self._pooling()) > 1:
             for scale in self._pooling()[: tuning.MOST_SCALES_ALONE]:
                 yield from self._pooled_and_unpooled([scale.coordinate])
         yield from self._along_scales()
+
+    def _at_other_scales(self) -> Iterator[Start]:
+        yield from self._along_scales()
+        yield from self._pooled_and_unpooled([scale.coordinate for scale in self._pooling()])
+        yield from self._closest_fits()
 
     def in_best_form(self, end: Settled) -> Mode:
         """Another end, at the scores that it has under the best one's evidence, so that chains can start there."""
@@ -135,16 +140,20 @@ class MarginalSearch:
     def _along_scales(self) -> Iterator[Start]:
         """The peaks along each scale through each end, and with the coefficients at the middle of their priors."""
         settler, starts = self.settler, self.settler.starts
-        while waiting := [end for end in self.ends if end not in self._scanned]:
+        for _ in range(tuning.MOST_SCANS):
+            if not (waiting := [end for end in self.ends if end not in self._scanned]):
+                break
             self._scanned.add(end := waiting[0])
             density, here = settler.density(end.evidence), settler.without_scores(end.mode.point)
             knots = {k: starts.scale_knots(k, here) for k in self._scales}
-            lines = scan(density, here, knots)
+            # A line that zigzags is not that of a scale, and `_along_priors` looks at it more closely.
+            lines = [line for line in scan(density, here, knots) if len(line.peaks(False)) <= tuning.MOST_PEAKS_SETTLED]
             least = max((line.values.max() for line in lines), default=0) - tuning.DEEPEST_SCANNED_PEAK
             points = highest_peaks(lines, tuning.MOST_PEAKS_SETTLED, least)
             stays = starts.bounded | settler.scores
             stays[self._scales] = True
             if end is self.ends[0] and not stays.all():
+                knots = {line.coordinate: knots[line.coordinate] for line in lines}
                 lines = scan(density, np.where(stays, here, starts.middle), knots)
                 points += highest_peaks(lines, 1, least, across_a_dip=False)
             yield from filter(self._is_promising, (Start(point, end.evidence) for point in points))

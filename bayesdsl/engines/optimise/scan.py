@@ -84,12 +84,14 @@ def _turns(values: Array) -> tuple[Array, Array]:
 
 def _refined(evaluate: Callable[[Array], Array], places: Array, values: Array, most: int) -> tuple[Array, Array, bool]:
     """Halves the steps wherever the line zigzags, and then beside its highest peaks, so that their heights show."""
-    shares = np.linspace(0, 1, len(places))
+    shares, rng = np.linspace(0, 1, len(places)), np.random.default_rng(0)
 
     def halve(steps: Array) -> None:
         nonlocal places, values, shares
-        middles = (places[steps] + places[steps + 1]) / 2
-        shares = np.insert(shares, steps + 1, (shares[steps] + shares[steps + 1]) / 2)
+        # Even steps could each span whole waves, and look smooth.
+        cuts = rng.uniform(0.35, 0.65, len(steps))
+        middles = places[steps] + cuts * np.diff(places)[steps]
+        shares = np.insert(shares, steps + 1, shares[steps] + cuts * np.diff(shares)[steps])
         places, values = np.insert(places, steps + 1, middles), np.insert(values, steps + 1, evaluate(middles))
 
     while len(rough := _zigzags(values)) and len(places) + len(rough) <= most:
