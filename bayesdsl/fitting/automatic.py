@@ -22,11 +22,12 @@ from bayesdsl.engines.mcmc.short_chains import Refusal
 from bayesdsl.engines.mcmc.short_runs import short_runs
 from bayesdsl.engines.progress import Progress
 from bayesdsl.fitting.completion import with_discrete_draws
-from bayesdsl.fitting.exploration import Exploration, blas_held_for, explore, surveyed, why_multilevel
+from bayesdsl.fitting.exploration import blas_held_for, explore, surveyed, why_multilevel
 from bayesdsl.fitting.initialisation import Schedule
 from bayesdsl.fitting.multimodality import in_percent, symmetry_warnings
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.fitting.sampled import as_fit, check_draws_fit_in_memory, sample
+from bayesdsl.fitting.weighing import Exploration
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.chain_checks import chain_warnings, mixing
 from bayesdsl.posterior.fit import Fit

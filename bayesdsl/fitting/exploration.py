@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.compiler.lower.lowered import Lowered, Options
+from bayesdsl.compiler.lower.lowered import Options
 from bayesdsl.compiler.lower.paths import paths_of
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.reparameterise import (
@@ -19,69 +19,27 @@ from bayesdsl.compiler.lower.reparameterise import (
     standard_scores,
 )
 from bayesdsl.compiler.lower.solver_checks import check_solver, has_equations
-from bayesdsl.distributions.continuous import UNIFORM
-from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.engines import tuning
-from bayesdsl.engines.density import Array, Density
+from bayesdsl.engines.density import Array
 from bayesdsl.engines.importance.collapsing import standard_target, target_beside
 from bayesdsl.engines.importance.sampling import survey
-from bayesdsl.engines.importance.survey import Survey
-from bayesdsl.engines.optimise.curvature import Curvature, diagonal_curvature
-from bayesdsl.engines.optimise.mode import Mode, distinct, shares_of_mass, substantial
+from bayesdsl.engines.optimise.mode import distinct
 from bayesdsl.engines.optimise.newton import newton
 from bayesdsl.engines.optimise.search import Search
-from bayesdsl.engines.optimise.starts import Starts
-from bayesdsl.errors import BayesWarning
 from bayesdsl.fitting.linearity import is_linear
 from bayesdsl.fitting.marginal_search import MarginalSearch
 from bayesdsl.fitting.measuring import no_evidence
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.fitting.searching import (
     find_modes,
-    is_usable,
     lowered_density,
     no_start,
     prior_starts,
     unresolved_warnings,
 )
 from bayesdsl.fitting.settling import Start
+from bayesdsl.fitting.weighing import Exploration, rough_mode, weighed
 from bayesdsl.threads import serial_blas
-
-
-@dataclass(frozen=True)
-class Exploration:
-    lowered: Lowered
-    density: Density
-    bounded: Array
-    # The modes that hold some of the mass, largest first; none if there is no usable mode.
-    modes: list[Mode]
-    # Where to start from: the first mode, or else a point with only rough scales.
-    origin: Mode
-    # Whether a search got higher than the modes, on a spike that holds no mass.
-    has_spike: bool = False
-    # If there is no mode, but every good search ended at one cliff or corner: that place, with rough scales.
-    corner: Mode | None = None
-    # If there is no mode: the ends of other climbs that may hold some of the mass, with rough scales.
-    rivals: list[Mode] = field(default_factory=list)
-    # If chains should jump between its modes or along its ridges: where to.
-    survey: Survey | None = None
-    # What the search could not make sure of.
-    warnings: list[BayesWarning] = field(default_factory=list)
-
-    @property
-    def shares(self) -> Array:
-        """Roughly each mode's share of the mass."""
-        return shares_of_mass(self.modes)
-
-    def open_funnels(self) -> list[Variable]:
-        """The vectors whose prior may narrow as other parameters move, and which are sampled as they are written."""
-        return [
-            variable
-            for variable in self.lowered.places
-            if variable.node.size > 1 and variable not in self.lowered.effects
-            if variable.stepping or not variable.distribution.is_fixed
-            if variable.distribution.family not in (MULTI_NORMAL, UNIFORM) or is_hierarchical(variable)
-        ]
 
 
 def why_multilevel(program: Program) -> str | None:
@@ -148,7 +106,7 @@ def other_ways(problem: Problem, explored: Exploration, reached: Array) -> Itera
         lowered, density = lowered_density(problem, Options(evidence=evidence))
         starts = prior_starts(lowered, density)
         if len(points := starts.first_points(density, 2)):
-            yield Exploration(lowered, density, starts.bounded, [], _rough(density, starts, points[0]))
+            yield Exploration(lowered, density, starts.bounded, [], rough_mode(density, starts, points[0]))
 
 
 def _explore_plain(problem: Problem, points: Array | None) -> Exploration:
@@ -165,7 +123,7 @@ def _explore_plain(problem: Problem, points: Array | None) -> Exploration:
         rivals = np.array([end.point for end in ends if end.value > ends[0].value - tuning.FAR_BELOW])
         polished = newton(density, rivals[: tuning.MOST_CARRIED], starts.bounded, *tuning.POLISH)
         ends = distinct(polished) or ends
-    explored = _concluded(lowered, density, starts, ends, starts.centre)
+    explored = weighed(lowered, density, starts, ends, starts.centre)
     return replace(explored, warnings=unresolved_warnings(lowered, lines))
 
 
@@ -179,38 +137,8 @@ def _explore_marginal(problem: Problem, first: list[Start]) -> Exploration:
     least = best.mode.least_log_mass(starts.bounded) + np.log(tuning.NEGLIGIBLE_SHARE)
     ends = [best.mode, *(search.in_best_form(end) for end in others if end.mode.log_mass > least)]
     lowered, density = lowered_density(problem, Options(evidence=best.evidence))
-    explored = _concluded(lowered, density, starts, ends, best.mode.point)
+    explored = weighed(lowered, density, starts, ends, best.mode.point)
     if not (explored.modes or explored.rivals):
-        rivals = [_rough(density, starts, end.point) for end in ends if end.least_log_mass(starts.bounded) > least]
+        rivals = [rough_mode(density, starts, end.point) for end in ends if end.least_log_mass(starts.bounded) > least]
         explored = replace(explored, rivals=rivals)
     return replace(explored, warnings=search.warnings)
-
-
-def _rough(density: Density, starts: Starts, point: Array) -> Mode:
-    """The point, with only rough scales."""
-    diagonal = diagonal_curvature(density, point[None], starts.colours)[0]
-    curvature = Curvature.of_diagonal(np.maximum(diagonal, np.where(starts.bounded, 1, 1e-12)))
-    return Mode(point, float(density.values(point[None])[0]), curvature, False)
-
-
-def _concluded(lowered: Lowered, density: Density, starts: Starts, ends: list[Mode], fallback: Array) -> Exploration:
-    """Weighs the ends of the climbs, of which the first is the best."""
-    modes = substantial([end for end in ends if is_usable(end, starts.bounded)])
-    if modes:
-        highest, least = max(mode.value for mode in modes), modes[0].log_mass + np.log(tuning.NEGLIGIBLE_SHARE)
-        higher = [
-            end
-            for end in ends
-            if not is_usable(end, starts.bounded)
-            if end.value > highest + 1 or end.least_log_mass(starts.bounded) > modes[0].log_mass + 1
-        ]
-        # A climb that got higher without reaching a peak discredits the others, unless it is on a narrow spike.
-        if not (discrediting := [end for end in higher if end.log_mass > least]):
-            return Exploration(lowered, density, starts.bounded, modes, modes[0], has_spike=bool(higher))
-        least = max(end.least_log_mass(starts.bounded) for end in discrediting) + np.log(tuning.NEGLIGIBLE_SHARE)
-        ends = [*discrediting, *(mode for mode in modes if mode.log_mass > least)]
-    rough = [_rough(density, starts, end.point) for end in (ends if modes else ends[:1])]
-    near = np.array([end.point for end in ends if modes or end.value > ends[0].value - tuning.RIVAL_CORNER])
-    corner = rough[0] if rough[0].distances(near).max() < tuning.SAME_CORNER else None
-    origin = _rough(density, starts, fallback if np.isfinite(density.values(fallback[None])[0]) else ends[0].point)
-    return Exploration(lowered, density, starts.bounded, [], origin, corner=corner, rivals=rough if modes else [])

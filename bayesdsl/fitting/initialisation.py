@@ -15,8 +15,9 @@ from bayesdsl.engines.mcmc.trace import Trace
 from bayesdsl.engines.mcmc.whitening import is_worth_whitening, whitened
 from bayesdsl.engines.optimise.mode import Mode
 from bayesdsl.engines.progress import Progress
-from bayesdsl.fitting.exploration import Exploration, other_ways
+from bayesdsl.fitting.exploration import other_ways
 from bayesdsl.fitting.prepare import Problem
+from bayesdsl.fitting.weighing import Exploration
 from bayesdsl.threads import cores
 
 if TYPE_CHECKING:

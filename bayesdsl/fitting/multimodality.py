@@ -7,7 +7,7 @@ import numpy as np
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array
 from bayesdsl.errors import BayesWarning, listing
-from bayesdsl.fitting.exploration import Exploration
+from bayesdsl.fitting.weighing import Exploration
 
 _CHOOSE_ONE = "choose one mode with a prior or with constraints="
 

@@ -14,10 +14,11 @@ from bayesdsl.engines.mcmc.trace import Trace
 from bayesdsl.engines.progress import Progress
 from bayesdsl.errors import BayesError, BayesWarning, counted
 from bayesdsl.fitting.completion import with_discrete_draws
-from bayesdsl.fitting.exploration import Exploration, explore, surveyed
+from bayesdsl.fitting.exploration import explore, surveyed
 from bayesdsl.fitting.initialisation import Schedule, begin_chains
 from bayesdsl.fitting.multimodality import unmixed_warnings
 from bayesdsl.fitting.prepare import Problem, Recipe, fitting_problem
+from bayesdsl.fitting.weighing import Exploration
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.chain_checks import chain_warnings, mixing
 from bayesdsl.posterior.fit import Fit
