@@ -68,17 +68,18 @@ def rough_mode(density: Density, starts: Starts, point: Array) -> Mode:
     return Mode(point, float(density.values(point[None])[0]), curvature, False)
 
 
+def _height(end: Mode, starts: Starts) -> float:
+    """If effects were integrated out, their spreads differ from end to end, and count towards it."""
+    return end.least_log_mass(starts.bounded) if end.smoothing_loss else end.value
+
+
 def weighed(lowered: Lowered, density: Density, starts: Starts, ends: list[Mode], fallback: Array) -> Exploration:
     """Weighs the ends of the climbs, of which the first is the best."""
     modes = substantial([end for end in ends if is_usable(end, starts.bounded)])
     if modes:
-        highest, least = max(mode.value for mode in modes), modes[0].log_mass + np.log(tuning.NEGLIGIBLE_SHARE)
-        higher = [
-            end
-            for end in ends
-            if not is_usable(end, starts.bounded)
-            if end.value > highest + 1 or end.least_log_mass(starts.bounded) > modes[0].log_mass + 1
-        ]
+        least = modes[0].log_mass + np.log(tuning.NEGLIGIBLE_SHARE)
+        highest = max(_height(mode, starts) for mode in modes)
+        higher = [end for end in ends if not is_usable(end, starts.bounded) and _height(end, starts) > highest + 1]
         # A climb that got higher without reaching a peak discredits the others, unless it is on a narrow spike.
         if not (discrediting := [end for end in higher if end.log_mass > least]):
             return Exploration(lowered, density, starts.bounded, modes, modes[0], has_spike=bool(higher))
