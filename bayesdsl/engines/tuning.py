@@ -159,6 +159,14 @@ SPREAD_SHARES, STEEPEST_FALL = (1, 0.3, 0.05, 1e-3, 0), 10
 SPREADS_MOVED = 0.15
 
 
+# Each group's effect is scanned to so many sds of its prior.
+GROUP_REACH = 5
+
+
+def group_scan_points(work: float, size: int) -> int:
+    return int(np.clip(min(3e7 / work, MOST_ELEMENTS_AT_ONCE / size), 41, 401))
+
+
 def held_tolerance(latent: int) -> float:
     """It grows with the latent coordinates, so that effects which the data do not bound are not followed far."""
     return HELD_TOLERANCE + 0.02 * latent
@@ -177,6 +185,8 @@ NEGLIGIBLE_SHARE = 1e-3
 WIDEST_BOUNDED = 5.0
 # Two ends are one mode unless a parameter differs by so many sds, or more than this share of a long vector does.
 SAME_MODE, MOST_APART = 3.0, 0.25
+# They are also distinct if any one element differs by so many sds. One is clearly the better by so much log mass.
+FAR_APART, CLEARLY_MORE = 10, 2
 # Climbs that fail to converge have met one corner if those within this height of the best are within so many sds of it.
 RIVAL_CORNER, SAME_CORNER = 10, 2.0
 # Modes whose log masses agree this closely may be images of each other.
@@ -250,8 +260,8 @@ CHEAP_COLLAPSE, DEAREST_COLLAPSE = 1.5e4, 5e5
 # Chains also jump to the draws of a fitted proposal if there are several modes, or if under this share of the draws of
 # one Student-t would be effective. The proposal has so many pilot runs, and is of no use below this effective share.
 NEEDS_NO_JUMPS, SURVEY_PILOTS, LEAST_JUMPING_SHARE = 0.5, 2, 0.03
-# NUTS tries a jump after so many draws.
-DRAWS_BETWEEN_JUMPS = 2
+# NUTS tries a jump after so many draws, and evaluates so many of them at a time.
+DRAWS_BETWEEN_JUMPS, JUMPS_AT_ONCE = 2, 128
 # The search is taken up again after a refusal only while there are fewer modes than this.
 MOST_MODES = 8
 # Chains move between modes if they enter or leave each one so many times, for each chain.

@@ -100,8 +100,8 @@ def surveyed(explored: Exploration, rng: np.random.Generator) -> Exploration:
 
 def other_ways(problem: Problem, explored: Exploration, reached: Array) -> Iterator[Exploration]:
     """For when warm-up fails: from the best point that it reached, then the plain forms, trusting no mode."""
-    if effects := effects_of(problem.program):
-        yield explore(problem, replace(explored, modes=[]), reached[None])
+    effects = effects_of(problem.program)
+    yield explore(problem, replace(explored, modes=[]) if effects else explored, reached[None])
     for evidence in (no_evidence(problem.program, effects), {}) if effects else ({},) if explored.modes else ():
         lowered, density = lowered_density(problem, Options(evidence=evidence))
         starts = prior_starts(lowered, density)

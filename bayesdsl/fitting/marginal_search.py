@@ -23,7 +23,7 @@ from bayesdsl.engines.optimise.scan import highest_peaks, scan
 from bayesdsl.engines.optimise.search import Search
 from bayesdsl.engines.optimise.views import Slice
 from bayesdsl.errors import BayesWarning
-from bayesdsl.fitting.linearity import is_linear
+from bayesdsl.fitting.group_scans import at_other_peaks
 from bayesdsl.fitting.pooling import Scale, find_scales
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.fitting.searching import find_modes, is_usable, unresolved_warnings
@@ -62,10 +62,11 @@ class MarginalSearch:
         if not self.ends:
             return
         yield from self._at_other_scales()
-        if not is_linear(self._problem.program):
+        if not self.settler.is_linear:
             best = self.ends[0]
             yield from self._from_pooled_modes()
             yield from self._along_priors()
+            yield from self._along_each_group()
             if self.ends[0] is not best:
                 yield from self._at_other_scales()
             yield from self._mirror_images()
@@ -92,9 +93,13 @@ class MarginalSearch:
     def _from_user_and_prior(self) -> Iterator[Start]:
         settler, starts = self.settler, self.settler.starts
         if self._problem.program.start:
-            start = settler.centred(Start(starts.centre, settler.no_evidence), given_effects(settler.lowered))
-            # Until the effects suit them, the first steps would throw the given values away.
-            mode = settler.climb(start, held=starts.centre != starts.middle)
+            given = given_effects(settler.lowered)
+            start = settler.centred(Start(starts.centre, settler.no_evidence), given)
+            # Until the rest suits them, the first steps would throw the given values away.
+            held = starts.centre != starts.middle
+            for variable in given:
+                held[settler.lowered.places[variable]] = not settler.is_linear
+            mode = settler.climb(start, held)
             yield settler.remeasured(mode, start.evidence) if mode else start
         yield settler.centred(Start(starts.middle, settler.no_evidence))
 
@@ -187,9 +192,14 @@ class MarginalSearch:
                 continue
             start = settler.remeasured(mode, best.evidence)
             knots = {scale.coordinate: settler.starts.scale_knots(scale.coordinate, of_data) for scale in scales}
-            for line in scan(settler.density(start.evidence), start.point.copy(), knots):
-                start.point[line.coordinate] = line.places[line.values.argmax()]
-            if self._is_promising(start):
+            effects = settler.gauge.effects(start.point[None], start.evidence)
+            point = settler.without_scores(start.point)
+            for line in scan(settler.density(start.evidence), point.copy(), knots):
+                point[line.coordinate] = line.places[line.values.argmax()]
+            start = settler.restarted(
+                point, start.evidence, {v: values[0] for v, values in effects.items()} if side > 0 else {}
+            )
+            if not settler.is_linear or self._is_promising(start):
                 yield start
 
     def _closest_fits(self) -> Iterator[Start]:
@@ -244,6 +254,12 @@ class MarginalSearch:
             least = max(line.values.max() for line in lines) - tuning.DEEPEST_SCANNED_PEAK
             ends = search.climb(np.array(highest_peaks(lines, tuning.FEWEST_STARTS)))
             yield from (self._with_few(here, end) for end in ends[: tuning.MOST_PEAKS_SETTLED] if end.value > least)
+            if self.ends[0] is best:
+                break
+
+    def _along_each_group(self) -> Iterator[Start]:
+        for _ in range(tuning.MOST_SCANS):
+            yield from at_other_peaks(self.settler, best := self.ends[0])
             if self.ends[0] is best:
                 break
 

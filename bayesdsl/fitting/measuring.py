@@ -87,6 +87,15 @@ class Gauge:
         """Whether the variable is a standard score, which the model itself multiplies to make the effect."""
         return not (is_hierarchical(effect) or effect.stepping)
 
+    @property
+    def independent(self) -> list[Variable]:
+        """The effects in which each element has one score of its own."""
+        return [
+            v
+            for v in self._lowered.effects
+            if not (v.structure or v.stepping or v.distribution.support.rank or v in self._joint)
+        ]
+
     def effects(self, points: Array, evidence: dict[str, Evidence]) -> dict[Variable, Array]:
         """Each effect's flat values, for points in rows."""
         whole = np.pad(points, [(0, 0), (0, self._lowered.x.size - points.shape[1])])
@@ -97,10 +106,13 @@ class Gauge:
     def with_effects(self, point: Array, evidence: dict[str, Evidence], wanted: dict[Variable, Array]) -> Array:
         """The point with the scores that give these effects: exactly, if their elements are independent."""
         moved, lowered = point.copy(), self._lowered
-        for variable, (here, above) in self.effects(np.array([point, point + lowered.scores]), evidence).items():
-            if not variable.structure:
+        for variable, place in lowered.places.items():
+            if variable in wanted and not variable.structure:
+                points = np.array([moved, moved])
+                points[1, place] += 1
+                here, above = self.effects(points, evidence)[variable]
                 steps = (wanted[variable] - here) / (above - here)
-                moved[lowered.places[variable]] += np.where(np.isfinite(steps), steps, 0)
+                moved[place] += np.where(np.isfinite(steps), steps, 0)
         return moved
 
     def precisions(self, point: Array, evidence: dict[str, Evidence]) -> dict[Variable, Array]:

@@ -21,6 +21,7 @@ from bayesdsl.engines.optimise.curvature import Pattern, find_pattern
 from bayesdsl.engines.optimise.mode import Mode
 from bayesdsl.engines.optimise.smoothing import Smoothing, leading_slice
 from bayesdsl.engines.optimise.views import Slice
+from bayesdsl.fitting.linearity import is_linear
 from bayesdsl.fitting.measuring import Gauge, no_evidence
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.fitting.searching import lowered_density, prior_starts
@@ -59,6 +60,7 @@ class Settler:
         self.no_evidence = no_evidence(problem.program, effects)
         self.lowered, self._density = lowered_density(problem, Options(evidence=self.no_evidence, adjustable=True))
         self.gauge = Gauge(self.lowered)
+        self.is_linear = is_linear(problem.program)
         self.scores, self.latent = self.lowered.scores, self.lowered.scores.copy()
         for variable, place in self.lowered.places.items():
             self.latent[place] |= variable.node.size >= tuning.LATENT_FROM and not variable.structure
@@ -87,7 +89,14 @@ class Settler:
                 point[self.lowered.nudges[variable]] = values.ravel() - present
         # So far from the mode, the slope says nothing that a Gaussian could describe.
         evidence = self.gauge.measure(self._adjustable(start.evidence), start.evidence, point[None], with_slope=False)
-        return Start(self.without_scores(start.point), evidence)
+        effects = self.gauge.effects(point[None], start.evidence)
+        kept = {v: effects[v][0] + point[self.lowered.nudges[v]] for v in self.gauge.independent}
+        return self.restarted(start.point, evidence, kept)
+
+    def restarted(self, point: Array, evidence: dict[str, Evidence], effects: dict[Variable, Array]) -> Start:
+        """With the effects where they were, which may be one of several peaks; or if it is linear, at scores of 0."""
+        point, kept = self.without_scores(point), {v: effects[v] for v in self.gauge.independent if v in effects}
+        return Start(point if self.is_linear else self.gauge.with_effects(point, evidence, kept), evidence)
 
     def climb(self, start: Start, held: Array | None = None, spreads: Array | None = None) -> Mode | None:
         """With the evidence as it is. None if the density is not finite at the start."""
@@ -97,6 +106,9 @@ class Settler:
         smoothing = self._smoothing
         if held is not None and smoothing.pattern.products > tuning.MOST_HELD_PRODUCTS:
             smoothing = replace(smoothing, pattern=Pattern.diagonal(self.starts.colours))
+        if held is not None and not self.is_linear:
+            # An offset as wide as a held scale could reach a peak of the likelihood that the effect itself is far from.
+            smoothing, spreads = replace(smoothing, widest=self.without_scores(smoothing.widest)), 0 * spreads
         return smoothing.climb(self._adjustable(start.evidence), start.point, spreads, tolerance, held)
 
     def remeasured(self, mode: Mode, evidence: dict[str, Evidence]) -> Start:
@@ -105,7 +117,9 @@ class Settler:
         density = self._adjustable(evidence)
         offsets = self._smoothing.offsets(density, mode.point, self._smoothing.spreads(mode.curvature))
         points = leading_slice(density, offsets).whole_points(mode.point[None])
-        return Start(self.without_scores(mode.point), self.gauge.measure(density, evidence, points, mode.converged))
+        effects = {} if self.is_linear else self.gauge.effects(mode.point[None], evidence)
+        kept = {v: values[0] for v, values in effects.items()}
+        return self.restarted(mode.point, self.gauge.measure(density, evidence, points, mode.converged), kept)
 
     def settle(self, start: Start, known: Sequence[Settled]) -> Settled | None:
         """None if the climb cannot begin, or comes to one of the `known` ends."""
@@ -114,7 +128,7 @@ class Settler:
             if (mode := self.climb(start, spreads=spreads)) is None:
                 break
             settled = Settled(mode, start.evidence, self.gauge)
-            if any(other.mode.is_peak >= mode.is_peak and self.are_alike(settled, other) for other in known):
+            if any(_is_as_good(other.mode, mode) and self.are_alike(settled, other) for other in known):
                 return None
             if not start.evidence:
                 break
@@ -138,6 +152,8 @@ class Settler:
         for variable, (values, *drawn) in other.effects.items():
             gaps = np.abs(end.effects[variable][0] - values)
             vectors.append(gaps / np.median(np.abs(drawn - values), 0) / 1.5)
+        if any(np.any(x > tuning.FAR_APART) for x in vectors):
+            return False
         return not any(np.count_nonzero(x > tuning.SAME_MODE) > tuning.MOST_APART * len(x) for x in vectors)
 
     def _plan_smoothing(self, start: Start) -> Smoothing:
@@ -154,6 +170,12 @@ class Settler:
         signs = rng.choice([-1.0, 1.0], (pairs, size))[:, starts.ranks]
         widest = np.where(self.scores, 1, np.where(self.latent, np.where(starts.bounded, 1, np.inf), 0))
         return Smoothing(pattern, starts.bounded, np.vstack([signs, -signs]), widest)
+
+
+def _is_as_good(known: Mode, other: Mode) -> bool:
+    if known.is_peak != other.is_peak:
+        return known.is_peak
+    return not (other.is_peak and other.log_mass > known.log_mass + tuning.CLEARLY_MORE)
 
 
 def _is_near(evidence: Evidence, earlier: Evidence) -> bool:

@@ -166,3 +166,22 @@ def test_the_errors_on_a_shoulder_are_what_the_ess_says(name, method, seeds):
     calibrations = calibrate(name, seeds, method)
     assert all(calibration.passes for calibration in calibrations)
     assert sum(calibration.warned for calibration in calibrations) <= seeds // 8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_an_outlying_group_is_not_taken_for_outlying_rows(seed):
+    g = np.repeat(np.arange(12), 4)
+    y = 8 * (g == 0) + 0.3 * np.random.default_rng(seed).standard_t(3, 48)
+    model = "y ~ dstudent(3, a[g], s); a[g] ~ dnorm(m, t); m ~ dnorm(0, 5); c(s, t) ~ dexp(1)"
+    assert bd.fit(model, {"y": y, "g": g}, seed=1).coef["a[0]"] == pytest.approx(8, abs=0.6)
+
+
+@pytest.mark.parametrize("by", ["a scan of each group", "the user's start"])
+def test_a_frequency_for_each_group_is_found(by, monkeypatch):
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(8), 30)
+    t, w = rng.uniform(0, 40, 240), rng.normal(2, 0.4, 8)
+    model = "y ~ dnorm(sin(w[g]*t), s); w[g] ~ dnorm(m, tau); m ~ dnorm(2, 1); c(tau, s) ~ dexp(1)"
+    if start := {"w": w} if by == "the user's start" else None:
+        monkeypatch.setattr(marginal_search, "at_other_peaks", lambda *_: ())
+    fit = bd.fit(model, {"y": rng.normal(np.sin(w[g] * t), 0.3), "t": t, "g": g}, seed=1, start=start)
+    np.testing.assert_allclose(bd.extract_samples(fit)["w"].mean(0), w, atol=0.02)

@@ -62,6 +62,7 @@ def test_centred_scores_have_the_same_density_with_their_jacobian(term, scale):
     "model",
     [
         "y ~ dnorm(z[g]/v, 1); z[g] ~ dnorm(0, 1); v ~ dnorm(1, 1) T[-1, ]",
+        "y ~ dnorm(z[g]*pmax(v, 0), 1); z[g] ~ dnorm(0, 1); v ~ dnorm(0, 1)",
         "y ~ dnorm(z[g]/v, 1); z[g] ~ dnorm(1, 1); v ~ dexp(1)",
         "y ~ dnorm((z[g] + x)/v, 1); z[g] ~ dnorm(0, 1); v ~ dexp(1)",
         "y ~ dnorm(0, sqrt(v)); v ~ dunif(0, 5)",

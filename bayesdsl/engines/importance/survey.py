@@ -32,12 +32,15 @@ class Survey:
         """The heaviest points, with the other coordinates as they are at the base."""
         return self._placed(np.tile(base, (self.heaviest.shape[1], 1)), self.heaviest)
 
-    def jumps(self, points: Array, rng: np.random.Generator) -> tuple[Array, Array]:
-        """A move for each point, and the gain in log density above which the Metropolis-Hastings rule accepts it.
+    def draw(self, points: Array, rng: np.random.Generator) -> Array:
+        """The points, each with these coordinates drawn from the proposal."""
+        return self._placed(points, self.proposal.draw(rng, len(points)))
 
-        Chains that make such moves reach every mode and ridge that the proposal covers, as often as they should.
+    def least_gains(self, points: Array, proposed: Array, rng: np.random.Generator) -> Array:
+        """The gain in log density above which the Metropolis-Hastings rule accepts each jump.
+
+        Chains that make such jumps reach every mode and ridge that the proposal covers, as often as they should.
         """
-        present = np.linalg.solve(self.factor, (points[:, self.coordinates] - self.centre).T)
-        proposed = self.proposal.draw(rng, len(points))
-        there, here = self.proposal.log_density(np.hstack([proposed, present])).reshape(2, -1)
-        return self._placed(points, proposed), there - here - rng.standard_exponential(len(points))
+        scores = np.linalg.solve(self.factor, (np.vstack([proposed, points])[:, self.coordinates] - self.centre).T)
+        there, here = self.proposal.log_density(scores).reshape(2, -1)
+        return np.asarray(there - here - rng.standard_exponential(len(points)))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -58,6 +58,8 @@ class Chain:
     log_density: float
     rng: np.random.Generator
     log_step: float
+    # Positions for its next jumps, with their log densities and gradients.
+    destinations: list[tuple[Array, float, Array]] = field(default_factory=list)
 
 
 class Sampler:
@@ -135,7 +137,7 @@ class Sampler:
                 if self._crew.stopped.is_set():
                     return
                 if self._survey and not first % every:
-                    point = self._jumped(point, chain.rng)
+                    point = self._jumped(point, chain)
                 limits = np.array([first, min(last, first - first % every + every), budget, 2**depth], np.int32)
                 with xla.precise():
                     reached, adapted, rows = map(
@@ -147,11 +149,17 @@ class Sampler:
         chain.gradient = self.metric.colour_gradient(point[size:-1])
         chain.log_step = float(np.clip(nuts.Tuning(*adapted).average, -40, 5))
 
-    def _jumped(self, point: Array, rng: np.random.Generator) -> Array:
+    def _jumped(self, point: Array, chain: Chain) -> Array:
         """A point is its position, whitened gradient and log density, end to end."""
         assert self._survey
-        position, (least_gain,) = self._survey.jumps(point[None, : self.density.size], rng)
-        (value,), (slope,) = self.density.gradients(position)
+        present = point[None, : self.density.size]
+        if not chain.destinations:
+            # If they keep nothing of the present position, many can be evaluated at once.
+            count = tuning.JUMPS_AT_ONCE if len(self._survey.coordinates) == self.density.size else 1
+            positions = self._survey.draw(present.repeat(count, 0), chain.rng)
+            chain.destinations = list(zip(positions, *self.density.gradients(positions), strict=True))
+        position, value, slope = chain.destinations.pop()
+        (least_gain,) = self._survey.least_gains(present, position[None], chain.rng)
         if value - point[-1] > least_gain and np.isfinite(value + slope.sum()):
-            return np.concatenate([position[0], self.metric.whiten_gradient(slope), [value]])
+            return np.concatenate([position, self.metric.whiten_gradient(slope), [value]])
         return point

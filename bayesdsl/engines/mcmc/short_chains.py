@@ -173,7 +173,8 @@ class ShortChains:
     def _jump(self, points: Array, placed: Array, values: Array, rng: np.random.Generator) -> None:
         """It overwrites the whitened points, the density's own points, and their values."""
         assert self._survey
-        rows, least_gains = self._survey.jumps(placed.T, rng)
+        rows = self._survey.draw(placed.T, rng)
+        least_gains = self._survey.least_gains(placed.T, rows, rng)
         new_values = self._value(np.ascontiguousarray(rows.T))
         jumped = np.flatnonzero(np.isfinite(new_values) & (new_values - values > least_gains))
         placed[:, jumped], values[jumped] = rows[jumped].T, new_values[jumped]

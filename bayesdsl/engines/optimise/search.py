@@ -85,9 +85,13 @@ class Search:
     def extended(self, ends: list[Mode], count: int) -> tuple[list[Mode], list[Line]]:
         """Adds the ends that scans lead to from the highest one, again while that changes. Gives the last scan too."""
         lines: list[Line] = []
+        rng = np.random.default_rng(0)
         for _ in range(tuning.MOST_SCANS if ends else 0):
             lines = self.scan_through((highest := ends[0]).point)
-            ends = distinct(ends + self.climb(np.array(highest_peaks(lines, count))))
+            points = highest_peaks(lines, count)
+            # Where climbs have ended apart, a mode that no one line reaches is likely too.
+            points += list(self.starts.redrawn(self.density, highest, count, rng)) if len(ends) > 1 else []
+            ends = distinct(ends + self.climb(np.array(points)))
             if ends[0].value < highest.value + 1e-3:
                 break
         return ends, lines

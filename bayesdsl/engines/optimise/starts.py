@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -30,7 +30,8 @@ class Starts:
 
     def of(self, coordinates: Array) -> Starts:
         """For a slice of the density."""
-        return Starts(*(values[..., coordinates] for values in vars(self).values()))
+        part = Starts(*(values[..., coordinates] for values in vars(self).values()))
+        return replace(part, ranks=part.ranks.argsort().argsort())
 
     def first_points(self, density: Density, count: int) -> Array:
         """The centre, the prior's middle, the best of its draws, and others as far out as is numerically safe."""
@@ -92,3 +93,12 @@ class Starts:
         return np.asarray(
             np.abs(point - self.middle) > tuning.SURPRISE * np.median(np.abs(self.scattered - self.middle), 0)
         )
+
+    def redrawn(self, density: Density, mode: Mode, count: int, rng: np.random.Generator) -> Array:
+        """The highest copies of a mode with one or two coordinates drawn afresh, which lie across a dip from it."""
+        is_redrawn = rng.integers(density.size, size=(len(self.scattered), 1)) == self.ranks
+        is_redrawn |= rng.random(self.scattered.shape)[:, self.ranks] < 0.5 / density.size
+        candidates = np.where(is_redrawn, self.scattered, mode.point)
+        values = density.values(candidates)
+        is_apart = density.values((candidates + mode.point) / 2) < np.minimum(values, mode.value)
+        return np.asarray(candidates[np.flatnonzero(is_apart)[np.argsort(-values[is_apart])[:count]]])

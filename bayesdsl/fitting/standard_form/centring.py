@@ -11,12 +11,13 @@ from bayesdsl.compiler.lower.reparameterise import score_products, score_units
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.engines import tuning
 from bayesdsl.fitting.standard_form.replacement import replaced, used_in_priors
-from bayesdsl.graph import arrays, maths
+from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, ordered
 from bayesdsl.graph.substitution import Substitution
 
 # With their other inputs known, these take a multiple of one input to that multiple of their result.
 _HOMOGENEOUS = {"take", "reshape", "slice", "transpose", "broadcast", "neg", "sum", "cumsum", "mul", "matmul"}
+_KEEP_POSITIVE = {"add", "mul", "div", "sqrt", "square", "pow", "take", "slice", "reshape"}
 
 
 def with_effects_centred(program: Program) -> Program:
@@ -65,15 +66,17 @@ def _scores_and_scale(node: Node) -> tuple[Node, Node, Node] | None:
 
 
 def _is_positive(scale: Node, program: Program) -> bool:
-    """Whether it cannot be negative, and is made only of small variables."""
+    """Whether it is always above 0, and is made only of small variables."""
     used = set(inputs_under([scale]))
     variables = [v for v in program.variables if v.node in used]
     floors = {v.node: v.distribution.range()[0] for v in variables if not v.structure}
-    positive = {
-        x: maths.exp(x) for x, floor in floors.items() if floor is not None and floor.known and floor.value.min() >= 0
-    }
-    is_small = all(v.node.size < tuning.LATENT_FROM for v in variables)
-    return is_small and maths.value_range(Substitution(positive)(scale))[0] >= 0
+    positive = {node for node, floor in floors.items() if floor is not None and floor.known and floor.value.min() >= 0}
+    for node in ordered([scale]):
+        inputs = node.inputs[:1] if node.op in ("pow", "take") else node.inputs
+        is_kept = node.op in _KEEP_POSITIVE and all(x in positive for x in inputs)
+        if is_kept or node.op == "exp" or (node.known and np.all(node.value > 0)):
+            positive.add(node)
+    return scale in positive and all(v.node.size < tuning.LATENT_FROM for v in variables)
 
 
 def _with_centred(program: Program, variable: Variable, product: Node, scale: Node, unscaled: Node) -> Program:
