@@ -29,6 +29,7 @@ from bayesdsl.fitting.prepare import Problem
 from bayesdsl.fitting.searching import find_modes, is_usable, unresolved_warnings
 from bayesdsl.fitting.settling import Settled, Settler, Start
 from bayesdsl.fitting.starts import given_effects, prior_conflict
+from bayesdsl.graph.node import inputs_under
 
 
 class MarginalSearch:
@@ -77,7 +78,10 @@ class MarginalSearch:
 
     def _at_other_scales(self) -> Iterator[Start]:
         yield from self._along_scales()
-        yield from self._pooled_and_unpooled([scale.coordinate for scale in self._pooling()])
+        in_likelihood = inputs_under(node for term in self._problem.program.terms for node in term.nodes())
+        # With no coefficient or noise to follow it, the scan along a linear model's only scale has shown everything.
+        if len(in_likelihood) > 1 or len(self._pooling()) > 1 or not self.settler.is_linear:
+            yield from self._pooled_and_unpooled([scale.coordinate for scale in self._pooling()])
         yield from self._closest_fits()
 
     def in_best_form(self, end: Settled) -> Mode:

@@ -7,6 +7,7 @@ import numpy as np
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array
 from bayesdsl.errors import BayesWarning, listing
+from bayesdsl.fitting.linearity import is_linear
 from bayesdsl.fitting.weighing import Exploration
 
 _CHOOSE_ONE = "choose one mode with a prior or with constraints="
@@ -36,10 +37,10 @@ def unmixed_warnings(explored: Exploration, positions: Array | None) -> list[Bay
         visits = [np.count_nonzero(np.diff(nearest == mode)) for mode in range(len(explored.modes))]
         if min(visits) >= tuning.LEAST_CROSSINGS * len(nearest) and (nearest == 0).any(1).all():
             return symmetry_warnings(explored, np.bincount(nearest.ravel()) / nearest.size)
-    ending = (
-        f"and the chains do not move between them, so their shares of the draws are not their shares of the mass, "
-        f"which are about {in_percent(explored.shares)}"
-    )
+    ending = "and the chains do not move between them, so their shares of the draws are not their shares of the mass"
+    # Where latent unknowns multiply, Laplace's estimate can be out by a factor of 3.
+    if is_linear(explored.lowered.program) or not explored.origin.smoothing_loss:
+        ending += f", which are about {in_percent(explored.shares)}"
     return [_warning(explored, ending)]
 
 
