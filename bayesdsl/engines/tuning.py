@@ -189,8 +189,8 @@ SAME_MODE, MOST_APART = 3.0, 0.25
 FAR_APART, CLEARLY_MORE = 10, 2
 # Climbs that fail to converge have met one corner if those within this height of the best are within so many sds of it.
 RIVAL_CORNER, SAME_CORNER = 10, 2.0
-# Modes whose log masses agree this closely may be images of each other.
-SYMMETRY = 0.2
+# Modes whose log masses agree this closely may be images of each other. They are separate at so many sds of each.
+SYMMETRY, SEPARATE = 0.2, 5
 # For quap, this sd in a bounded parameter means that the mode is within a hundredth of an sd of the bound.
 ON_BOUND = 100.0
 # The fewest rows that are worth merging for quap.

@@ -22,7 +22,7 @@ def symmetry_warnings(explored: Exploration, shares: Array) -> list[BayesWarning
     if len(shares) < 2 or not np.any(np.diff(np.log(np.sort(shares) + 1e-300)) < tuning.SYMMETRY):
         return []
     _, means, sds = _separating(explored)
-    if np.max(np.abs(means - means[0]) / (sds + sds[0])) < tuning.SAME_MODE:
+    if np.max(np.abs(means - means[0]) / (sds + sds[0])) < tuning.SEPARATE:
         return []
     return [_warning(explored, "that fit the data equally well, so a mean over them describes none")]
 
