@@ -219,7 +219,13 @@ def _rebuild(manifest: dict[str, Any], archive: zipfile.ZipFile, kind: type[Kind
     constraints = {name: (ends[0], ends[1]) for name, ends in manifest["constraints"].items()}
     start, summaries = get_all(manifest["start"]), get_all(manifest["summaries"])
     settings = Settings(
-        start, constraints, manifest["impute"], summaries, tuple(manifest["ignored"]), manifest["edition"]
+        start,
+        constraints,
+        manifest["impute"],
+        summaries,
+        tuple(manifest["ignored"]),
+        manifest["edition"],
+        is_saved=True,
     )
     with holding_warnings():
         try:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from cases import LINE
+from saved import make_slips
 from saved.make import answers
 
 import bayesdsl as bd
@@ -142,3 +143,13 @@ def test_version_1_opens_though_a_definition_that_nothing_uses_is_now_refused():
     loaded = bd.load_fit(SAVED / "version_1_unused_definition.fit")
     assert bd.precis(loaded).loc["a", "sd"] == pytest.approx(7**-0.5)
     assert bd.sim(loaded, n=20_000, seed=1)["y"].var() == pytest.approx(1 + 1 / 7, rel=0.03)
+
+
+@pytest.mark.parametrize("name", make_slips.MODELS)
+def test_a_saved_fit_opens_whole_though_its_model_is_now_a_slip(name):
+    expected = json.loads((SAVED / "slips" / "answers.json").read_text())[name]
+    for loaded in (first := bd.load_fit(SAVED / "slips" / f"{name}.fit"), pickle.loads(pickle.dumps(first))):
+        found = make_slips.answers(loaded)
+        assert found.keys() == expected.keys()
+        for key, values in found.items():
+            np.testing.assert_allclose(values, expected[key])

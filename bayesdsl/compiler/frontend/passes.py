@@ -16,7 +16,7 @@ from bayesdsl.compiler.frontend.modifiers import (
 )
 from bayesdsl.compiler.frontend.pasted import as_written_here
 from bayesdsl.compiler.frontend.resolve import resolve
-from bayesdsl.compiler.frontend.row_order import refuse_row_order, refuse_types_with_an_unused_step
+from bayesdsl.compiler.frontend.row_order import refuse_row_order, refuse_steps_by_row, refuse_types_with_an_unused_step
 from bayesdsl.compiler.frontend.row_use import find_row_use
 from bayesdsl.compiler.frontend.settlement import settle
 from bayesdsl.compiler.frontend.signs import with_positive_scales
@@ -48,6 +48,8 @@ def translate(
     draft, unifier = infer_dims(outline, table, uses, rows, settings)
     model, columns = settle(draft, unifier, table)
     refuse_types_with_an_unused_step(outline, model, table)
+    if not settings.is_saved:
+        refuse_steps_by_row(model, columns, table)
     refuse_censored_predictors(model)
     refuse_weighted_choices(model)
     return freeze(model, columns), columns

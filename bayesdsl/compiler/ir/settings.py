@@ -22,3 +22,5 @@ class Settings:
     ignored: tuple[str, ...] = ()
     # The rules of the language. A saved fit is read by those under which it was made; docs/saving.md lists them.
     edition: int = EDITION
+    # Whether it is that of a saved fit, which must open even if its model would now be refused as a slip.
+    is_saved: bool = False

@@ -172,6 +172,18 @@ def sum_by_row(span: Span, summed: str, time: str) -> DataError:
     return DataError(problem, span, hint)
 
 
+def step_by_row(span: Span, picked: str, time: str) -> DataError:
+    problem = (
+        f"'{span.text}' would pick a row of '{picked}' by its place, but the rows are not one series with "
+        f"'{time}' running 1, 2, 3 and so on"
+    )
+    hint = (
+        f"lag a column itself, as in log(x[{time} - 1]) or x[g, {time} - 1]; "
+        "for any other step, make the shifted column in the data"
+    )
+    return DataError(problem, span, hint)
+
+
 def start_by_row(span: Span, name: str, time: str) -> DataError:
     problem = f"'{span.text}' picks a row by its place, which need not be its place in '{time}'"
     return DataError(problem, span, f"give the starting value in the data under a name of its own, such as {name}0")

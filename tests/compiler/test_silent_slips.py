@@ -1,0 +1,37 @@
+"""Models that would give a wrong answer with no sign of it are refused or warned of, and their neighbours are not."""
+
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import bayesdsl as bd
+
+SERIES = pd.DataFrame({"t": [1, 2, 3, 4], "x": [2.0, 3, 5, 7], "y": [0.1, 0.4, 0.2, 0.9]})
+PANEL = pd.concat([SERIES.assign(g=1), SERIES.assign(g=2, x=SERIES.x + 10)], ignore_index=True)
+BACKWARDS = SERIES[::-1].reset_index(drop=True)
+
+
+def values_of(term, data):
+    model = f"y ~ dnorm(mu, 1); mu <- b*{term}; b ~ dnorm(0, 1)" + "; back <- pmax(t - 1, 1)" * ("back" in term)
+    return bd.link(model, data, post={"b": 1}, n=1)["mu"][0]
+
+
+@pytest.mark.parametrize("rows", [BACKWARDS, PANEL, dict(PANEL.items())], ids=["backwards", "panel", "dict"])
+@pytest.mark.parametrize("term", ["x[pmax(t - 1, 1)]", "log(x)[pmin(t + 1, 4)]", "log(x)[back]", "(b*x)[back]"])
+def test_a_step_is_never_taken_for_a_row(term, rows):
+    with pytest.raises(bd.DataError, match="by its place"):
+        values_of(term, rows)
+
+
+@pytest.mark.parametrize("term", ["log(x)[t - 1]", "x[t + 1]"])
+def test_a_fit_is_refused_though_its_condition_keeps_the_subscript_in_range(term):
+    model = f"y | t > 1 & t < 4 ~ dnorm(b*{term}, 1); b ~ dnorm(0, 1)"
+    with pytest.raises(bd.DataError, match="by its place"):
+        bd.quap(model, BACKWARDS)
+
+
+def test_subscripts_that_pick_what_was_meant_stand():
+    assert_allclose(values_of("x[pmax(t - 1, 1)]", SERIES), [2, 2, 3, 5])
+    assert_allclose(values_of("x[(g - 1)*4 + pmax(t - 1, 1)]", PANEL), [2, 2, 3, 5, 12, 12, 13, 15])
+    assert_allclose(values_of("u[t + 1]", {**BACKWARDS, "u": [1, 2, 3, 4, 5]}), [5, 4, 3, 2])
+    assert_allclose(values_of("u[k + 1]", {"y": [1, 2, 3], "k": [2, 0, 1], "u": [4, 5, 6]}), [6, 4, 5])
