@@ -13,7 +13,7 @@ from bayesdsl.compiler.frontend.passes import translate
 from bayesdsl.compiler.frontend.queries import rows_where
 from bayesdsl.compiler.frontend.slips import links_applied_twice
 from bayesdsl.compiler.ir.settings import Settings
-from bayesdsl.compiler.lower import assembly
+from bayesdsl.compiler.lower import assembly, slips
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_names, of_parameters
 from bayesdsl.data.columns import Column, Table
@@ -36,7 +36,10 @@ def compile_program(
     """Without `fitting`, an outcome that is not in the data is simply one more unknown."""
     model, columns = translate(statements, table, settings, fitting)
     ignored = (*settings.ignored, *(name for name in table if name not in columns))
-    return assembly.bind_program(model, columns, replace(settings, summaries=model.summaries, ignored=ignored))
+    program = assembly.bind_program(model, columns, replace(settings, summaries=model.summaries, ignored=ignored))
+    if not settings.is_saved:
+        slips.refuse_narrow_priors(program)
+    return program
 
 
 def compile_for_fitting(

@@ -35,3 +35,20 @@ def test_subscripts_that_pick_what_was_meant_stand():
     assert_allclose(values_of("x[(g - 1)*4 + pmax(t - 1, 1)]", PANEL), [2, 2, 3, 5, 12, 12, 13, 15])
     assert_allclose(values_of("u[t + 1]", {**BACKWARDS, "u": [1, 2, 3, 4, 5]}), [5, 4, 3, 2])
     assert_allclose(values_of("u[k + 1]", {"y": [1, 2, 3], "k": [2, 0, 1], "u": [4, 5, 6]}), [6, 4, 5])
+
+
+@pytest.mark.parametrize(
+    ("typed", "narrow", "wide"),
+    [
+        ("simplex[3]", "dunif(0, 0.5)", "dunif(0, 1)"),
+        ("simplex[3]", "dunif(0.1, 1)", "dbeta(2, 2)"),
+        ("corr_matrix[2]", "dunif(0, 1)", "dunif(-1, 1)"),
+        ("cov_matrix[2]", "dunif(-1, 1)", "dnorm(0, 1)"),
+    ],
+)
+def test_a_prior_may_not_be_narrower_than_its_type(typed, narrow, wide):
+    model = f"y ~ dnorm(sum(w), 1); {typed}:w ~ "
+    bd.compile_model(model + wide, SERIES)
+    for call in (bd.compile_model, bd.extract_prior):
+        with pytest.raises(bd.ModelError, match="narrower"):
+            call(model + narrow, SERIES)

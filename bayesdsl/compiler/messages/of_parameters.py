@@ -99,6 +99,16 @@ def cannot_be_cut(span: Span) -> ModelError:
     return ModelError(problem, span, "leave it unbounded, and use exp( ) or inv_logit( ) of it")
 
 
+def prior_narrower_than_type(span: Span, structure: str) -> ModelError:
+    problem = f"'{span.text}' is a {structure}, and its elements cannot also be kept to the narrower range of its prior"
+    hints = {
+        "simplex": "use ddirichlet, whose larger values keep the elements nearer to each other",
+        "cov_matrix": "build it from scales and a correlation matrix, with quad_form_diag(Rho, sigma)",
+        "corr_matrix": "use dlkjcorr, whose larger values keep the correlations nearer to 0",
+    }
+    return ModelError(problem, span, hints.get(structure, "use lkj_corr_cholesky"))
+
+
 def prior_forbids_negatives(span: Span, structure: str | None) -> ModelError:
     problem = f"'{span.text}' is a {structure}, whose elements may be negative, but its prior forbids that"
     return ModelError(problem, span, "give a correlation matrix the prior lkj_corr(2)")
