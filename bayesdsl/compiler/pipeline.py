@@ -50,10 +50,12 @@ def compile_for_fitting(
     if not assembly.require_likelihood(program, table, prior_allowed):
         warn(of_names.only_the_prior())
         return program
+    slips.refuse_censored_blanks(program)
     for warning in (
         *assembly.unused_priors(program),
         *links_applied_twice(program.ir),
         *assembly.uncovered_rows(program),
+        *slips.doubtful_records(program),
     ):
         warn(warning)
     return program

@@ -12,7 +12,7 @@ from bayesdsl.distributions.continuous import NORMAL
 
 NA = np.nan
 DATA = {
-    "y": [1.0, 2, 3, 4, 2, 0], "right": [0, 1, 0, 0, 0, 1], "left": [0, 0, 1, 0, 0, 0], "top": [NA, NA, NA, 6, 2, NA],
+    "y": [1.0, 2, 3, 4, 2, 0], "right": [0, 1, 0, 0, 0, 1], "left": [0, 0, 1, 0, 0, 0], "top": [1, NA, NA, 6, 2, NA],
     "w": [2, 0.5, 1, 3, 0, 1],
 }  # fmt: skip
 ALL = "censored(right = right, left = left == 1, upper = top)"
@@ -46,7 +46,7 @@ def test_censored_and_weighted_densities(law, truth):
 
 
 def test_the_zero_of_a_hurdle_is_inside_an_interval_but_not_above_itself():
-    data = {"y": [0, 0, 0, 1], "right": [0, 1, 0, 0], "left": [0, 0, 0, 1], "top": [NA, NA, 2, NA]}
+    data = {"y": [0, 0, 0, 1], "right": [0, 1, 0, 0], "left": [0, 0, 0, 1], "top": [0, NA, 2, NA]}
     chances = [0.3, 0.7, *(0.3 + 0.7 * stats.expon.cdf([2, 1], scale=1 / 1.5))]
     assert_allclose(density(f"y ~ hurdle(0.3, dexp(a)) & {ALL}", data), np.log(chances).sum())
 
@@ -112,9 +112,9 @@ def test_only_like_records_are_compared(other, refusal):
         assert len(bd.compare(**fits)) == 2
 
 
-def test_a_missing_outcome_adds_nothing_whatever_its_weight_and_marks():
+def test_a_missing_outcome_adds_nothing_whatever_its_weight():
     model = "y ~ dlnorm(a, 1) & censored(right = over) & weights(w); a ~ dnorm(0, 1)"
-    data = {"y": [1, 2, NA, NA], "over": [0, 1, NA, 1], "w": [2, 1, 5, NA]}
+    data = {"y": [1, 2, NA, NA], "over": [0, 1, NA, 0], "w": [2, 1, 5, NA]}
     got = bd.compile_model(model, data).log_density({"a": 0, "y_impute": [3, 4]})
     truth = stats.lognorm(1)
     assert_allclose(got, stats.norm.logpdf(0) + truth.logpdf([1, 1, 3, 4]).sum() + truth.logsf(2))
@@ -124,7 +124,7 @@ def test_a_missing_outcome_adds_nothing_whatever_its_weight_and_marks():
 @pytest.mark.parametrize("modifier", ["censored(right = over)", "weights(w)"])
 def test_a_missing_count_changes_nothing(modifier):
     model = f"y ~ dpois(m) & {modifier}; m ~ dexp(1)"
-    data = {"y": [1, 2, NA], "over": [0, 1, 1], "w": [2, 1, 5]}
+    data = {"y": [1, 2, NA], "over": [0, 1, 0], "w": [2, 1, 5]}
     seen = {name: x[:2] for name, x in data.items()}
     assert_allclose(*(bd.compile_model(model, own).log_density({"m": 2}) for own in (data, seen)))
 

@@ -1,5 +1,6 @@
 """Models that would give a wrong answer with no sign of it are refused or warned of, and their neighbours are not."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
@@ -52,3 +53,28 @@ def test_a_prior_may_not_be_narrower_than_its_type(typed, narrow, wide):
     for call in (bd.compile_model, bd.extract_prior):
         with pytest.raises(bd.ModelError, match="narrower"):
             call(model + narrow, SERIES)
+
+
+def lifetimes(line, **columns):
+    return bd.compile_model(f"{line}; r ~ dexp(1)", {"y": [1.0, 2, 3], "flag": [0, 1, 0], **columns})
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_censored_row_needs_its_limit(side):
+    line = f"y ~ dexp(r) & censored({side} = flag)"
+    with pytest.raises(bd.DataError, match="censored in row 2, but is missing"):
+        lifetimes(line, y=[1, np.nan, 3])
+    lifetimes(line, y=[np.nan, 2, 3])
+
+
+def test_censoring_that_holds_in_no_row():
+    with pytest.warns(bd.BayesWarning, match="censors no row"):
+        lifetimes("y ~ dexp(r) & censored(right = status == 0)", status=[1, 2, 2])
+    lifetimes("y ~ dexp(r) & censored(right = flag, left = flag == 2)")
+
+
+def test_a_missing_upper_end():
+    with pytest.warns(bd.BayesWarning, match="'top' is missing in 1 row"):
+        lifetimes("y ~ dexp(r) & censored(upper = top)", top=[2, np.nan, 3])
+    lifetimes("y ~ dexp(r) & censored(upper = top)", top=[2, np.inf, 3])
+    lifetimes("y ~ dexp(r) & censored(upper = top, right = flag)", top=[2, np.nan, 3])

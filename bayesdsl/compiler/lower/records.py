@@ -29,6 +29,10 @@ class Record:
     high: Array
     weight: Array
     faults: tuple[Fault, ...]
+    # Where the outcome has a value; where right = or left = holds, in a row with weight; and where upper = has one.
+    seen: Array
+    flagged: Array
+    has_top: Array
 
     @property
     def is_censored(self) -> Array:
@@ -72,7 +76,8 @@ def read_record(binder: Binder, line: Line, observed: Value) -> Record:
     high = np.select([kind == Kind.LEFT, kind == Kind.RIGHT, kind == Kind.INTERVAL], [y - step, np.inf, top], y)
     if family and family.support.whole:
         refuse(seen & (kind != Kind.EXACT) & (y % 1 != 0), "", say.fractional_bound)
-    return Record(kind, low, high, np.where(seen & (weight > 0), weight, 1), tuple(faults))
+    flagged, weight = ((right == 1) | (left == 1)) & (weight != 0), np.where(seen & (weight > 0), weight, 1)
+    return Record(kind, low, high, weight, tuple(faults), seen, flagged, ~np.isnan(top))
 
 
 def _impossible(plain: Distribution, record: Record) -> Array:

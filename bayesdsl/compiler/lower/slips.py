@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 
+import numpy as np
+
+from bayesdsl.compiler.binding.binder import Binder
+from bayesdsl.compiler.binding.values import by_row
+from bayesdsl.compiler.ir.sites import Line
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.messages import of_parameters
+from bayesdsl.compiler.lower.records import Record, read_record
+from bayesdsl.compiler.messages import of_modifiers, of_parameters
+from bayesdsl.distributions.modified import Kind
+from bayesdsl.errors import BayesWarning
 from bayesdsl.graph.maths import value_range
 
 # The values that an element can take, for the types whose transforms take no bounds from the prior.
@@ -26,3 +35,32 @@ def refuse_narrow_priors(program: Program) -> None:
                 upper is not None and value_range(upper)[0] < most
             ):
                 raise of_parameters.prior_narrower_than_type(variable.span, variable.structure)
+
+
+def _records(program: Program) -> Iterator[tuple[Line, Record, np.ndarray]]:
+    """Each line with modifiers, what they say of its rows, and the rows in which it holds."""
+    binder = Binder(program.ir, program.table).observed
+    for line in dict.fromkeys(term.line for term in program.terms if term.line.modifiers):
+        terms = [term for term in program.terms if term.line is line]
+        rows = np.zeros(terms[0].length, bool)
+        for term in terms:
+            rows[slice(None) if term.rows is None else term.rows] = True
+        yield line, read_record(binder, line, binder.value(line.value)), rows
+
+
+def refuse_censored_blanks(program: Program) -> None:
+    """Such a row would be imputed from the whole distribution, as if nothing were known of it."""
+    for line, record, rows in _records(program):
+        if (blank := by_row(record.flagged & ~record.seen) & rows).any():
+            raise of_modifiers.censored_without_value(line.span, int(blank.argmax()) if line.batch else None)
+
+
+def doubtful_records(program: Program) -> Iterator[BayesWarning]:
+    for line, record, rows in _records(program):
+        unended = by_row(record.seen & ~record.has_top & (record.kind == Kind.EXACT)) & rows
+        if "upper" in line.modifiers and unended.any():
+            yield of_modifiers.upper_missing(line.span, line.modifiers["upper"].span, int(unended.sum()))
+        elif line.is_censored and not record.is_censored.any():
+            yield of_modifiers.censors_no_row(
+                line.span, next(x.span for k, x in line.modifiers.items() if k != "weights")
+            )

@@ -86,8 +86,25 @@ def interval_without_start(subject: Span, span: Span, row: int | None) -> DataEr
     return DataError(f"'{span.text}' ends an interval{_where(row)}, but '{subject.text}' is missing there", span, hint)
 
 
+def censored_without_value(subject: Span, row: int | None) -> DataError:
+    problem = f"'{subject.text}' is censored{_where(row)}, but is missing there, so its limit is not known"
+    hint = "record the limit itself, such as the limit of detection or the last time seen, as the row's value"
+    return DataError(problem, subject, hint)
+
+
+def censors_no_row(subject: Span, span: Span) -> BayesWarning:
+    problem = f"'{span.text}' censors no row, so every value of '{subject.text}' is taken as exact"
+    return BayesWarning(problem, span, "check how the column is coded; if no row is censored, remove censored( )")
+
+
+def upper_missing(subject: Span, span: Span, count: int) -> BayesWarning:
+    problem = f"'{span.text}' is missing in {counted(count, 'row')}, where '{subject.text}' is taken as exact"
+    hint = f"make it Inf where the event has not happened yet, and equal to '{subject.text}' where the value is exact"
+    return BayesWarning(problem, span, hint)
+
+
 def interval_backwards(subject: Span, span: Span, row: int | None) -> DataError:
-    hint = f"'{subject.text}' is the start of the interval; leave '{span.text}' missing where a value is exact"
+    hint = f"'{subject.text}' is the start of the interval; make '{span.text}' equal to it where a value is exact"
     return DataError(f"'{span.text}' is below '{subject.text}'{_where(row)}", span, hint)
 
 
