@@ -78,3 +78,10 @@ def test_a_missing_upper_end():
         lifetimes("y ~ dexp(r) & censored(upper = top)", top=[2, np.nan, 3])
     lifetimes("y ~ dexp(r) & censored(upper = top)", top=[2, np.inf, 3])
     lifetimes("y ~ dexp(r) & censored(upper = top, right = flag)", top=[2, np.nan, 3])
+
+
+def test_weights_that_stand_for_a_population():
+    with pytest.warns(bd.BayesWarning, match="average 900"):
+        lifetimes("y ~ dexp(r) & weights(w)", w=[800.5, 900, 999.5])
+    lifetimes("y ~ dexp(r) & weights(w/mean(w))", w=[800.5, 900, 999.5])
+    lifetimes("y ~ dexp(r) & weights(w)", w=[800, 900, 1000])

@@ -17,6 +17,8 @@ from bayesdsl.distributions.modified import Kind
 from bayesdsl.errors import BayesWarning
 from bayesdsl.graph.maths import value_range
 
+# Weights by inverse probability average about the number of arms, and survey weights far more.
+_LARGE_MEAN_WEIGHT = 5
 # The values that an element can take, for the types whose transforms take no bounds from the prior.
 _ELEMENT_RANGES = {
     "simplex": (0, 1),
@@ -64,3 +66,6 @@ def doubtful_records(program: Program) -> Iterator[BayesWarning]:
             yield of_modifiers.censors_no_row(
                 line.span, next(x.span for k, x in line.modifiers.items() if k != "weights")
             )
+        weights = record.weight[record.seen & (record.kind != Kind.IGNORED)]
+        if not np.allclose(weights, weights.round(), rtol=0) and weights.mean() > _LARGE_MEAN_WEIGHT:
+            yield of_modifiers.large_weights(line.modifiers["weights"].span, float(weights.mean()))

@@ -81,6 +81,14 @@ def negative_weight(_: Span, span: Span, row: int | None) -> DataError:
     return DataError(f"the weight '{span.text}' is negative{_where(row)}", span, "a weight must be 0 or more")
 
 
+def large_weights(span: Span, mean: float) -> BayesWarning:
+    problem = (
+        f"the weights '{span.text}' are not whole numbers and average {mean:,.0f}, so each row counts as that many "
+        "observations, and the posterior may be far too narrow"
+    )
+    return BayesWarning(problem, span, "divide survey weights by their mean, as in weights(w/mean(w))")
+
+
 def interval_without_start(subject: Span, span: Span, row: int | None) -> DataError:
     hint = f"for a value that is only known to be below a limit, put the limit in '{subject.text}' and use left ="
     return DataError(f"'{span.text}' ends an interval{_where(row)}, but '{subject.text}' is missing there", span, hint)
