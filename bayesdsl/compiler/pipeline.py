@@ -56,6 +56,7 @@ def compile_for_fitting(
         *links_applied_twice(program.ir),
         *assembly.uncovered_rows(program),
         *slips.doubtful_records(program),
+        *slips.choices_shared_by_rows(program),
     ):
         warn(warning)
     return program

@@ -85,3 +85,15 @@ def test_weights_that_stand_for_a_population():
         lifetimes("y ~ dexp(r) & weights(w)", w=[800.5, 900, 999.5])
     lifetimes("y ~ dexp(r) & weights(w/mean(w))", w=[800.5, 900, 999.5])
     lifetimes("y ~ dexp(r) & weights(w)", w=[800, 900, 1000])
+
+
+def test_one_choice_for_all_the_rows():
+    def compiled(lines):
+        return bd.compile_model(f"{lines}; p ~ dbeta(1, 1); r ~ dexp(1)", {"n": [0, 3, 0, 2], "k": [0, 1, 1, 0]})
+
+    with pytest.warns(bd.BayesWarning, match="'z' is one value that all the rows share"):
+        compiled("n ~ dpois(z*r); z ~ dbern(p)")
+    compiled("n ~ dpois(z[i]*r); z[i] ~ dbern(p)")
+    compiled("n ~ dpois(z*r + p); z ~ dbern(0.5)")
+    compiled("n ~ dpois(z*r); z ~ dbern(p); k ~ dbern(p)")
+    compiled("n ~ dpois(z*r + u*k); z ~ dbern(p); u ~ dbern(p)")

@@ -12,10 +12,12 @@ from bayesdsl.compiler.binding.values import by_row
 from bayesdsl.compiler.ir.sites import Line
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.records import Record, read_record
-from bayesdsl.compiler.messages import of_modifiers, of_parameters
+from bayesdsl.compiler.messages import of_discrete, of_modifiers, of_parameters
+from bayesdsl.distributions.discrete import BINOMIAL, CATEGORICAL
 from bayesdsl.distributions.modified import Kind
 from bayesdsl.errors import BayesWarning
 from bayesdsl.graph.maths import value_range
+from bayesdsl.graph.node import inputs_under
 
 # Weights by inverse probability average about the number of arms, and survey weights far more.
 _LARGE_MEAN_WEIGHT = 5
@@ -69,3 +71,17 @@ def doubtful_records(program: Program) -> Iterator[BayesWarning]:
         weights = record.weight[record.seen & (record.kind != Kind.IGNORED)]
         if not np.allclose(weights, weights.round(), rtol=0) and weights.mean() > _LARGE_MEAN_WEIGHT:
             yield of_modifiers.large_weights(line.modifiers["weights"].span, float(weights.mean()))
+
+
+def choices_shared_by_rows(program: Program) -> Iterator[BayesWarning]:
+    """One choice can say next to nothing of its own probability. So if nothing else does, each row was to have one."""
+    for variable in program.variables:
+        law = variable.distribution
+        is_choice = law.family is CATEGORICAL or (law.family is BINOMIAL and value_range(law.arguments[0])[1] == 1)
+        if not is_choice or variable.node.shape or law.is_fixed or variable.position is not None:
+            continue
+        of_rows = inputs_under([node for term in program.likelihood if term.length > 1 for node in term.nodes()])
+        others = [node for other in program.variables if other is not variable for node in other.distribution.nodes()]
+        others += [node for term in program.terms for node in term.nodes()]
+        if variable.node in of_rows and set(inputs_under(law.nodes())).isdisjoint(inputs_under(others)):
+            yield of_discrete.shared_choice(variable.key, variable.span)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bayesdsl import limits
-from bayesdsl.errors import BayesError, FitError, ModelError, Span, listing
+from bayesdsl.errors import BayesError, BayesWarning, FitError, ModelError, Span, listing
 
 
 def too_long_a_sum(names: Sequence[str], span: Span, elements: int) -> ModelError:
@@ -72,3 +72,9 @@ def state_on_edge(span: Span, argument: str) -> ModelError:
         "unknown where it is used"
     )
     return ModelError(problem, span, hint)
+
+
+def shared_choice(name: str, span: Span) -> BayesWarning:
+    problem = f"'{name}' is one value that all the rows share, so the data can say little of its unknown probability"
+    hint = f"for one in each row, write {name}[i] wherever it stands; for one in all, fix its probability"
+    return BayesWarning(problem, span, hint)
