@@ -11,7 +11,7 @@ import numpy as np
 from bayesdsl.compiler.frontend.bounds import read_constraints
 from bayesdsl.compiler.frontend.passes import translate
 from bayesdsl.compiler.frontend.queries import rows_where
-from bayesdsl.compiler.frontend.slips import links_applied_twice
+from bayesdsl.compiler.frontend.slips import dates_as_steps, links_applied_twice
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.lower import assembly, slips
 from bayesdsl.compiler.lower.program import Program
@@ -54,6 +54,7 @@ def compile_for_fitting(
     for warning in (
         *assembly.unused_priors(program),
         *links_applied_twice(program.ir),
+        *dates_as_steps(program.ir, program.table),
         *assembly.uncovered_rows(program),
         *slips.doubtful_records(program),
         *slips.choices_shared_by_rows(program),

@@ -97,3 +97,27 @@ def test_one_choice_for_all_the_rows():
     compiled("n ~ dpois(z*r + p); z ~ dbern(0.5)")
     compiled("n ~ dpois(z*r); z ~ dbern(p); k ~ dbern(p)")
     compiled("n ~ dpois(z*r + u*k); z ~ dbern(p); u ~ dbern(p)")
+
+
+def walk_over(times):
+    model = "y ~ dnorm(x[t], 1); x[t] ~ dnorm(x[t - 1], 1); x[min(t)] ~ dnorm(0, 1)"
+    return bd.compile_model(model, {"y": [1.0, 2, 3], "t": times})
+
+
+@pytest.mark.parametrize(
+    ("unit", "times"),
+    [
+        ("quarters", [19993, 19994, 20001]),
+        ("months", [199911, 199912, 200001]),
+        ("weeks", [201951, 201952, 202001]),
+        ("days", [20200130, 20200131, 20200201]),
+    ],
+)
+def test_dates_written_as_numbers(unit, times):
+    with pytest.warns(bd.BayesWarning, match=f"'t' looks like {unit}"):
+        walk_over(times)
+
+
+@pytest.mark.parametrize("times", [[1999, 2000, 2001], [202101, 202102, 202103], [19009, 19010, 19011]])
+def test_steps_that_are_evenly_counted(times):
+    walk_over(times)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
+import numpy as np
+
 from bayesdsl.compiler.frontend.outline import Outline
 from bayesdsl.compiler.ir.expr import LAW, SITE, Expr
 from bayesdsl.compiler.ir.sites import ModelIR
-from bayesdsl.compiler.messages import of_modifiers
+from bayesdsl.compiler.messages import of_modifiers, of_time
 from bayesdsl.compiler.messages import of_names as say
 from bayesdsl.data.columns import Column
 from bayesdsl.data.labels import is_reordering
@@ -24,6 +26,8 @@ _OWN_LINKS = {
     "dordprobit": (0, "probability"),
     "ordered_logistic": (0, "probability"),
 }
+# The ways to write a date as one number: for each part after the year, its digits and its greatest value.
+_DATE_CODES = {"quarters": ((1, 4),), "months": ((2, 12),), "weeks": ((2, 53),), "days": ((2, 12), (2, 31))}
 
 
 def refuse_misspelt_outcome(outline: Outline) -> None:
@@ -100,3 +104,25 @@ def links_applied_twice(model: ModelIR) -> Iterator[BayesWarning]:
         # exp(exp(x)), written out, is meant.
         if link == "probability" or expr.op is LAW or "link" in (expr.attr, inner.attr):
             yield say.link_twice(expr.span, inner.span)
+
+
+def _jump_in_dates(steps: np.ndarray, parts: tuple[tuple[int, int], ...]) -> tuple[int, int] | None:
+    """If the sorted steps are all dates with these parts, the first two between which the last part starts again."""
+    rest = steps
+    for digits, greatest in parts[::-1]:
+        rest, part = np.divmod(rest, 10**digits)
+        if part.min() < 1 or part.max() > greatest:
+            return None
+    falls = np.flatnonzero(np.diff(steps % 10 ** parts[-1][0]) < 0)
+    is_date = len(falls) and rest.min() >= 1600 and rest.max() <= 2200
+    return (int(steps[falls[0]]), int(steps[falls[0] + 1])) if is_date else None
+
+
+def dates_as_steps(model: ModelIR, table: Mapping[str, Column]) -> Iterator[BayesWarning]:
+    """A time such as 202112, whose next month is 89 steps on."""
+    for time in dict.fromkeys(clock.time for clock, grid in model.grids.items() if not grid.levels):
+        steps = np.unique(table[time].values).astype(np.int64)
+        for unit, parts in _DATE_CODES.items():
+            if jump := _jump_in_dates(steps, parts):
+                yield of_time.date_as_number(model.sites[time].span, time, unit, *jump)
+                break

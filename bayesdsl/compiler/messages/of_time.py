@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from bayesdsl import limits
 from bayesdsl.compiler.ir.timing import Clock
 from bayesdsl.data.labels import Label
-from bayesdsl.errors import BayesError, DataError, ModelError, Span, listing
+from bayesdsl.errors import BayesError, BayesWarning, DataError, ModelError, Span, listing
 
 
 def _step(clock: Clock, group: Label | None, step: Label) -> str:
@@ -76,6 +76,13 @@ def not_a_time(span: Span, reason: str) -> DataError:
         "a time is a column of whole numbers or an ordered categorical; number dates as days or months from the first"
     )
     return DataError(f"'{span.text}' is used as a time, but {reason}", span, hint)
+
+
+def date_as_number(span: Span, time: str, unit: str, before: int, after: int) -> BayesWarning:
+    problem = (
+        f"'{time}' looks like {unit} written as numbers, but {before} to {after} counts as {after - before:,} steps"
+    )
+    return BayesWarning(problem, span, f"number the {unit} from the first, or make the column an ordered categorical")
 
 
 def too_many_steps(span: Span, steps: int, cells: int) -> DataError:
