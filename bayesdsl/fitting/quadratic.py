@@ -10,6 +10,7 @@ import numpy as np
 from bayesdsl import limits
 from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.reparameterise import is_hierarchical
+from bayesdsl.compiler.lower.slips import overstated_smooths
 from bayesdsl.compiler.lower.summing.marginal import continuous
 from bayesdsl.compiler.messages.of_discrete import nothing_continuous
 from bayesdsl.engines import tuning
@@ -59,7 +60,7 @@ def quap_problem(problem: Problem) -> Fit:
         raise _explain(lowered, search, best)
     _refuse_plateau(lowered, search, best)
     fit = Fit(problem.model, whole, _gaussian(lowered, best.point, best.curvature.factor), "quap")
-    fit.warnings += unresolved_warnings(lowered, lines)
+    fit.warnings += unresolved_warnings(lowered, lines) + overstated_smooths(whole)
     if others := [end for end in substantial([end for end in ends if _is_interior(end, search)]) if end is not best]:
         gaps = np.abs(others[0].point - best.point) * np.sqrt(best.curvature.diagonal)
         name, variable = lowered.owner(int(gaps.argmax()))

@@ -121,3 +121,11 @@ def test_dates_written_as_numbers(unit, times):
 @pytest.mark.parametrize("times", [[1999, 2000, 2001], [202101, 202102, 202103], [19009, 19010, 19011]])
 def test_steps_that_are_evenly_counted(times):
     walk_over(times)
+
+
+def test_quap_warns_of_an_unknown_wiggliness():
+    x = np.linspace(0, 6, 40)
+    data = {"x": x, "y": np.sin(x)}
+    with pytest.warns(bd.BayesWarning, match="overstates"):
+        bd.quap("y ~ dnorm(smooth(x, s, k = 6), 0.3); s ~ dexp(1)", data)
+    bd.quap("y ~ dnorm(smooth(x, 1, k = 6), 0.3)", data)

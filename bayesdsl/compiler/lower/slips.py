@@ -10,9 +10,10 @@ import numpy as np
 from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.binding.values import by_row
 from bayesdsl.compiler.ir.sites import Line
+from bayesdsl.compiler.library.smooths import CURVE
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.records import Record, read_record
-from bayesdsl.compiler.messages import of_discrete, of_modifiers, of_parameters
+from bayesdsl.compiler.messages import of_discrete, of_modifiers, of_parameters, of_space
 from bayesdsl.distributions.discrete import BINOMIAL, CATEGORICAL
 from bayesdsl.distributions.modified import Kind
 from bayesdsl.errors import BayesWarning
@@ -85,3 +86,9 @@ def choices_shared_by_rows(program: Program) -> Iterator[BayesWarning]:
         others += [node for term in program.terms for node in term.nodes()]
         if variable.node in of_rows and set(inputs_under(law.nodes())).isdisjoint(inputs_under(others)):
             yield of_discrete.shared_choice(variable.key, variable.span)
+
+
+def overstated_smooths(program: Program) -> list[BayesWarning]:
+    """For a joint mode, where a large wiggliness times small coefficients costs least."""
+    scales = {x.args[-1].span.text: x.args[-1] for x in program.ir.expressions() if x.op is CURVE}
+    return [of_space.wiggliness_at_the_mode(s.span) for s in scales.values() if not s.is_data]

@@ -35,6 +35,11 @@ def bad_wiggliness(span: Span) -> ModelError:
     return ModelError(f"'{span.text}' cannot be a smooth's wiggliness, which is an sd of 0 or more", span, hint)
 
 
+def wiggliness_at_the_mode(span: Span) -> BayesWarning:
+    problem = f"quap overstates a smooth's wiggliness, so '{span.text}' is too large and the curve bends too much"
+    return BayesWarning(problem, span, "sample it with fit( ) or ulam( ), or give the wiggliness as a number")
+
+
 def smooth_by_no_labels(span: Span) -> ModelError:
     hint = f"for a slope that changes smoothly, write {span.text}*(b + smooth(x, s))"
     return ModelError(f"by = needs a column of labels, and '{span.text}' is not one", span, hint)
