@@ -11,7 +11,7 @@ import numpy as np
 from bayesdsl.compiler.frontend.bounds import read_constraints
 from bayesdsl.compiler.frontend.passes import translate
 from bayesdsl.compiler.frontend.queries import rows_where
-from bayesdsl.compiler.frontend.slips import dates_as_steps, links_applied_twice
+from bayesdsl.compiler.frontend.slips import dates_as_steps, links_applied_twice, maps_counted_from_zero
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.lower import assembly, slips
 from bayesdsl.compiler.lower.program import Program
@@ -55,6 +55,7 @@ def compile_for_fitting(
         *assembly.unused_priors(program),
         *links_applied_twice(program.ir),
         *dates_as_steps(program.ir, program.table),
+        *maps_counted_from_zero(program.ir, program.table),
         *assembly.uncovered_rows(program),
         *slips.doubtful_records(program),
         *slips.choices_shared_by_rows(program),

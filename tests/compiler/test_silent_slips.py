@@ -129,3 +129,17 @@ def test_quap_warns_of_an_unknown_wiggliness():
     with pytest.warns(bd.BayesWarning, match="overstates"):
         bd.quap("y ~ dnorm(smooth(x, s, k = 6), 0.3); s ~ dexp(1)", data)
     bd.quap("y ~ dnorm(smooth(x, 1, k = 6), 0.3)", data)
+
+
+def test_a_map_whose_areas_may_be_numbered_from_0():
+    def compiled(areas, A):
+        return bd.compile_model(
+            "y ~ dnorm(u[area], 1); u[area] ~ dicar(A, 1)", {"y": [1.0, 2, 3], "area": areas, "A": A}
+        )
+
+    chain = np.eye(4, k=1) + np.eye(4, k=-1)
+    with pytest.warns(bd.BayesWarning, match="default labels"):
+        compiled([1, 2, 3], pd.DataFrame(chain))
+    compiled([1, 2, 4], pd.DataFrame(chain))
+    compiled([1, 2, 3], pd.DataFrame(chain, [1, 2, 3, 4], [1, 2, 3, 4]))
+    compiled([1, 2, 3], chain)

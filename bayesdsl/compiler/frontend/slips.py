@@ -8,12 +8,13 @@ from collections.abc import Iterable, Iterator, Mapping
 import numpy as np
 
 from bayesdsl.compiler.frontend.outline import Outline
-from bayesdsl.compiler.ir.expr import LAW, SITE, Expr
+from bayesdsl.compiler.ir.expr import LAW, SITE, UNKNOWN, Expr
 from bayesdsl.compiler.ir.sites import ModelIR
-from bayesdsl.compiler.messages import of_modifiers, of_time
+from bayesdsl.compiler.messages import of_modifiers, of_space, of_time
 from bayesdsl.compiler.messages import of_names as say
 from bayesdsl.data.columns import Column
 from bayesdsl.data.labels import is_reordering
+from bayesdsl.distributions.areal import ICAR
 from bayesdsl.errors import BayesWarning, nearest
 from bayesdsl.syntax.tree import Expression, Index, Name, walk
 
@@ -126,3 +127,21 @@ def dates_as_steps(model: ModelIR, table: Mapping[str, Column]) -> Iterator[Baye
             if jump := _jump_in_dates(steps, parts):
                 yield of_time.date_as_number(model.sites[time].span, time, unit, *jump)
                 break
+
+
+def maps_counted_from_zero(model: ModelIR, table: Mapping[str, Column]) -> Iterator[BayesWarning]:
+    """pandas shows default labels from 0, and we count from 1. Only a row in the last area settles which is meant."""
+    for expr in model.expressions():
+        law = expr.args[0] if expr.op is UNKNOWN and expr.args else expr
+        if law is expr or law.op is not LAW or law.attr.form.family is not ICAR:
+            continue
+        areas, matrix = expr.dims[0], law.args[0]
+        frames = [table[name] for name in model.reach([matrix], "definition") if name in table]
+        if (
+            areas.column
+            and areas.column in table
+            and any(x.counted and x.header is None and x.values.ndim == 2 for x in frames)
+        ):
+            labels = table[areas.column].labels()
+            if len(labels) < areas.size and set(labels) <= set(range(1, areas.size)):
+                yield of_space.map_from_zero(matrix.span, areas.size, areas.column)

@@ -60,6 +60,15 @@ def other_areas(span: Span, size: int, index: str, count: int) -> DataError:
     return DataError(problem, span, f"number the areas 1 to {size:,}, or pass a DataFrame that is labelled by area")
 
 
+def map_from_zero(span: Span, size: int, index: str) -> BayesWarning:
+    problem = (
+        f"'{span.text}' has pandas' default labels, 0 to {size - 1:,}, but is read by position, so '{index}' = 1 is "
+        "its first area and not the one labelled 1"
+    )
+    hint = f"if the areas are numbered from 0, add 1 to '{index}'; then, or if they are from 1, pass a plain matrix"
+    return BayesWarning(problem, span, hint)
+
+
 def unknown_map(span: Span) -> ModelError:
     return ModelError(f"the adjacency matrix must be data, and '{span.text}' depends on parameters", span)
 
