@@ -10,6 +10,7 @@ import numpy as np
 from bayesdsl.arguments import check_answer_size
 from bayesdsl.compiler.ir.dims import element_names, name_of
 from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.lower.slips import counts_at_their_bounds
 from bayesdsl.compiler.lower.solver_checks import check_solver, has_equations
 from bayesdsl.errors import BayesError, BayesWarning, Span, counted, warn
 from bayesdsl.model import Model
@@ -96,9 +97,13 @@ class Fitted:
 
     def announced(self) -> Self:
         """This fit, once its warnings have been given."""
+
+        def some_draws() -> dict[str, np.ndarray]:
+            return self.draws(min(self.default_draws(1000), 4000), np.random.default_rng(0))
+
         if has_equations(self.program):
-            count = min(self.default_draws(1000), 4000)
-            check_solver(self.program, self.draws(count, np.random.default_rng(0)))
+            check_solver(self.program, some_draws())
+        self.warnings += counts_at_their_bounds(self.program, some_draws)
         for warning in self.warnings:
             warn(warning)
         return self

@@ -143,3 +143,20 @@ def test_a_map_whose_areas_may_be_numbered_from_0():
     compiled([1, 2, 4], pd.DataFrame(chain))
     compiled([1, 2, 3], pd.DataFrame(chain, [1, 2, 3, 4], [1, 2, 3, 4]))
     compiled([1, 2, 3], chain)
+
+
+@pytest.mark.parametrize("engine", [bd.quap, lambda *given: bd.fit(*given, seed=1)], ids=["quap", "fit"])
+def test_a_count_that_presses_on_its_bound(engine):
+    model = "y ~ dbinom(N[site], 0.5); N[site] ~ dpois(r) T[0, {}]; r ~ dgamma(40, 2)"
+    data = {"y": [9, 11, 10, 12], "site": [1, 1, 2, 2]}
+    with pytest.warns(bd.BayesWarning, match="'N' is at its greatest value, 20"):
+        engine(model.format(20), data)
+    engine(model.format(60), data)
+
+
+def test_a_chain_of_counts_that_presses_on_its_bound():
+    model = "y ~ dbinom(N[t], 0.5); N[1] ~ dpois(r) T[0, 8]; N[t] ~ dpois(N[t - 1] + 1) T[0, 8]; r ~ dexp(1)"
+    with pytest.warns(bd.BayesWarning, match="'N' is at its greatest value, 8"):
+        bd.fit(model, {"y": [1, 3, 6], "t": [1, 2, 3]}, seed=1)
+    states = "y ~ dnorm(r*z[t], 1); z[1] ~ dbern(0.5); z[t] ~ dbern(0.2 + 0.6*z[t - 1]); r ~ dexp(1)"
+    bd.fit(states, {"y": [1, 3, 6], "t": [1, 2, 3]}, seed=1)

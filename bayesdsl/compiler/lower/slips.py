@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from bayesdsl.graph.node import inputs_under
 
 # Weights by inverse probability average about the number of arms, and survey weights far more.
 _LARGE_MEAN_WEIGHT = 5
+# The share of an element's draws that may lie at the greatest value of a count.
+_SHARE_AT_BOUND = 0.02
 # The values that an element can take, for the types whose transforms take no bounds from the prior.
 _ELEMENT_RANGES = {
     "simplex": (0, 1),
@@ -92,3 +94,23 @@ def overstated_smooths(program: Program) -> list[BayesWarning]:
     """For a joint mode, where a large wiggliness times small coefficients costs least."""
     scales = {x.args[-1].span.text: x.args[-1] for x in program.ir.expressions() if x.op is CURVE}
     return [of_space.wiggliness_at_the_mode(s.span) for s in scales.values() if not s.is_data]
+
+
+def counts_at_their_bounds(program: Program, draw: Callable[[], Mapping[str, np.ndarray]]) -> Iterator[BayesWarning]:
+    """A count with no greatest value of its own is cut off so that it can be summed, and should not feel the cut."""
+    draws = None
+    for variable in (x for x in program.variables if x.names[0] not in program.ir.imputed):
+        rules = variable.stepping.terms if variable.stepping else []
+        laws = [(x.distribution, x.rows) for x in rules if x.distribution] or [(variable.distribution, None)]
+        for law, cells in laws:
+            if not (law.support.whole and law.upper is not None and law.upper.known and law.natural_range()[1] is None):
+                continue
+            draws = draws or draw()
+            values, bound = variable.take_from(draws), np.floor(law.upper.value)
+            if variable.stepping:
+                values = values.reshape(len(values), -1)[:, slice(None) if cells is None else cells]
+            shares = np.mean(values >= bound, 0)
+            if shares.max() > _SHARE_AT_BOUND:
+                pressed = np.broadcast_to(bound, shares.shape).flat[shares.argmax()]
+                yield of_discrete.count_at_its_bound(variable.key, variable.span, pressed, float(shares.max()))
+                break

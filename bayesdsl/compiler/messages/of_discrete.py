@@ -78,3 +78,8 @@ def shared_choice(name: str, span: Span) -> BayesWarning:
     problem = f"'{name}' is one value that all the rows share, so the data can say little of its unknown probability"
     hint = f"for one in each row, write {name}[i] wherever it stands; for one in all, fix its probability"
     return BayesWarning(problem, span, hint)
+
+
+def count_at_its_bound(name: str, span: Span, bound: float, share: float) -> BayesWarning:
+    problem = f"'{name}' is at its greatest value, {bound:g}, in up to {share:.0%} of draws, which shapes the answer"
+    return BayesWarning(problem, span, "unless it truly cannot be greater, raise the bound in T[ , ] and fit again")
