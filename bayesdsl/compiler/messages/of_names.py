@@ -22,7 +22,25 @@ _FORMULA_TERMS = {
     "cbind": "join columns with append_col({}, ...)",
     "offset": "add {} to the linear model, with no coefficient",
 }
-
+# Functions of R and Stan that we lack. Each is no slip for the function of ours that is spelt most like it.
+_OTHER_FUNCTIONS = {
+    "asinh": "write log(x + sqrt(x^2 + 1))",
+    "acosh": "write log(x + sqrt(x^2 - 1))",
+    "atanh": "write log((1 + x)/(1 - x))/2",
+    "sinh": "write (exp(x) - exp(-x))/2",
+    "cosh": "write (exp(x) + exp(-x))/2",
+    "cumprod": "for positive values, write exp(cumulative_sum(log(x)))",
+    "prod": "for positive values, write exp(sum(log(x)))",
+    **dict.fromkeys(("gamma", "tgamma"), "for positive values, write exp(lgamma(x))"),
+    **dict.fromkeys(
+        (
+            "asin", "acos", "atan", "atan2", "sinpi", "cospi", "tanpi", "sign", "digamma", "trigamma", "beta", "lbeta",
+            "cummax", "cummin", "rowSums", "colSums", "rowMeans", "colMeans", "exp2", "log1p_exp", "log_softmax",
+            "inv_sqrt", "inv_square", "inv_cloglog", "inv_probit", "expm", "logm", "sqrtm", "mad", "norm", "rev",
+        ),
+        "the language reference lists those that there are",
+    ),
+}  # fmt: skip
 
 _FROM_BUGS = {"dcat": "dcategorical", "ddirch": "ddirichlet", "dmulti": "dmultinom"}
 
@@ -71,6 +89,16 @@ def needs_an_argument(call: Call) -> ModelError:
     return ModelError(f"'{call.function.text}' needs an argument", call.span)
 
 
+def _other_meaning(name: str) -> str | None:
+    """The hint for a function that exists elsewhere, where the nearest spelling would be another model."""
+    law = "d" + name[1:]
+    if law in DISTRIBUTIONS and name[0] == "r":
+        return f"a model draws nothing itself; give the value a name and a line of its own, as in z ~ {law}( )"
+    if law in DISTRIBUTIONS and name[0] in "pq":
+        return "the language reference lists those that there are; for data, compute it beforehand"
+    return _OTHER_FUNCTIONS.get(name)
+
+
 def unknown_function(call: Call, known: Iterable[str], is_a_name: bool) -> ModelError:
     name = call.function.text
     if is_a_name:
@@ -78,7 +106,7 @@ def unknown_function(call: Call, known: Iterable[str], is_a_name: bool) -> Model
     elif name in _FORMULA_TERMS and call.arguments:
         hint = _FORMULA_TERMS[name].format(call.arguments[0].span.text)
     else:
-        hint = suggest(name, known, "the language reference lists them")
+        hint = _other_meaning(name) or suggest(name, known, "the language reference lists them")
     return ModelError(f"there is no function named '{name}'", call.function.span, hint)
 
 
@@ -89,6 +117,7 @@ def distribution_as_function(name: Name) -> ModelError:
 
 def unknown_distribution(name: Name, distributions: Iterable[str], functions: Iterable[str]) -> ModelError:
     hint = suggest(name.text, distributions) or suggest(name.text, functions, "the language reference lists them")
+    hint = _OTHER_FUNCTIONS.get(name.text, hint) if "d" + name.text not in DISTRIBUTIONS else hint
     hint = f"here it is {_FROM_BUGS[name.text]}" if name.text in _FROM_BUGS else hint
     return ModelError(f"there is no distribution named '{name.text}'", name.span, hint)
 
