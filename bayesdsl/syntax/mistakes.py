@@ -38,6 +38,9 @@ def explain_token(source: Source, token: Token, expected: set[str]) -> ParseErro
         if "NUMBER" in expected:
             return ParseError("the statement stops before it is complete", span, "a value is missing here")
         return ParseError("this statement has no '~' or '<-'", span, "write y ~ dnorm(mu, sigma), or mu <- a + b*x")
+    if token.type == "EQUALS" and re.search(r"\btarget\s*\+$", before):
+        hint = "put the term on the line of what it describes, as in y ~ custom(normal_lpdf(y | mu, s))"
+        return ParseError("a model has no 'target +='", span, hint)
     if token.type in ("TILDE", "ASSIGN", "EQUALS") and "NUMBER" not in expected:
         if token.type == "EQUALS" and before.count("(") + before.count("[") > before.count(")") + before.count("]"):
             return ParseError("'=' cannot stand here", span, "to compare two values, write ==")

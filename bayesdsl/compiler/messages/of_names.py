@@ -189,7 +189,10 @@ def no_column(span: Span, closest: str | None) -> ModelError:
 
 def transformed_parameter(name: Name, left: Span) -> ModelError:
     problem = f"'{name.text}' is not in the data, and a parameter cannot be transformed on the left of '~'"
-    return ModelError(problem, left, f"for a normal prior on its log, write {name.text} ~ dlnorm(0, 1)")
+    hint = f"for a normal prior on its log, write {name.text} ~ dlnorm(0, 1)"
+    if left.text.partition("(")[0].strip() in ("sum", "mean"):
+        hint = f"to make it sum to 0, declare it so, as in sum_to_zero[g]:{name.text} ~ dnorm(0, 1)"
+    return ModelError(problem, left, hint)
 
 
 def condition_on_prior(name: Name, columns: Iterable[str]) -> ModelError:
