@@ -40,7 +40,7 @@ def _parser() -> argparse.ArgumentParser:
     for command in (fit, check):
         command.add_argument("model", metavar="MODEL", help="a .model file")
         command.add_argument(
-            "data", metavar="DATA", nargs=None if command is fit else "?", help="a CSV, Excel, Parquet, JSON or R file"
+            "data", metavar="DATA", nargs=None if command is fit else "?", help="a CSV or other file of data"
         )
     for command in (predict, contrast):
         command.add_argument("fit", metavar="FIT", help="a file written by fit --save")
