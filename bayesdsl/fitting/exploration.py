@@ -92,7 +92,8 @@ def surveyed(explored: Exploration, rng: np.random.Generator) -> Exploration:
         if len(explored.modes) > 1 or not (lowered.scores.any() or is_linear(lowered.program)):
             target = target_beside(*arguments)
         else:
-            target = standard_target(*arguments, rng)
+            # The effects' spread and the noise can trade off along a ridge.
+            target = standard_target(*arguments, rng) if lowered.following.noise else None
         fitted = survey(target, rng) if target else None
     is_useful = fitted and switches.enabled("jumps") and fitted.efficiency > tuning.LEAST_JUMPING_SHARE
     return replace(explored, survey=fitted if is_useful else None)

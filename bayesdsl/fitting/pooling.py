@@ -57,8 +57,12 @@ def _log_sds(settler: Settler, start: Start, candidates: Array) -> Array:
         key: replace(x, precision=0 * x.precision, shift=0 * x.shift, pull=0 * x.pull)
         for key, x in start.evidence.items()
     }
-    effects = np.hstack(list(settler.gauge.effects(points.reshape(2 * count, -1), silent).values()))
-    return np.asarray(np.log(np.abs(effects[count:] - effects[:count])))
+    changes = []
+    for variable, values in settler.gauge.effects(points.reshape(2 * count, -1), silent).items():
+        change = values[count:] - values[:count]
+        # A sequence's scale is that of its steps, which a vague prior on its start would hide.
+        changes.append(np.diff(change, prepend=change[:, :1]) if variable.stepping else change)
+    return np.asarray(np.log(np.abs(np.hstack(changes))))
 
 
 def _median(values: Array) -> float:

@@ -15,7 +15,7 @@ from bayesdsl import switches
 from bayesdsl.fitting import automatic, marginal_search
 
 # Each of these has its mass away from where a climb from the middle of the prior ends.
-HIDDEN_MODES = [7, 16, 20, 115, 171, 429, 434, 542]
+HIDDEN_MODES = [7, 16, 20, 115, 171, 429, 434, 542, 701]
 
 
 @pytest.mark.parametrize("number", [*HIDDEN_MODES, 9, 225, 280, *range(44, 74)])
