@@ -22,7 +22,7 @@ from bayesdsl.engines.mcmc.short_chains import Refusal
 from bayesdsl.engines.mcmc.short_runs import short_runs
 from bayesdsl.engines.progress import Progress
 from bayesdsl.fitting.completion import with_discrete_draws
-from bayesdsl.fitting.exploration import blas_held_for, explore, surveyed, why_multilevel
+from bayesdsl.fitting.exploration import blas_held_for, explore, surveyed, why_not_plain
 from bayesdsl.fitting.initialisation import Schedule
 from bayesdsl.fitting.multimodality import in_percent, symmetry_warnings
 from bayesdsl.fitting.prepare import Problem, fitting_problem
@@ -87,14 +87,9 @@ def _fit_continuous(problem: Problem, rng: np.random.Generator, draws: int) -> F
     return result
 
 
-def _why_not_importance(program: Program) -> str | None:
-    too_many = f"{program.size:,} parameters are too many for importance sampling"
-    return why_multilevel(program) or (too_many if program.size > tuning.MOST_PLAIN else None)
-
-
 def _obstacles(program: Program, explored: Exploration) -> list[str]:
     """What rules some methods out."""
-    reasons = [reason] if (reason := _why_not_importance(program)) else []
+    reasons = [reason] if (reason := why_not_plain(program)) else []
     if not explored.modes:
         return [*reasons, "the posterior has no clear mode"]
     if len(explored.modes) > 1:
@@ -140,7 +135,7 @@ def _by_importance(job: _Job) -> Fit | str | None:
         corners = [explored.corner] if explored.corner and switches.enabled("refit_proposal") else []
         return whole_target(explored.density, modes) if (modes := explored.modes or corners) else None
 
-    applies = switches.enabled("importance") and not _why_not_importance(job.problem.program)
+    applies = switches.enabled("importance") and not why_not_plain(job.problem.program)
     return _resampled(job, target, "importance") if applies else None
 
 

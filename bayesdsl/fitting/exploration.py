@@ -52,6 +52,12 @@ def why_multilevel(program: Program) -> str | None:
     return None
 
 
+def why_not_plain(program: Program) -> str | None:
+    """Why its joint mode cannot stand for it, in the search or in importance sampling; None if it can."""
+    too_many = f"{program.size:,} parameters are too many for importance sampling"
+    return why_multilevel(program) or (too_many if program.size > tuning.MOST_PLAIN else None)
+
+
 def effects_of(program: Program) -> list[Variable]:
     """The variables that are reparameterised."""
     effects = [*filter(is_hierarchical, program.variables), *score_units(program), *score_products(program)]
@@ -72,7 +78,7 @@ def explore(problem: Problem, earlier: Exploration | None = None, points: Array 
         assert points is not None
         points = np.vstack([*(mode.point for mode in earlier.modes), points])
     with blas_held_for(problem.program):
-        if problem.program.size > tuning.MOST_PLAIN or why_multilevel(problem.program):
+        if why_not_plain(problem.program):
             evidence = dict(earlier.lowered.options.evidence) if earlier else {}
             explored = _explore_marginal(problem, [] if points is None else [Start(x, evidence) for x in points])
         else:

@@ -88,8 +88,7 @@ class Collapsed:
 
 def margins(modes: list[Mode], coordinates: Array) -> tuple[list[tuple[Array, Array]], Array]:
     """For each mode, the mean and a factor of the covariance of some coordinates; and the modes' shares of the mass."""
-    axes = 1.0 * (np.arange(len(modes[0].point))[:, None] == coordinates)
-    factors = (np.linalg.qr(mode.curvature.whiten_gradient(axes))[1].T for mode in modes)
+    factors = (np.linalg.qr(mode.curvature.loadings(coordinates))[1].T for mode in modes)
     return [(mode.point[coordinates], x) for mode, x in zip(modes, factors, strict=True)], shares_of_mass(modes)
 
 

@@ -1,7 +1,7 @@
 """Every point that importance sampling has proposed, whichever proposal it came from.
 
 Together they are one weighted sample from the mixture of those proposals (Owen and Zhou 2000). So what one run found
-is not forgotten when a later run happens to miss it: it shapes each later proposal, and judges each later method.
+is not forgotten when a later run happens to miss it: it shapes each later proposal, and judges each later run.
 """
 
 from __future__ import annotations

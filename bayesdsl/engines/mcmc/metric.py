@@ -36,7 +36,7 @@ class Metric:
     @classmethod
     def from_curvature(cls, curvature: Curvature) -> Metric:
         scales = np.where(np.abs(curvature.diagonal) > 1e-280, np.abs(curvature.diagonal), 1) ** -0.5
-        if curvature.pattern.colours is not None or len(scales) > tuning.MOST_DECOMPOSED:
+        if curvature.pattern.is_diagonal or len(scales) > tuning.MOST_DECOMPOSED:
             return cls.of(scales)
         axes, stretches, _ = np.linalg.svd(curvature.as_dense().factor / scales[:, None])
         return cls.of(scales, axes, np.maximum(stretches, 1e-12) ** 2)

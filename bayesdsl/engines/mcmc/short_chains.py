@@ -202,8 +202,7 @@ class ShortChains:
     def unskew(self, points: Array) -> None:
         """Warps the shared coordinates in which these rows are skewed. It can be done once."""
         coordinates = self._curvature.pattern.shared[: tuning.DENSE_METRIC_UP_TO]
-        axes = 1.0 * (np.arange(len(self._centre))[:, None] == coordinates)
-        draws = self._centre[coordinates] + (points @ self._curvature.whiten_gradient(axes).astype(points.dtype)).T
+        draws = self._centre[coordinates] + (points @ self._curvature.loadings(coordinates).astype(points.dtype)).T
         # A warp has no exact inverse, which a jump would need.
         if not self._survey and (warp := fitted_warp(coordinates, draws)):
             warp.undo(placed := self._frame.place(self.points)[0])

@@ -14,7 +14,7 @@ from bayesdsl.graph.substitution import Substitution
 def is_worth_whitening(density: Density, mode: Mode) -> bool:
     """Whether the products with the factor cost no more than about one gradient."""
     curvature = mode.curvature
-    is_exact = curvature.pattern.colours is None and isinstance(curvature.coupling, np.ndarray)
+    is_exact = not curvature.pattern.is_diagonal and isinstance(curvature.coupling, np.ndarray)
     return is_exact and curvature.entries <= 8 * density.work
 
 

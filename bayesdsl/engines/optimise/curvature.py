@@ -187,6 +187,10 @@ class Curvature:
         own = _by_block(self.roots.swapaxes(0, 1), slopes.take(blocks, 0)).reshape(blocks.size, -1)
         return np.concatenate([own, self.factor.T @ (slopes[self.pattern.shared] - self.coupling.T @ own)])
 
+    def loadings(self, coordinates: Array) -> Array:
+        """Those rows of A, as columns: how each of the coordinates depends on the whitened ones."""
+        return self.whiten_gradient(1.0 * (np.arange(self.pattern.size)[:, None] == coordinates))
+
     def whiten(self, offsets: Array) -> Array:
         """The inverse of `colour`."""
         blocks, shared = self.pattern.blocks, offsets[self.pattern.shared]

@@ -77,8 +77,7 @@ class Starts:
         At a good fit, a scale is all but independent of the other parameters.
         """
         scales = candidates[self.floored[candidates]]
-        axes = 1.0 * (np.arange(len(mode.point))[:, None] == scales)
-        roots = mode.curvature.whiten_gradient(axes)
+        roots = mode.curvature.loadings(scales)
         covariance = roots.T @ roots
         # Scales often trade off among themselves, so where there are other parameters the other scales are held.
         variances = (
