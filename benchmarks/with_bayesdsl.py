@@ -12,7 +12,7 @@ from effective_draws import efficiency
 from lazy_modules import JAX_INTERNALS
 
 import bayesdsl as bd
-from bayesdsl.compiler.lower.summing.marginal import continuous
+from bayesdsl.compiler.transform.discrete.marginal import continuous
 
 REFITS = 15
 # They are reported with the result.

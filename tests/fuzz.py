@@ -25,8 +25,8 @@ from model_generators import TABLE_OF_GROUPS, Row, damage_data, random_case
 
 import bayesdsl as bd
 from bayesdsl import switches
-from bayesdsl.compiler.lower.lowered import Options
-from bayesdsl.compiler.lower.summing.marginal import continuous
+from bayesdsl.compiler.transform.discrete.marginal import continuous
+from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.fitting.prepare import read_problem
 from bayesdsl.fitting.searching import lowered_density
 from bayesdsl.posterior.fit import Fit

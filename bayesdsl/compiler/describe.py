@@ -6,9 +6,9 @@ import numpy as np
 
 from bayesdsl.compiler.frontend.bounds import Uses, infer_uses
 from bayesdsl.compiler.frontend.calls import is_distribution
-from bayesdsl.compiler.frontend.equations import with_equations
+from bayesdsl.compiler.frontend.desugar.equations import with_equations
+from bayesdsl.compiler.frontend.desugar.pasted import as_written_here
 from bayesdsl.compiler.frontend.outline import Tilde
-from bayesdsl.compiler.frontend.pasted import as_written_here
 from bayesdsl.compiler.frontend.resolve import filling, resolve
 from bayesdsl.compiler.frontend.signs import with_positive_scales
 from bayesdsl.compiler.frontend.timeline import lagged_outcomes

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.lower.lowered import Lowered, Options
-from bayesdsl.compiler.lower.natural import natural_log_density
-from bayesdsl.compiler.lower.summing.marginal import continuous
-from bayesdsl.compiler.lower.unconstrained import unconstrain
 from bayesdsl.compiler.messages.of_discrete import takes_no_value
+from bayesdsl.compiler.transform.discrete.marginal import continuous
+from bayesdsl.compiler.transform.lowered import Lowered, Options
+from bayesdsl.compiler.transform.natural import natural_log_density
+from bayesdsl.compiler.transform.unconstrained import unconstrain
 from bayesdsl.engines.density import Density
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.fitting.prepare import Problem, fitting_problem

@@ -7,11 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.lower.natural import natural_log_density
-from bayesdsl.compiler.lower.summing.marginal import marginal
 from bayesdsl.compiler.messages import of_discrete as say
+from bayesdsl.compiler.transform.discrete.marginal import marginal
+from bayesdsl.compiler.transform.natural import natural_log_density
+from bayesdsl.compiler.transform.standard_form import in_standard_form
 from bayesdsl.fitting.prepare import Problem
-from bayesdsl.fitting.standard_form import in_standard_form
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Sample
 

@@ -9,16 +9,16 @@ from dataclasses import replace
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.compiler.lower.lowered import Options
-from bayesdsl.compiler.lower.paths import paths_of
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.lower.reparameterise import (
+from bayesdsl.compiler.transform.gaussian.paths import paths_of
+from bayesdsl.compiler.transform.gaussian.reparameterise import (
     is_hierarchical,
     score_products,
     score_units,
     standard_scores,
 )
-from bayesdsl.compiler.lower.solver_checks import check_solver, has_equations
+from bayesdsl.compiler.transform.lowered import Options
+from bayesdsl.compiler.transform.solver_checks import check_solver, has_equations
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array
 from bayesdsl.engines.importance.collapsing import standard_target, target_beside

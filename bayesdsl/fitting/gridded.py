@@ -12,9 +12,9 @@ import numpy as np
 
 from bayesdsl import limits, switches
 from bayesdsl.arguments import one_of, whole
-from bayesdsl.compiler.lower.natural import natural_log_density
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.transform.natural import natural_log_density
 from bayesdsl.engines import tuning
 from bayesdsl.engines.lattice import LogDensity, Side, across_a_ridge, fit_box, marginal, weigh
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing

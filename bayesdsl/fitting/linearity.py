@@ -1,8 +1,8 @@
 """Whether a model is a generalised linear one. Any other needs a wider search for modes."""
 
-from bayesdsl.compiler.lower.paths import is_linear_in, paths_of, terms_of
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.reparameterise import score_products, score_units
+from bayesdsl.compiler.transform.gaussian.paths import is_linear_in, paths_of, terms_of
+from bayesdsl.compiler.transform.gaussian.reparameterise import score_products, score_units
 from bayesdsl.graph.node import Node, ordered
 
 _LINEAR = {"add", "sub", "neg", "reshape", "broadcast", "slice", "concat", "take", "sum", "transpose", "cumsum"}

@@ -14,8 +14,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.lower.lowered import Options
 from bayesdsl.compiler.lower.program import Variable
+from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array
 from bayesdsl.engines.optimise.mode import Mode

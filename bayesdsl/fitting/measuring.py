@@ -6,11 +6,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesdsl.compiler.lower.following import following
-from bayesdsl.compiler.lower.lowered import Lowered
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.lower.reparameterise import MOST_IN_SEQUENCE, Evidence, is_hierarchical, joint_groups, products
-from bayesdsl.compiler.lower.smoothing import PathEvidence
+from bayesdsl.compiler.transform.gaussian.following import following
+from bayesdsl.compiler.transform.gaussian.reparameterise import (
+    MOST_IN_SEQUENCE,
+    Evidence,
+    is_hierarchical,
+    joint_groups,
+    products,
+)
+from bayesdsl.compiler.transform.gaussian.smoothing import PathEvidence
+from bayesdsl.compiler.transform.lowered import Lowered
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.optimise.curvature import equilibrated

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from bayesdsl import limits
-from bayesdsl.compiler.lower.lowered import Lowered, Options
-from bayesdsl.compiler.lower.reparameterise import is_hierarchical
 from bayesdsl.compiler.lower.slips import overstated_smooths
-from bayesdsl.compiler.lower.summing.marginal import continuous
 from bayesdsl.compiler.messages.of_discrete import nothing_continuous
+from bayesdsl.compiler.transform.discrete.marginal import continuous
+from bayesdsl.compiler.transform.gaussian.reparameterise import is_hierarchical
+from bayesdsl.compiler.transform.lowered import Lowered, Options
 from bayesdsl.engines import tuning
 from bayesdsl.engines.optimise.curvature import SINGULAR, equilibrated
 from bayesdsl.engines.optimise.mode import Mode, distinct, substantial

@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.lower.lowered import Lowered, Options
-from bayesdsl.compiler.lower.solver_checks import check_solver
-from bayesdsl.compiler.lower.unconstrained import lower
+from bayesdsl.compiler.transform.lowered import Lowered, Options
+from bayesdsl.compiler.transform.solver_checks import check_solver
+from bayesdsl.compiler.transform.unconstrained import lower
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.optimise.mode import Mode, distinct

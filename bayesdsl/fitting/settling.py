@@ -12,9 +12,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.program import Variable
-from bayesdsl.compiler.lower.reparameterise import MOST_IN_SEQUENCE, Evidence
+from bayesdsl.compiler.transform.gaussian.reparameterise import MOST_IN_SEQUENCE, Evidence
+from bayesdsl.compiler.transform.lowered import Lowered, Options
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.optimise.curvature import Pattern, find_pattern

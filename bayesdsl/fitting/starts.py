@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.lower.lowered import Lowered
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.stepping import inputs_of
-from bayesdsl.compiler.lower.unconstrained import variable_range
+from bayesdsl.compiler.transform.lowered import Lowered
+from bayesdsl.compiler.transform.unconstrained import variable_range
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range
 from bayesdsl.distributions.zero_sum import SUM_TO_ZERO

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesdsl.compiler.lower.lowered import Lowered
 from bayesdsl.compiler.lower.program import Variable
-from bayesdsl.compiler.lower.reparameterise import (
+from bayesdsl.compiler.transform.gaussian.reparameterise import (
     is_hierarchical,
 )
+from bayesdsl.compiler.transform.lowered import Lowered
 from bayesdsl.distributions.continuous import UNIFORM
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.engines import tuning

@@ -15,15 +15,15 @@ import numpy as np
 from bayesdsl.compiler.ir.dims import Dim, Dims
 from bayesdsl.compiler.ir.expr import LEVEL
 from bayesdsl.compiler.ir.outcomes import trials_of
-from bayesdsl.compiler.lower.cells import Cells
-from bayesdsl.compiler.lower.conditioning import informed_draws
-from bayesdsl.compiler.lower.expectation import category_shares, expectation
-from bayesdsl.compiler.lower.measurements import measurements
 from bayesdsl.compiler.lower.program import Variable
-from bayesdsl.compiler.lower.scenario import Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.terms import rows_where
 from bayesdsl.compiler.messages.of_new_data import AbsentColumn
+from bayesdsl.compiler.query.conditioning import informed_draws
+from bayesdsl.compiler.query.expectation import category_shares, expectation
+from bayesdsl.compiler.query.measurements import measurements
+from bayesdsl.compiler.query.scenario import Scenario
+from bayesdsl.compiler.transform.rows.cells import Cells
 from bayesdsl.data.labels import as_label
 from bayesdsl.distributions.discrete import CATEGORICAL
 from bayesdsl.errors import BayesError, BayesWarning, warn

@@ -13,8 +13,8 @@ from bayesdsl.arguments import Seed, check_answer_size, generator, name_list, on
 from bayesdsl.compiler.ir.expr import POSITIONS
 from bayesdsl.compiler.ir.outcomes import outcomes_of, trials_of
 from bayesdsl.compiler.ir.sites import ModelIR
-from bayesdsl.compiler.lower.scenario import Question
 from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.query.scenario import Question
 from bayesdsl.data.columns import Table
 from bayesdsl.data.labels import is_reordering
 from bayesdsl.errors import BayesError, BayesWarning, listing, warn

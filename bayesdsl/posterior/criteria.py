@@ -13,7 +13,7 @@ import pandas as pd
 
 from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.summing.units import without_single_unknowns
+from bayesdsl.compiler.transform.discrete.units import without_single_unknowns
 from bayesdsl.engines.importance.pareto import largest_reliable_k, leave_one_out
 from bayesdsl.errors import BayesError, BayesWarning, listing, warn
 from bayesdsl.posterior.fitted import Fitted, require_fit

@@ -8,10 +8,10 @@ import numpy as np
 
 from bayesdsl.arguments import Seed, generator, name_list, whole
 from bayesdsl.compiler.ir.outcomes import outcomes_of
-from bayesdsl.compiler.lower.expectation import expectation
-from bayesdsl.compiler.lower.scenario import Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.terms import rows_where
+from bayesdsl.compiler.query.expectation import expectation
+from bayesdsl.compiler.query.scenario import Scenario
 from bayesdsl.errors import BayesError
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant

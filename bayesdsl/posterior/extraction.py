@@ -10,11 +10,11 @@ import numpy as np
 
 from bayesdsl.arguments import Seed, check_answer_size, generator, whole
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.scenario import Question, Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.messages.of_new_data import density_in_prior
 from bayesdsl.compiler.pipeline import compile_program, read_settings
-from bayesdsl.compiler.rewrite.substitutes import downstream
+from bayesdsl.compiler.query.scenario import Question, Scenario
+from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.data.columns import Table
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws

@@ -11,7 +11,7 @@ from bayesdsl.arguments import check_answer_size
 from bayesdsl.compiler.ir.dims import element_names, name_of
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.slips import counts_at_their_bounds
-from bayesdsl.compiler.lower.solver_checks import check_solver, has_equations
+from bayesdsl.compiler.transform.solver_checks import check_solver, has_equations
 from bayesdsl.errors import BayesError, BayesWarning, Span, counted, warn
 from bayesdsl.model import Model
 from bayesdsl.posterior.pointwise import total_log_likelihood

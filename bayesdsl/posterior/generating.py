@@ -18,7 +18,7 @@ from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.pipeline import compile_program, read_settings
-from bayesdsl.compiler.rewrite.substitutes import downstream, is_whole
+from bayesdsl.compiler.query.substitutes import downstream, is_whole
 from bayesdsl.data.columns import Column, Table
 from bayesdsl.model import ModelLike, as_model
 from bayesdsl.syntax import tree

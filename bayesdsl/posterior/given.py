@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.ir.dims import element_names
 from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages.of_shapes import size_of
 from bayesdsl.data.labels import is_reordering, match, same_labels
 from bayesdsl.errors import BayesError, listing, suggest

@@ -15,7 +15,7 @@ from bayesdsl.causal.dags import Dag
 from bayesdsl.causal.identification import require_identified
 from bayesdsl.causal.separation import progeny
 from bayesdsl.compiler.ir.sites import ModelIR
-from bayesdsl.compiler.rewrite.substitutes import downstream
+from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.graph.node import ordered
 from bayesdsl.posterior.model_graph import Structure

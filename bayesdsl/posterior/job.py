@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, check_answer_size, generator, one_of, whole
-from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.scenario import Question, Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages.of_new_data import AbsentColumn
 from bayesdsl.compiler.pipeline import compile_program, read_settings
-from bayesdsl.compiler.rewrite.substitutes import is_whole
+from bayesdsl.compiler.query.scenario import Question, Scenario
+from bayesdsl.compiler.query.substitutes import is_whole
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError, listing, warn
 from bayesdsl.model import ModelLike, as_model

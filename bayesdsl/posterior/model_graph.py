@@ -12,8 +12,8 @@ from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.ir.sites import Line, ModelIR
-from bayesdsl.compiler.lower.varying import indexes_of
-from bayesdsl.compiler.rewrite.simulation import separate_means
+from bayesdsl.compiler.query.simulation import separate_means
+from bayesdsl.compiler.query.varying import indexes_of
 from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import ordered
 from bayesdsl.model import Model

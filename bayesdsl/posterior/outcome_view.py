@@ -13,11 +13,11 @@ from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.outcomes import Target, size_argument, trials_of
 from bayesdsl.compiler.ir.sites import Line
-from bayesdsl.compiler.lower.expectation import category_shares, expectation
 from bayesdsl.compiler.lower.program import Variable
-from bayesdsl.compiler.lower.scenario import Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
-from bayesdsl.compiler.lower.varying import mere_labels, varying_effects
+from bayesdsl.compiler.query.expectation import category_shares, expectation
+from bayesdsl.compiler.query.scenario import Scenario
+from bayesdsl.compiler.query.varying import mere_labels, varying_effects
 from bayesdsl.data.columns import Column
 from bayesdsl.data.labels import as_label
 from bayesdsl.errors import BayesError

@@ -9,8 +9,8 @@ import numpy as np
 
 from bayesdsl.arguments import name_list
 from bayesdsl.compiler.lower.program import Program, Rewrite, Term
-from bayesdsl.compiler.lower.summation import Total
-from bayesdsl.compiler.lower.summing.units import Units, summed_likelihood, units_of
+from bayesdsl.compiler.transform.discrete.units import Units, summed_likelihood, units_of
+from bayesdsl.compiler.transform.rows.summation import Total
 from bayesdsl.distributions.continuous import NORMAL
 from bayesdsl.distributions.modified import Kind, record_of
 from bayesdsl.distributions.multivariate import MULTI_NORMAL, given_the_rest

@@ -14,11 +14,11 @@ from bayesdsl.compiler.frontend.queries import typed_query
 from bayesdsl.compiler.ir.dims import Dim, shape_of
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.sites import ModelIR
-from bayesdsl.compiler.lower.new_data import can_be_set
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.scenario import Question, Scenario
-from bayesdsl.compiler.lower.varying import indexes_of
-from bayesdsl.compiler.rewrite.substitutes import downstream
+from bayesdsl.compiler.query.new_data import can_be_set
+from bayesdsl.compiler.query.scenario import Question, Scenario
+from bayesdsl.compiler.query.substitutes import downstream
+from bayesdsl.compiler.query.varying import indexes_of
 from bayesdsl.data.alignment import line_up
 from bayesdsl.data.columns import Column, Table, as_column
 from bayesdsl.data.labels import as_label

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from bayesdsl.arguments import Seed, generator, name_list, one_of
-from bayesdsl.compiler.binding.values import Value
-from bayesdsl.compiler.lower.varying import GROUPS, varying_effects
+from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages.of_estimands import no_varying_effects
+from bayesdsl.compiler.query.varying import GROUPS, varying_effects
 from bayesdsl.errors import BayesError
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws

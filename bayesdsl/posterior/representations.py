@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.lower.lowered import Lowered, Options
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.summing.marginal import continuous, marginal
-from bayesdsl.compiler.lower.unconstrained import lower, unconstrain
+from bayesdsl.compiler.transform.discrete.marginal import continuous, marginal
+from bayesdsl.compiler.transform.lowered import Lowered, Options
+from bayesdsl.compiler.transform.unconstrained import lower, unconstrain
 from bayesdsl.engines.mcmc.convergence import KINDS, statistics
 from bayesdsl.errors import FitError
 

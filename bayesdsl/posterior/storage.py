@@ -16,9 +16,9 @@ import numpy as np
 
 from bayesdsl import limits
 from bayesdsl.compiler.ir.settings import Settings
-from bayesdsl.compiler.lower.new_data import misleading_names
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.pipeline import compile_program
+from bayesdsl.compiler.query.new_data import misleading_names
 from bayesdsl.data.columns import Column, SparseMatrix
 from bayesdsl.data.labels import as_label
 from bayesdsl.errors import BayesError, BayesWarning, DataError, ModelError, Span, holding_warnings

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.binding.calendar import step_numbers
 from bayesdsl.compiler.ir.timing import FED_BACK, Clock
-from bayesdsl.compiler.lower.expectation import expectation
+from bayesdsl.compiler.lower.calendar import step_numbers
 from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.query.expectation import expectation
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import inputs_under

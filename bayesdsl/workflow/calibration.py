@@ -16,10 +16,10 @@ from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.ir.dims import element_names
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.scenario import Question, Scenario
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.messages.of_modifiers import not_calibrated
-from bayesdsl.compiler.rewrite.substitutes import downstream, is_whole
+from bayesdsl.compiler.query.scenario import Question, Scenario
+from bayesdsl.compiler.query.substitutes import downstream, is_whole
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing, warn
 from bayesdsl.fitting.automatic import fit

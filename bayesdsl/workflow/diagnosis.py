@@ -13,9 +13,9 @@ import numpy as np
 from bayesdsl.arguments import Seed, generator
 from bayesdsl.compiler.ir.dims import element_names
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.lower.reparameterise import standard_scores
-from bayesdsl.compiler.lower.summation import Total
-from bayesdsl.compiler.lower.summing.marginal import continuous
+from bayesdsl.compiler.transform.discrete.marginal import continuous
+from bayesdsl.compiler.transform.gaussian.reparameterise import standard_scores
+from bayesdsl.compiler.transform.rows.summation import Total
 from bayesdsl.errors import BayesError, holding_warnings, listing
 from bayesdsl.fitting.automatic import fit_problem
 from bayesdsl.fitting.prepare import Problem

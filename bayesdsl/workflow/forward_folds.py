@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesdsl.compiler.binding.calendar import step_numbers
 from bayesdsl.compiler.ir.timing import Clock
+from bayesdsl.compiler.lower.calendar import step_numbers
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError

@@ -12,9 +12,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.ir.sites import Line, ModelIR
+from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.records import Record, read_record
 from bayesdsl.compiler.lower.terms import rows_where

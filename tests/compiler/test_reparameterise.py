@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from bayesdsl.compiler.lower.lowered import Options
-from bayesdsl.compiler.lower.reparameterise import Evidence
-from bayesdsl.compiler.lower.unconstrained import unconstrain
+from bayesdsl.compiler.transform.gaussian.reparameterise import Evidence
+from bayesdsl.compiler.transform.lowered import Options
+from bayesdsl.compiler.transform.unconstrained import unconstrain
 from bayesdsl.fitting.exploration import effects_of, explore
 from bayesdsl.fitting.measuring import no_evidence
 from bayesdsl.fitting.prepare import fitting_problem

@@ -10,7 +10,7 @@ from sequence_models import random_sequences
 
 import bayesdsl as bd
 from bayesdsl.compiler.describe import describe, describe_without_data
-from bayesdsl.compiler.lower.natural import natural_log_density
+from bayesdsl.compiler.transform.natural import natural_log_density
 from bayesdsl.fitting.prepare import read_problem
 from bayesdsl.graph.plan import Plan
 

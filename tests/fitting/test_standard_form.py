@@ -5,9 +5,9 @@ from scipy import stats
 
 import bayesdsl as bd
 from bayesdsl import switches
-from bayesdsl.compiler.lower.natural import natural_log_density
+from bayesdsl.compiler.transform.natural import natural_log_density
+from bayesdsl.compiler.transform.standard_form import in_standard_form
 from bayesdsl.fitting.prepare import fitting_problem
-from bayesdsl.fitting.standard_form import in_standard_form
 from bayesdsl.graph.plan import evaluate
 
 _RNG, _G = np.random.default_rng(0), np.arange(48) % 8

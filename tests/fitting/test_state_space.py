@@ -7,10 +7,10 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesdsl as bd
-from bayesdsl.compiler.lower.lowered import Options
-from bayesdsl.compiler.lower.natural import natural_log_density
-from bayesdsl.compiler.lower.paths import paths_of
-from bayesdsl.compiler.lower.unconstrained import lower
+from bayesdsl.compiler.transform.gaussian.paths import paths_of
+from bayesdsl.compiler.transform.lowered import Options
+from bayesdsl.compiler.transform.natural import natural_log_density
+from bayesdsl.compiler.transform.unconstrained import lower
 from bayesdsl.fitting.exploration import effects_of, explore
 from bayesdsl.fitting.measuring import no_evidence
 from bayesdsl.fitting.prepare import read_problem

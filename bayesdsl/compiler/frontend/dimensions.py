@@ -8,12 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.frontend import grouping
 from bayesdsl.compiler.frontend.bounds import Uses
 from bayesdsl.compiler.frontend.crossed import Crossed
 from bayesdsl.compiler.frontend.declarations import Declarations, is_ranked
-from bayesdsl.compiler.frontend.equations import Solution
+from bayesdsl.compiler.frontend.desugar.equations import Solution
 from bayesdsl.compiler.frontend.expressions import PLAIN, Context, Typer
 from bayesdsl.compiler.frontend.grids import Grids
 from bayesdsl.compiler.frontend.imputation import imputed_unknown, imputing_line, merged_columns
@@ -36,6 +35,7 @@ from bayesdsl.compiler.library import vectors
 from bayesdsl.compiler.library.building import Builder
 from bayesdsl.compiler.library.categories import category_levels
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
+from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.messages import of_names, of_parameters, of_values
 from bayesdsl.data.columns import Column, SparseMatrix
 from bayesdsl.graph.node import ordered

@@ -7,13 +7,13 @@ import math
 import numpy as np
 
 from bayesdsl import limits
-from bayesdsl.compiler.binding.calendar import step_labels, step_numbers
 from bayesdsl.compiler.frontend.declarations import Declarations
 from bayesdsl.compiler.frontend.expressions import FITTED, Typer
 from bayesdsl.compiler.frontend.timeline import Timeline
 from bayesdsl.compiler.ir.dims import Dim, shape_of
 from bayesdsl.compiler.ir.expr import SITE, Expr
 from bayesdsl.compiler.ir.timing import Clock, Grid
+from bayesdsl.compiler.lower.calendar import step_labels, step_numbers
 from bayesdsl.compiler.messages import of_time as say
 from bayesdsl.data.columns import Column, as_column
 from bayesdsl.errors import Span

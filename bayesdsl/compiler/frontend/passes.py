@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.frontend import slips
 from bayesdsl.compiler.frontend.bounds import infer_uses
+from bayesdsl.compiler.frontend.desugar.pasted import as_written_here
 from bayesdsl.compiler.frontend.dimensions import infer_dims
 from bayesdsl.compiler.frontend.modifiers import (
     refuse_censored_predictors,
     refuse_weighted_choices,
     without_idle_modifiers,
 )
-from bayesdsl.compiler.frontend.pasted import as_written_here
 from bayesdsl.compiler.frontend.resolve import resolve
 from bayesdsl.compiler.frontend.row_order import refuse_row_order, refuse_steps_by_row, refuse_types_with_an_unused_step
 from bayesdsl.compiler.frontend.row_use import find_row_use
@@ -24,6 +23,7 @@ from bayesdsl.compiler.frontend.sparse_use import with_sparse_maps
 from bayesdsl.compiler.ir.expr import SUMMARY
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.ir.sites import ModelIR
+from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.data.columns import Column
 from bayesdsl.syntax.tree import Statement
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.binding.lookups import places_on
 from bayesdsl.compiler.frontend.bounds import Uses
 from bayesdsl.compiler.frontend.declarations import SQUARE_TYPES, Declarations
 from bayesdsl.compiler.frontend.expressions import FITTED, Context, Typer
@@ -16,6 +15,7 @@ from bayesdsl.compiler.frontend.outline import Outline, Tilde
 from bayesdsl.compiler.ir.dims import Dim, Dims, element_names, shape_of
 from bayesdsl.compiler.ir.expr import UNKNOWN, Expr, Lookup, Operator, Unknown
 from bayesdsl.compiler.library import picking
+from bayesdsl.compiler.lower.lookups import places_on
 from bayesdsl.compiler.messages import of_parameters as say
 from bayesdsl.compiler.messages import of_values
 from bayesdsl.data.labels import label_key

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.binding.binder import Binder
 from bayesdsl.compiler.frontend import grouping
 from bayesdsl.compiler.frontend.expressions import PLAIN, Context, Typer
 from bayesdsl.compiler.ir import expr as ops
@@ -17,6 +16,7 @@ from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.settings import EDITION
 from bayesdsl.compiler.ir.sites import ModelIR, Site
 from bayesdsl.compiler.library.building import Builder
+from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.messages import of_names, of_values
 from bayesdsl.data.columns import Column
 from bayesdsl.graph.node import ordered

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bayesdsl.compiler.binding.binder import Binder
-from bayesdsl.compiler.binding.values import Value
-from bayesdsl.compiler.frontend.equations import Equations, Solution, coefficient_name
+from bayesdsl.compiler.frontend.desugar.equations import Equations, Solution, coefficient_name
 from bayesdsl.compiler.frontend.expressions import PLAIN, Context, Typer
 from bayesdsl.compiler.frontend.outline import Outline
 from bayesdsl.compiler.ir import expr as ops
@@ -17,6 +15,8 @@ from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.library.building import Builder
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
+from bayesdsl.compiler.lower.binder import Binder
+from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages import of_equations as say
 from bayesdsl.graph.node import Node, inputs_under, ordered, placeholder
 from bayesdsl.graph.ode.systems import ELAPSED, System

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from bayesdsl.compiler.frontend.calls import COMPOUNDS, is_distribution, is_function, match_arguments
-from bayesdsl.compiler.frontend.equations import Solution, with_equations
+from bayesdsl.compiler.frontend.desugar.equations import Solution, with_equations
+from bayesdsl.compiler.frontend.desugar.smooths import with_smooths
 from bayesdsl.compiler.frontend.nesting import read_distribution
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde, is_i
-from bayesdsl.compiler.frontend.splines import with_smooths
 from bayesdsl.compiler.frontend.timeline import Length, Timeline, find_timeline
 from bayesdsl.compiler.frontend.weighted_lags import with_weighted_lags
 from bayesdsl.compiler.library.functions import FUNCTIONS

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from bayesdsl.compiler.frontend.equations import Solution
+from bayesdsl.compiler.frontend.desugar.equations import Solution
 from bayesdsl.compiler.frontend.outline import Outline
 from bayesdsl.compiler.ir.expr import POSITIONS, SITE, Expr
 from bayesdsl.compiler.ir.sites import ModelIR

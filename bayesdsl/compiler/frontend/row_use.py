@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from bayesdsl.compiler.frontend.calls import distribution_function
-from bayesdsl.compiler.frontend.equations import Solution
+from bayesdsl.compiler.frontend.desugar.equations import Solution
 from bayesdsl.compiler.frontend.outline import Outline, Tilde, is_i
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.data.columns import Column

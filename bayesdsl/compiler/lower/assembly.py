@@ -7,19 +7,19 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from bayesdsl import limits
-from bayesdsl.compiler.binding.binder import Binder
-from bayesdsl.compiler.binding.densities import outside
-from bayesdsl.compiler.binding.values import Value, by_row
 from bayesdsl.compiler.ir.expr import SITE, subexpressions
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.ir.timing import IS_AT
-from bayesdsl.compiler.lower.forecast import first_values
+from bayesdsl.compiler.lower.binder import Binder
+from bayesdsl.compiler.lower.densities import outside
 from bayesdsl.compiler.lower.program import Program, Term
 from bayesdsl.compiler.lower.shadowing import describes_predictors
 from bayesdsl.compiler.lower.terms import bind_term, by_kind_of_row
+from bayesdsl.compiler.lower.values import Value, by_row
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.compiler.messages import of_names, of_parameters
+from bayesdsl.compiler.query.forecast import first_values
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesWarning
 from bayesdsl.graph.node import inputs_under, ordered

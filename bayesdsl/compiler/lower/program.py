@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.ir.dims import Dims, element_names
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.ir.sites import Line, ModelIR
+from bayesdsl.compiler.lower.values import Value
 from bayesdsl.data.columns import Column
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.errors import Span

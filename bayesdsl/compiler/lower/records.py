@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bayesdsl.compiler.binding.binder import Binder
-from bayesdsl.compiler.binding.values import Fault, Value, by_row
 from bayesdsl.compiler.ir.dims import shape_of
 from bayesdsl.compiler.ir.sites import Line
+from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.lower.program import Term
+from bayesdsl.compiler.lower.values import Fault, Value, by_row
 from bayesdsl.compiler.messages import of_modifiers as say
 from bayesdsl.distributions.distribution import JUST_ABOVE_ZERO, Distribution
 from bayesdsl.distributions.modified import Kind, as_recorded, weighted

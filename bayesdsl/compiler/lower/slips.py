@@ -7,12 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from bayesdsl.compiler.binding.binder import Binder
-from bayesdsl.compiler.binding.values import by_row
 from bayesdsl.compiler.ir.sites import Line
 from bayesdsl.compiler.library.smooths import CURVE
+from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.records import Record, read_record
+from bayesdsl.compiler.lower.values import by_row
 from bayesdsl.compiler.messages import of_discrete, of_modifiers, of_parameters, of_space
 from bayesdsl.distributions.discrete import BINOMIAL, CATEGORICAL
 from bayesdsl.distributions.modified import Kind

@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.binding.binder import Binder
-from bayesdsl.compiler.binding.densities import support_faults
-from bayesdsl.compiler.binding.values import Value, by_row
 from bayesdsl.compiler.ir.dims import shape_of
 from bayesdsl.compiler.ir.sites import Line
+from bayesdsl.compiler.lower.binder import Binder
+from bayesdsl.compiler.lower.densities import support_faults
 from bayesdsl.compiler.lower.program import Term
 from bayesdsl.compiler.lower.records import modify_term
+from bayesdsl.compiler.lower.values import Value, by_row
 from bayesdsl.compiler.messages import of_values as say
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.modified import Kind, record_of, without_record

@@ -9,22 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.binding.adjacency import with_zero_sum
-from bayesdsl.compiler.binding.binder import Binder
-from bayesdsl.compiler.binding.values import Value
 from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr, Unknown
 from bayesdsl.compiler.ir.timing import FED_BACK, ON_CELLS
-from bayesdsl.compiler.lower.forecast import Feedback, hidden_state
+from bayesdsl.compiler.lower.adjacency import with_zero_sum
+from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.lower.program import Variable
-from bayesdsl.compiler.lower.reopening import bind_reopened
 from bayesdsl.compiler.lower.terms import on_rows, rows_where
+from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages import of_modifiers
 from bayesdsl.compiler.messages import of_parameters as say
-from bayesdsl.compiler.rewrite.new_sites import GIVEN_SITES, given_sites
-from bayesdsl.compiler.rewrite.simulation import GIVEN_OTHERS, OBSERVED_TOTAL, OF_LEVEL
-from bayesdsl.compiler.rewrite.substitutes import REOPENED
+from bayesdsl.compiler.query.forecast import Feedback, hidden_state
+from bayesdsl.compiler.query.new_sites import GIVEN_SITES, given_sites
+from bayesdsl.compiler.query.reopening import bind_reopened
+from bayesdsl.compiler.query.simulation import GIVEN_OTHERS, OBSERVED_TOTAL, OF_LEVEL
+from bayesdsl.compiler.query.substitutes import REOPENED
 from bayesdsl.distributions.continuous import FLAT
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.family import COUNT, Form

@@ -1,8 +1,8 @@
 from compiling import ir_of
 
 from bayesdsl.compiler.ir import expr as ops
-from bayesdsl.compiler.rewrite.simulation import with_simulation
-from bayesdsl.compiler.rewrite.substitutes import downstream, intervene, with_draws
+from bayesdsl.compiler.query.simulation import with_simulation
+from bayesdsl.compiler.query.substitutes import downstream, intervene, with_draws
 
 TEXT = "y ~ dnorm(mu, 1); mu <- a[g] + m; m ~ dnorm(b*x, 1); a[g] ~ dnorm(u, 1); b ~ dflat()"
 IR = ir_of(TEXT, {name: [1, 2] for name in "xmygu"})

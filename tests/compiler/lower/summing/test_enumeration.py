@@ -6,7 +6,7 @@ from discrete_models import KINDS, generated
 from scipy import special
 
 import bayesdsl as bd
-from bayesdsl.compiler.lower.summing.marginal import marginal
+from bayesdsl.compiler.transform.discrete.marginal import marginal
 from bayesdsl.fitting.prepare import read_problem
 from bayesdsl.posterior.pointwise import observations
 

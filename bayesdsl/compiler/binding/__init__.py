@@ -1,1 +1,0 @@
-"""An expression of the IR and values for its columns to a graph."""

@@ -1,0 +1,1 @@
+"""Tree to tree: the forms that stand for plainer ones."""

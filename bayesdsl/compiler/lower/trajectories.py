@@ -1,0 +1,125 @@
+"""Binding a solution: which rows share a system, and the times at which each system is wanted."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdsl.compiler.ir.differential import Solved
+from bayesdsl.compiler.ir.dims import Dims, shape_of
+from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.library.building import check_size
+from bayesdsl.compiler.lower.values import Fault, Value, derive
+from bayesdsl.compiler.messages import of_equations as say
+from bayesdsl.errors import BayesError
+from bayesdsl.graph import arrays
+from bayesdsl.graph.node import Node, constant, inputs_under
+from bayesdsl.graph.ode.cascades import closed_form
+from bayesdsl.graph.ode.runge_kutta import SHORTEST
+from bayesdsl.graph.ode.solutions import Request, solution
+from bayesdsl.graph.ode.systems import ELAPSED
+from bayesdsl.graph.op import Array
+from bayesdsl.graph.plan import Plan
+from bayesdsl.graph.rows import row_sources, select_rows
+
+# A switch is looked for between this many times, and then found by halving.
+_LOOKS, _HALVINGS = 4096, 40
+
+
+def bind_solution(is_fitted: bool, expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
+    """Rows whose starts and coefficients are the same share a system. New rows may make several for one label."""
+    solved: Solved = expr.attr
+    size, count = solved.system.size, axes[0].size if axes[1:] else 1
+    times, inputs = (
+        [x.number() for x in own] for own in (args[: solved.times], args[solved.times + bool(solved.label) :])
+    )
+    for x in (*times, inputs[size]):
+        if not x.node.known:
+            raise say.time_not_data(x.span)
+    usable = np.ones(count, bool)
+    for fault in (fault for x in args for fault in x.faults):
+        usable &= ~fault.bad
+    keys = [_keys(x, solved.label, count) for x in inputs]
+    if is_fitted:
+        label = args[solved.times].node
+        labels = np.broadcast_to(label.value if solved.label and label.known else 0, count)[usable]
+        for x, own in zip(inputs, keys, strict=True):
+            if len(np.unique(np.c_[labels, own[usable]], axis=0)) > len(np.unique(labels)):
+                raise say.varies_by_row(x.span, solved.label)
+    elapsed = np.array([np.where(usable, x.node.value - inputs[size].node.value, 0).clip(0) for x in times])
+    nodes = [x.usable() for x in inputs]
+    if all(exact := [closed_form(solved.system, nodes, constant(own)) for own in elapsed]):
+        node = arrays.stack([state for states in exact for state in states])
+    else:
+        # Rows that are never needed take the place of the first that is.
+        rows = np.where(usable, np.arange(count), usable.argmax())
+        node = _integrated(expr, nodes, np.c_[np.zeros(count), *keys], rows, elapsed)
+    return derive(arrays.reshape(node, shape_of(axes)), axes, expr.span, args)
+
+
+def bind_state(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
+    every, time, origin = args
+    times, origins = (np.broadcast_to(x.node.value, shape_of(axes)) for x in (time, origin))
+
+    def error(rows: Array) -> BayesError:
+        return say.before_the_start(time.span, times.flat[rows[0]], origins.flat[rows[0]], int(rows[0]))
+
+    early = replace(time, faults=(Fault(np.asarray(times < origins), error),))
+    return derive(arrays.pick(every.node, expr.attr), axes, expr.span, [every, early])
+
+
+def _integrated(expr: Expr, inputs: Sequence[Node], keys: Array, rows: Array, elapsed: Array) -> Node:
+    """All of a row's times are on one run of the solver, so that a difference between them is accurate too."""
+    solved: Solved = expr.attr
+    _, first, systems = np.unique(keys[rows], return_index=True, return_inverse=True, axis=0)
+    values = [select_rows([x], rows[first])[0] if x.shape else x for x in inputs]
+    if any(not values[x.attr].known for x in inputs_under(solved.switches) if x.attr != ELAPSED):
+        raise say.unknown_jump(expr.span)
+    stops, cells = _stops(solved, values, systems.repeat(len(elapsed)), elapsed.T.ravel())
+    check_size((stops.size, solved.system.size), expr.span)
+    states = solution(Request(solved.system, say.too_stiff(expr.span)), stops, values)
+    return arrays.take(arrays.reshape(states, (stops.size, solved.system.size)), cells)
+
+
+def _keys(x: Value, label: str | None, count: int) -> Array:
+    """Numbers for each row, which are equal in rows where the value must be."""
+    sources = row_sources([x.usable()]) if x.axes else []
+    if not all(source.known for source in sources):
+        raise say.varies_by_row(x.span, label)
+    return np.nan_to_num(np.c_[np.zeros((count, 0)), *(source.value.reshape(count, -1) for source in sources)])
+
+
+def _stops(solved: Solved, values: Sequence[Node], systems: Array, elapsed: Array) -> tuple[Array, Array]:
+    """A row of times for each system, and where each row of the data lies in that table, flattened."""
+    count = int(systems.max()) + 1
+    ends = np.zeros(count)
+    np.maximum.at(ends, systems, elapsed)
+    pairs = [np.c_[systems, elapsed], np.c_[np.arange(count), np.zeros(count)]]
+    pairs += [pair for switch in solved.switches for pair in _around(switch, values, ends)]
+    distinct, inverse = np.unique(np.vstack(pairs), axis=0, return_inverse=True)
+    owners = distinct[:, 0].astype(int)
+    places = np.arange(len(owners)) - np.searchsorted(owners, owners)
+    stops = ends[:, None].repeat(places.max() + 1, 1)
+    stops[owners, places] = distinct[:, 1]
+    return stops, (owners * stops.shape[1] + places)[inverse.ravel()[: len(systems)]]
+
+
+def _around(switch: Node, values: Sequence[Node], ends: Array) -> list[Array]:
+    """Each system's times just before and just after the switch changes. No step can then pass over a pulse."""
+    plan = Plan([switch])
+    known = {k: np.broadcast_to(x.value, len(ends)) for k, x in enumerate(values) if x.known}
+
+    def state(systems: Array, times: Array) -> Array:
+        return plan.run({**{k: x[systems] for k, x in known.items()}, ELAPSED: times})[0]
+
+    everyone, grid = np.arange(len(ends)), np.linspace(0, 1, _LOOKS)
+    systems, looks = np.nonzero(np.diff(state(everyone[:, None], ends[:, None] * grid)))
+    low, high = ends[systems] * grid[looks], ends[systems] * grid[looks + 1]
+    before = state(systems, low)
+    for _ in range(_HALVINGS):
+        same = state(systems, middle := (low + high) / 2) == before
+        low, high = np.where(same, middle, low), np.where(same, high, middle)
+    margin = SHORTEST / 4 * ends[systems]
+    return [np.c_[systems, times.clip(0, ends[systems])] for times in (low - margin, high + margin)]

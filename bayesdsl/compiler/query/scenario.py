@@ -1,0 +1,230 @@
+"""A question about a fit: the IR rewritten for it, with the new data bound."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from bayesdsl.compiler.ir.dims import Dim
+from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.outcomes import causes, outcomes_of
+from bayesdsl.compiler.ir.sites import Line, ModelIR
+from bayesdsl.compiler.lower.program import Program, Variable
+from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.lower.terms import rows_where
+from bayesdsl.compiler.lower.values import Value
+from bayesdsl.compiler.lower.variables import VariableBinder
+from bayesdsl.compiler.messages import of_modifiers
+from bayesdsl.compiler.messages import of_new_data as say
+from bayesdsl.compiler.query import forecast, new_data, substitutes, varying
+from bayesdsl.compiler.query.conditioning import informed_draws
+from bayesdsl.compiler.query.filtering import filtered_states
+from bayesdsl.compiler.query.group_tables import with_group_tables
+from bayesdsl.compiler.query.measurements import latents_under, measurements
+from bayesdsl.compiler.query.reopening import reopened_sequences
+from bayesdsl.compiler.query.simulation import with_simulation
+from bayesdsl.compiler.transform.gaussian.reparameterise import standard_scores
+from bayesdsl.data.columns import Column
+from bayesdsl.errors import BayesWarning, warn
+from bayesdsl.graph.node import Node
+
+
+@dataclass(frozen=True)
+class Question:
+    # The parameters whose draws are given, or None for all; the others are drawn from their distributions.
+    given: Collection[str] | None = None
+    # New rows; or, with `same_rows`, values for some columns of the fitted ones.
+    data: Mapping[str, Column] | None = None
+    same_rows: bool = False
+    # With the fitted rows: the outcomes and parameters that are simulated again.
+    redrawn: Collection[str] = ()
+    sample_new_groups: bool = False
+    # The outcomes in the new rows that are held fixed, but are not to inform what they depend on.
+    uninformative: Collection[str] = ()
+    # One of `varying.GROUPS`, and the index columns whose effects stay as they were fitted all the same.
+    groups: str = "fitted"
+    own_groups: Collection[str] = ()
+    # The names that an intervention sets: to columns of `data`, or to expressions of what they would have been.
+    intervened: Collection[str] = ()
+    expressions: Mapping[str, Expr] = field(default_factory=dict)
+
+
+class Scenario:
+    def __init__(self, program: Program, question: Question = Question()) -> None:  # noqa: B008
+        self.program, self.question, ir = program, question, program.ir
+        self.outcomes = outcomes_of(ir)
+        self.has_new_rows = question.data is not None and not question.same_rows
+        self._fitted = VariableBinder(substitutes.with_draws(ir, program.parameters), program.table)
+        self.new = (
+            {} if question.data is None else new_data.read_new_columns(program, question.data, question.intervened)
+        )
+        self.new = {name: column for name, column in self.new.items() if name not in question.redrawn}
+        if self.has_new_rows and program.settings.edition > 1:
+            self.new = with_group_tables(ir, program.table, self.new)
+        # The varying effects that are not as they were fitted.
+        self.regrouped = set() if question.groups == "fitted" else varying.varying_effects(program, question.own_groups)
+        if self.regrouped and self.has_new_rows:
+            average = question.groups == "average"
+            self.new = varying.with_stand_in_labels(program, self.new, self.regrouped, average, question.own_groups)
+        if question.intervened:
+            ir = replace(ir, intervened=frozenset({*question.intervened, *question.redrawn}))
+        self._absent: dict[str, Expr] = {}
+        self._simulated = {name for name in question.redrawn if name in self.outcomes and name not in self.new}
+        if self.has_new_rows:
+            ir = self._on_new_rows(ir)
+        elif question.data is not None:
+            rows = {dim for site in ir.sites.values() for dim in site.dims[:1] if dim.observed}
+            ir = replace(
+                ir,
+                altered=frozenset(
+                    rows | {dim for name in self.new for dim in ir.sites[name].dims[:1] if dim.follows_data}
+                ),
+            )
+        ir, self.new = new_data.aligned(
+            ir, new_data.filled(ir, self.new), [dim for dim in ir.resized if dim.follows_data]
+        )
+        ir = forecast.with_later_steps(ir, self.new)
+        self.observed = {name for name in self.outcomes if name in self.new and self.has_new_rows} - set(
+            question.uninformative
+        )
+        ir = replace(ir, reopened=reopened_sequences(ir, question.intervened, question.redrawn, bool(self.observed)))
+        for lookup in new_data.lookups_in_order(ir) if question.sample_new_groups or self.regrouped else ():
+            may_grow = question.sample_new_groups or self._is_regrouped(lookup.mixes[0])
+            if may_grow and (grown := new_data.with_unseen_labels(self._binder(ir), lookup)):
+                ir = replace(ir, resized={**ir.resized, lookup.mixes[0]: grown})
+        ir, self.new = new_data.aligned(ir, self.new)
+        new_data.refuse_moved_sites(ir, program.table, self.new)
+        self.binder = self._binder(ir)
+        self.model = self.binder.model
+
+    def _is_regrouped(self, dim: Dim) -> bool:
+        owners = {name for name in self.program.parameters if dim in self.program.ir.sites[name].dims}
+        return bool(owners) and owners <= self.regrouped
+
+    def _on_new_rows(self, ir: ModelIR) -> ModelIR:
+        """Finds what the rows lack: outcomes are then simulated, and other columns are absent."""
+        table = self.question.data
+        assert table is not None
+        resized, carried = new_data.new_lengths(ir, self.new, table), new_data.carried_over(ir)
+        rows = {dim for site in ir.sites.values() for dim in site.dims[:1] if dim.observed}
+        given = {dim for name in self.new for dim in ir.sites[name].dims[:1]}
+        without = rows - carried - resized.keys() - given
+        unused, kept = [name for name in table if name not in ir.sites], []
+        for name, site in ir.sites.items():
+            if not site.is_column or name in self.new:
+                continue
+            if not site.dims or not (site.dims[0] in without or site.dims[0] in resized):
+                kept.append(name)
+            elif name in self.outcomes:
+                self._simulated.add(name)
+            else:
+                other_table = any(dim.observed for dim in resized) and site.dims[0] in without
+                self._absent[name] = substitutes.refusal(
+                    site.body, say.absent_column(name, site.span, unused, other_table)
+                )
+        for name in self.outcomes.keys() & ir.named("definition") - self.new.keys():
+            if not self._absent.keys().isdisjoint(ir.reach([ir.sites[name].body], "definition")):
+                self._simulated.add(name)
+        new_data.refuse_misspellings(
+            self.program,
+            table,
+            [*kept, *(x for x in self._simulated - {*self.question.redrawn} if unused and self._matters(x))],
+        )
+        return replace(ir, resized=resized, altered=frozenset(without | (rows & given) - resized.keys()))
+
+    def _matters(self, outcome: str) -> bool:
+        """Whether giving an outcome would change the prediction of anything else."""
+        ir, targets = self.program.ir, self.outcomes[outcome]
+        behind = ir.reach([part for target in targets for part in target.line.right_side()], "definition", "parameter")
+        latent = any(ir.sites[name].role == "parameter" and new_data.can_be_set(ir.sites[name]) for name in behind)
+        return latent or len(targets[0].line.targets) > 1 or any(outcome in parents for parents in causes(ir).values())
+
+    def _binder(self, ir: ModelIR) -> VariableBinder:
+        question = self.question
+        given = set(self.program.parameters if question.given is None else question.given)
+        given -= set(question.redrawn) - ir.reopened.keys()
+        given -= self.regrouped | substitutes.downstream(ir, self.regrouped) if self.regrouped else set()
+        partial = [name for name in question.uninformative if name in self.new and self.new[name].missing.any()]
+        model = with_simulation(
+            forecast.with_cells(ir), self._simulated, self.observed, partial and question.uninformative
+        )
+        model = substitutes.with_draws(
+            substitutes.intervene(substitutes.with_bodies(model, self._absent), self.new), given
+        )
+        model = substitutes.with_expressions(model, question.expressions)
+        advice = None if question.sample_new_groups else say.SAMPLE_NEW_GROUPS
+        arguments = model, self.program.table, self._fitted, self.new, advice
+        if question.groups == "average":
+            return varying.AveragingBinder(self.regrouped, *arguments)
+        return VariableBinder(*arguments)
+
+    @property
+    def variables(self) -> list[Variable]:
+        return self.binder.variables
+
+    def expression(self, name: str, simulated: bool = False) -> Expr:
+        """What a name stands for here; or an outcome, simulated even if the data has it."""
+        return self.model.simulated[name].value if simulated else self.model.sites[name].use()
+
+    def value(self, name: str, simulated: bool = False) -> Value:
+        for line in self.model.simulated[name].stopped if simulated else ():
+            self._report_stopped(name, line)
+        value = self.binder.value(self.expression(name, simulated))
+        # The only faults left in a simulated value are its rows that no line covers.
+        return replace(value, faults=tuple(x for x in value.faults if not x.curable)).check() if simulated else value
+
+    def _report_stopped(self, name: str, line: Line) -> None:
+        assert line.condition
+        rows = rows_where(self.binder.value(line.condition), self.binder.dim(line.batch[0]).size)
+        if rows.all():
+            raise say.not_simulable(name, "custom", line.call)
+        if rows.any():
+            warn(of_modifiers.custom_rows(name, line.call, int(rows.sum())))
+
+    def own_evidence(self, name: str, asked: Collection[str]) -> frozenset[str]:
+        """What must not inform the simulation of a name: its own values, and those simulated jointly with it."""
+        if name not in self.observed:
+            return frozenset()
+        lines = {target.line for target in self.outcomes[name]}
+        joint = {other for other in asked if other in self.observed and self.outcomes[other][0].line in lines}
+        has_say = any(
+            len(line.batch) < len(line.value.dims) or latents_under(self.model, line.right_side()) for line in lines
+        )
+        return frozenset(joint if has_say else ())
+
+    def run(
+        self,
+        asked: Sequence[Expr],
+        nodes: Sequence[Node],
+        given: Mapping[str, np.ndarray],
+        count: int,
+        rng: np.random.Generator,
+    ) -> list[np.ndarray]:
+        """Draws of nodes that were bound from the `asked` expressions, informed by what the new rows observe."""
+        draws = dict(given)
+        states = self.observed and filtered_states(self.program, self.binder, self.observed, nodes, draws, count, rng)
+        draws |= states or {}
+        for measured in measurements(self.binder, asked, self.observed) if self.observed and not states else ():
+            draws |= informed_draws(measured, [x for x in self.variables if x.key not in draws], draws, count, rng)
+        return Simulation(nodes, [x for x in self.variables if x.key not in draws]).run(draws, count, rng)
+
+    def warnings(self) -> Iterator[BayesWarning]:
+        """About new data that is accepted, but will not do what its author probably expects."""
+        if not self.has_new_rows:
+            return
+        yield from new_data.unused_values(self.program, self.question.data or {}, self.new)
+        for variable in self.program.variables:
+            for dim in (dim for dim in variable.axes if self.grown(dim)):
+                if variable.distribution.is_fixed and not variable.stepping and variable not in self._scores:
+                    label = str(self.model.resized[dim].names()[dim.size])
+                    yield say.new_label_of_fixed_effect(variable.key, variable.span, label, dim.names())
+
+    def grown(self, dim: Dim) -> bool:
+        return dim in self.model.resized and not dim.follows_data and not self.model.is_time(dim)
+
+    @functools.cached_property
+    def _scores(self) -> Collection[Variable]:
+        return standard_scores(self.program, fewest=1)

@@ -1,1 +1,0 @@
-"""IR to IR: the model as a question about it needs it."""

@@ -1,0 +1,188 @@
+"""A Program without its discrete unknowns, which is what the engines see, and the way back to them."""
+
+from __future__ import annotations
+
+import contextlib
+import weakref
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayesdsl.compiler.lower.program import Program, Term, Variable
+from bayesdsl.compiler.lower.simulate import Simulation
+from bayesdsl.compiler.lower.variables import FLAT_PRIOR
+from bayesdsl.compiler.messages import of_discrete as say
+from bayesdsl.compiler.messages import of_modifiers
+from bayesdsl.compiler.transform.discrete.backward import draw_states
+from bayesdsl.compiler.transform.discrete.edges import refuse_states_on_edges
+from bayesdsl.compiler.transform.discrete.elimination import Stage, eliminate
+from bayesdsl.compiler.transform.discrete.factors import (
+    Factor,
+    Table,
+    as_factor,
+    beyond_range,
+    misses_an_element,
+    prior_term,
+    tabulated,
+    with_values,
+)
+from bayesdsl.compiler.transform.discrete.states import States, childless, endless, is_discrete, own_line, ranges
+from bayesdsl.graph import arrays
+from bayesdsl.graph.cases import Tidier
+from bayesdsl.graph.involvement import NOTHING, Crowded, Involvement
+from bayesdsl.graph.node import Node, constant, inputs_under, literal
+
+Array = np.ndarray
+
+
+def _reaches(nodes: Sequence[Node], variables: Collection[Variable]) -> bool:
+    return not {variable.node for variable in variables}.isdisjoint(inputs_under(nodes))
+
+
+class Summing:
+    """The densities of a Program, split into those that depend on the unknowns to sum over, and the rest.
+
+    Discrete unknowns that are `held` are inputs, as the continuous ones are.
+    """
+
+    def __init__(self, program: Program, held: Collection[Variable] = ()) -> None:
+        self.afterwards, limits = childless(program), ranges(program)
+        self.states = states = States.of({v: ends for v, ends in limits.items() if v not in (*self.afterwards, *held)})
+        # Where a row does not depend on an unknown, any of its values will do.
+        self._anything = {v.node: constant(limits[v][0]) for v in self.afterwards}
+        lowest = {v.node: constant(limits[v][0]) for v in states.numbers}
+        self.tied = [
+            v for v in program.variables if v not in limits and _reaches(v.distribution.nodes(), states.numbers)
+        ]
+        priors = [v for v in (*states.numbers, *self.tied) if not (v.stepping or own_line(program, v))]
+        involvement, self._tidy = Involvement({v.node: own for v, own in states.numbers.items()}), Tidier()
+        # The rows that depend on no element are `free`, and terms that never use an unknown are left `alone`.
+        self.factors, self.free, self.alone = list[Factor](), list[Factor](), list[Term]()
+        self._tables: dict[Factor, list[Table]] = {}
+        used = {term: _reaches(term.nodes(), [*states.numbers, *self.afterwards]) for term in program.terms}
+        outcomes = {term.outcome for term in program.terms if used[term]} - {None}
+        for term in (*program.terms, *(prior_term(variable) for variable in priors)):
+            if not used.get(term, True) and term.outcome not in outcomes:
+                self.alone.append(term)
+                continue
+            with self._explaining():
+                for factor in self._without_gaps(term, involvement):
+                    self.factors += factor.where(~factor.is_free)
+                    self.free += [replace(x, term=with_values(x.term, lowest)) for x in factor.where(factor.is_free)]
+
+    def _without_gaps(self, term: Term, involvement: Involvement) -> list[Factor]:
+        """The rows of missing values that are drawn afterwards are left out."""
+        gaps = _reaches([term.value], self.afterwards)
+        factor = as_factor(with_values(term, self._anything) if gaps else term, involvement, gaps)
+        return factor.where(factor.is_observed) if gaps else [factor]
+
+    @contextlib.contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except Crowded as crowded:
+            elements = crowded.args[0][crowded.args[0] != NOTHING]
+            span = self.states.variables_of(elements)[0].span
+            raise say.too_long_a_sum(self._names(elements), span, len(elements)) from None
+
+    def _names(self, elements: Array) -> list[str]:
+        return list(dict.fromkeys(v.names[0] for v in self.states.variables_of(elements[elements != NOTHING])))
+
+    def tables(self, factor: Factor) -> list[Table]:
+        if factor not in self._tables:
+            with self._explaining():
+                self._tables[factor] = list(tabulated(factor, self.states, self._tidy))
+            if misses_an_element(self._tables[factor]):
+                raise say.names_no_element(self._names(factor.sets), factor.term.line.call)
+        return self._tables[factor]
+
+    def stages(self, factors: Sequence[Factor], more: Sequence[Table] = ()) -> list[Stage]:
+        tables = [table for factor in factors for table in self.tables(factor)]
+        with self._explaining():
+            return eliminate([*tables, *more, *beyond_range(self.states)], self.states)
+
+
+def log_total(stages: Sequence[Stage]) -> Node:
+    return sum((arrays.sum_over(stage.total) for stage in stages if not stage.neighbours.size), literal(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """`program` has neither the discrete unknowns nor what is computed from them."""
+
+    program: Program
+    summing: Summing
+    stages: list[Stage]
+
+    def completed(
+        self, whole: Program, draws: Mapping[str, Array], count: int, rng: np.random.Generator
+    ) -> dict[str, Array]:
+        """Draws of all the outputs, given those of the continuous parameters."""
+        states, later = self.summing.states, self.summing.afterwards
+        found = self.program.variable_draws(draws)
+        found |= draw_states(self.stages, states, found, count, rng) if self.stages else {}
+        if later:
+            drawn = Simulation([v.node for v in later], later, whole.terms).run(found, count, rng)
+            found |= {variable.key: x for variable, x in zip(later, drawn, strict=True)}
+        ready = {name: found[name] for name, value in whole.parameters.items() if value.node.attr == name}
+        ready |= {name: draws[name] for name in self.program.outputs if name in draws}
+        rest = replace(whole, parameters={k: x for k, x in whole.outputs.items() if k not in ready}, reported=[])
+        ready |= rest.named_draws(found, count) if rest.parameters else {}
+        return {name: ready[name] for name in whole.outputs}
+
+
+_FOUND: weakref.WeakKeyDictionary[Program, Marginal | None] = weakref.WeakKeyDictionary()
+
+
+def marginal(program: Program) -> Marginal | None:
+    """None if it has no discrete unknowns, or one that cannot be summed because it has no greatest value."""
+    if program not in _FOUND:
+        summable = any(map(is_discrete, program.variables)) and not endless(program)
+        _FOUND[program] = _sum_out(program) if summable else None
+    return _FOUND[program]
+
+
+def continuous(program: Program) -> Program:
+    return found.program if (found := marginal(program)) else program
+
+
+def _sum_out(program: Program) -> Marginal:
+    summing, hidden = Summing(program), list(filter(is_discrete, program.variables))
+    for factor in (factor for factor in summing.factors if "weights" in factor.term.line.modifiers):
+        for variable in summing.states.variables_of(factor.sets[factor.sets != NOTHING]):
+            if variable.names[0] in program.ir.imputed:
+                raise of_modifiers.weighted_choice(variable.names[0], factor.term.line.modifiers["weights"].span)
+    for factor in summing.factors:
+        refuse_states_on_edges(factor.term, summing.states)
+    stages, terms = summing.stages(summing.factors), [*summing.alone, *(factor.term for factor in summing.free)]
+    if stages:
+        line, total = (summing.factors[0].term if summing.factors else program.terms[0]).line, log_total(stages)
+        terms.append(Term(line, None, total, None, total, ()))
+    flat = {variable: _with_flat_prior(variable, hidden) for variable in summing.tied}
+    # A sequence whose rules are inside the sum is sampled as it is written.
+    flat |= {
+        v: replace(v, stepping=None)
+        for v in program.variables
+        if v.stepping and not set(v.stepping.terms) <= set(terms)
+    }
+    variables = [flat.get(variable, variable) for variable in program.variables if variable not in hidden]
+    parameters, definitions = (
+        {name: value for name, value in values.items() if not _reaches([value.node], hidden)}
+        for values in (program.parameters, program.definitions)
+    )
+    for variable in (v for v in variables if v.names[0] not in parameters):
+        raise say.partly_discrete(variable.names[0], variable.span)
+    reported = [name for name in program.reported if name in definitions]
+    rest = replace(
+        program, variables=variables, terms=terms, parameters=parameters, definitions=definitions, reported=reported
+    )
+    return Marginal(rest, summing, stages)
+
+
+def _with_flat_prior(variable: Variable, hidden: Sequence[Variable]) -> Variable:
+    """Its own prior is inside the sum."""
+    ends = variable.distribution.range() if variable.structure in (None, "ordered") else (None, None)
+    if variable.after or _reaches([end for end in ends if end is not None], hidden):
+        raise say.range_depends_on_discrete(variable.key, variable.span)
+    return replace(variable, distribution=FLAT_PRIOR.cut(*ends))

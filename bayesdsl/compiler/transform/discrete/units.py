@@ -1,0 +1,163 @@
+"""The likelihood of an outcome with the discrete unknowns summed out, for each unit that can be left out.
+
+A unit is a set of rows that share unknowns with each other and with no others. An unknown that is one in all makes no
+unit: it has its draws, as any parameter has. If all the rows are one unit, as in one Markov chain, each row has its
+likelihood given all the others.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl.compiler.lower.program import Program, Term
+from bayesdsl.compiler.messages import of_discrete as say
+from bayesdsl.compiler.transform.discrete.blocks import connected
+from bayesdsl.compiler.transform.discrete.elimination import Stage
+from bayesdsl.compiler.transform.discrete.factors import Factor, Table, as_matrix
+from bayesdsl.compiler.transform.discrete.marginal import Summing, log_total, marginal
+from bayesdsl.compiler.transform.discrete.states import States, childless, endless, is_discrete, ranges
+from bayesdsl.data.labels import Label
+from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.gradient import gradient
+from bayesdsl.graph.node import Node, constant, literal, placeholder
+from bayesdsl.graph.substitution import Substitution
+
+Array = np.ndarray
+# No state is taken to be less likely than a row's likeliest by more than this, so that its share does not underflow.
+_DEPTH = 600
+_QUICK = 1e5
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    # What one is called, such as "site" or "row".
+    name: str
+    # Its rows are the first row of each unit.
+    term: Term
+    # For each row of the data, the first row of its unit; and by that row, the label of each unit that has one.
+    first: Array
+    labels: dict[int, Label]
+
+
+def _split(factors: Sequence[Factor], outcomes: Collection[str | None]) -> tuple[list[Factor], list[Factor]]:
+    """The rows in which one of the outcomes was observed, and all the others."""
+    observed, others = list[Factor](), list[Factor]()
+    for factor in factors:
+        own = factor.is_observed & (factor.term.outcome in outcomes)
+        observed, others = observed + factor.where(own), others + factor.where(~own)
+    return observed, others
+
+
+def summed_likelihood(program: Program) -> tuple[list[Term], Node]:
+    """The log likelihood of all that was observed: the terms that need no sum, and the rest."""
+    if (summed := marginal(program)) is None:
+        return program.likelihood, literal(0)
+    others = _split(summed.summing.factors, {term.outcome for term in program.likelihood})[1]
+    return summed.program.likelihood, log_total(summed.stages) - log_total(summed.summing.stages(others))
+
+
+def units_of(program: Program) -> dict[str, Units]:
+    """For the outcomes that depend on discrete unknowns with several elements."""
+    discrete = list(filter(is_discrete, program.variables))
+    held = [variable for variable in discrete if not program.parameters[variable.names[0]].axes]
+    if len(discrete) == len(held) or set(discrete) == {*held, *childless(program)} or endless(program):
+        return {}
+    summing = Summing(program, held)
+    unit = connected([factor.sets for factor in summing.factors], len(summing.states.count))
+    outcomes = dict.fromkeys(factor.term.outcome for factor in summing.factors if factor.is_observed.any())
+    return {name: _units(program, summing, unit, name) for name in outcomes if name}
+
+
+def without_single_unknowns(program: Program, outcome: str) -> Term | None:
+    """Each row's likelihood given the other rows, with the unknowns that are one in all summed out, if that is quick.
+
+    Leaving out a row can move a change point further than importance weights reach.
+    """
+    discrete = list(filter(is_discrete, program.variables))
+    if not discrete or any(variable.axes for variable in discrete):
+        return None
+    rows = sum(math.prod(term.shape) for term in program.terms)
+    if not rows * math.prod(float(high - low + 1) for low, high in ranges(program).values()) < _QUICK:
+        return None
+    summing = Summing(program)
+    if not any(
+        factor.term.outcome == outcome and factor.term.distribution and factor.term.shape for factor in summing.factors
+    ):
+        return None
+    return _units(program, summing, np.zeros(len(summing.states.count), int), outcome).term
+
+
+def _units(program: Program, summing: Summing, unit: Array, outcome: str) -> Units:
+    observed, others = _split(summing.factors, [outcome])
+    free = [
+        own for factor in summing.free if factor.term.outcome == outcome for own in factor.where(factor.is_observed)
+    ]
+    whole = next(term for term in program.terms if term.outcome == outcome)
+    rows, units = (np.concatenate(x) for x in zip(*((x.rows, unit[x.sets[:, 0]]) for x in observed), strict=True))
+    # The cells of one row are left out together, and so are the rows of one unit.
+    group = connected([np.column_stack([rows, whole.length + units])], whole.length + len(unit))
+    first = np.full(len(group), whole.length)
+    np.minimum.at(first, group[: whole.length], np.arange(whole.length))
+    first, of_unit = first[group[: whole.length]], first[group[whole.length :]]
+    if len(np.unique(first[rows])) == 1 < len(np.unique(rows)):
+        if len(np.unique(rows)) < len(rows):
+            raise say.no_units(outcome, whole.line.span)
+        first, parts = np.arange(whole.length), _given_other_rows(summing, observed, others)
+    else:
+        places = of_unit[unit]
+        parts = _by_unit(summing.stages(summing.factors), places)
+        parts += [(-node, own) for node, own in _by_unit(summing.stages(others), places)]
+    starts = np.unique(np.concatenate([first[rows], *(first[factor.rows] for factor in free)]))
+    parts += [(factor.by_row(), first[factor.rows]) for factor in free]
+    total = sum((_spread(node, own, starts) for node, own in parts), literal(0))
+    term = Term(whole.line, outcome, total, None, total, starts.shape, starts, whole.length, None, whole.observed)
+    if np.array_equal(first, np.arange(whole.length)):
+        return Units("row", term, first, {})
+    name, labels = _names(summing.states, of_unit[unit], starts)
+    return Units(name, term, first, labels)
+
+
+def _spread(node: Node, rows: Array, starts: Array) -> Node:
+    """Sums by unit. Units that have no observation of the outcome are left out."""
+    if not len(kept := np.flatnonzero(np.isin(rows, starts))):
+        return literal(0)
+    return arrays.scatter(arrays.take(node, kept), constant(np.searchsorted(starts, rows[kept])), len(starts))
+
+
+def _by_unit(stages: Sequence[Stage], places: Array) -> list[tuple[Node, Array]]:
+    return [(arrays.pick(x.total, 0, 0), places[x.own[:, 0].max(1)]) for x in stages if not x.neighbours.size]
+
+
+def _given_other_rows(
+    summing: Summing, observed: Sequence[Factor], others: Sequence[Factor]
+) -> list[tuple[Node, Array]]:
+    """The slope of the log of the sum in a table is the probability of each of its states, given all the data."""
+    tables = [table for factor in observed for table in summing.tables(factor)]
+    logs = [as_matrix(table) for table in tables]
+    logs = [maths.maximum(x, arrays.peak(x, 0) - _DEPTH) for x in logs]
+    inputs = [placeholder(f"table {place}", x.shape) for place, x in enumerate(logs)]
+    stand_ins = [Table(table.scope, [x]) for table, x in zip(tables, inputs, strict=True)]
+    shares = gradient(log_total(summing.stages(others, stand_ins)), inputs)
+    filled, parts = Substitution(dict(zip(inputs, logs, strict=True))), []
+    for table, x, share in zip(tables, logs, shares, strict=True):
+        top = arrays.peak(x, 0)
+        without = maths.log(arrays.sum_over(filled(share) * maths.exp(top - x), 0))
+        assert table.rows is not None
+        parts.append((arrays.pick(top, 0, 0) - without, table.rows))
+    return parts
+
+
+def _names(states: States, places: Array, starts: Array) -> tuple[str, dict[int, Label]]:
+    """The index column whose labels are the units, if there is one."""
+    for variable, numbers in states.numbers.items():
+        for axis, dim in enumerate(variable.axes if len(variable.axes) == numbers.ndim else ()):
+            own = np.moveaxis(places[numbers], axis, 0).reshape(numbers.shape[axis], -1)
+            labels = dict(zip(own[:, 0].tolist(), dim.names(), strict=False))
+            scored = np.isin(own[:, 0], starts)
+            if dim.column and np.all(own == own[:, :1]) and np.array_equal(np.sort(own[scored, 0]), starts):
+                return dim.column, labels
+    return "group of rows", {}

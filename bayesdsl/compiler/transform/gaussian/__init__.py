@@ -1,0 +1,1 @@
+"""Changes of variables for effects and hidden sequences that are Gaussian, or nearly so, given the rest."""

@@ -1,0 +1,156 @@
+"""Which hidden sequences are reparameterised, which of them together, and with which parameter as their level."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl.compiler.lower.program import Program, Term, Variable
+from bayesdsl.compiler.lower.stepping import inputs_of, lookups_in
+from bayesdsl.compiler.transform.gaussian.effect_forms import unconstrained_shape
+from bayesdsl.distributions.continuous import BETA, EXPONENTIAL, FLAT, GAMMA, LOGNORMAL, UNIFORM
+from bayesdsl.distributions.distribution import Distribution
+from bayesdsl.graph.node import Node, inputs_under, ordered
+from bayesdsl.graph.recursion import is_affine
+
+# The work at each step goes with the square of the band's width. Monthly seasons need 11.
+_WIDEST_BAND = 13
+
+
+@dataclass(frozen=True, eq=False)
+class Path:
+    """Sequences whose means use one another, as a level and its trend do, in their order within a step."""
+
+    members: list[Variable]
+    # A number that moves the whole path, such as its mean or its drift. As the memory of the path grows, the data says
+    # ever less about it, so it is reparameterised too.
+    level: Variable | None = None
+    # The member that the level is added to, if it is an intercept and not part of the rules.
+    lifted: Variable | None = None
+
+
+def terms_of(variable: Variable) -> list[Term]:
+    return variable.stepping.terms if variable.stepping else []
+
+
+def rule_shape(variable: Variable, term: Term) -> tuple[Node, Node] | None:
+    """Roughly a rule's location and scale, for the sequence in its unconstrained form."""
+    assert term.distribution
+    law, ends = term.distribution, variable.distribution.range()
+    family, places = law.family, law.family.location_scale
+    if ends == (None, None) and family is UNIFORM:
+        return 0.5 * (law.arguments[0] + law.arguments[1]), 0.3 * (law.arguments[1] - law.arguments[0])
+    if ends == (None, None):
+        return (law.arguments[places[0]], law.arguments[places[1]]) if places else None
+    if not _has_range(law, ends):
+        return None
+    if family is LOGNORMAL and not law.is_cut:
+        return law.arguments[0], law.arguments[1]
+    return unconstrained_shape(law) if places or (family in (GAMMA, BETA, EXPONENTIAL) and not law.is_cut) else None
+
+
+def _has_range(law: Distribution, ends: Sequence[Node | None]) -> bool:
+    pairs = zip(ends, law.range(), strict=True)
+    return all(a is b or (a is not None and b is not None and np.all(a.value == b.value)) for a, b in pairs)
+
+
+def _shaped(members: Sequence[Variable]) -> Iterator[tuple[Variable, Term, tuple[Node, Node]]]:
+    return ((x, term, shape) for x in members for term in terms_of(x) if (shape := rule_shape(x, term)))
+
+
+def lags_in(term: Term, roots: Sequence[Node], members: Sequence[Variable]) -> Iterator[tuple[Node, Variable, int]]:
+    """The lookups that go a fixed number of steps back in one of these sequences."""
+    assert term.rows is not None
+    for node, variable, cells in lookups_in(roots, term, members):
+        if not np.ptp(back := term.rows - cells):
+            yield node, variable, int(back[0])
+
+
+def distance(members: Sequence[Variable], variable: Variable, source: Variable, back: int) -> int:
+    """How far apart two cells lie when the sequences are interleaved."""
+    return back * len(members) + members.index(variable) - members.index(source)
+
+
+def paths_of(program: Program) -> list[Path]:
+    if not any(variable.stepping for variable in program.variables):
+        return []
+    by_node = {variable.node: variable for variable in program.variables}
+    uses = {x: [by_node[node] for node in inputs_of(x) if node in by_node] for x in program.variables}
+    # A rule that was summed over a discrete unknown is no longer a term of its own.
+    whole = [x for x in program.variables if terms_of(x) and all(term in program.terms for term in terms_of(x))]
+    eligible = [x for x in whole if not x.distribution.support.whole and rule_shape(x, terms_of(x)[0])]
+    tied = {x: list(own) for x, own in uses.items()}
+    for variable, _, shape in _shaped(eligible):
+        for source in (by_node.get(node) for node in inputs_under(shape[:1])):
+            if source and source in eligible and source.axes == variable.axes:
+                tied[source].append(variable)
+
+    def circle(variable: Variable, edges: Mapping[Variable, list[Variable]]) -> list[Variable]:
+        found = [x for x in ordered([variable], edges.__getitem__) if variable in ordered([x], edges.__getitem__)]
+        return sorted(found, key=lambda x: x.stepping.turn if x.stepping else 0)
+
+    def is_usable(members: list[Variable]) -> bool:
+        return all(x in eligible and x.axes == members[0].axes for x in members) and all(
+            distance(members, x, source, back) <= _WIDEST_BAND
+            for x, term, shape in _shaped(members)
+            for _, source, back in lags_in(term, shape[:1], members)
+        )
+
+    found: list[list[Variable]] = []
+    for variable in eligible:
+        if not any(variable in members for members in found):
+            found += [*filter(is_usable, (circle(variable, edges) for edges in (tied, uses)))][:1]
+    return [_with_level(program, members) for members in found]
+
+
+def is_linear_in(members: Sequence[Variable], *others: Node) -> bool:
+    """Whether the rules are linear in the sequences and the other nodes together, with scales that use none of them."""
+    for _, term, (mu, sigma) in _shaped(members):
+        sources = [*others, *(node for node, *_ in lags_in(term, [mu], members))]
+        in_scale = not {*others, *(x.node for x in members)}.isdisjoint(inputs_under([sigma]))
+        if in_scale or not is_affine([mu], sources) or any(x.distribution.is_cut for x in members):
+            return False
+    return True
+
+
+def _with_level(program: Program, members: list[Variable]) -> Path:
+    if not is_linear_in(members):
+        return Path(members)
+    rules = [term for x in members for term in terms_of(x)]
+    outside = ordered(node for term in program.terms if term not in rules for node in term.nodes())
+    uses = Counter(source for node in outside for source in node.inputs)
+    in_priors = {node for x in program.variables if x not in members for node in inputs_of(x)}
+    in_rules = {node for x in members for node in inputs_of(x)}
+    free = {
+        x.node: x
+        for x in program.variables
+        if not (x.axes or x.after or x.node in in_priors) and x.distribution.is_fixed
+        if x.distribution.range() == (None, None)
+        and (x.distribution.family.location_scale or x.distribution.family is FLAT)
+    }
+    for root in (node for node in outside if node.op == "add"):
+        summands = [x for x in ordered([root], lambda x: x.inputs * (x.op == "add")) if x.op != "add"]
+        taken = [x.inputs[0] for x in summands if x.op == "take"]
+        lifted = [x for x in members if any(x.node in (own, *own.inputs * (own.op == "reshape")) for own in taken)]
+        for node in summands if len(lifted) == 1 else ():
+            if node in free and uses[node] == 1 and node not in in_rules:
+                return Path(members, free[node], lifted[0])
+    general = inputs_under(rule_shape(x, terms_of(x)[0])[0] for x in members)  # type: ignore[index]
+    levels = (free[x] for x in general if x in free and x not in outside and is_linear_in(members, x))
+    return Path(members, next(levels, None))
+
+
+def in_lowering_order(variables: list[Variable], paths: Mapping[Variable, Path]) -> list[Variable]:
+    """The last member of a path comes after all that the path's rules use, and before all that use any member."""
+    by_node = {variable.node: variable for variable in variables}
+
+    def earlier(variable: Variable) -> list[Variable]:
+        own = paths[variable].members if variable in paths else [] if variable.stepping else [variable]
+        used = [by_node[node] for x in own for node in inputs_of(x) if node in by_node]
+        others = [paths[x].members[-1] if x in paths else x for x in (*used, variable.after) if x and x not in own]
+        return [*others, *own[: own.index(variable) if own else 0]]
+
+    return ordered(variables, earlier) if paths else variables

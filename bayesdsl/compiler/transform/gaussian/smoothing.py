@@ -1,0 +1,165 @@
+"""Sampling hidden sequences in the form that suits their data.
+
+As for a varying effect, the data's evidence about each cell is summarised as a Gaussian. The rules are taken as normal
+and linear, which most are. Together they give the whole path a Gaussian whose precision is a band, and the sampler
+moves the path's standard scores under it: a Kalman smoother, as a change of variables. With no data it is the
+non-centred form, and with much the centred one. Its Jacobian is exact, so a poor summary costs speed and nothing else.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayesdsl.compiler.lower.program import Term, Variable
+from bayesdsl.compiler.transform.gaussian.paths import Path, distance, lags_in, rule_shape, terms_of
+from bayesdsl.compiler.transform.gaussian.reparameterise import Evidence
+from bayesdsl.distributions import transforms
+from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.gradient import gradient
+from bayesdsl.graph.node import Node, constant, inputs_under, literal, placeholder
+from bayesdsl.graph.recurrences import Edge, band_factor, recurrence, shifted
+from bayesdsl.graph.recursion import is_affine
+from bayesdsl.graph.substitution import Substitution
+
+_ZERO = literal(0)
+
+
+@dataclass(frozen=True)
+class PathEvidence(Evidence):
+    # The path about which rules that are not linear are taken as linear.
+    centre: np.ndarray
+
+
+def constrained(variable: Variable, effect: Node) -> tuple[Node, Node]:
+    """A sequence from its unconstrained form, and the log of the Jacobian."""
+    return transforms.constrain(effect, None, effect.shape, *variable.distribution.range())
+
+
+@dataclass(frozen=True)
+class _Linear:
+    """A rule as a regression of its cells on earlier ones, by how far back those lie in the band."""
+
+    cells: np.ndarray
+    offset: Node
+    scale: Node
+    slopes: dict[int, Node]
+
+
+def _linear(
+    members: Sequence[Variable], variable: Variable, term: Term, centres: Mapping[Variable, Node], rewrite: Substitution
+) -> _Linear:
+    assert term.rows is not None
+    if (shape := rule_shape(variable, term)) is None:
+        return _Linear(term.rows, _at(centres[variable], term.rows), literal(3), {})
+    lags = list(lags_in(term, shape, members))
+    free = {(source, back): placeholder(f"{source.key} {back}", term.shape) for _, source, back in lags}
+    at_centre = {x.node: constrained(x, centres[x])[0] for x in members}
+    opened = Substitution(rewrite.done | at_centre | {node: constrained(x, free[x, back])[0] for node, x, back in lags})
+    mu, sigma = map(opened, shape)
+    about = {node: _at(centres[source], term.rows - back) for (source, back), node in free.items()}
+    there, used = Substitution(about), {key: node for key, node in free.items() if node in inputs_under([mu])}
+    slopes = dict(zip(used, map(there, gradient(mu, list(used.values()))), strict=True))
+    if is_affine([mu], about):
+        offset = Substitution({node: constant(np.zeros(node.shape)) for node in about})(mu)
+    else:
+        offset = there(mu) - sum((slope * about[free[key]] for key, slope in slopes.items()), _ZERO)
+    return _Linear(term.rows, offset, there(sigma), {distance(members, variable, *key): x for key, x in slopes.items()})
+
+
+def _at(path: Node, cells: np.ndarray) -> Node:
+    return arrays.take(arrays.reshape(path, (path.size,)), cells)
+
+
+def _in_cells(rules: Sequence[_Linear], size: int, part: Callable[[_Linear], Node]) -> Node:
+    """Each cell from its own rule."""
+    whole = None
+    for rule in rules:
+        node, places = part(rule), np.full(size, -1)
+        places[rule.cells] = np.arange(len(rule.cells))
+        node = node.inputs[0] if node.op == "broadcast" and not node.inputs[0].shape else node
+        node = arrays.take(node, np.maximum(places, 0)) if node.size > 1 else arrays.reshape(node, ())
+        whole = node if whole is None else maths.where(constant(places >= 0), node, whole)
+    assert whole is not None
+    return arrays.broadcast(whole, (size,))
+
+
+def _interleaved(parts: Sequence[Node]) -> Node:
+    flat = [arrays.reshape(x, (x.size,)) for x in parts]
+    return flat[0] if len(flat) == 1 else arrays.reshape(arrays.stack(flat), (len(flat) * flat[0].size,))
+
+
+def smoothed(
+    path: Path, scores: Mapping[Variable, Node], evidence: Sequence[Sequence[Node]], rewrite: Substitution
+) -> tuple[dict[Variable, Node], list[Node]]:
+    """The sequences in their unconstrained form and their level, and arrays that sum to the log of the Jacobian.
+
+    The evidence about each is its precision, its shift and its centre. A lifted sequence has its level added.
+    """
+    members, size = path.members, path.members[0].node.size
+    centres = {x: own[2] for x, own in zip(members, evidence, strict=True)}
+    rules = [[_linear(members, x, term, centres, rewrite) for term in terms_of(x)] for x in members]
+
+    def joined(part: Callable[[_Linear], Node]) -> Node:
+        return _interleaved([_in_cells(own, size, part) for own in rules])
+
+    # Each row of this band, less the offset, gives one cell's standard score under its rule.
+    root = {0: joined(lambda rule: 1 / rule.scale)}
+    for k in sorted({k for own in rules for rule in own for k in rule.slopes}):
+        root[k] = joined(functools.partial(_scaled_slope, k))
+    offset = joined(lambda rule: rule.offset / rule.scale)
+    precision, shift = (_interleaved([own[place] for own in evidence]) for place in (0, 1))
+    factor, found, terms = _Factor(root, precision), {}, []
+    if path.level is None:
+        mean = factor.whitened(offset, shift)
+    else:
+        at_zero, at_one = (Substitution({path.level.node: literal(value)})(offset) for value in (0, 1))
+        lift = constant(np.tile([x is path.lifted for x in members], size))
+        unit = sum((x * shifted(lift, k) for k, x in root.items()), _ZERO) if path.lifted else at_one - at_zero
+        mean, moved = factor.whitened(at_zero, shift), factor.whitened(unit, _ZERO)
+        firmness, pull = (arrays.sum_over(moved * x - unit * y) for x, y in ((moved, unit), (mean, at_zero)))
+        found[path.level], log_slope = _level(path.level, scores[path.level], maths.maximum(-firmness, 0), pull)
+        mean, terms = mean + found[path.level] * moved, [log_slope]
+    columns = arrays.reshape(factor.coloured(mean + _interleaved([scores[x] for x in members])), (size, len(members)))
+    found |= {x: arrays.reshape(arrays.pick(columns, k), x.node.shape) for k, x in enumerate(members)}
+    return found, [*terms, -maths.log(factor.lead)]
+
+
+def _level(level: Variable, score: Node, precision: Node, shift: Node) -> tuple[Node, Node]:
+    """From what the data says about it with the path integrated out. It gives the log of its derivative too."""
+    if places := level.distribution.family.location_scale:
+        mu, sigma = (level.distribution.arguments[place] for place in places)
+        precision, shift = precision + 1 / maths.square(sigma), shift + mu / maths.square(sigma)
+    return shift / precision + score / maths.sqrt(precision), -0.5 * maths.log(precision)
+
+
+class _Factor:
+    """The Cholesky factor L of the path's precision, which is t(root) root plus that of the evidence."""
+
+    def __init__(self, root: Mapping[int, Node], precision: Node) -> None:
+        self.root, nothing = root, arrays.broadcast(0, precision.shape)
+        diagonals = [
+            sum((shifted(root[m] * root[m + k], -m) for m in root if m + k in root), nothing if k else precision)
+            for k in range(max(root) + 1)
+        ]
+        self.lead, *rest = band_factor(diagonals) if diagonals[1:] else [maths.sqrt(diagonals[0])]
+        self.inverse, self.edges = 1 / self.lead, {Edge(0, 0, k): x for k, x in enumerate(rest, 1)}
+
+    def whitened(self, offset: Node, shift: Node) -> Node:
+        """t(L) times the path's mean."""
+        pull = sum((shifted(x * offset, -k) for k, x in self.root.items()), shift)
+        return recurrence([pull * self.inverse], {edge: -x * self.inverse for edge, x in self.edges.items()})[0]
+
+    def coloured(self, scores: Node) -> Node:
+        slopes = {edge: -shifted(x, -edge.back) * self.inverse for edge, x in self.edges.items()}
+        return recurrence([scores * self.inverse], slopes, backwards=True)[0]
+
+
+def _scaled_slope(distance: int, rule: _Linear) -> Node:
+    slope = rule.slopes.get(distance)
+    if slope is not None and slope.op == "broadcast":
+        slope = slope.inputs[0]
+    return _ZERO if slope is None else -slope / rule.scale
