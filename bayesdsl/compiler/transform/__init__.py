@@ -1,1 +1,1 @@
-"""Program to Program, and Program to one log density: the passes that leave the posterior as it is and make it cheaper."""
+"""The passes that leave the posterior as it is and make it cheaper, and the log density that comes of them."""
