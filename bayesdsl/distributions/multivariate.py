@@ -22,11 +22,12 @@ from bayesdsl.graph.arrays import (
     broadcast,
     cholesky,
     diagonal,
-    matmul,
+    matvec,
     pick,
     reshape,
     solve,
     sum_over,
+    take,
     transpose,
 )
 from bayesdsl.graph.maths import (
@@ -42,14 +43,31 @@ from bayesdsl.graph.maths import (
     where,
     xlogy,
 )
-from bayesdsl.graph.node import Node, constant, literal
+from bayesdsl.graph.node import Node, build, constant, literal
+from bayesdsl.graph.op import OPS
+
+
+def _moves_whole_matrices(node: Node) -> bool:
+    """Whether each of its matrices is a copy of one in a stack."""
+    if not (node.inputs and OPS[node.op].copies):
+        return False
+    source, leading = node.inputs[0], node.ndim - 2
+    if node.op == "transpose":
+        return bool(node.attr[leading:] == (leading, leading + 1))
+    return max(source.ndim, node.ndim) > 2 and source.shape[node.op == "take" :][-2:] == node.shape[-2:]
 
 
 def factor_of(matrix: Node) -> Node:
-    """The Cholesky factor. A matrix parameter is built from its factor, which then needs no computing."""
-    if matrix.op == "matmul" and matrix.attr == FROM_FACTOR:
+    """The Cholesky factor. A matrix parameter is built from its factor, which then needs no computing.
+
+    Matrices that are picked from a stack are factorised there: once for each label, and not once for each row.
+    """
+    if matrix.inputs and matrix.attr == FROM_FACTOR:
         return matrix.inputs[0]
-    return cholesky(matrix)
+    if not _moves_whole_matrices(matrix):
+        return cholesky(matrix)
+    moved = 1 if matrix.op == "take" else len(matrix.inputs)
+    return build(matrix.op, (*map(factor_of, matrix.inputs[:moved]), *matrix.inputs[moved:]), matrix.attr, matrix.shape)
 
 
 def split_covariance(matrix: Node) -> tuple[Node, Node]:
@@ -63,24 +81,32 @@ def split_covariance(matrix: Node) -> tuple[Node, Node]:
 
 def whiten(x: Node, lower: Node) -> Node:
     """L^-1 x for each observation x."""
+    if lower.ndim > 2:
+        return pick(solve(lower, add_axis(x)), 0)
     return reshape(transpose(solve(lower, transpose(reshape(x, (x.size // x.shape[-1], x.shape[-1]))))), x.shape)
+
+
+def _log_determinant(lower: Node) -> Node:
+    if lower.op == "take" and lower.inputs[0].ndim > 2:
+        return take(_log_determinant(lower.inputs[0]), lower.inputs[1])
+    return sum_over(log(diagonal(lower)), -1)
 
 
 def _distance(x: Node, mu: Node, lower: Node, sigma: Node) -> tuple[Node, Node]:
     """The squared Mahalanobis distance, and half the log determinant of the covariance."""
-    size = lower.shape[0]
+    size = lower.shape[-1]
     scores = (x - mu) / sigma
-    log_scale = sum_over(broadcast(log(sigma), (*sigma.shape[:-1], size)), -1) + sum_over(log(diagonal(lower)))
+    log_scale = sum_over(broadcast(log(sigma), (*sigma.shape[:-1], size)), -1) + _log_determinant(lower)
     return sum_over(square(whiten(scores, lower)), -1), log_scale
 
 
 def _multi_normal(x: Node, mu: Node, lower: Node, sigma: Node) -> Node:
     distance, log_scale = _distance(x, mu, lower, sigma)
-    return -0.5 * distance - log_scale - lower.shape[0] / 2 * math.log(2 * math.pi)
+    return -0.5 * distance - log_scale - lower.shape[-1] / 2 * math.log(2 * math.pi)
 
 
 def _multi_student(x: Node, nu: Node, mu: Node, lower: Node, sigma: Node) -> Node:
-    (distance, log_scale), half = _distance(x, mu, lower, sigma), lower.shape[0] / 2
+    (distance, log_scale), half = _distance(x, mu, lower, sigma), lower.shape[-1] / 2
     normaliser = log_rising(nu / 2, literal(half)) - half * log(math.pi * nu) - log_scale
     return normaliser - (nu / 2 + half) * log1p(distance / nu)
 
@@ -108,10 +134,10 @@ def _draw_multinomial(
 
 def given_the_rest(x: Node, mu: Node, lower: Node, sigma: Node) -> tuple[Node, Node]:
     """The mean and sd of each element of a multivariate normal x, given its other elements."""
-    inverse = solve(lower, constant(np.eye(lower.shape[0])))
-    precision = sum_over(square(inverse), 0)
-    scores = reshape(whiten((x - mu) / sigma, lower), (x.size // x.shape[-1], x.shape[-1]))
-    return x - sigma * reshape(matmul(scores, inverse), x.shape) / precision, sigma / sqrt(precision)
+    inverse = solve(lower, constant(np.eye(lower.shape[-1])))
+    precision = sum_over(square(inverse), -2)
+    pulls = matvec(transpose(inverse), whiten((x - mu) / sigma, lower))
+    return x - sigma * pulls / precision, sigma / sqrt(precision)
 
 
 def _draw_multi_normal(
@@ -134,11 +160,11 @@ def _draw_dirichlet(rng: np.random.Generator, shape: tuple[int, ...], alpha: np.
 
 def _lkj(lower: Node, eta: Node, powers: np.ndarray) -> Node:
     """From Lewandowski, Kurowicka and Joe (2009): the partial correlations of column k are independent betas."""
-    size = lower.shape[0]
+    size, eta = lower.shape[-1], add_axis(eta) if eta.shape else eta
     remaining = constant(np.arange(size - 1, 0, -1))
     shapes = eta + (remaining - 1) / 2
-    normaliser = sum_over(remaining * ((2 * shapes - 1) * math.log(2) + log_beta(shapes, shapes)))
-    return sum_over((2 * (eta - 1) + constant(powers)) * log(diagonal(lower))) - normaliser
+    normaliser = sum_over(remaining * ((2 * shapes - 1) * math.log(2) + log_beta(shapes, shapes)), -1)
+    return sum_over((2 * (eta - 1) + constant(powers)) * log(diagonal(lower)), -1) - normaliser
 
 
 def _draw_correlation_factor(rng: np.random.Generator, shape: tuple[int, ...], eta: np.ndarray) -> np.ndarray:
@@ -193,12 +219,12 @@ DIRICHLET = Family(
 
 LKJ = Family(
     "dlkjcorr", {"eta": POSITIVE}, CORRELATION,
-    log_density=lambda x, eta: _lkj(factor_of(x), eta, np.zeros(x.shape[0])),
+    log_density=lambda x, eta: _lkj(factor_of(x), eta, np.zeros(x.shape[-1])),
     draw=_draw_correlation,
 )  # fmt: skip
 
 LKJ_FACTOR = Family(
     "lkj_corr_cholesky", {"eta": POSITIVE}, CORRELATION_FACTOR,
-    log_density=lambda x, eta: _lkj(x, eta, np.arange(x.shape[0])[::-1]),
+    log_density=lambda x, eta: _lkj(x, eta, np.arange(x.shape[-1])[::-1]),
     draw=_draw_correlation_factor,
 )  # fmt: skip

@@ -16,7 +16,7 @@ from bayesdsl.graph.arrays import (
     part,
     reshape,
     sum_over,
-    take,
+    take_last,
 )
 from bayesdsl.graph.maths import exp, log, logistic, logsumexp, softplus, sqrt, square
 from bayesdsl.graph.node import Node, Shape, apply, constant, literal
@@ -31,7 +31,7 @@ def free_shape(structure: str | None, shape: Shape) -> Shape:
     if structure == "simplex":
         return (*shape[:-1], shape[-1] - 1)
     if structure in ("corr_matrix", "cholesky_factor_corr", "cov_matrix"):
-        return (math.comb(shape[0] + (structure == "cov_matrix"), 2),)
+        return (*shape[:-2], math.comb(shape[-1] + (structure == "cov_matrix"), 2))
     return shape
 
 
@@ -45,9 +45,9 @@ def constrain(free: Node, structure: str | None, shape: Shape, lower: Bound, upp
         case "ordered":
             return _ordered(free, lower, upper)
         case "cholesky_factor_corr" | "corr_matrix":
-            return _correlation(free, shape[0], structure == "corr_matrix")
+            return _correlation(free, shape[-1], structure == "corr_matrix")
         case "cov_matrix":
-            return _covariance(free, shape[0])
+            return _covariance(free, shape[-1])
     return _interval(free, lower, upper)
 
 
@@ -82,9 +82,10 @@ def _ordered(free: Node, lower: Bound, upper: Bound) -> tuple[Node, Node]:
 
 def _fill_lower(values: Node, size: int, offset: int) -> Node:
     """A matrix with the values in its lower triangle, row by row, and 0 elsewhere."""
+    batch = values.shape[:-1]
     rows = [part(values, math.comb(row + 1 + offset, 2), math.comb(row + 2 + offset, 2)) for row in range(size)]
-    pieces = [piece for row in rows for piece in (row, broadcast(0, (size - row.size,)))]
-    return reshape(concat(pieces), (size, size))
+    pieces = [piece for row in rows for piece in (row, broadcast(0, (*batch, size - row.shape[-1])))]
+    return reshape(concat(pieces), (*batch, size, size))
 
 
 def _correlation(free: Node, size: int, multiplied: bool) -> tuple[Node, Node]:
@@ -94,7 +95,7 @@ def _correlation(free: Node, size: int, multiplied: bool) -> tuple[Node, Node]:
     """
     rising, falling = 0.5 * exp(free), 0.5 * exp(-free)
     raw = _fill_lower(rising - falling, size, -1) + constant(np.eye(size))
-    squares = sum_over(square(raw), 1)
+    squares = sum_over(square(raw), -1)
     lower = raw / add_axis(sqrt(squares))
     # From the factor to the matrix, the Jacobian has that element to the power size - 1 - i more.
     powers = np.full(size, size + 1) if multiplied else np.arange(size) + 2
@@ -102,10 +103,15 @@ def _correlation(free: Node, size: int, multiplied: bool) -> tuple[Node, Node]:
     return from_factor(lower) if multiplied else lower, terms
 
 
+def _with_diagonal(matrix: Node, values: Node) -> Node:
+    values = add_axis(values, -2) if matrix.ndim > 2 else values
+    return apply("where", constant(np.eye(matrix.shape[-1])), values, matrix)
+
+
 def _covariance(free: Node, size: int) -> tuple[Node, Node]:
     raw = _fill_lower(free, size, 0)
     logs = diagonal(raw)
-    lower = apply("where", constant(np.eye(size)), exp(logs), raw)
+    lower = _with_diagonal(raw, exp(logs))
     return from_factor(lower), math.log(2) + constant(size + 1 - np.arange(size)) * logs
 
 
@@ -131,12 +137,12 @@ def unconstrain(value: Node, structure: str | None, lower: Bound, upper: Bound) 
 
 
 def _unconstrain_matrix(value: Node, structure: str) -> Node:
-    size = value.shape[0]
+    size = value.shape[-1]
     lower = value if structure == "cholesky_factor_corr" else factor_of(value)
     if structure == "cov_matrix":
-        raw, offset = apply("where", constant(np.eye(size)), log(diagonal(lower)), lower), 0
+        raw, offset = _with_diagonal(lower, log(diagonal(lower))), 0
     else:
-        last = sqrt(1 - sum_over(square(lower) * constant(np.tri(size, k=-1)), 1))
+        last = sqrt(1 - sum_over(square(lower) * constant(np.tri(size, k=-1)), -1))
         x = lower / add_axis(last)
         raw, offset = apply("sign", x) * log(apply("abs", x) + sqrt(1 + square(x))), -1
-    return take(reshape(raw, (size * size,)), np.flatnonzero(np.tri(size, k=offset)))
+    return take_last(reshape(raw, (*raw.shape[:-2], size * size)), np.flatnonzero(np.tri(size, k=offset)))

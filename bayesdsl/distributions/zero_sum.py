@@ -41,15 +41,15 @@ class SumsToZero(str):
     def _sums(self, x: Node, parts: np.ndarray) -> Node:
         if len(self.sizes) == 1:
             return arrays.add_axis(arrays.sum_over(x, -1))
-        return arrays.scatter(x, constant(parts), len(self.sizes))
+        return arrays.move_axis(arrays.scatter(arrays.move_axis(x, -1, 0), constant(parts), len(self.sizes)), 0, -1)
 
     def _for_each(self, x: Node, parts: np.ndarray) -> Node:
-        return x if len(self.sizes) == 1 else arrays.take(x, parts)
+        return x if len(self.sizes) == 1 else arrays.take_last(x, parts)
 
     def free_elements(self, x: Node) -> Node:
         """All but the last of each part."""
         count = len(self.free_places)
-        return arrays.part(x, 0, count) if len(self.sizes) == 1 else arrays.take(x, self.free_places)
+        return arrays.part(x, 0, count) if len(self.sizes) == 1 else arrays.take_last(x, self.free_places)
 
     def constrain(self, free: Node) -> Node:
         parts, root = self.parts[self.free_places], np.sqrt(self.sizes)
@@ -60,7 +60,7 @@ class SumsToZero(str):
             return arrays.part(joined, 0, len(self.parts))
         sources = len(parts) + self.parts
         sources[self.free_places] = np.arange(len(parts))
-        return arrays.take(joined, sources)
+        return arrays.take_last(joined, sources)
 
     def unconstrain(self, value: Node) -> Node:
         parts, others = self.parts[self.free_places], self.free_elements(value)

@@ -27,7 +27,7 @@ Array = np.ndarray
 # With these and the elementwise primitives, NumPy does many points for little more than the price of one.
 _WHOLE_ARRAY = {
     "sum", "peak", "broadcast", "reshape", "transpose", "slice", "concat", "cumsum", "take", "scatter", "matmul",
-    "cholesky", "solve", "solution", "forward", "carry",
+    "from factor", "cholesky", "solve", "solution", "forward", "carry",
 }  # fmt: skip
 
 

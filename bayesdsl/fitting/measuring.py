@@ -45,7 +45,7 @@ def no_evidence(program: Program, effects: Sequence[Variable]) -> dict[str, Evid
 def _columns_of(variable: Variable) -> Array:
     """Its flat positions, with a row for each column of a narrow matrix, or else all in one."""
     shape = variable.node.shape
-    width = shape[1] if len(shape) == 2 and shape[1] <= MOST_IN_SEQUENCE else 1
+    width = shape[-1] if len(shape) > 1 and shape[-1] <= MOST_IN_SEQUENCE else 1
     return np.arange(variable.node.size).reshape(-1, width).T
 
 

@@ -190,6 +190,8 @@ def _candidate_blocks(lowered: Lowered) -> Iterator[Array]:
         if variable.structure or variable.node.size < 2:
             continue
         coordinates = np.arange(place.start, place.stop).reshape(variable.node.shape)
+        if coordinates.ndim > 2:
+            coordinates = coordinates.reshape(-1, coordinates.shape[-1])
         if coordinates.ndim == 2 and len(coordinates) > coordinates.shape[1]:
             coordinates = coordinates.T
         if coordinates.ndim == 2 and len(coordinates) <= MOST_IN_SEQUENCE:

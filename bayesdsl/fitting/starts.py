@@ -84,7 +84,7 @@ def _colours(lowered: Lowered) -> np.ndarray:
         own = np.arange(size) if size <= tuning.SMALL_VARIABLE else np.zeros(size, int)
         if (
             size > tuning.SMALL_VARIABLE
-            and len(shape) == 2
+            and len(shape) > 1
             and not variable.structure
             and min(shape) <= tuning.SMALL_VARIABLE
         ):

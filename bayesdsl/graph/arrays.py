@@ -1,5 +1,10 @@
-"""Operations that move, reduce or multiply whole arrays."""
+"""Operations that move, reduce or multiply whole arrays.
 
+A matrix is the last two axes of a node. Any axes before them make a stack of matrices, and broadcast as in NumPy. XLA
+must not get a batch of LAPACK calls (see `threads.py`), so a stack's algebra is written with elementwise operations.
+"""
+
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -45,10 +50,27 @@ def peak(x: Node, axis: int) -> Node:
     return build("peak", (x,), axis, _with(x.shape, axis, 1))
 
 
+def permute(x: Node, order: Sequence[int]) -> Node:
+    """The array whose axis i is the axis order[i] of `x`."""
+    order = tuple(axis % x.ndim for axis in order)
+    shape, long = tuple(x.shape[axis] for axis in order), [axis for axis in order if x.shape[axis] != 1]
+    if long == sorted(long):
+        return reshape(x, shape)
+    if x.op == "transpose":
+        return permute(x.inputs[0], [x.attr[axis] for axis in order])
+    return build("transpose", (x,), order, shape)
+
+
+def move_axis(x: Node, source: int, destination: int) -> Node:
+    """The array with one axis in another place, and the rest in their order."""
+    order = [axis for axis in range(x.ndim) if axis != source % x.ndim]
+    order.insert(destination % x.ndim, source)
+    return permute(x, order)
+
+
 def transpose(x: Node) -> Node:
-    if 1 in x.shape:
-        return reshape(x, x.shape[::-1])
-    return x.inputs[0] if x.op == "transpose" else build("transpose", (x,), None, x.shape[::-1])
+    """Swaps the last two axes."""
+    return move_axis(x, -1, -2)
 
 
 def part(x: Node, start: int, stop: int, axis: int = -1) -> Node:
@@ -108,31 +130,70 @@ def take(x: Node, positions: Node | np.ndarray) -> Node:
     return build("take", (x, index), None if sure else MAY_MISS, index.shape + x.shape[1:])
 
 
+def take_last(x: Node, positions: np.ndarray) -> Node:
+    """The elements at a vector of positions along the last axis."""
+    return move_axis(take(move_axis(x, -1, 0), positions), 0, -1)
+
+
 def scatter(x: Node, index: Node, size: int) -> Node:
     """The sums of the rows of `x` that share a position: the transpose of `take`."""
     return build("scatter", (x, index), size, (size, *x.shape[index.ndim :]))
 
 
 def matmul(a: Node, b: Node) -> Node:
-    """A matrix times a vector or a matrix."""
+    """A matrix, or a stack of them, times one vector, a matrix or a stack."""
+    if a.ndim > 2 or b.ndim > 2:
+        return matvec(a, b) if b.ndim == 1 else sum_over(add_axis(a) * add_axis(b, -3), -2)
     if a.shape[1] == 1:
         return reshape(a, a.shape[:1]) * b if b.ndim == 1 else a * b
     return build("matmul", (a, b), None, (a.shape[0], *b.shape[1:]))
 
 
+def matvec(a: Node, x: Node) -> Node:
+    """Each matrix times its vector, which is the last axis of `x`."""
+    if a.ndim > 2 or x.ndim > 2:
+        return sum_over(a * add_axis(x, -2), -1)
+    return matmul(a, x) if x.ndim == 1 else matmul(x, transpose(a))
+
+
 def from_factor(lower: Node) -> Node:
     """L t(L), marked so that its Cholesky factor can be read back."""
+    if lower.ndim > 2:
+        return build(FROM_FACTOR, (lower,), FROM_FACTOR, lower.shape)
     return build("matmul", (lower, transpose(lower)), FROM_FACTOR, lower.shape)
 
 
 def cholesky(x: Node) -> Node:
-    return build("cholesky", (x,), None, x.shape)
+    """The lower factor, from the lower triangle alone. That of a matrix which has none is NaN throughout."""
+    if x.ndim == 2:
+        return build("cholesky", (x,), None, x.shape)
+    columns, rest = [], x
+    for left in range(x.shape[-1], 0, -1):
+        first = part(rest, 0, 1)
+        pivot = part(first, 0, 1, -2)
+        column = first / apply("sqrt", pivot)
+        columns.append(concat([zeros(column.shape, x.ndim - 2, x.shape[-1] - left), column], -2))
+        below = part(column, 1, left, -2)
+        rest = part(part(rest, 1, left), 1, left, -2) - below * transpose(below)
+    # A failure spoils every later pivot, so the last one tells.
+    return apply("where", pivot > 0, concat(columns), math.nan)
 
 
 def solve(lower: Node, b: Node, transposed: bool = False) -> Node:
     """The matrix x with L x = b, or with t(L) x = b, for a lower triangular L."""
-    return build("solve", (lower, b), transposed, b.shape)
+    if lower.ndim == b.ndim == 2:
+        return build("solve", (lower, b), transposed, b.shape)
+    size, matrix, rows = lower.shape[-1], transpose(lower) if transposed else lower, list[Node]()
+    for k in reversed(range(size)) if transposed else range(size):
+        # Only the rows that are still to be solved are left in b.
+        column, own = part(matrix, k, k + 1), k if transposed else 0
+        rows.append(part(b, own, own + 1, -2) / part(column, k, k + 1, -2))
+        if transposed:
+            b = part(b, 0, k, -2) - part(column, 0, k, -2) * rows[-1]
+        else:
+            b = part(b, 1, size - k, -2) - part(column, k + 1, size, -2) * rows[-1]
+    return concat(rows[::-1] if transposed else rows, -2)
 
 
 def diagonal(x: Node) -> Node:
-    return sum_over(apply("where", constant(np.eye(x.shape[0])), x, 0), 1)
+    return sum_over(apply("where", constant(np.eye(x.shape[-1])), x, 0), -1)

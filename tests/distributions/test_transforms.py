@@ -25,6 +25,13 @@ CASES = [
         for size in (2, 4)
     ),
     ("cov_matrix", (1, 1), None, None),
+    *(
+        (structure, shape, None, None)
+        for structure in ("corr_matrix", "cholesky_factor_corr", "cov_matrix")
+        for shape in [(3, 3, 3), (2, 3, 2, 2)]
+    ),
+    ("simplex", (2, 3, 3), None, None),
+    *(("ordered", (2, 3, 3), *bounds) for bounds in BOUNDS),
 ]
 each_transform = pytest.mark.parametrize(("structure", "shape", "lower", "upper"), CASES, ids=str)
 
@@ -45,7 +52,7 @@ def coordinates(value, structure):
         return value[..., :-1].ravel()
     if structure in (None, "ordered"):
         return value.ravel()
-    return value[np.tril_indices(len(value), 0 if structure == "cov_matrix" else -1)]
+    return value[..., *np.tril_indices(value.shape[-1], 0 if structure == "cov_matrix" else -1)].ravel()
 
 
 @each_transform
@@ -77,11 +84,11 @@ def test_values_are_in_range_and_map_back(structure, shape, lower, upper):
     elif structure:
         matrices = values
         if structure == "cholesky_factor_corr":
-            assert np.all(np.triu(values, 1) == 0) and np.all(np.diagonal(values, axis1=1, axis2=2) > 0)
-            matrices = values @ values.transpose(0, 2, 1)
-        assert_allclose(matrices, matrices.transpose(0, 2, 1), atol=1e-14)
+            assert np.all(np.triu(values, 1) == 0) and np.all(np.diagonal(values, axis1=-2, axis2=-1) > 0)
+            matrices = values @ values.swapaxes(-1, -2)
+        assert_allclose(matrices, matrices.swapaxes(-1, -2), atol=1e-14)
         assert np.all(np.linalg.eigvalsh(matrices) > 0)
-        assert structure == "cov_matrix" or np.allclose(np.diagonal(matrices, axis1=1, axis2=2), 1)
+        assert structure == "cov_matrix" or np.allclose(np.diagonal(matrices, axis1=-2, axis2=-1), 1)
     back = unconstrain(placeholder("value", shape), structure, *as_bounds(lower, upper))
     assert_allclose(evaluate([back], {"value": values}, 200)[0], draws, atol=1e-8)
 

@@ -51,7 +51,7 @@ def elementwise(op):
 
 
 def triangular(x):
-    return x * constant(np.tri(x.shape[0])) + constant(np.eye(x.shape[0]))
+    return x * constant(np.tri(x.shape[-1])) + constant(np.eye(x.shape[-1]))
 
 
 def solving(transposed):
@@ -100,6 +100,11 @@ CASES = [
     *(Case(f"solve {n} {flip}", solving(flip), [(n, n), (n, 2)]) for n in (3, 9) for flip in (False, True)),
     *(Case(f"solve a vector {flip}", solving(flip), [(9, 9), (9, 1)]) for flip in (False, True)),
     Case("diagonal", arrays.diagonal, [(3, 3)]),
+    Case("permute", lambda x: arrays.permute(x, (2, 0, 1)), [(2, 3, 4)]),
+    Case("matmul stacks", arrays.matmul, [(2, 1, 2, 3), (4, 3, 2)]),
+    Case("matvec", arrays.matvec, [(2, 1, 2, 3), (4, 3)]),
+    Case("cholesky stack", lambda x: arrays.cholesky(arrays.from_factor(x) + constant(np.eye(3))), [(2, 3, 3)]),
+    *(Case(f"solve stacks {flip}", solving(flip), [(2, 1, 3, 3), (4, 3, 2)]) for flip in (False, True)),
     Case("softmax", maths.softmax, [(2, 3)]),
     Case("forward", markov.forward, [(2, 2, 1, 3, 2)]),
     Case("carry", lambda a, b: build("carry", (a, b), False, b.shape), [(2, 2, 1, 3, 2), (2, 1, 3, 2)]),
@@ -306,6 +311,8 @@ BY_ROW = [
     Case("slices", lambda x: arrays.pick(x, 1) + arrays.pick(x, 2, 0), [(5, 5)]),
     Case("broadcast", lambda x: arrays.broadcast(x, (5, 5)) + arrays.broadcast(arrays.add_axis(x), (5, 5)), [(5,)]),
     Case("transpose", lambda x: arrays.transpose(x) - x, [(5, 5)]),
+    Case("permuted", lambda x: arrays.transpose(x) - arrays.permute(x, (1, 0, 2)), [(5, 5, 5)]),
+    Case("stacks", lambda x, a: arrays.solve(triangular(x), arrays.matmul(a, x), True), [(5, 5, 5), (5, 5)]),
     Case("appended", lambda a, b: arrays.concat([a, b]), [(2,), (3,)]),
     Case("centred", lambda x: x - arrays.sum_over(x) / 5, [(5,)]),
 ]

@@ -53,8 +53,9 @@ def informed_draws(
 
 
 def _by_unit(node: Node, shape: tuple[int, ...], axis: int) -> Node:
-    node = arrays.broadcast(node, shape)
-    return arrays.sum_over(node, 1 - axis) if len(shape) == 2 else node
+    """The sums over every axis but that of the units."""
+    node, others = arrays.broadcast(node, shape), [own for own in range(len(shape)) if own != axis]
+    return arrays.sum_over(node, *others) if others else node
 
 
 class _Chain:
@@ -75,14 +76,14 @@ class _Chain:
         self.width = sum(v.node.size // units for v in self.smooth)
         x, rewrite, offset, inverses = placeholder("x", (units, self.width)), Substitution(), 0, []
         for v in self.smooth:
-            across, (lower, upper) = self.axes[v] == 1, v.distribution.range()
+            axis, (lower, upper) = self.axes[v], v.distribution.range()
             block = arrays.part(x, offset, offset := offset + v.node.size // units)
-            free = arrays.transpose(block) if across else arrays.reshape(block, v.node.shape)
+            free = arrays.move_axis(arrays.reshape(block, arrays.move_axis(v.node, axis, 0).shape), 0, axis)
             bounds = (None if end is None else rewrite(end) for end in (lower, upper))
             rewrite.done[v.node], slope = transforms.constrain(free, None, v.node.shape, *bounds)
-            joint = joint + _by_unit(slope, v.node.shape, self.axes[v])
+            joint = joint + _by_unit(slope, v.node.shape, axis)
             inverse = transforms.unconstrain(v.node, None, lower, upper)
-            inverses.append(arrays.transpose(inverse) if across else arrays.reshape(inverse, block.shape))
+            inverses.append(arrays.reshape(arrays.move_axis(inverse, axis, 0), block.shape))
         density = rewrite(joint)
         (slopes,) = gradient(density, [x]) if x in inputs_under([density]) else (constant(np.zeros(x.shape)),)
         columns = [gradient(arrays.pick(slopes, k), [x])[0] for k in range(self.width)]
@@ -114,7 +115,7 @@ class _Chain:
 
     def _keep(self, state: Draws, proposed: Mapping[Variable, Array], accepted: Array) -> None:
         for v, values in proposed.items():
-            chosen = np.expand_dims(accepted, 2 - self.axes[v]) if v.node.ndim == 2 else accepted
+            chosen = np.expand_dims(accepted, [1 + axis for axis in range(v.node.ndim) if axis != self.axes[v]])
             state[v.key] = np.where(chosen, values, state[v.key])
 
     def _accepts(self, gain: Array) -> Array:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.graph.arrays import add_axis, matmul, solve, transpose
+from bayesdsl.graph.arrays import FROM_FACTOR, add_axis, matmul, solve, transpose
 from bayesdsl.graph.jax_ops import choose, small_product
 from bayesdsl.graph.lazy import blas, lax
 from bayesdsl.graph.node import Node, constant
@@ -49,6 +49,24 @@ define(
         ],
         rows=lambda node: [0],
         work=_work,
+    )
+)
+
+
+def _traced_from_factor(_: str, lower: Traced) -> Traced:
+    last = lower.ndim
+    return lax.reduce_sum(lax.mul(lax.expand_dims(lower, (last - 1,)), lax.expand_dims(lower, (last - 2,))), (last,))
+
+
+# For a stack of factors.
+define(
+    Op(
+        FROM_FACTOR,
+        numpy=lambda _, lower: np.einsum("...ikd,...jkd->...ijd", lower, lower),
+        jax=_traced_from_factor,
+        gradient=[lambda g, _, lower: matmul(g + transpose(g), lower)],
+        rows=lambda node: [0],
+        work=lambda _, shape, lower: math.prod(shape) * shape[-1],
     )
 )
 

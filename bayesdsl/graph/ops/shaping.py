@@ -71,9 +71,10 @@ define(
 define(
     Op(
         "transpose",
-        numpy=lambda _, x: x.transpose(1, 0, 2),
-        jax=lambda _, x: lax.transpose(x, (1, 0)),
-        gradient=[lambda g, *_: arrays.transpose(g)],
+        numpy=lambda order, x: x.transpose(*order, len(order)),
+        jax=lambda order, x: lax.transpose(x, order),
+        gradient=[lambda g, node, _: arrays.permute(g, [node.attr.index(axis) for axis in range(node.ndim)])],
+        rows=lambda node: () if node.attr[0] else [0],
         limits=as_first_input,
         copies=True,
     )

@@ -55,7 +55,7 @@ def _unbounded(
         mu, lower, sigma = arguments
         if free.ndim == 1:
             return _whole_vector(free, mu, (arrays.add_axis(sigma) if sigma.shape else sigma) * lower, precision, shift)
-        if precision.ndim == 3:
+        if precision.shape != free.shape:
             return _correlated(free, mu, lower, sigma, precision, shift)
         return _in_sequence(free, mu, lower, sigma, precision, shift)
     family = NORMAL if family is LOGNORMAL else family
@@ -98,8 +98,8 @@ def unconstrained_shape(distribution: Distribution) -> tuple[Node, Node]:
     return mu, sigma
 
 
-def _rows(x: Node) -> list[Node]:
-    return [arrays.pick(x, k, 0) for k in range(x.shape[0])]
+def _rows(x: Node, axis: int = 0) -> list[Node]:
+    return [arrays.pick(x, k, axis) for k in range(x.shape[axis])]
 
 
 def _columns(x: Node, size: int) -> list[Node]:
@@ -110,12 +110,12 @@ def _columns(x: Node, size: int) -> list[Node]:
 def _correlated(
     free: Node, mu: Node, lower: Node, sigma: Node, precision: Node, shift: Node
 ) -> tuple[Node, list[Node]]:
-    size = free.shape[1]
+    size = free.shape[-1]
     factor = [
         [scale * arrays.pick(row, j) if j <= i else _ZERO for j in range(size)]
-        for i, (scale, row) in enumerate(zip(_columns(sigma, size), _rows(lower), strict=True))
+        for i, (scale, row) in enumerate(zip(_columns(sigma, size), _rows(lower, -2), strict=True))
     ]
-    precisions = [_rows(row) for row in _rows(precision)]
+    precisions = [_rows(row) for row in _rows(arrays.reshape(precision, (size, size, *free.shape[:-1])))]
     effects, scores, terms = jointly(
         _columns(free, size), _columns(mu, size), factor, precisions, _columns(shift, size)
     )
@@ -133,15 +133,15 @@ def multiplied_scores(free: Node, matrix: Node, precision: Node, shift: Node) ->
 def _in_sequence(
     free: Node, mu: Node, lower: Node, sigma: Node, precision: Node, shift: Node
 ) -> tuple[Node, list[Node]]:
-    size = free.shape[1]
+    size = free.shape[-1]
     if size > MOST_IN_SEQUENCE:
-        return mu + sigma * arrays.matmul(free, arrays.transpose(lower)), [NORMAL.log_density(free, _ZERO, _ONE)]
+        return mu + sigma * arrays.matvec(lower, free), [NORMAL.log_density(free, _ZERO, _ONE)]
 
     frees, means, scales, precisions, shifts = (_columns(x, size) for x in (free, mu, sigma, precision, shift))
     scores: list[Node] = []
     effects, terms = [], []
     for k in range(size):
-        row = arrays.pick(lower, k, 0)
+        row = arrays.pick(lower, k, -2)
         weights = [scales[k] * arrays.pick(row, j) for j in range(k + 1)]
         mean = sum((weight * score for weight, score in zip(weights, scores, strict=False)), means[k])
         score, log_slope = _score(frees[k], mean, weights[k], precisions[k], shifts[k])

@@ -158,8 +158,8 @@ def joint_groups(program: Program, effects: Iterable[Variable]) -> dict[Variable
         positions = np.arange(v.node.size).reshape(v.node.shape)
         if v in by_hand:
             groups[v] = positions
-        elif v.distribution.family is MULTI_NORMAL and v.node.ndim == 2 and v.node.shape[1] <= MOST_JOINTLY:
-            groups[v] = positions.T
+        elif v.distribution.family is MULTI_NORMAL and v.node.ndim > 1 and v.node.shape[-1] <= MOST_JOINTLY:
+            groups[v] = positions.reshape(-1, v.node.shape[-1]).T
     return groups
 
 
