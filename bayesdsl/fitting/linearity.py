@@ -3,9 +3,9 @@
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.transform.gaussian.paths import is_linear_in, paths_of, terms_of
 from bayesdsl.compiler.transform.gaussian.reparameterise import score_products, score_units
+from bayesdsl.graph.affine import is_affine
 from bayesdsl.graph.node import Node, ordered
 
-_LINEAR = {"add", "sub", "neg", "reshape", "broadcast", "slice", "concat", "take", "sum", "transpose", "cumsum"}
 _LINKS = {"exp", "logistic", "ndtr"}
 _MONOTONE = {"exp", "sqrt", "mul", "div", "neg", "reshape"}
 
@@ -22,13 +22,10 @@ def is_linear(program: Program) -> bool:
         written = (node for node in term.distribution.written if not _is_monotone(node))
         roots += [node.inputs[0] if node.op in _LINKS else node for node in written]
     by_hand = set(score_products(program).values())
-    for node in ordered(roots, lambda node: () if node in by_hand else node.inputs):
-        unknown = [not source.known for source in node.inputs]
-        scaled = node.op in ("mul", "matmul") and not all(unknown) or (node.op == "div" and not unknown[1])
-        scaled = scaled or (node.op == "mul" and not units.isdisjoint(node.inputs))
-        if node.inputs and node.op not in _LINEAR and not scaled and node not in by_hand:
-            return False
-    return True
+    nodes = ordered(roots, lambda node: () if node in by_hand else node.inputs)
+    scaled = [node for node in nodes if node.op == "mul" and not units.isdisjoint(node.inputs)]
+    sources = {*by_hand, *scaled, *(node for node in nodes if node.op == "input")}
+    return is_affine([*roots, *(x for node in scaled for x in node.inputs)], sources)
 
 
 def _is_monotone(node: Node) -> bool:

@@ -1,19 +1,29 @@
-"""A vector taken apart as a linear predictor: a known offset, plus known weights times elements of other nodes."""
+"""Whether an expression is affine; and a vector taken apart as a known offset plus known weights times other nodes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesdsl.graph import arrays
-from bayesdsl.graph.node import Node, build, constant
-from bayesdsl.graph.op import Array
+from bayesdsl.graph.involvement import copied_elements
+from bayesdsl.graph.node import Node, downstream
+from bayesdsl.graph.op import OPS, Array
 
-_MOVES = ("reshape", "slice", "transpose")
 # A node that is shared is opened once for each path to it, so the walk needs a limit.
 _MOST_OPENED = 10_000
+
+
+def is_affine(roots: Iterable[Node], sources: Collection[Node]) -> bool:
+    """Whether the roots are affine in all the sources together, while every other input is held."""
+    moving = downstream(roots, sources)
+    for node in (node for node in moving if node not in sources):
+        positions = [position for position, x in enumerate(node.inputs) if x in moving]
+        if not any(all(position in linear for position in positions) for linear in OPS[node.op].linear):
+            return False
+    return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,16 +53,10 @@ def has_fixed_index(node: Node) -> bool:
 
 def picked_elements(node: Node) -> tuple[Node, Array] | None:
     """The source and the flat positions, if the node only picks elements by an index and rearranges them."""
-    path = [node]
-    while path[-1].op in _MOVES:
-        path.append(path[-1].inputs[0])
-    if not has_fixed_index(path[-1]):
-        return None
-    source = path[-1].inputs[0]
-    positions = constant(np.arange(source.size).reshape(source.shape))
-    for step in reversed(path):
-        positions = build(step.op, (positions, *step.inputs[1:]), step.attr, step.shape)
-    return source, positions.value.astype(np.intp)
+    picking = node
+    while len(picking.inputs) == 1 and OPS[picking.op].copies:
+        picking = picking.inputs[0]
+    return (picking.inputs[0], copied_elements(node, picking.inputs[0])) if has_fixed_index(picking) else None
 
 
 def affine_form(root: Node, may_open: Callable[[Node], bool], picks: bool = True) -> tuple[Array, list[Piece]]:

@@ -12,8 +12,6 @@ import numpy as np
 from bayesdsl.graph.node import Node, Operand, Shape, apply, as_node, build, constant
 
 FROM_FACTOR = "from factor"
-# The primitives that only move elements about.
-MOVES = frozenset({"reshape", "broadcast", "slice", "concat", "take", "transpose"})
 # Marks a `take` whose index may name no element, which gives NaN.
 MAY_MISS = "may miss"
 

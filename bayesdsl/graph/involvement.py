@@ -1,11 +1,11 @@
 """Which elements of some inputs each element of an expression depends on, where there are only a few."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from bayesdsl.graph.node import Node, ordered
-from bayesdsl.graph.op import OPS, Array
+from bayesdsl.graph.op import OPS, Array, Shape
 
 NOTHING = -1
 # More elements than this have too many combinations for any use.
@@ -31,22 +31,17 @@ def distinct(sets: Array) -> Array:
     return sets[..., :width]
 
 
-def pooled(sets: Array, axes: Sequence[int]) -> Array:
+def pooled(sets: Array, axes: Sequence[int], tidy: Callable[[Array], Array] = distinct) -> Array:
     """The unions along some axes, which are kept with a length of 1."""
     shape = [1 if axis in axes else size for axis, size in enumerate(sets.shape[:-1])]
-    return distinct(np.moveaxis(sets, axes, range(-len(axes), 0)).reshape(*shape, -1)) if sets.size else sets
+    if not sets.size:
+        return np.zeros((*shape, 0), int)
+    return tidy(np.moveaxis(sets, axes, range(-len(axes), 0)).reshape(*shape, -1))
 
 
-def _union(parts: Sequence[Array], shape: tuple[int, ...]) -> Array:
-    parts = [np.broadcast_to(part, (*shape, part.shape[-1])) for part in parts]
-    filled = [part for part in parts if part.shape[-1]] or parts[:1]
-    if all(np.array_equal(part, filled[0]) for part in filled[1:]):
-        return filled[0]
-    return distinct(np.concatenate(filled, -1))
-
-
-def _everything(sets: Array) -> Array:
-    return distinct(np.unique(sets))
+def _widened(sets: Array, width: int) -> Array:
+    lacking = width - sets.shape[-1]
+    return np.concatenate([sets, np.full((*sets.shape[:-1], lacking), NOTHING)], -1) if lacking else sets
 
 
 class Involvement:
@@ -63,38 +58,99 @@ class Involvement:
                 self._sets[node] = self._follow(node) if reached else None
         return self._known(root)
 
+    def element_of(self, root: Node) -> Array:
+        """The highest number in the set of each of the root's elements, or NOTHING."""
+        return np.asarray(self.of(root).max(-1, initial=NOTHING))
+
     def _known(self, node: Node) -> Array:
         sets = self._sets[node]
         return np.zeros((*node.shape, 0), int) if sets is None else sets
 
-    def _follow(self, node: Node) -> Array:
-        op, inputs, shape = OPS[node.op], [self._known(source) for source in node.inputs], node.shape
+    def _tidied(self, sets: Array) -> Array:
+        return distinct(sets)
+
+    def _union(self, parts: Sequence[Array], shape: Shape) -> Array:
+        parts = [np.broadcast_to(part, (*shape, part.shape[-1])) for part in parts]
+        filled = [part for part in parts if part.shape[-1]] or parts[:1]
+        if all(np.array_equal(part, filled[0]) for part in filled[1:]):
+            return filled[0]
+        return self._tidied(np.concatenate(filled, -1))
+
+    def _follow(self, node: Node) -> Array | None:
+        op, inputs = OPS[node.op], [self._known(source) for source in node.inputs]
         if op.elementwise:
-            return _union(inputs, shape)
+            return self._union(inputs, node.shape)
         if node.op == "take":
-            (x, index), positions = inputs, node.inputs[1]
-            if positions.known and node.attr is None:
-                return x[np.asarray(positions.value, np.intp)]
-            index = index.reshape(*positions.shape, *[1] * (x.ndim - 2), index.shape[-1])
-            return _union([pooled(x, [0])[0], index], shape)
+            return self._taken(node, *inputs)
         if op.copies:
             width = max(sets.shape[-1] for sets in inputs)
-            pads = [[(0, 0)] * (sets.ndim - 1) + [(0, width - sets.shape[-1])] for sets in inputs]
-            return op.numpy(
-                node.attr, *(np.pad(x, pad, constant_values=NOTHING) for x, pad in zip(inputs, pads, strict=True))
-            )
-        if node.op == "sum":
-            sets = pooled(inputs[0], node.attr)
-            return sets.reshape(*shape, sets.shape[-1])
-        if node.op in ("peak", "cumsum"):
-            return _union([pooled(inputs[0], [node.attr[0] if node.op == "cumsum" else node.attr])], shape)
-        if node.op == "matmul":
-            rows = pooled(inputs[0], [1])
-            return _union([rows if node.ndim == 2 else rows[:, 0], pooled(inputs[1], [0])], shape)
-        if node.op == "solve":
-            return _union([_everything(inputs[0]), pooled(inputs[1], [0])], shape)
-        by_row, parts = op.rows(node), []
+            return op.numpy(node.attr, *(_widened(sets, width) for sets in inputs)) if width else None
+        parts = []
         for position, sets in enumerate(inputs):
-            own = pooled(sets, range(1, sets.ndim - 1)) if position in by_row else _everything(sets)
-            parts.append(own.reshape(len(own), *[1] * (node.ndim - 1), own.shape[-1]) if position in by_row else own)
-        return _union(parts, shape)
+            if op.mixes:
+                own = pooled(sets, axes := op.mixes(node)[position], self._tidied)
+                parts.append(own.squeeze(tuple(axes)) if own.ndim > node.ndim + 1 else own)
+            elif position in op.rows(node):
+                own = pooled(sets, range(1, sets.ndim - 1), self._tidied)
+                parts.append(own.reshape(len(own), *[1] * (node.ndim - 1), own.shape[-1]))
+            else:
+                parts.append(self._tidied(np.unique(sets)))
+        return self._union(parts, node.shape)
+
+    def _taken(self, node: Node, x: Array, index: Array) -> Array:
+        positions = node.inputs[1]
+        if not positions.known:
+            index = index.reshape(*positions.shape, *[1] * (x.ndim - 2), index.shape[-1])
+            return self._union([pooled(x, [0], self._tidied)[0], index], node.shape)
+        if node.attr is None:
+            return x[np.asarray(positions.value, np.intp)]
+        # A position that names no element gets one more row, of empty sets.
+        rows = np.where((positions.value >= 0) & (positions.value < len(x)), positions.value, len(x))
+        return np.asarray(np.concatenate([x, np.full((1, *x.shape[1:]), NOTHING)])[rows.astype(np.intp)])
+
+
+def _numbered(source: Node) -> Array:
+    return np.arange(source.size).reshape(source.shape)
+
+
+class Dependence(Involvement):
+    """Follows some elements of one input, or all, where each stays by itself. They are named by their flat positions.
+
+    Elements that meet one another become `entangled`. Only what is said of the others is sure to be complete.
+    """
+
+    def __init__(self, source: Node, elements: Array | None = None) -> None:
+        numbers = _numbered(source)
+        super().__init__(
+            {source: numbers if elements is None else np.where(np.isin(numbers, elements), numbers, NOTHING)}
+        )
+        # The extra place is for NOTHING.
+        self._entangled = np.zeros(source.size + 1, bool)
+
+    @property
+    def entangled(self) -> Array:
+        return self._entangled[:-1]
+
+    def entangle(self, root: Node) -> None:
+        """Gives up on every element that the root depends on."""
+        self._entangled[self.of(root)] = True
+
+    def _tidied(self, sets: Array) -> Array:
+        largest = sets.max(-1, keepdims=True, initial=NOTHING)
+        self._entangled[sets[((sets != NOTHING) & (sets != largest)).any(-1)]] = True
+        return np.asarray(largest)
+
+
+def only_copies(node: Node) -> bool:
+    """Whether it copies elements of its inputs from places that are known."""
+    return bool(node.inputs) and OPS[node.op].copies and (node.op != "take" or node.inputs[1].known)
+
+
+class _Copies(Involvement):
+    def _follow(self, node: Node) -> Array | None:
+        return super()._follow(node) if only_copies(node) else None
+
+
+def copied_elements(root: Node, source: Node) -> Array:
+    """The flat position in the source of which each of the root's elements is a mere copy, or NOTHING."""
+    return _Copies({source: _numbered(source)}).element_of(root)

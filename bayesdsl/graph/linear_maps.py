@@ -11,7 +11,7 @@ import numpy as np
 from bayesdsl.graph.arrays import reshape
 from bayesdsl.graph.lazy import jax
 from bayesdsl.graph.node import Node, build, constant
-from bayesdsl.graph.op import Array, Op, Traced, define
+from bayesdsl.graph.op import IN_FIRST, Array, Op, Traced, define
 
 # Up to this many entries a dense product is as quick as a sparse one, and needs no import.
 DENSE_UP_TO = 30_000
@@ -114,6 +114,7 @@ define(
         numpy=LinearMap.times,
         jax=_traced,
         gradient=[lambda g, node, _: mapped(node.attr.transposed, g)],
+        linear=IN_FIRST,
         work=_work,
     )
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -164,6 +164,15 @@ def ordered(roots: Iterable[Item], inputs_of: Callable[[Item], Sequence[Item]] |
             if path:
                 order.append(path.pop())
     return order
+
+
+def downstream(roots: Iterable[Node], sources: Collection[Node]) -> dict[Node, None]:
+    """The sources that are under the roots and the nodes that depend on them, each after its inputs."""
+    moving: dict[Node, None] = {}
+    for node in ordered(roots, lambda node: () if node in sources else node.inputs):
+        if node in sources or any(x in moving for x in node.inputs):
+            moving[node] = None
+    return moving
 
 
 def inputs_under(roots: Iterable[Node]) -> list[Node]:

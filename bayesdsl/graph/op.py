@@ -6,6 +6,7 @@ A primitive may be added from any file: call `define(Op(...))` there, and make i
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -23,6 +24,8 @@ Rule = Callable[..., Any]
 Pullback = Callable[[Any, Any, list[int]], Iterable[Any]]
 
 UNLIMITED = (-math.inf, math.inf)
+# Values of `Op.linear`.
+IN_FIRST, IN_EITHER, IN_ALL = ((0,),), ((0,), (1,)), (range(sys.maxsize),)
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +48,13 @@ class Op:
     implicit_repeats: bool = False
     # Given a node, the positions of the inputs whose row i gives its row i. There are none if it mixes rows.
     rows: Callable[[Any], Sequence[int]] = lambda node: ()
+    # Given a node, the axes of each input along which it mixes elements; the other axes line up with its own. It need
+    # not be given where `elementwise`, `copies` or `rows` says as much.
+    mixes: Callable[[Any], Sequence[Sequence[int]]] | None = None
+    # The sets of inputs, by position, in which it is linear while the others are held.
+    linear: Sequence[Sequence[int]] = ()
+    # Whether its value is constant but for jumps.
+    jumps: bool = False
     # Whether each of its elements is a copy of one element of an input; for `take`, of its first.
     copies: bool = False
     # Whether `attr` is the node's own shape, and so changes with the number of rows.

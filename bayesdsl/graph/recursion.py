@@ -6,19 +6,18 @@ reads a stand-in for each vector at the cell itself or a fixed number of steps b
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from bayesdsl.graph import arrays
+from bayesdsl.graph.affine import is_affine
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.loops import scan
 from bayesdsl.graph.node import Node, literal, ordered, placeholder
 from bayesdsl.graph.recurrences import Edge, recurrence
-from bayesdsl.graph.rows import RowFunction
+from bayesdsl.graph.rows import RowFunction, keeps_rows_apart
 from bayesdsl.graph.substitution import Substitution
-
-_LINEAR = ("add", "sub", "neg", "broadcast")
 
 
 def solved(formulas: Sequence[Node], pasts: Sequence[Node], grid: tuple[int, int]) -> list[Node]:
@@ -33,20 +32,10 @@ def solved(formulas: Sequence[Node], pasts: Sequence[Node], grid: tuple[int, int
             replaced[node] = stand_ins.setdefault(key, placeholder(f"{source.attr} {back}", node.shape))
     formulas = list(map(Substitution(replaced), formulas))
     reads = {node: key for key, node in stand_ins.items()}
-    found = (_linear if is_affine(formulas, reads) else _looped)(formulas, reads, grid)
+    # A linear recurrence has one slope in each cell for each thing that it reads.
+    by_cell = all(x.ndim == 1 for x in reads) and keeps_rows_apart(formulas, reads)
+    found = (_linear if by_cell and is_affine(formulas, reads) else _looped)(formulas, reads, grid)
     return [arrays.reshape(x, pasts[0].shape) for x in found]
-
-
-def is_affine(roots: Sequence[Node], sources: Collection[Node]) -> bool:
-    moving = set(sources)
-    for node in ordered(roots, lambda node: () if node in sources else node.inputs):
-        moves = [x in moving for x in node.inputs]
-        if node not in moving and any(moves):
-            scaled = (node.op == "mul" and not all(moves)) or (node.op == "div" and not moves[1])
-            if not (node.op in _LINEAR or scaled or (node.op == "where" and not moves[0])):
-                return False
-            moving.add(node)
-    return True
 
 
 def _linear(formulas: Sequence[Node], reads: Mapping[Node, tuple[int, int]], grid: tuple[int, int]) -> list[Node]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 import numpy as np
 
 from bayesdsl.graph.arrays import take
-from bayesdsl.graph.node import Node, build, ordered, placeholder
+from bayesdsl.graph.node import Node, build, downstream, ordered, placeholder
 from bayesdsl.graph.op import OPS, Array
 from bayesdsl.graph.plan import Plan, with_draws_last
 
@@ -26,6 +26,18 @@ def _row_inputs(node: Node) -> list[Node]:
 def row_sources(roots: Sequence[Node]) -> list[Node]:
     """The nodes in which one row of the roots differs from another."""
     return [node for node in ordered(roots, _row_inputs) if node.op != "broadcast" and not _row_positions(node)]
+
+
+def keeps_rows_apart(roots: Sequence[Node], sources: Collection[Node]) -> bool:
+    """Whether row i of the roots depends on no other row of the sources."""
+    moving = downstream(roots, sources)
+    return all(
+        position in _row_positions(node)
+        for node in moving
+        if node not in sources
+        for position, x in enumerate(node.inputs)
+        if x in moving
+    )
 
 
 def _on_rows(
@@ -52,10 +64,7 @@ class RowFunction:
     """The roots as a function of a few rows at a time, for when some nodes under them change from call to call."""
 
     def __init__(self, roots: Sequence[Node], changing: Collection[Node]) -> None:
-        moving = set(changing)
-        for node in ordered(roots):
-            if not moving.isdisjoint(node.inputs):
-                moving.add(node)
+        moving = downstream(roots, changing)
         reached = ordered(roots, lambda node: _row_inputs(node) if node in moving and node not in changing else ())
         # What the rows read that never changes. A call is handed its rows, and those of the changing nodes.
         self.given = [node for node in reached if node not in moving]

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from bayesdsl.graph.node import Node, build, ordered, placeholder
+from bayesdsl.graph.node import Node, build, downstream, ordered, placeholder
 from bayesdsl.graph.op import OPS
 
 
@@ -31,12 +31,8 @@ class Substitution:
 
 def hoisted(root: Node, varying: Node) -> tuple[Node, dict[str, Node]]:
     """The root with an input in place of each unknown part that does not depend on `varying`, and those parts."""
-    moving = {varying}
-    stand_ins: dict[Node, Node] = {}
-    for node in ordered([root]):
-        if any(source in moving for source in node.inputs):
-            moving.add(node)
-            for source in node.inputs:
-                if not (source.known or source in moving or source in stand_ins):
-                    stand_ins[source] = placeholder(f"part {len(stand_ins)}", source.shape)
+    moving, stand_ins = downstream([root], {varying}), dict[Node, Node]()
+    for source in (source for node in moving if node is not varying for source in node.inputs):
+        if not (source.known or source in moving or source in stand_ins):
+            stand_ins[source] = placeholder(f"part {len(stand_ins)}", source.shape)
     return Substitution(stand_ins)(root), {stand_in.attr: part for part, stand_in in stand_ins.items()}

@@ -18,7 +18,8 @@ from bayesdsl.distributions.multivariate import MULTI_NORMAL, given_the_rest
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.engines.quadrature import log_integrals
 from bayesdsl.graph import arrays
-from bayesdsl.graph.dependence import NONE, Dependence
+from bayesdsl.graph.involvement import NOTHING as NONE
+from bayesdsl.graph.involvement import Dependence
 from bayesdsl.graph.node import Node, placeholder
 from bayesdsl.graph.plan import Plan, with_draws_last
 from bayesdsl.graph.substitution import Substitution, hoisted
@@ -50,7 +51,7 @@ def _candidates(variable: Variable) -> Iterator[Array]:
 def _own_elements(program: Program, term: Term, variable: Variable, candidates: Array) -> Array:
     """For each of a term's rows, the candidate that nothing else in the model depends on, or NONE."""
     dependence = Dependence(variable.node, candidates)
-    elements = dependence.of(by_observation(term))
+    elements = dependence.element_of(by_observation(term))
     others = [node for other in program.terms if other is not term for node in other.nodes()]
     for node in others + [node for other in program.variables for node in other.distribution.nodes()]:
         dependence.entangle(node)

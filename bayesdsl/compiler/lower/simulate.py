@@ -17,9 +17,9 @@ from bayesdsl.compiler.messages import of_new_data as say
 from bayesdsl.distributions import sampling
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.errors import warn
-from bayesdsl.graph import arrays
-from bayesdsl.graph.involvement import Involvement
-from bayesdsl.graph.node import Node, Shape, build, constant, inputs_under, literal, ordered
+from bayesdsl.graph.cycles import cycles
+from bayesdsl.graph.involvement import Involvement, copied_elements
+from bayesdsl.graph.node import Node, Shape, inputs_under, literal, ordered
 from bayesdsl.graph.plan import Plan
 
 Array = np.ndarray
@@ -75,13 +75,14 @@ class Simulation:
         self._by_node = {variable.node: variable for variable in variables}
         self._followers = {variable.after: variable for variable in variables if variable.after}
         self._terms = terms
-        self._circles: dict[Variable, list[Variable]] = {}
         self._sources: dict[object, _Source] = {}
         self._placements: dict[Variable, tuple[Term, Array]] = {}
         needed = ordered(inputs_under(outputs), self._parents)
         self.order = [self._by_node[node] for node in needed if node in self._by_node]
         self.given = list(dict.fromkeys(node.attr for node in needed if node not in self._by_node))
-        self._refuse_cycles(needed)
+        # Only a value that is placed in another's cells can come to depend on itself.
+        for node in cycles(needed, self._parents) if self._placements else ():
+            raise say.depends_on_itself(self._by_node[node].key, self._by_node[node].span)
 
     def _chain(self, variable: Variable) -> list[Variable]:
         while variable.after:
@@ -91,11 +92,14 @@ class Simulation:
             chain.append(self._followers[chain[-1]])
         return chain
 
+    @functools.cached_property
+    def _circles(self) -> dict[Node, list[Node]]:
+        in_turn = sorted(self._by_node.values(), key=lambda x: x.stepping.turn if x.stepping else 0)
+        return cycles([x.node for x in in_turn], lambda node: stepping.inputs_of(self._by_node[node]))
+
     def _circle(self, variable: Variable) -> list[Variable]:
-        """The sequences that must be drawn together with this one."""
-        if variable not in self._circles:
-            self._circles[variable] = stepping.circle_of(variable, self._by_node)
-        return self._circles[variable]
+        """The sequences that must be drawn together with this one, in their order within a step."""
+        return [self._by_node[node] for node in self._circles.get(variable.node, [variable.node])]
 
     def _parents(self, node: Node) -> list[Node]:
         variable = self._by_node.get(node)
@@ -111,14 +115,6 @@ class Simulation:
         if variable.structure not in (None, "ordered", variable.distribution.support.structure):
             raise say.prior_not_simulable(variable.key, variable.span)
         return inputs_under(node for member in self._chain(variable) for node in member.distribution.nodes())
-
-    def _refuse_cycles(self, needed: Sequence[Node]) -> None:
-        seen: set[Node] = set()
-        for node in needed:
-            if node in self._by_node and self._placements and not seen.issuperset(self._parents(node)):
-                variable = self._by_node[node]
-                raise say.depends_on_itself(variable.key, variable.span)
-            seen.add(node)
 
     def _place(self, variable: Variable) -> tuple[Term, Array]:
         if found := placement(variable, self._terms):
@@ -217,21 +213,9 @@ def placement(variable: Variable, terms: Sequence[Term]) -> tuple[Term, Array] |
         if variable.distribution.support.whole and variable.key == f"{term.outcome}_impute":
             # On its way to its cell, a category's number may become a label and a number again.
             numbers = {variable.node: np.arange(variable.node.size)}
-            sources = Involvement(numbers).of(term.value).max(-1, initial=-1).ravel()
+            sources = Involvement(numbers).element_of(term.value).ravel()
         else:
-            sources = _elements_in(term.value, variable.node).ravel()
+            sources = copied_elements(term.value, variable.node).ravel()
         if len(found := np.flatnonzero(sources >= 0)) == variable.node.size:
             return term, found[np.argsort(sources[found])]
     return None
-
-
-def _elements_in(root: Node, source: Node) -> Array:
-    """Which element of the source each cell of the root is, or -1."""
-    found = {source: constant(np.arange(source.size).reshape(source.shape))}
-    for node in ordered([root]):
-        if node.op in arrays.MOVES and node not in found and any(x in found for x in node.inputs):
-            moved = len(node.inputs) - (node.op == "take")
-            inputs = [found.get(x) if x in found else constant(np.full(x.shape, -1)) for x in node.inputs[:moved]]
-            if all(x.known for x in node.inputs[moved:]):
-                found[node] = build(node.op, (*inputs, *node.inputs[moved:]), node.attr, node.shape)  # type: ignore[arg-type]
-    return np.asarray(found[root].value if root in found else np.full(root.shape, -1))

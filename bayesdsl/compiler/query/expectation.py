@@ -13,12 +13,12 @@ from bayesdsl.compiler.lower.stepping import inputs_of
 from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
 from bayesdsl.distributions.discrete import CATEGORICAL
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.node import Node, as_node, constant, inputs_under, ordered
+from bayesdsl.graph.affine import is_affine
+from bayesdsl.graph.involvement import NOTHING, Dependence
+from bayesdsl.graph.node import Node, as_node, constant, downstream, inputs_under
 from bayesdsl.graph.op import OPS
 from bayesdsl.graph.substitution import Substitution
 
-_LINEAR = arrays.MOVES | {"add", "sub", "neg", "sum", "cumsum"}
-_CORNERS = {"lt", "le", "eq", "floor", "sign"}
 _HERMITE_POINTS = 14
 # The most copies of a graph that the sums may make, all together.
 _MOST_COPIES = 256
@@ -36,20 +36,20 @@ def expectation(root: Node, variables: Sequence[Variable]) -> Node:
     kept = {node for variable in variables if variable.stepping for node in (variable.node, *inputs_of(variable))}
     copies = 1
     for variable in reversed(variables):
-        path = _path(root, variable.node)
+        path = downstream([root], {variable.node})
         if root not in path and variable.node not in kept:
             continue
         distribution, whole = variable.distribution, variable.node in kept or variable.structure or variable.after
-        if not whole and distribution.family.mean and not distribution.is_cut and _is_affine(path):
+        if not whole and distribution.family.mean and not distribution.is_cut and is_affine([root], {variable.node}):
             mean = arrays.broadcast(as_node(distribution.family.mean(*distribution.arguments)), variable.node.shape)
             root = Substitution({variable.node: mean})(root)
         elif (
             not whole
             and (rule := _rule(variable, path))
             and copies * len(rule) <= _MOST_COPIES
-            and (carrier := _carrier(root, variable.node, path)) is not None
+            and (elements := _elements(root, variable.node)) is not None
         ):
-            root, copies = _summed(root, variable.node, carrier, rule), copies * len(rule)
+            root, copies = _summed(root, variable.node, elements, rule), copies * len(rule)
         else:
             kept.update(inputs_under(distribution.nodes()))
     return root
@@ -63,58 +63,31 @@ def category_shares(value: Node, count: int, variables: Sequence[Variable]) -> N
     return maths.equal(arrays.add_axis(value), constant(np.arange(1, count + 1)))
 
 
-def _path(root: Node, source: Node) -> dict[Node, None]:
-    """The nodes under the root that depend on the source."""
-    path: dict[Node, None] = {}
-    for node in ordered([root]):
-        if node is source or any(x in path for x in node.inputs):
-            path[node] = None
-    return path
-
-
-def _is_affine(path: dict[Node, None]) -> bool:
-    for node in path:
-        depends = [x in path for x in node.inputs]
-        scaled = (node.op in ("mul", "matmul") and not all(depends)) or (node.op in ("div", "take") and not depends[1])
-        if node.inputs and not (
-            scaled or (node.op == "where" and not depends[0]) or (node.op in _LINEAR and node.op != "take")
-        ):
-            return False
-    return True
-
-
-def _carrier(root: Node, source: Node, path: dict[Node, None]) -> Node | None:
-    """The one node, made only by moving the source's elements, whose row i is all of it that row i of the root uses."""
+def _elements(root: Node, source: Node) -> np.ndarray | None:
+    """The one element of the source on which each of the root's depends, or NOTHING; None if any depends on more."""
     if not source.shape:
-        return source
-
-    def along_rows(node: Node) -> list[Node]:
-        return (
-            [node.inputs[place] for place in OPS[node.op].rows(node) if node.inputs[place] in path]
-            if node.inputs
-            else []
-        )
-
-    reached = ordered([root], along_rows) if root.shape else []
-    entries = [x for x in reached if x is source or sum(y in path for y in x.inputs) > len(along_rows(x))]
-    if len(entries) != 1 or entries[0].ndim != 1 or source.ndim != 1:
+        return np.zeros((), int)
+    elements = (dependence := Dependence(source)).element_of(root)
+    if dependence.entangled.any():
         return None
-    moved = _path(entries[0], source)
-    only_moves = all(
-        x is source or (x.op in arrays.MOVES and (x.op != "take" or x.inputs[1] not in moved)) for x in moved
-    )
-    return entries[0] if only_moves and set(inputs_under(entries)) == {source} else None
+    # Where all of a row uses one element, a weight for each row will do.
+    by_row = elements.max(tuple(range(1, root.ndim)), keepdims=True, initial=NOTHING)
+    return np.asarray(by_row if np.all((elements == by_row) | (elements == NOTHING)) else elements)
 
 
 def _rule(variable: Variable, path: dict[Node, None]) -> Rule | None:
     distribution = variable.distribution
-    if distribution.support.whole:
+    if distribution.support.whole and not distribution.support.rank:
         lower, upper = distribution.range()
         if lower is None or upper is None or not (lower.known and upper.known) or np.max(upper.value) > _MOST_COPIES:
             return None
         counts = map(constant, range(math.ceil(np.min(lower.value)), math.floor(np.max(upper.value)) + 1))
         return [(x, maths.exp(distribution.log_density(arrays.broadcast(x, variable.node.shape)))) for x in counts]
-    if distribution.family not in (NORMAL, LOGNORMAL) or distribution.is_cut or any(x.op in _CORNERS for x in path):
+    if (
+        distribution.family not in (NORMAL, LOGNORMAL)
+        or distribution.is_cut
+        or any(x.inputs and OPS[x.op].jumps for x in path)
+    ):
         return None
     (mean, sd), (points, weights) = distribution.arguments, np.polynomial.hermite_e.hermegauss(_HERMITE_POINTS)
     values = (mean + sd * constant(point) for point in points)
@@ -122,17 +95,17 @@ def _rule(variable: Variable, path: dict[Node, None]) -> Rule | None:
     return list(zip(map(maths.exp, values) if distribution.family is LOGNORMAL else values, shares, strict=True))
 
 
-def _summed(root: Node, source: Node, carrier: Node, rule: Rule) -> Node:
-    def carried(values: Node) -> Node:
-        return Substitution({source: arrays.broadcast(values, source.shape)})(carrier)
+def _summed(root: Node, source: Node, elements: np.ndarray, rule: Rule) -> Node:
+    def carried(weight: Node) -> Node:
+        if elements.size == source.size and np.array_equal(elements.ravel(), np.arange(source.size)):
+            return arrays.reshape(weight, elements.shape)
+        taken = arrays.take(arrays.reshape(weight, (source.size,)), np.maximum(elements, 0))
+        # A row that uses none of the elements has the same term each time, so any weights that sum to 1 will do.
+        return maths.where(constant(elements != NOTHING), taken, 1 / len(rule))
 
-    # A row that holds none of the source's elements has the same term each time, so any weights that sum to 1 will do.
-    is_own = constant((carried(constant(1)) - carried(constant(0))).value == 1)
     terms = []
     for value, weight in rule:
-        if weight.shape:
-            weight = maths.where(is_own, carried(weight), 1 / len(rule))
-            weight = arrays.add_axis(weight) if root.ndim == 2 else weight
+        weight = carried(arrays.broadcast(weight, source.shape)) if weight.shape else weight
         term = Substitution({source: arrays.broadcast(value, source.shape)})(root)
         # A value that a row cannot have may make no sense there.
         terms.append(

@@ -10,7 +10,7 @@ from bayesdsl.graph.arrays import FROM_FACTOR, add_axis, matmul, solve, transpos
 from bayesdsl.graph.jax_ops import choose, small_product
 from bayesdsl.graph.lazy import blas, lax
 from bayesdsl.graph.node import Node, constant
-from bayesdsl.graph.op import Array, Op, Shape, Traced, define
+from bayesdsl.graph.op import IN_EITHER, Array, Op, Shape, Traced, define
 
 # Below these sizes plain loops beat calls into BLAS and LAPACK, and can be part of one fused kernel.
 _SMALL_PRODUCT = 20_000
@@ -48,6 +48,8 @@ define(
             lambda g, _, a, b: matmul(transpose(a), g),
         ],
         rows=lambda node: [0],
+        mixes=lambda node: [[1], [0]],
+        linear=IN_EITHER,
         work=_work,
     )
 )
@@ -66,6 +68,7 @@ define(
         jax=_traced_from_factor,
         gradient=[lambda g, _, lower: matmul(g + transpose(g), lower)],
         rows=lambda node: [0],
+        mixes=lambda node: [[node.ndim - 2, node.ndim - 1]],
         work=lambda _, shape, lower: math.prod(shape) * shape[-1],
     )
 )
@@ -166,6 +169,8 @@ define(
         numpy=_solve,
         jax=_traced_solve,
         gradient=_solve_gradient,
+        mixes=lambda node: [[0, 1], [0]],
+        linear=[(1,)],
         work=_work,
         calls_out=lambda attr, shape: shape[0] > _SMALL_SOLVE,
     )

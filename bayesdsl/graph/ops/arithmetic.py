@@ -10,7 +10,21 @@ from bayesdsl.graph.jax_ops import choose, from_lax
 from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.maths import equal, exp, log, logistic, square, where
 from bayesdsl.graph.node import Node, apply
-from bayesdsl.graph.op import OPS, UNLIMITED, Array, Limits, Op, Rule, Traced, between, define, define_elementwise
+from bayesdsl.graph.op import (
+    IN_ALL,
+    IN_EITHER,
+    IN_FIRST,
+    OPS,
+    UNLIMITED,
+    Array,
+    Limits,
+    Op,
+    Rule,
+    Traced,
+    between,
+    define,
+    define_elementwise,
+)
 from bayesdsl.graph.ops import logarithms
 
 LimitsOf = Callable[[Node], Limits]
@@ -47,11 +61,26 @@ def _negative_limits(node: Node, limits_of: LimitsOf) -> Limits:
     return (0.0, 1.0) if is_link else UNLIMITED
 
 
-_define("add", np.add, lambda g, *_: g, lambda g, *_: g, total=True, limits=_sum_limits)
-_define("sub", np.subtract, lambda g, *_: g, lambda g, *_: -g, total=True)
-_define("mul", np.multiply, lambda g, _, a, b: g * b, lambda g, _, a, b: g * a, total=True, limits=_product_limits)
-_define("div", np.divide, lambda g, _, a, b: g / b, lambda g, out, a, b: -(g / b) * out, limits=_product_limits)
-_define("neg", np.negative, lambda g, *_: -g, total=True, limits=_negative_limits)
+_define("add", np.add, lambda g, *_: g, lambda g, *_: g, total=True, limits=_sum_limits, linear=IN_ALL)
+_define("sub", np.subtract, lambda g, *_: g, lambda g, *_: -g, total=True, linear=IN_ALL)
+_define(
+    "mul",
+    np.multiply,
+    lambda g, _, a, b: g * b,
+    lambda g, _, a, b: g * a,
+    total=True,
+    limits=_product_limits,
+    linear=IN_EITHER,
+)
+_define(
+    "div",
+    np.divide,
+    lambda g, _, a, b: g / b,
+    lambda g, out, a, b: -(g / b) * out,
+    limits=_product_limits,
+    linear=IN_FIRST,
+)
+_define("neg", np.negative, lambda g, *_: -g, total=True, limits=_negative_limits, linear=IN_FIRST)
 _define(
     "pow",
     np.power,
@@ -68,8 +97,8 @@ _define(
     limits=_NONNEGATIVE,
 )
 _define("abs", np.abs, lambda g, _, x: g * apply("sign", x), total=True, limits=_NONNEGATIVE)
-_define("sign", np.sign)
-_define("floor", np.floor)
+_define("sign", np.sign, jumps=True)
+_define("floor", np.floor, jumps=True)
 _define(
     "max",
     np.maximum,
@@ -167,6 +196,7 @@ def _define_comparison(name: str, compare: np.ufunc, opposite: Callable[[Traced,
         lambda a, b: choose(getattr(lax, name)(a, b), 1.0, choose(opposite(a, b), 0.0, math.nan)),
         total=True,
         limits=_UNIT,
+        jumps=True,
     )
 
 
@@ -181,4 +211,5 @@ define_elementwise(
     lambda g, _, test, a, b: where(test, g, 0),
     lambda g, _, test, a, b: where(test, 0, g),
     total=True,
+    linear=[(1, 2)],
 )

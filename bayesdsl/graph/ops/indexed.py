@@ -9,7 +9,7 @@ from bayesdsl.graph.jax_ops import choose
 from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.maths import maximum, minimum, where
 from bayesdsl.graph.node import Node, build
-from bayesdsl.graph.op import Array, Op, Traced, as_first_input, define
+from bayesdsl.graph.op import IN_FIRST, Array, Op, Traced, as_first_input, define
 
 
 def _fixed_positions(index: Array, size: int) -> Array | None:
@@ -61,6 +61,7 @@ define(
         rebuild=lambda _, x, index: arrays.take(x, index),
         rows=lambda node: [1] if node.inputs[1].shape else [],
         limits=as_first_input,
+        linear=IN_FIRST,
         copies=True,
     )
 )
@@ -108,5 +109,6 @@ define(
         jax=_traced_scatter,
         fused_jax=_scatter_by_loop,
         gradient=[lambda g, _, x, index: build("take", (g, index), None, x.shape)],
+        linear=IN_FIRST,
     )
 )

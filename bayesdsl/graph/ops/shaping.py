@@ -10,7 +10,7 @@ from bayesdsl.graph.gradient import reduce_to
 from bayesdsl.graph.jax_ops import choose, spread
 from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.node import Node
-from bayesdsl.graph.op import Array, Limits, Op, Traced, aligned_rows, as_first_input, define
+from bayesdsl.graph.op import IN_ALL, IN_FIRST, Array, Limits, Op, Traced, aligned_rows, as_first_input, define
 
 
 def _rows_unless_first_axis(node: Node) -> Sequence[int]:
@@ -32,6 +32,8 @@ define(
         gradient=[_sum_gradient],
         implicit_repeats=True,
         rows=_rows_unless_first_axis,
+        mixes=lambda node: [node.attr],
+        linear=IN_FIRST,
     )
 )
 define(
@@ -40,6 +42,7 @@ define(
         numpy=lambda axis, x: x.max(axis, keepdims=True),
         jax=lambda axis, x: lax.stop_gradient(lax.expand_dims(lax.reduce_max(x, (axis,)), (axis,))),
         rows=_rows_unless_first_axis,
+        mixes=lambda node: [[node.attr]],
     )
 )
 define(
@@ -52,6 +55,7 @@ define(
         rows=aligned_rows,
         attr_is_shape=True,
         limits=as_first_input,
+        linear=IN_FIRST,
         copies=True,
     )
 )
@@ -64,6 +68,7 @@ define(
         rows=lambda node: [0] if node.inputs[0].shape[:1] == node.shape[:1] else [],
         attr_is_shape=True,
         limits=as_first_input,
+        linear=IN_FIRST,
         copies=True,
         rebuild=lambda node, x: arrays.reshape(x, node.shape),
     )
@@ -76,6 +81,7 @@ define(
         gradient=[lambda g, node, _: arrays.permute(g, [node.attr.index(axis) for axis in range(node.ndim)])],
         rows=lambda node: () if node.attr[0] else [0],
         limits=as_first_input,
+        linear=IN_FIRST,
         copies=True,
     )
 )
@@ -88,6 +94,7 @@ define(
         gradient=[lambda g, *_: g],
         rows=_rows_unless_first_axis,
         limits=as_first_input,
+        linear=IN_FIRST,
         copies=True,
         rebuild=lambda node, x: arrays.part(x, node.attr[1], node.attr[2], node.attr[0]),
     )
@@ -117,6 +124,7 @@ define(
         gradient=_concat_gradient,
         rows=_rows_unless_first_axis,
         limits=_concat_limits,
+        linear=IN_ALL,
         copies=True,
         rebuild=lambda node, *pieces: arrays.concat(pieces, node.attr),
     )
@@ -144,5 +152,7 @@ define(
         jax=_traced_cumsum,
         gradient=[lambda g, node, _: arrays.cumsum(g, node.attr[0], not node.attr[1])],
         rows=_rows_unless_first_axis,
+        mixes=lambda node: [node.attr[:1]],
+        linear=IN_FIRST,
     )
 )

@@ -17,9 +17,8 @@ from bayesdsl.compiler.transform.discrete.states import States
 from bayesdsl.compiler.transform.rows.cells import Cells, equal_rows
 from bayesdsl.graph import arrays
 from bayesdsl.graph.cases import Tidier, bare, side_by_side
-from bayesdsl.graph.involvement import NOTHING, Crowded, Involvement, pooled
+from bayesdsl.graph.involvement import NOTHING, Crowded, Involvement, only_copies, pooled
 from bayesdsl.graph.node import Node, constant, ordered, placeholder
-from bayesdsl.graph.op import OPS
 from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.rows import row_sources
 from bayesdsl.graph.substitution import Substitution
@@ -167,10 +166,8 @@ def _has_alike_rows(factor: Factor, states: States, colours: Array) -> bool:
     marks = {variable.node: constant(-1.5 - kinds[own]) for variable, own in states.numbers.items()}
     density, moved, unknown = factor.by_row(), Substitution(marks), Substitution()
     for node in ordered([density]):
-        if node.inputs and OPS[node.op].copies and any(x in marks for x in node.inputs):
-            sources = node.inputs[:1] if node.op == "take" else node.inputs
-            if all(x in marks or x.known for x in sources) and all(x.known for x in node.inputs[len(sources) :]):
-                marks[node] = moved(node)
+        if only_copies(node) and all(x in marks or x.known for x in node.inputs):
+            marks[node] = moved(node)
     for node, mark in marks.items():
         if node.shape[:1] == density.shape and np.all(mark.value == mark.value[:1]):
             unknown.done[node] = arrays.broadcast(placeholder("alike", node.shape[1:]), node.shape)

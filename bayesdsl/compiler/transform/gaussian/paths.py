@@ -13,8 +13,9 @@ from bayesdsl.compiler.lower.stepping import inputs_of, lookups_in
 from bayesdsl.compiler.transform.gaussian.effect_forms import unconstrained_shape
 from bayesdsl.distributions.continuous import BETA, EXPONENTIAL, FLAT, GAMMA, LOGNORMAL, UNIFORM
 from bayesdsl.distributions.distribution import Distribution
+from bayesdsl.graph.affine import is_affine
+from bayesdsl.graph.cycles import cycles
 from bayesdsl.graph.node import Node, inputs_under, ordered
-from bayesdsl.graph.recursion import is_affine
 
 # The work at each step goes with the square of the band's width. Monthly seasons need 11.
 _WIDEST_BAND = 13
@@ -88,9 +89,8 @@ def paths_of(program: Program) -> list[Path]:
             if source and source in eligible and source.axes == variable.axes:
                 tied[source].append(variable)
 
-    def circle(variable: Variable, edges: Mapping[Variable, list[Variable]]) -> list[Variable]:
-        found = [x for x in ordered([variable], edges.__getitem__) if variable in ordered([x], edges.__getitem__)]
-        return sorted(found, key=lambda x: x.stepping.turn if x.stepping else 0)
+    in_turn = sorted(program.variables, key=lambda x: x.stepping.turn if x.stepping else 0)
+    circles = [cycles(in_turn, edges.__getitem__) for edges in (tied, uses)]
 
     def is_usable(members: list[Variable]) -> bool:
         return all(x in eligible and x.axes == members[0].axes for x in members) and all(
@@ -102,7 +102,7 @@ def paths_of(program: Program) -> list[Path]:
     found: list[list[Variable]] = []
     for variable in eligible:
         if not any(variable in members for members in found):
-            found += [*filter(is_usable, (circle(variable, edges) for edges in (tied, uses)))][:1]
+            found += [*filter(is_usable, (own.get(variable, [variable]) for own in circles))][:1]
     return [_with_level(program, members) for members in found]
 
 

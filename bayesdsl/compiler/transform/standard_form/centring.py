@@ -13,10 +13,9 @@ from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.engines import tuning
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, ordered
+from bayesdsl.graph.op import OPS
 from bayesdsl.graph.substitution import Substitution
 
-# With their other inputs known, these take a multiple of one input to that multiple of their result.
-_HOMOGENEOUS = {"take", "reshape", "slice", "transpose", "broadcast", "neg", "sum", "cumsum", "mul", "matmul"}
 _KEEP_POSITIVE = {"add", "mul", "div", "sqrt", "square", "pow", "take", "slice", "reshape"}
 
 
@@ -47,8 +46,11 @@ def _is_standard(variable: Variable) -> bool:
 
 def _source(node: Node) -> Node:
     """The unknown that the node is a homogeneous linear function of, which may be itself."""
-    while node.op in _HOMOGENEOUS and len(unknown := [x for x in node.inputs if not x.known]) == 1 and node.size > 1:
-        node = unknown[0]
+    while node.size > 1 and node.inputs:
+        unknown = tuple(position for position, x in enumerate(node.inputs) if not x.known)
+        if len(unknown) > 1 or unknown not in OPS[node.op].linear:
+            break
+        node = node.inputs[unknown[0]]
     return node
 
 
