@@ -24,7 +24,7 @@ def _needs_a_map(*_: object) -> NoReturn:
 
 
 # Its entry in the table. Binding replaces it with `Map.form`.
-ICAR = Family("dicar", {"A": ADJACENCY, "s": POSITIVE}, VECTOR, _needs_a_map, _needs_a_map)
+ICAR = Family("dicar", {"A": ADJACENCY, "s": POSITIVE}, VECTOR, _needs_a_map, _needs_a_map, on_map=True)
 
 
 class Map:

@@ -136,6 +136,7 @@ def with_extra_zeros(base: Form, is_hurdle: bool, chance: str = "p") -> Form:
         Domain(words, support.lower and min(support.lower, 0), support.upper, whole=support.whole),
         log_density, draw, mean if parts.have_means else None, log_tail,
         bounds=bounds if base.family.bounds else None, relation=_relation(parts), has_atom=not support.whole,
+        counts_successes=base.family.counts_successes,
     )  # fmt: skip
     return Form(family, parts.names(chance, PROBABILITY, True), parts.convert)
 
@@ -171,5 +172,6 @@ def mixture(forms: tuple[Form, ...], by_simplex: bool) -> Form:
         bounds=(lambda _, *arguments: _mixed_bounds(parts.of(arguments)))
         if not alike or any(form.family.bounds for form in forms) else None,
         relation=_relation(parts, len(forms) if by_simplex else None), has_atom=forms[0].family.has_atom,
+        components=forms,
     )  # fmt: skip
     return Form(family, parts.names("p", domain, True), parts.convert)

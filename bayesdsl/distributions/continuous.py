@@ -21,6 +21,7 @@ from bayesdsl.graph.maths import (
     log_rising,
     maximum,
     softplus,
+    sqrt,
     square,
     where,
 )
@@ -98,7 +99,12 @@ def _beta_at_end(x: Node, a: Node, b: Node) -> Node:
     return _power_at_zero(where(at_zero, a, b), log(where(at_zero, b, a)))
 
 
-FLAT = Family("dflat", {}, REAL, log_density=lambda x: literal(0), draw=None, log_concave=True)
+def _log_variance(shape: Node) -> Node:
+    """Roughly that of the log of a gamma variable. The logit of a beta variable is the difference of two such logs."""
+    return (1 + 0.5 / shape) / shape
+
+
+FLAT = Family("dflat", {}, REAL, log_density=lambda x: literal(0), draw=None, log_concave=True, flat=True)
 
 NORMAL = Family(
     "dnorm", {"mean": REAL, "sd": POSITIVE}, REAL,
@@ -107,7 +113,7 @@ NORMAL = Family(
     draw=lambda rng, shape, mean, sd: mean + sd * rng.standard_normal(shape),
     mean=lambda mean, sd: mean,
     scipy=lambda stats, mean, sd: stats.norm(mean, sd),
-    location_scale=(0, 1), log_concave=True,
+    gaussian=True, location_scale=(0, 1), magnitude=(1, 1), log_concave=True,
 )  # fmt: skip
 
 LOGNORMAL = Family(
@@ -118,7 +124,7 @@ LOGNORMAL = Family(
     mean=lambda meanlog, sdlog: exp(meanlog + 0.5 * square(sdlog)),
     centre=lambda meanlog, sdlog: exp(meanlog),
     scipy=lambda stats, meanlog, sdlog: stats.lognorm(sdlog, scale=np.exp(meanlog)),
-    log_concave=True,
+    of_log=NORMAL, log_concave=True,
 )  # fmt: skip
 
 UNIFORM = Family(
@@ -129,7 +135,8 @@ UNIFORM = Family(
     mean=lambda low, high: (low + high) / 2,
     bounds=lambda low, high: (low, high),
     relation=(lambda low, high: low < high, "min must be below max"),
-    scipy=lambda stats, low, high: stats.uniform(low, high - low),
+    scipy=lambda stats, low, high: stats.uniform(low, high - low), scipy_subtracts=True,
+    flat=True, magnitude=(1, 1),
 )  # fmt: skip
 
 TRIANGLE = Family(
@@ -140,7 +147,7 @@ TRIANGLE = Family(
     mean=lambda a, b, c: (a + b + c) / 3,
     bounds=lambda a, b, c: (a, b),
     relation=(lambda a, b, c: (a < b) * (a <= c) * (c <= b), "a must be below b, with the mode c between them"),
-    scipy=lambda stats, a, b, c: stats.triang((c - a) / (b - a), a, b - a),
+    scipy=lambda stats, a, b, c: stats.triang((c - a) / (b - a), a, b - a), scipy_subtracts=True,
 )  # fmt: skip
 
 EXPONENTIAL = Family(
@@ -150,7 +157,8 @@ EXPONENTIAL = Family(
     draw=lambda rng, shape, rate: rng.standard_exponential(shape) / rate,
     mean=lambda rate: 1 / rate,
     scipy=lambda stats, rate: stats.expon(scale=1 / rate),
-    log_concave=True,
+    unconstrained=lambda rate: (-log(rate), literal(1)),
+    magnitude=(0, -1), log_concave=True,
 )  # fmt: skip
 
 GAMMA = Family(
@@ -162,6 +170,7 @@ GAMMA = Family(
     draw=lambda rng, size, shape, rate: np.maximum(rng.standard_gamma(shape, size) / rate, _TINY),
     mean=lambda shape, rate: shape / rate,
     scipy=lambda stats, shape, rate: stats.gamma(shape, scale=1 / rate),
+    unconstrained=lambda shape, rate: (log(shape) - log(rate), sqrt(_log_variance(shape))),
 )  # fmt: skip
 
 INVERSE_GAMMA = Family(
@@ -172,6 +181,7 @@ INVERSE_GAMMA = Family(
     mean=lambda shape, scale: where(shape > 1, scale / (shape - 1), math.inf),
     centre=lambda shape, scale: scale / shape,
     scipy=lambda stats, shape, scale: stats.invgamma(shape, scale=scale),
+    heavy_tailed=True,
 )  # fmt: skip
 
 BETA = Family(
@@ -182,6 +192,7 @@ BETA = Family(
     draw=lambda rng, shape, a, b: np.clip(rng.beta(a, b, shape), _TINY, np.nextafter(1, 0)),
     mean=lambda a, b: a / (a + b),
     scipy=lambda stats, a, b: stats.beta(a, b),
+    unconstrained=lambda a, b: (log(a) - log(b), sqrt(_log_variance(a) + _log_variance(b))),
 )  # fmt: skip
 
 STUDENT = Family(
@@ -191,7 +202,7 @@ STUDENT = Family(
     draw=lambda rng, shape, nu, mu, sigma: mu + sigma * rng.standard_t(nu, shape),
     mean=lambda nu, mu, sigma: mu,
     scipy=lambda stats, nu, mu, sigma: stats.t(nu, mu, sigma),
-    location_scale=(1, 2),
+    location_scale=(1, 2), magnitude=(2, 1), heavy_tailed=True,
 )  # fmt: skip
 
 CAUCHY = Family(
@@ -201,8 +212,8 @@ CAUCHY = Family(
     draw=lambda rng, shape, location, scale: location + scale * rng.standard_cauchy(shape),
     # It has no mean; the centre of symmetry stands in for one.
     mean=lambda location, scale: location,
-    scipy=lambda stats, location, scale: stats.cauchy(location, scale),
-    location_scale=(0, 1),
+    scipy=lambda stats, location, scale: stats.cauchy(location, scale), scipy_subtracts=True,
+    location_scale=(0, 1), magnitude=(1, 1), heavy_tailed=True,
 )  # fmt: skip
 
 LOGISTIC = Family(
@@ -212,7 +223,7 @@ LOGISTIC = Family(
     draw=lambda rng, shape, location, scale: location + scale * rng.logistic(size=shape),
     mean=lambda location, scale: location,
     scipy=lambda stats, location, scale: stats.logistic(location, scale),
-    location_scale=(0, 1), log_concave=True,
+    location_scale=(0, 1), magnitude=(1, 1), log_concave=True,
 )  # fmt: skip
 
 LAPLACE = Family(
@@ -222,7 +233,7 @@ LAPLACE = Family(
     draw=lambda rng, shape, location, scale: location + scale * rng.laplace(size=shape),
     mean=lambda location, scale: location,
     scipy=lambda stats, location, scale: stats.laplace(location, scale),
-    location_scale=(0, 1), log_concave=True,
+    location_scale=(0, 1), magnitude=(1, 1), log_concave=True,
 )  # fmt: skip
 
 WEIBULL = Family(
@@ -244,5 +255,6 @@ PARETO = Family(
     mean=lambda xmin, alpha: where(alpha > 1, alpha * xmin / (alpha - 1), math.inf),
     centre=lambda xmin, alpha: xmin * exp(math.log(2) / alpha),
     bounds=lambda xmin, alpha: (xmin, None),
-    scipy=lambda stats, xmin, alpha: stats.pareto(alpha, scale=xmin),
+    scipy=lambda stats, xmin, alpha: stats.pareto(alpha, scale=xmin), scipy_subtracts=True,
+    heavy_tailed=True,
 )  # fmt: skip

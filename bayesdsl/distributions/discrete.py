@@ -185,7 +185,7 @@ BINOMIAL = Family(
     mean=lambda size, prob: size * prob,
     bounds=lambda size, prob: (0, size),
     scipy=lambda stats, size, prob: stats.binom(size, prob),
-    log_concave=True,
+    counts_successes=True, log_concave=True,
 )  # fmt: skip
 
 POISSON = Family(
@@ -214,7 +214,7 @@ GAMMA_POISSON = Family(
     log_tail=_gamma_poisson_tail,
     draw=lambda rng, shape, mu, scale: poisson(rng, shape, rng.standard_gamma(scale, shape) * mu / scale),
     mean=lambda mu, scale: mu,
-    scipy=lambda stats, mu, scale: stats.nbinom(scale, scale / (scale + mu)),
+    scipy=lambda stats, mu, scale: stats.nbinom(scale, scale / (scale + mu)), scipy_subtracts=True,
 )  # fmt: skip
 
 BETA_BINOMIAL = Family(
@@ -225,6 +225,7 @@ BETA_BINOMIAL = Family(
     mean=lambda size, a, b: size * a / (a + b),
     bounds=lambda size, a, b: (0, size),
     scipy=lambda stats, size, a, b: stats.betabinom(size, a, b),
+    counts_successes=True, summed_tails=True,
 )  # fmt: skip
 
 DISCRETE_RANGE = Family(
@@ -245,7 +246,7 @@ ORDERED_LOGIT = Family(
     draw=lambda rng, shape, phi, a: _category(phi + np.log(1 / (1 - rng.random(shape)) - 1), np.moveaxis(a, -1, 0)),
     mean=lambda phi, a: 1 + sum_over(logistic(add_axis(phi) - a), -1),
     bounds=lambda phi, a: (1, a.shape[-1] + 1),
-    log_concave=True,
+    categories="ordered", log_concave=True,
 )  # fmt: skip
 
 ORDERED_PROBIT = replace(
@@ -263,7 +264,7 @@ CATEGORICAL = Family(
     draw=_draw_categorical,
     mean=lambda prob: sum_over(prob * _categories(prob.shape[-1]), -1),
     bounds=lambda prob: (1, prob.shape[-1]),
-    log_concave=True,
+    categories="unordered", log_concave=True,
 )  # fmt: skip
 
 ZERO_INFLATED_POISSON = _zero_inflated("dzipois", "p", POISSON)

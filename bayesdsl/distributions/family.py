@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -82,12 +82,56 @@ class Family:
     scipy: Callable[..., Any] | None = None
     # A rule between the arguments, and its wording.
     relation: tuple[Callable[..., Node], str] | None = None
-    # The positions of the location and the scale among the arguments.
+    # The positions of the location and the scale among the arguments, if it is symmetric about that location.
     location_scale: tuple[int, int] | None = None
     # Whether a linear model with this likelihood has a single mode.
     log_concave: bool = False
     # Whether it is continuous but for a probability of exactly 0.
     has_atom: bool = False
+    # Whether it is the normal distribution, of one number or of a vector.
+    gaussian: bool = False
+    # Whether it is continuous, with one density all over its range. Its arguments, if it has any, are that range's ends.
+    flat: bool = False
+    # The family of its log, if that takes the same arguments.
+    of_log: Family | None = None
+    # Roughly the location and the scale of its log, or of its logit, for a family that has none of its own.
+    unconstrained: Callable[..., tuple[Node, Node]] | None = None
+    # The position of the argument that says how large its values are, and its power: 1 for a scale, -1 for a rate.
+    magnitude: tuple[int, int] | None = None
+    # Whether some arguments leave it with no finite mean.
+    heavy_tailed: bool = False
+    # Whether it counts the successes in a number of trials, which is the argument named "size".
+    counts_successes: bool = False
+    # If its values are the numbers of categories: whether those have an order.
+    categories: Literal["ordered", "unordered"] | None = None
+    # Whether its first argument is a map of neighbours, from which the family that is used is made.
+    on_map: bool = False
+    # For a mixture, what it mixes.
+    components: tuple[Form, ...] = ()
+    # If it takes each row's total as given: the form that it is simulated by, whose first argument is that total.
+    with_total: Form | None = None
+    # Whether SciPy gets its small probabilities by subtracting from 1, and so loses their digits.
+    scipy_subtracts: bool = False
+    # Whether its tails have no closed form, and are sums of its masses.
+    summed_tails: bool = False
+
+    @property
+    def is_normal(self) -> bool:
+        return self.gaussian and not self.support.rank
+
+    @property
+    def is_multi_normal(self) -> bool:
+        """Its arguments are then a mean, a lower triangular factor, and a scale for each element."""
+        return self.gaussian and self.support.rank == 1
+
+    @property
+    def is_uniform(self) -> bool:
+        return self.flat and self.bounds is not None
+
+    @property
+    def linked_location_scale(self) -> tuple[int, int] | None:
+        """`location_scale`, of the value or else of its log."""
+        return (self.of_log or self).location_scale
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,3 +146,11 @@ class Form:
     # Whether the form is cut off below 0.
     half: bool = False
     support: Domain | None = None
+    # If it applies an inverse link itself: the position of that argument, and what the link makes of it.
+    link: tuple[int, Literal["probability", "positive"]] | None = None
+
+    @property
+    def trials(self) -> int | None:
+        """The position of the number of trials, if it counts successes and that number is written."""
+        counts = self.family.counts_successes and "size" in self.parameters
+        return list(self.parameters).index("size") if counts else None

@@ -8,6 +8,7 @@ import numpy as np
 from bayesdsl.distributions.family import (
     CORRELATION,
     CORRELATION_FACTOR,
+    COUNT,
     COUNTS,
     FACTOR,
     POSITIVE,
@@ -15,6 +16,7 @@ from bayesdsl.distributions.family import (
     SIMPLEX,
     VECTOR,
     Family,
+    Form,
 )
 from bayesdsl.graph.arrays import (
     FROM_FACTOR,
@@ -185,7 +187,7 @@ MULTI_NORMAL = Family(
     log_density=_multi_normal,
     draw=_draw_multi_normal,
     mean=lambda mu, lower, sigma: mu,
-    log_concave=True,
+    gaussian=True, log_concave=True,
 )  # fmt: skip
 
 MULTI_STUDENT = Family(
@@ -193,6 +195,7 @@ MULTI_STUDENT = Family(
     log_density=_multi_student,
     draw=_draw_multi_student,
     mean=lambda nu, mu, lower, sigma: mu,
+    heavy_tailed=True,
 )  # fmt: skip
 
 # The last axis of its size has one element.
@@ -205,10 +208,14 @@ MULTINOMIAL = Family(
     log_concave=True,
 )  # fmt: skip
 
-# It is simulated as the one above, with the totals that were observed.
-MULTINOMIAL_GIVEN_TOTAL = replace(
-    MULTINOMIAL, parameters={"prob": SIMPLEX}, log_density=_multinomial, draw=None, mean=None, relation=None
+MULTINOMIAL_OF_SIZE = Form(
+    MULTINOMIAL, {"size": COUNT, "prob": SIMPLEX}, lambda size, prob: (size if size.shape else add_axis(size), prob)
 )
+
+MULTINOMIAL_GIVEN_TOTAL = replace(
+    MULTINOMIAL, parameters={"prob": SIMPLEX}, log_density=_multinomial, draw=None, mean=None, relation=None,
+    with_total=MULTINOMIAL_OF_SIZE,
+)  # fmt: skip
 
 DIRICHLET = Family(
     "dirichlet", {"alpha": POSITIVE_VECTOR}, SIMPLEX,

@@ -14,7 +14,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.distributions import continuous, discrete
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.family import Family, Form
 from bayesdsl.distributions.far_tails import SMALLEST, evaluate_in_logs
@@ -25,8 +24,6 @@ Array = np.ndarray
 
 # One minus a probability is good to 13 digits above this.
 _SMALL = 1e-3
-# SciPy gets a small probability of these by subtracting from 1.
-_SUBTRACTED = (continuous.UNIFORM, continuous.TRIANGLE, continuous.PARETO, continuous.CAUCHY, discrete.GAMMA_POISSON)
 # Some of SciPy's quantile functions lose digits in smaller tails than this, or stop short of larger values.
 _SMALL_FOR_QUANTILE, _LARGE_QUANTILE = 1e-7, 1e100
 # A probability may be this far off a step of a discrete distribution function, by rounding, and still name that step.
@@ -147,7 +144,7 @@ class FamilyLaw(Law):
         return np.full(x.shape, np.nan)
 
     def _is_doubtful(self, from_scipy: Array) -> Array:
-        return ~(from_scipy > (_SMALL if self.family in _SUBTRACTED else SMALLEST))
+        return ~(from_scipy > (_SMALL if self.family.scipy_subtracts else SMALLEST))
 
     def ends(self) -> tuple[Array, Array]:
         low, high = self._distribution().natural_range()
@@ -172,7 +169,7 @@ class FamilyLaw(Law):
 
     def _tail_and_log(self, x: Array, upper: bool) -> tuple[Array, Array]:
         x = np.floor(x) if self.whole else x
-        if self.family is discrete.BETA_BINOMIAL:
+        if self.family.summed_tails:
             logs = self._summed_tail(x, upper)
             return np.exp(logs), logs
         plain = np.where(np.isinf(x), (x < 0) == upper, self._from_scipy("sf" if upper else "cdf", x))

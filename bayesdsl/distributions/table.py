@@ -20,13 +20,11 @@ from bayesdsl.distributions.family import (
     POSITIVE_VECTOR,
     PROBABILITY,
     REAL,
-    SIMPLEX,
     VECTOR,
     Family,
     Form,
 )
 from bayesdsl.distributions.skewed import EXGAUSSIAN, SKEW_NORMAL
-from bayesdsl.graph.arrays import add_axis
 from bayesdsl.graph.maths import complement, exp, logistic, softmax
 from bayesdsl.graph.node import Node, literal
 
@@ -89,11 +87,15 @@ _ENTRIES: dict[str, list[Form]] = {
     "dexgaussian exp_mod_normal": [_own(EXGAUSSIAN)],
     "dvonmises von_mises": [_own(VON_MISES)],
     "dbinom binomial": [_own(d.BINOMIAL)],
-    "binomial_logit": [Form(d.BINOMIAL, {"size": COUNT, "alpha": REAL}, lambda size, x: (size, logistic(x)))],
+    "binomial_logit": [
+        Form(d.BINOMIAL, {"size": COUNT, "alpha": REAL}, lambda size, x: (size, logistic(x)), link=(1, "probability")),
+    ],
     "dbern bernoulli": [Form(d.BINOMIAL, {"prob": PROBABILITY}, lambda p: (_ONE, p), {"prob": 0.5}, support=BINARY)],
-    "bernoulli_logit": [Form(d.BINOMIAL, {"alpha": REAL}, lambda x: (_ONE, logistic(x)), support=BINARY)],
+    "bernoulli_logit": [
+        Form(d.BINOMIAL, {"alpha": REAL}, lambda x: (_ONE, logistic(x)), support=BINARY, link=(0, "probability")),
+    ],
     "dpois poisson": [_own(d.POISSON)],
-    "poisson_log": [Form(d.POISSON, {"alpha": REAL}, lambda x: (exp(x),))],
+    "poisson_log": [Form(d.POISSON, {"alpha": REAL}, lambda x: (exp(x),), link=(0, "positive"))],
     "discrete_range": [_own(d.DISCRETE_RANGE)],
     "dgeom": [_own(d.GEOMETRIC)],
     "dnbinom": [
@@ -110,10 +112,10 @@ _ENTRIES: dict[str, list[Form]] = {
     ],
     "dzipois": [_own(d.ZERO_INFLATED_POISSON)],
     "dzibinom": [_own(d.ZERO_INFLATED_BINOMIAL)],
-    "dordlogit ordered_logistic": [_own(d.ORDERED_LOGIT)],
-    "dordprobit ordered_probit": [_own(d.ORDERED_PROBIT)],
+    "dordlogit ordered_logistic": [replace(_own(d.ORDERED_LOGIT), link=(0, "probability"))],
+    "dordprobit ordered_probit": [replace(_own(d.ORDERED_PROBIT), link=(0, "probability"))],
     "dcategorical categorical": [_own(d.CATEGORICAL)],
-    "categorical_logit": [Form(d.CATEGORICAL, {"beta": VECTOR}, lambda scores: (softmax(scores),))],
+    "categorical_logit": [Form(d.CATEGORICAL, {"beta": VECTOR}, lambda x: (softmax(x),), link=(0, "probability"))],
     "multi_normal dmvnorm": _MULTI_NORMAL,
     "dmvnorm2": [
         Form(
@@ -128,10 +130,7 @@ _ENTRIES: dict[str, list[Form]] = {
             lambda nu, mu, matrix: (nu, *_with_covariance(mu, matrix)),
         ),
     ],
-    "dmultinom multinomial": [
-        _own(m.MULTINOMIAL_GIVEN_TOTAL),
-        Form(m.MULTINOMIAL, {"size": COUNT, "prob": SIMPLEX}, lambda n, prob: (n if n.shape else add_axis(n), prob)),
-    ],
+    "dmultinom multinomial": [_own(m.MULTINOMIAL_GIVEN_TOTAL), m.MULTINOMIAL_OF_SIZE],
     "dlkjcorr lkj_corr lkjcorr": [_own(m.LKJ)],
     "lkj_corr_cholesky": [_own(m.LKJ_FACTOR)],
     "dicar": [_own(ICAR)],

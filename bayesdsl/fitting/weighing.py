@@ -11,8 +11,6 @@ from bayesdsl.compiler.transform.gaussian.reparameterise import (
     is_hierarchical,
 )
 from bayesdsl.compiler.transform.lowered import Lowered
-from bayesdsl.distributions.continuous import UNIFORM
-from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.importance.survey import Survey
@@ -57,7 +55,8 @@ class Exploration:
             for variable in self.lowered.places
             if variable.node.size > 1 and variable not in self.lowered.effects
             if variable.stepping or not variable.distribution.is_fixed
-            if variable.distribution.family not in (MULTI_NORMAL, UNIFORM) or is_hierarchical(variable)
+            if is_hierarchical(variable)
+            or not ((own := variable.distribution.family).is_multi_normal or own.is_uniform)
         ]
 
 

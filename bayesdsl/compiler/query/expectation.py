@@ -10,8 +10,6 @@ import numpy as np
 
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.stepping import inputs_of
-from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
-from bayesdsl.distributions.discrete import CATEGORICAL
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.affine import is_affine
 from bayesdsl.graph.involvement import NOTHING, Dependence
@@ -58,7 +56,7 @@ def expectation(root: Node, variables: Sequence[Variable]) -> Node:
 def category_shares(value: Node, count: int, variables: Sequence[Variable]) -> Node:
     """For each of `count` categories, whether the value is that one; or its probability, where that is at hand."""
     own = next((v.distribution for v in variables if v.node is value), None)
-    if own and own.family is CATEGORICAL and not own.is_cut:
+    if own and own.family.categories == "unordered" and not own.is_cut:
         return arrays.broadcast(own.arguments[0], (*value.shape, count))
     return maths.equal(arrays.add_axis(value), constant(np.arange(1, count + 1)))
 
@@ -83,16 +81,13 @@ def _rule(variable: Variable, path: dict[Node, None]) -> Rule | None:
             return None
         counts = map(constant, range(math.ceil(np.min(lower.value)), math.floor(np.max(upper.value)) + 1))
         return [(x, maths.exp(distribution.log_density(arrays.broadcast(x, variable.node.shape)))) for x in counts]
-    if (
-        distribution.family not in (NORMAL, LOGNORMAL)
-        or distribution.is_cut
-        or any(x.inputs and OPS[x.op].jumps for x in path)
-    ):
+    family, jumps = distribution.family, any(x.inputs and OPS[x.op].jumps for x in path)
+    if not (family.of_log or family).is_normal or distribution.is_cut or jumps:
         return None
     (mean, sd), (points, weights) = distribution.arguments, np.polynomial.hermite_e.hermegauss(_HERMITE_POINTS)
     values = (mean + sd * constant(point) for point in points)
     shares = map(constant, weights / weights.sum())
-    return list(zip(map(maths.exp, values) if distribution.family is LOGNORMAL else values, shares, strict=True))
+    return list(zip(map(maths.exp, values) if family.of_log else values, shares, strict=True))
 
 
 def _summed(root: Node, source: Node, elements: np.ndarray, rule: Rule) -> Node:

@@ -7,9 +7,8 @@ import numpy as np
 from bayesdsl.compiler.transform.gaussian.correlated import jointly
 from bayesdsl.compiler.transform.gaussian.reparameterise import MOST_IN_SEQUENCE
 from bayesdsl.distributions import transforms
-from bayesdsl.distributions.continuous import BETA, EXPONENTIAL, GAMMA, LOGNORMAL, NORMAL
+from bayesdsl.distributions.continuous import NORMAL
 from bayesdsl.distributions.distribution import Distribution
-from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.distributions.zero_sum import ZeroSumNormal
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant, literal
@@ -25,14 +24,14 @@ def _score(free: Node, mu: Node, sigma: Node, precision: Node, shift: Node) -> t
 
 
 def _has_bounds(distribution: Distribution) -> bool:
-    return distribution.is_cut or distribution.family in (GAMMA, BETA, EXPONENTIAL)
+    return distribution.is_cut or distribution.family.unconstrained is not None
 
 
 def value_of(effect: Node, distribution: Distribution, unit: Node) -> Node:
     """The effect is the variable times `unit`, or the variable on its unconstrained scale."""
     if _has_bounds(distribution):
         return transforms.constrain(effect, None, effect.shape, *distribution.range())[0]
-    return maths.exp(effect) if distribution.family is LOGNORMAL else effect / unit
+    return maths.exp(effect) if distribution.family.of_log else effect / unit
 
 
 def reparameterised(
@@ -51,14 +50,14 @@ def _unbounded(
     family, arguments = distribution.family, list(distribution.arguments)
     if isinstance(family, ZeroSumNormal):
         return _summing_to_zero(free, family, arguments, precision, shift)
-    if family is MULTI_NORMAL:
+    if family.is_multi_normal:
         mu, lower, sigma = arguments
         if free.ndim == 1:
             return _whole_vector(free, mu, (arrays.add_axis(sigma) if sigma.shape else sigma) * lower, precision, shift)
         if precision.shape != free.shape:
             return _correlated(free, mu, lower, sigma, precision, shift)
         return _in_sequence(free, mu, lower, sigma, precision, shift)
-    family = NORMAL if family is LOGNORMAL else family
+    family = family.of_log or family
     assert family.location_scale
     location, scale = family.location_scale
     mu, sigma = unit * arguments[location], unit * arguments[scale]
@@ -79,12 +78,8 @@ def _within_bounds(free: Node, distribution: Distribution, precision: Node, shif
 def unconstrained_shape(distribution: Distribution) -> tuple[Node, Node]:
     """Roughly the prior's location and scale, on the log or logit scale."""
     family, arguments = distribution.family, distribution.arguments
-    if family is EXPONENTIAL:
-        return -maths.log(arguments[0]), _ONE
-    if family in (GAMMA, BETA):
-        shapes = arguments if family is BETA else arguments[:1]
-        variance = sum(((1 + 0.5 / shape) / shape for shape in shapes), _ZERO)
-        return maths.log(arguments[0]) - maths.log(arguments[1]), maths.sqrt(variance)
+    if family.unconstrained:
+        return family.unconstrained(*arguments)
     assert family.location_scale
     location, scale = (arguments[place] for place in family.location_scale)
     ends = [(side, end) for side, end in zip((1, -1), distribution.range(), strict=True) if end is not None]

@@ -14,7 +14,6 @@ from bayesdsl.compiler.lower.program import Program, Term, Variable
 from bayesdsl.compiler.lower.stepping import inputs_of
 from bayesdsl.compiler.transform.gaussian.paths import paths_of
 from bayesdsl.compiler.transform.gaussian.reparameterise import products
-from bayesdsl.distributions.continuous import LOGNORMAL
 from bayesdsl.distributions.transforms import free_shape
 from bayesdsl.distributions.zero_sum import SumsToZero
 from bayesdsl.graph.node import Node, inputs_under
@@ -44,8 +43,7 @@ class Following:
 def _scale(term: Term) -> Node | None:
     if term.distribution is None:
         return None
-    family = term.distribution.family
-    places = (0, 1) if family is LOGNORMAL else family.location_scale
+    places = term.distribution.family.linked_location_scale
     return term.distribution.arguments[places[1]] if places else None
 
 

@@ -11,7 +11,6 @@ import numpy as np
 from bayesdsl.compiler.lower.program import Program, Term, Variable
 from bayesdsl.compiler.lower.stepping import inputs_of, lookups_in
 from bayesdsl.compiler.transform.gaussian.effect_forms import unconstrained_shape
-from bayesdsl.distributions.continuous import BETA, EXPONENTIAL, FLAT, GAMMA, LOGNORMAL, UNIFORM
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.graph.affine import is_affine
 from bayesdsl.graph.cycles import cycles
@@ -42,15 +41,15 @@ def rule_shape(variable: Variable, term: Term) -> tuple[Node, Node] | None:
     assert term.distribution
     law, ends = term.distribution, variable.distribution.range()
     family, places = law.family, law.family.location_scale
-    if ends == (None, None) and family is UNIFORM:
+    if ends == (None, None) and family.is_uniform:
         return 0.5 * (law.arguments[0] + law.arguments[1]), 0.3 * (law.arguments[1] - law.arguments[0])
     if ends == (None, None):
         return (law.arguments[places[0]], law.arguments[places[1]]) if places else None
     if not _has_range(law, ends):
         return None
-    if family is LOGNORMAL and not law.is_cut:
-        return law.arguments[0], law.arguments[1]
-    return unconstrained_shape(law) if places or (family in (GAMMA, BETA, EXPONENTIAL) and not law.is_cut) else None
+    if family.of_log and (of_log := family.linked_location_scale) and not law.is_cut:
+        return law.arguments[of_log[0]], law.arguments[of_log[1]]
+    return unconstrained_shape(law) if places or (family.unconstrained and not law.is_cut) else None
 
 
 def _has_range(law: Distribution, ends: Sequence[Node | None]) -> bool:
@@ -129,7 +128,7 @@ def _with_level(program: Program, members: list[Variable]) -> Path:
         for x in program.variables
         if not (x.axes or x.after or x.node in in_priors) and x.distribution.is_fixed
         if x.distribution.range() == (None, None)
-        and (x.distribution.family.location_scale or x.distribution.family is FLAT)
+        and (x.distribution.family.location_scale or x.distribution.family.flat)
     }
     for root in (node for node in outside if node.op == "add"):
         summands = [x for x in ordered([root], lambda x: x.inputs * (x.op == "add")) if x.op != "add"]

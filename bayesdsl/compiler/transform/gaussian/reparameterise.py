@@ -18,8 +18,6 @@ import numpy as np
 
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.transform.gaussian.correlated import MOST_JOINTLY
-from bayesdsl.distributions.continuous import BETA, EXPONENTIAL, GAMMA, LOGNORMAL, NORMAL
-from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.distributions.zero_sum import ZeroSumNormal
 from bayesdsl.graph.affine import picked_elements
 from bayesdsl.graph.node import Node, inputs_under, ordered
@@ -58,12 +56,11 @@ def is_hierarchical(variable: Variable) -> bool:
         return len(variable.axes) == 1 and variable.node.size > 1 and not distribution.arguments[1].known
     if variable.structure or variable.after or (distribution.is_cut and not family.location_scale):
         return False
-    if family in (GAMMA, BETA, EXPONENTIAL):
+    if family.unconstrained:
         return variable.node.size > 1 and not distribution.is_fixed
-    if family is MULTI_NORMAL:
+    if family.is_multi_normal:
         return not all(node.known for node in distribution.written[1:])
-    places = (0, 1) if family is LOGNORMAL else family.location_scale
-    if places is None:
+    if (places := family.linked_location_scale) is None:
         return False
     location, scale = (distribution.arguments[place] for place in places)
     return not scale.known or (not location.known and variable.node.size > 1)
@@ -145,7 +142,7 @@ def score_products(program: Program) -> dict[Variable, Node]:
 
 def _is_standard_normal(variable: Variable) -> bool:
     distribution = variable.distribution
-    if distribution.family is not NORMAL or distribution.is_cut or variable.structure:
+    if not distribution.family.is_normal or distribution.is_cut or variable.structure:
         return False
     mean, sd = distribution.arguments
     return bool(np.all(mean.value == 0) and np.all(sd.value == 1))
@@ -158,7 +155,7 @@ def joint_groups(program: Program, effects: Iterable[Variable]) -> dict[Variable
         positions = np.arange(v.node.size).reshape(v.node.shape)
         if v in by_hand:
             groups[v] = positions
-        elif v.distribution.family is MULTI_NORMAL and v.node.ndim > 1 and v.node.shape[-1] <= MOST_JOINTLY:
+        elif v.distribution.family.is_multi_normal and v.node.ndim > 1 and v.node.shape[-1] <= MOST_JOINTLY:
             groups[v] = positions.reshape(-1, v.node.shape[-1]).T
     return groups
 

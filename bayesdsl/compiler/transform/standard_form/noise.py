@@ -11,7 +11,6 @@ import numpy as np
 
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.transform.standard_form.replacement import replaced, used_in_priors
-from bayesdsl.distributions.continuous import LOGNORMAL
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.family import POSITIVE, Family, Form
 from bayesdsl.graph import maths
@@ -23,8 +22,7 @@ def with_noise_as_sd(program: Program) -> Program:
     for term in program.terms:
         if term.distribution is None or not term.outcome:
             continue
-        family = term.distribution.family
-        places = (0, 1) if family is LOGNORMAL else family.location_scale
+        places = term.distribution.family.linked_location_scale
         if not places or (sd := term.distribution.arguments[places[1]]).shape or not sd.inputs:
             continue
         source, log_factor, power = _as_power(sd)
