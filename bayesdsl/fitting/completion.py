@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.messages import of_discrete as say
 from bayesdsl.compiler.transform.discrete.marginal import marginal
 from bayesdsl.compiler.transform.natural import natural_log_density
 from bayesdsl.compiler.transform.standard_form import in_standard_form
@@ -31,7 +30,7 @@ def with_discrete_draws(
         sample, count = fit.posterior, fit.posterior.size
     else:
         if not natural_log_density(summed.program).value > -np.inf:
-            raise say.impossible_data(list(program.parameters), summed.program.terms[-1].line.span)
+            raise summed.summing.impossibility({}, summed.program.terms[-1].line.span)
         count = chains * draws
         sample = Sample({}, chains, {}, {"ess": count})
         fit = Fit(problem.model, program, sample, "exact")

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesdsl.compiler.transform.discrete.marginal import SummedTerm
 from bayesdsl.compiler.transform.lowered import Lowered, Options
 from bayesdsl.compiler.transform.solver_checks import check_solver
 from bayesdsl.compiler.transform.unconstrained import lower
@@ -104,8 +105,11 @@ def no_start(lowered: Lowered, starts: Starts) -> FitError:
     densities = [(v.span, v.distribution.log_density(v.node)) for v in program.variables]
     densities += [(term.line.span, term.pointwise()) for term in program.terms]
     hint = "an argument may be out of range, such as a negative scale or rate; use a link, or give start="
-    for (span, _), values in zip(densities, evaluate([node for _, node in densities], draws, 1), strict=True):
+    found = evaluate([node for _, node in densities], draws, 1)
+    for part, (span, _), values in zip([*program.variables, *program.terms], densities, found, strict=True):
         if (bad := ~np.isfinite(values[0])).any():
+            if isinstance(part, SummedTerm):
+                return part.summing.impossibility(draws, span)
             where = f", as in row {np.argwhere(bad)[0][0] + 1:,}" if bad.ndim else ""
             return FitError(f"no starting values were found under which '{span.text}' is possible{where}", span, hint)
     return FitError("no starting values were found at which the posterior has a finite slope", hint=hint)

@@ -117,3 +117,10 @@ def test_counts_that_rule_out_some_values_at_sites_with_unequal_visits(sites):
     )
     want = sum(np.log(stats.binom.pmf(y[site == k, None], counts, 0.5).prod(0).mean()) for k in range(sites))
     assert model.value_and_grad(np.zeros(1))[0] == pytest.approx(want + np.log(0.25))
+
+
+@pytest.mark.parametrize(("engine", "p"), [(bd.fit, "p"), (bd.quap, "p"), (bd.fit, "0.5")])
+def test_data_beyond_an_unknowns_bound_name_the_unknown_and_the_bound(engine, p):
+    model = f"y ~ dbinom(N[site], {p}); N[site] ~ dpois(30) T[0, 50]" + "; p ~ dbeta(2, 2)" * (p == "p")
+    with pytest.raises(bd.BayesError, match=r"every value of 'N' \(from 0 to 50\), as in row 3"):
+        engine(model, {"y": [20, 31, 57, 44], "site": [1, 1, 2, 2]})

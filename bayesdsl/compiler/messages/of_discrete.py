@@ -1,6 +1,6 @@
 """Errors about discrete unknowns."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from bayesdsl import limits
 from bayesdsl.errors import BayesError, BayesWarning, FitError, ModelError, Span, listing
@@ -49,8 +49,19 @@ def nothing_continuous(names: Sequence[str]) -> FitError:
     return FitError(problem, hint="use fit( ), whose draws are then exact")
 
 
-def impossible_data(names: Sequence[str], span: Span) -> FitError:
-    return FitError(f"the data are impossible under every value of {listing(names)}", span, "widen the prior")
+def impossible_data(
+    ranges: Mapping[str, tuple[float, float]], span: Span, row: int | None, has_others: bool
+) -> FitError:
+    """`has_others` is whether there are continuous parameters too, of which only some values were tried."""
+    names = listing([f"'{name}' (from {low:g} to {high:g})" for name, (low, high) in ranges.items()], quote=False)
+    problem = f"the data are impossible under every value of {names}" + (
+        "" if row is None else f", as in row {row + 1:,}"
+    )
+    hint = "widen the prior, or the bounds in its T[ , ]"
+    if has_others:
+        problem = f"no starting values were found: {problem}"
+        hint += "; or an argument may be out of range, such as a negative scale or rate"
+    return FitError(problem, span, hint)
 
 
 def no_units(outcome: str, span: Span) -> BayesError:

@@ -21,6 +21,7 @@ from bayesdsl.compiler.transform.discrete.factors import (
     Factor,
     Table,
     as_factor,
+    as_matrix,
     beyond_range,
     misses_an_element,
     prior_term,
@@ -28,10 +29,12 @@ from bayesdsl.compiler.transform.discrete.factors import (
     with_values,
 )
 from bayesdsl.compiler.transform.discrete.states import States, childless, endless, is_discrete, own_line, ranges
+from bayesdsl.errors import FitError, Span
 from bayesdsl.graph import arrays
 from bayesdsl.graph.cases import Tidier
 from bayesdsl.graph.involvement import NOTHING, Crowded, Involvement
 from bayesdsl.graph.node import Node, constant, inputs_under, literal
+from bayesdsl.graph.plan import evaluate
 
 Array = np.ndarray
 
@@ -102,6 +105,26 @@ class Summing:
         with self._explaining():
             return eliminate([*tables, *more, *beyond_range(self.states)], self.states)
 
+    def impossibility(self, draws: Mapping[str, Array], span: Span) -> FitError:
+        """Why the sum is 0 at one draw of the rest: the unknowns of the first row that no state allows, or else all."""
+        states, row = self.states, None
+        elements = np.arange(len(states.low))
+        for factor, table in ((x, own) for x in self.factors for own in self.tables(x)):
+            if (bad := ~(evaluate([as_matrix(table)], draws, 1)[0][0] > -np.inf).any(0)).any():
+                elements, span = table.scope[bad.argmax()], factor.term.line.span
+                row = int(table.rows[bad.argmax()]) if table.rows is not None and factor.term.shape else None
+                break
+        owned = {name: elements[own[elements]] for name, own in states.by_name().items()}
+        limits = {name: (states.low[own].min(), states.high[own].max()) for name, own in owned.items() if own.size}
+        return say.impossible_data(limits, span, row, bool(draws))
+
+
+@dataclass(eq=False, kw_only=True)
+class SummedTerm(Term):
+    """The log of the sum over all the discrete unknowns."""
+
+    summing: Summing
+
 
 def log_total(stages: Sequence[Stage]) -> Node:
     return sum((arrays.sum_over(stage.total) for stage in stages if not stage.neighbours.size), literal(0))
@@ -158,7 +181,7 @@ def _sum_out(program: Program) -> Marginal:
     stages, terms = summing.stages(summing.factors), [*summing.alone, *(factor.term for factor in summing.free)]
     if stages:
         line, total = (summing.factors[0].term if summing.factors else program.terms[0]).line, log_total(stages)
-        terms.append(Term(line, None, total, None, total, ()))
+        terms.append(SummedTerm(line, None, total, None, total, (), summing=summing))
     flat = {variable: _with_flat_prior(variable, hidden) for variable in summing.tied}
     # A sequence whose rules are inside the sum is sampled as it is written.
     flat |= {
