@@ -90,7 +90,7 @@ class Family:
     has_atom: bool = False
     # Whether it is the normal distribution, of one number or of a vector.
     gaussian: bool = False
-    # Whether it is continuous, with one density all over its range. Its arguments, if it has any, are that range's ends.
+    # Whether it is continuous, with one density all over its range. Any arguments are that range's ends.
     flat: bool = False
     # The family of its log, if that takes the same arguments.
     of_log: Family | None = None

@@ -18,11 +18,9 @@ from bayesdsl.compiler.library.operators import INVERSE_LINKS
 from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages import of_equations as say
-from bayesdsl.graph.node import Node, inputs_under, ordered, placeholder
+from bayesdsl.graph.node import placeholder
 from bayesdsl.graph.ode.systems import ELAPSED, System
 from bayesdsl.syntax.tree import Expression, Name
-
-_JUMPS = ("lt", "le", "eq", "floor")
 
 
 def typed_solution(outline: Outline, typer: Typer, node: Solution, context: Context) -> Expr:
@@ -66,9 +64,7 @@ class _Rates(Binder):
         elapsed = placeholder(ELAPSED, ())
         names = [*equations.rates, equations.time.text, *map(coefficient_name, range(len(inputs) - count - 1))]
         given = dict(zip(names, nodes, strict=True)) | {equations.time.text: nodes[count] + elapsed}
-        self._data = {elapsed} | {node for node, x in zip(nodes[count:], inputs[count:], strict=True) if x.is_data}
-        self._constant = set(nodes[count:])
-        self.whole |= self._constant
+        self.whole |= set(nodes[count:])
         self._handlers[ops.GIVEN] = lambda expr, *_: Value(expr.attr, (), expr.span)
         self._names = {name: Expr(ops.GIVEN, (), (), equations.span, node) for name, node in given.items()}
 
@@ -84,7 +80,7 @@ class _Rates(Binder):
         return False
 
     def solved(self) -> Solved:
-        equations, rates, switches = self._equations, [], dict[Node, None]()
+        equations, rates = self._equations, []
         for name, (link, right) in equations.moving.items():
             x = self._typer.number(right, PLAIN)
             self._names[name] = self._typer.builder.elementwise(INVERSE_LINKS[link], [x], x.span) if link else x
@@ -92,11 +88,5 @@ class _Rates(Binder):
             if (rate := self.value(self._typer.number(written, PLAIN)).check()).axes:
                 raise say.not_one_number(written.span)
             rates.append(rate.node)
-            for jump in (node for node in ordered(rates[-1:]) if node.op in _JUMPS):
-                if not self._constant.issuperset(leaves := inputs_under([jump])):
-                    if not self._data.issuperset(leaves):
-                        raise say.unknown_jump(written.span)
-                    switches[jump] = None
-        return Solved(
-            System(rates), len(equations.times), equations.label.text if equations.label else None, tuple(switches)
-        )
+        spans = tuple(written.span for written in equations.rates.values())
+        return Solved(System(rates), len(equations.times), equations.label.text if equations.label else None, spans)

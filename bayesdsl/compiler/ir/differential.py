@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from bayesdsl.compiler.ir.expr import Operator
-from bayesdsl.graph.node import Node
+from bayesdsl.errors import Span
 from bayesdsl.graph.ode.systems import System
 
 # In each row, every state at each of the row's times. Its arguments are those times and, if there is one, the label;
@@ -22,5 +22,5 @@ class Solved:
     times: int
     # The index column, if there is a system for each label.
     label: str | None
-    # The parts of the rates that change in jumps. They depend on the time and on data alone.
-    switches: tuple[Node, ...]
+    # Where each rate is written.
+    spans: tuple[Span, ...]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,15 +17,11 @@ from bayesdsl.errors import BayesError
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, constant, inputs_under
 from bayesdsl.graph.ode.cascades import closed_form
-from bayesdsl.graph.ode.runge_kutta import SHORTEST
+from bayesdsl.graph.ode.jumps import Countless, Instant, around_jumps, jumps_in
 from bayesdsl.graph.ode.solutions import Request, solution
 from bayesdsl.graph.ode.systems import ELAPSED
 from bayesdsl.graph.op import Array
-from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.rows import row_sources, select_rows
-
-# A switch is looked for between this many times, and then found by halving.
-_LOOKS, _HALVINGS = 4096, 40
 
 
 def bind_solution(is_fitted: bool, expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
@@ -75,11 +71,9 @@ def _integrated(expr: Expr, inputs: Sequence[Node], keys: Array, rows: Array, el
     solved: Solved = expr.attr
     _, first, systems = np.unique(keys[rows], return_index=True, return_inverse=True, axis=0)
     values = [select_rows([x], rows[first])[0] if x.shape else x for x in inputs]
-    if any(not values[x.attr].known for x in inputs_under(solved.switches) if x.attr != ELAPSED):
-        raise say.unknown_jump(expr.span)
     stops, cells = _stops(solved, values, systems.repeat(len(elapsed)), elapsed.T.ravel())
     check_size((stops.size, solved.system.size), expr.span)
-    states = solution(Request(solved.system, say.too_stiff(expr.span)), stops, values)
+    states = solution(Request(solved.system, say.too_stiff(expr.span, solved.system.follows_time)), stops, values)
     return arrays.take(arrays.reshape(states, (stops.size, solved.system.size)), cells)
 
 
@@ -97,7 +91,7 @@ def _stops(solved: Solved, values: Sequence[Node], systems: Array, elapsed: Arra
     ends = np.zeros(count)
     np.maximum.at(ends, systems, elapsed)
     pairs = [np.c_[systems, elapsed], np.c_[np.arange(count), np.zeros(count)]]
-    pairs += [pair for switch in solved.switches for pair in _around(switch, values, ends)]
+    pairs += _around_jumps(solved, values, ends)
     distinct, inverse = np.unique(np.vstack(pairs), axis=0, return_inverse=True)
     owners = distinct[:, 0].astype(int)
     places = np.arange(len(owners)) - np.searchsorted(owners, owners)
@@ -106,20 +100,18 @@ def _stops(solved: Solved, values: Sequence[Node], systems: Array, elapsed: Arra
     return stops, (owners * stops.shape[1] + places)[inverse.ravel()[: len(systems)]]
 
 
-def _around(switch: Node, values: Sequence[Node], ends: Array) -> list[Array]:
-    """Each system's times just before and just after the switch changes. No step can then pass over a pulse."""
-    plan = Plan([switch])
-    known = {k: np.broadcast_to(x.value, len(ends)) for k, x in enumerate(values) if x.known}
-
-    def state(systems: Array, times: Array) -> Array:
-        return plan.run({**{k: x[systems] for k, x in known.items()}, ELAPSED: times})[0]
-
-    everyone, grid = np.arange(len(ends)), np.linspace(0, 1, _LOOKS)
-    systems, looks = np.nonzero(np.diff(state(everyone[:, None], ends[:, None] * grid)))
-    low, high = ends[systems] * grid[looks], ends[systems] * grid[looks + 1]
-    before = state(systems, low)
-    for _ in range(_HALVINGS):
-        same = state(systems, middle := (low + high) / 2) == before
-        low, high = np.where(same, middle, low), np.where(same, high, middle)
-    margin = SHORTEST / 4 * ends[systems]
-    return [np.c_[systems, times.clip(0, ends[systems])] for times in (low - margin, high + margin)]
+def _around_jumps(solved: Solved, values: Sequence[Node], ends: Array) -> Iterator[Array]:
+    """Each system's times just before and just after a rate jumps, which must be known beforehand."""
+    size = solved.system.size
+    known = {k: np.broadcast_to(x.value, len(ends)) for k, x in enumerate(values) if k >= size and x.known}
+    for rate, span in zip(solved.system.rates, solved.spans, strict=True):
+        if not (jumps := jumps_in(rate, size)):
+            continue
+        if any(x.attr != ELAPSED and x.attr not in known for x in inputs_under(jumps)):
+            raise say.unknown_jump(span)
+        try:
+            yield around_jumps(rate, jumps, known, known[size], ends)
+        except Instant as instant:
+            raise say.holds_at_an_instant(span, instant.args[0]) from None
+        except Countless:
+            raise say.countless_jumps(span) from None

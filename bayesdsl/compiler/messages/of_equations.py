@@ -54,9 +54,25 @@ def unknown_jump(span: Span) -> ModelError:
     return ModelError("this rate jumps at a time that depends on a parameter or a state", span, hint)
 
 
+_SPREAD_A_DOSE = "spread a dose over a short while, as in ifelse(t > 12 & t < 12.1, dose/0.1, 0)"
+
+
 def one_instant(span: Span) -> ModelError:
-    hint = "spread a dose over a short while, as in ifelse(t > 12 & t < 12.1, dose/0.1, 0)"
-    return ModelError(f"'{span.text}' singles out an instant, in which no rate can change a state", span, hint)
+    return ModelError(
+        f"'{span.text}' singles out an instant, in which no rate can change a state", span, _SPREAD_A_DOSE
+    )
+
+
+def holds_at_an_instant(span: Span, time: float) -> ModelError:
+    problem = (
+        f"a condition here holds only for an instant, as at {round(time, 9):g}, in which no rate can change a state"
+    )
+    return ModelError(problem, span, _SPREAD_A_DOSE)
+
+
+def countless_jumps(span: Span) -> ModelError:
+    hint = "check the units of the time, and compare it with data directly, as in t %% 24 < 1"
+    return ModelError("the times at which this rate may jump are too many for the solver to stop at", span, hint)
 
 
 def time_not_data(span: Span) -> ModelError:
@@ -83,12 +99,13 @@ def too_many_states(span: Span, most: int) -> ModelError:
     return ModelError(f"a system can have at most {most} states", span)
 
 
-def too_stiff(span: Span) -> FitError:
+def too_stiff(span: Span, follows_time: bool) -> FitError:
     hint = (
         "some state changes thousands of times faster than the times span: check the units and the time of the start,"
         " keep the rates moderate with their priors, or define a fast state by its equilibrium"
     )
-    return FitError("this system is too stiff for the solver", span, hint)
+    also = ", or its rates change too quickly with the time" * follows_time
+    return FitError(f"this system is too stiff for the solver{also}", span, hint)
 
 
 def too_inexact(span: Span) -> FitError:

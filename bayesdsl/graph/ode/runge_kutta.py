@@ -6,7 +6,7 @@ it, and its derivatives are those of the very steps that were taken. Each step e
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,7 +14,8 @@ import numpy as np
 
 from bayesdsl.graph.jax_ops import spread, trace
 from bayesdsl.graph.lazy import jax, lax
-from bayesdsl.graph.ode.systems import ELAPSED, Extended
+from bayesdsl.graph.ode.step_limit import crossing, safe_step
+from bayesdsl.graph.ode.systems import ELAPSED, SHORTEST, Extended, System
 from bayesdsl.graph.op import Array, Traced
 
 _WHEN = (1 / 5, 3 / 10, 4 / 5, 8 / 9, 1.0, 1.0)
@@ -30,9 +31,7 @@ _WEIGHTS = [
     )
 ]
 _ERROR = np.array([71 / 57600, 0, -71 / 16695, 71 / 1920, -17253 / 339200, 22 / 525, -1 / 40])
-# A step this short, as a share of the whole, is taken whatever its error: it crosses a jump from a state of exactly 0.
-SHORTEST = 1e-12
-# It counts as this many, so that a system which needs them often is given up.
+# A step that is taken whatever its error counts as this many, so that a system with many is given up.
 _FORCED_COST = 50
 _FIRST, _MOST_GROWTH, _TINY = 1 / 64, 5.0, 1e-40
 # After this share of its steps, a system is given up if at its pace it would need this many times all of them.
@@ -62,56 +61,70 @@ class _Place(NamedTuple):
     spent: Any
 
 
-def _step_towards(xp: Any, at: _Place, target: Any) -> tuple[Any, Any]:
-    """The length of the equal steps that reach the target, and whether one does."""
+class _Step(NamedTuple):
+    length: Any
+    # Whether it reaches the target, and whether it only crosses a corner.
+    arrives: Any
+    crosses: Any
+    # The shortest step that may be asked for here.
+    shortest: Any
+
+
+def _step_towards(xp: Any, system: System, inputs: Mapping[Any, Any], at: _Place, target: Any, span: Any) -> _Step:
+    """One of the equal steps that reach the target, cut short if it might pass over a pulse."""
     count = xp.maximum(xp.ceil((target - at.time) / at.step), 1.0)
-    return (target - at.time) / count, count == 1
+    wanted = (target - at.time) / count
+    if not system.follows_time:
+        return _Step(wanted, count == 1, False, SHORTEST * span)
+    step = safe_step(xp, system, inputs, at.state, at.time, wanted, span)
+    crosses = (step < wanted) & (step <= crossing(inputs[system.size], at.time, span))
+    # An early pulse is followed as finely however late the last time is.
+    shortest = SHORTEST * xp.where(at.time > 0, xp.minimum(span, 100 * at.time), span)
+    return _Step(step, (count == 1) & (step == wanted), crosses, shortest)
 
 
-def _moved(
-    xp: Any, control: Control, longest: float, at: _Place, target: Any, span: Any, attempt: Sequence[Any]
-) -> tuple[_Place, Any]:
+def _moved(xp: Any, control: Control, at: _Place, target: Any, span: Any, attempt: Sequence[Any]) -> tuple[_Place, Any]:
     """The place after a step was tried, and whether it has reached the target."""
-    step, arrives, state, rate, error = attempt
+    (step, arrives, crosses, shortest), state, rate, error = attempt
     size = xp.abs(state[: len(error)])
     allowed = control.tolerance * (xp.maximum(size, xp.abs(at.state[: len(error)])) + control.floor * at.peak) + _TINY
     excess = (xp.abs(error) / allowed).max(0)
     # XLA's maximum may drop a NaN.
     finite = (size + xp.abs(error)).sum(0) < np.inf
-    forced, excess = step <= 2 * SHORTEST * span, xp.where(finite, excess, np.inf)
+    forced, excess = step <= 2 * shortest, xp.where(finite, xp.where(crosses, _TINY, excess), np.inf)
     taken = (excess <= 1) | (forced & finite)
     growth = xp.minimum(xp.maximum(0.9 * excess**-0.2, 0.1), _MOST_GROWTH)
     # A step that was cut short says nothing against the longer one.
     proposed = xp.where(growth == _MOST_GROWTH, xp.maximum(at.step, step * growth), step * growth)
     arrived = taken & arrives
-    cost = xp.where(arrived, 0.0, xp.where(forced, xp.where(finite, float(_FORCED_COST), np.inf), 1.0))
+    cost = xp.where(forced, xp.where(finite, xp.where(crosses, 0.5, float(_FORCED_COST)), np.inf), 1.0)
     return _Place(
         xp.where(arrived, target, xp.where(taken, at.time + step, at.time)),
-        xp.minimum(xp.maximum(proposed, SHORTEST * span), longest * span),
+        xp.minimum(xp.maximum(proposed, shortest), span),
         xp.where(taken, state, at.state),
         xp.where(taken, rate, at.rate),
         xp.where(taken, xp.maximum(at.peak, size), at.peak),
         at.goal + arrived,
-        at.spent + cost,
+        at.spent + xp.where(arrived, 0.0, cost),
     ), arrived
 
 
 def _goes_on(control: Control, at: _Place, span: Any) -> Any:
     most = control.most_steps
     hopeful = (at.spent < _TRIAL * most) | (at.spent * span < _HOPELESS * most * at.time)
-    return (at.time < span) & (at.spent < most) & hopeful
+    # The step is NaN after one that could not be made safe.
+    return (at.time < span) & (at.spent < most) & hopeful & (at.step >= 0)
 
 
-def _has_run_away(at: _Place, span: Array) -> Array:
-    """Whether a state is near overflow, or near a pole. If that happens at once, it is the solver that was unstable."""
+def _has_run_away(at: _Place, halved: Array, span: Array) -> Array:
+    """Whether a state is near overflow, or near a pole. If that happens at once, it is the solver that was unstable.
+
+    `halved` has the rates at half the states. One that they leave as it was is a pulse, and no pole.
+    """
     state, rate = at.state[: len(at.peak)], at.rate[: len(at.peak)]
     soaring = (np.abs(state) == at.peak) & (rate * state * at.time > 1e6 * state**2)
+    soaring &= ~(np.abs(halved[: len(rate)] - rate) < np.abs(rate) / 8)
     return np.asarray((soaring | (at.peak > 1e100)).any(0) & (at.time > 1e-6 * span))
-
-
-def _longest(follows_time: bool) -> float:
-    """A rate that follows the time is looked at often, lest a pulse be stepped over."""
-    return 1 / 64 if follows_time else 1.0
 
 
 def solve_many(system: Extended, control: Control, times: Array, values: Array) -> tuple[Array, Array]:
@@ -121,7 +134,7 @@ def solve_many(system: Extended, control: Control, times: Array, values: Array) 
     on each that was given up but may yet have a solution.
     """
     size, (count, lanes), kept = system.size, times.shape, system.edges[-1] - system.highest
-    blocks, longest = list(system.blocks()), _longest(ELAPSED in system.plan.inputs)
+    blocks, follows_time = list(system.blocks()), system.system.follows_time
     inputs: dict[Any, Array] = dict(enumerate(values))
 
     def rates(time: Array, state: Array, out: Array) -> Array:
@@ -140,22 +153,25 @@ def solve_many(system: Extended, control: Control, times: Array, values: Array) 
     stages = np.empty((7, *state.shape))
     while True:
         if not (going := _goes_on(control, at, span)).all():
-            spent[own] = np.where((at.time < span) & ~_has_run_away(at, span), at.spent, 0)
-            for lane, goal in zip(own[lost := ~going & (at.time < span)], at.goal[lost], strict=True):
+            if (lost := ~going & (at.time < span)).any():
+                halved = rates(at.time, at.state / 2, np.empty_like(at.state))
+                spent[own[lost]] = np.where(_has_run_away(at, halved, span), 0, at.spent)[lost]
+            for lane, goal in zip(own[lost], at.goal[lost], strict=True):
                 solution[lane, goal:] = np.nan
             if not going.any():
                 return np.moveaxis(solution, 0, -1), spent
             at, own, span = _Place(*(x[..., going] for x in at)), own[going], span[going]
             inputs, stages = dict(enumerate(values[:, own])), np.empty((7, *at.state.shape))
         target, flat = times[at.goal, own], stages.reshape(7, -1)
-        (step, arrives), stages[0] = _step_towards(np, at, target), at.rate
+        tried, stages[0] = _step_towards(np, system.system, inputs, at, target, span), at.rate
+        step = tried.length
         for k, (when, weights) in enumerate(zip(_WHEN, _WEIGHTS, strict=True), 1):
             state = (weights @ flat[:k]).reshape(at.state.shape)
             state *= step
             state += at.state
-            rates(at.time + when * step if longest < 1 else zero, state, stages[k])
+            rates(at.time + when * step if follows_time else zero, state, stages[k])
         error = (_ERROR @ flat[:, : size * len(own)]).reshape(size, -1) * step
-        at, arrived = _moved(np, control, longest, at, target, span, (step, arrives, state, stages[6], error))
+        at, arrived = _moved(np, control, at, target, span, (tried, state, stages[6], error))
         if arrived.any():
             solution[own[arrived], at.goal[arrived] - 1] = at.state[kept:, arrived].T
 
@@ -163,7 +179,7 @@ def solve_many(system: Extended, control: Control, times: Array, values: Array) 
 def solve_traced(system: Extended, control: Control, times: Traced, values: Traced) -> Traced:
     """The same for one system, in JAX."""
     xp, size, span, kept = jax.numpy, system.size, times[-1], system.edges[-1] - system.highest
-    longest, coefficients = _longest(ELAPSED in system.plan.inputs), dict(enumerate(values))
+    coefficients = dict(enumerate(values))
 
     @jax.jit
     def rates(time: Traced, state: Traced) -> Traced:
@@ -178,12 +194,13 @@ def solve_traced(system: Extended, control: Control, times: Traced, values: Trac
     def advance(carry: tuple[_Place, Traced]) -> tuple[_Place, Traced]:
         at, solution = carry
         target, stages = lax.dynamic_index_in_dim(times, at.goal, keepdims=False), [at.rate]
-        step, arrives = _step_towards(xp, at, target)
+        tried = _step_towards(xp, system.system, coefficients, at, target, span)
+        step = tried.length
         for when, weights in zip(_WHEN, _WEIGHTS, strict=True):
             state = at.state + step * combined(weights, stages)
             stages.append(rates(at.time + when * step, state))
         error = step * combined(_ERROR, [stage[:size] for stage in stages])
-        moved = _moved(xp, control, longest, at, target, span, (step, arrives, state, stages[6], error))[0]
+        moved = _moved(xp, control, at, target, span, (tried, state, stages[6], error))[0]
         # The step that arrives is the last to write in this row.
         return moved, lax.dynamic_update_index_in_dim(solution, state[kept:], at.goal, 0)
 

@@ -15,6 +15,7 @@ from bayesdsl.graph.lazy import jax, lax
 from bayesdsl.graph.node import Node, build, constant, ordered
 from bayesdsl.graph.ode.kernels import solve_compiled
 from bayesdsl.graph.ode.runge_kutta import Control, solve_many, solve_traced
+from bayesdsl.graph.ode.step_limit import crossing, guard_of, safe_step
 from bayesdsl.graph.ode.systems import ELAPSED, Extended, System, extended
 from bayesdsl.graph.op import Array, Op, Shape, Traced, define
 from bayesdsl.graph.substitution import Substitution
@@ -100,8 +101,8 @@ def _solve_again(request: Request, times: Array, values: Array, found: Array, sp
 
 
 def _solve_stiff(request: Request, times: Array, values: Array, found: Array) -> bool:
-    """By LSODA, from each time to the next. False if it ran out of steps."""
-    from scipy.integrate import LSODA
+    """From each time to the next. False if it ran out of steps."""
+    from scipy.integrate import LSODA, Radau
 
     plan, control, state = request.extended.plan, request.control, values[: request.system.size]
     inputs: dict[object, Array] = dict(enumerate(values[:, None]))
@@ -110,13 +111,25 @@ def _solve_stiff(request: Request, times: Array, values: Array, found: Array) ->
         return np.concatenate(plan.run({**inputs, **dict(enumerate(state[:, None])), ELAPSED: np.array([time])}))
 
     spent, floor = 0, control.tolerance * control.floor * (np.abs(state).max() or 1)
+    # LSODA is quicker, but its longest step cannot be changed as it goes.
+    method = Radau if any(guard_of(request.system)) else LSODA
     with warnings.catch_warnings(action="ignore"):
         for row in range(1, int(times.argmax()) + 1):
-            solver = LSODA(rates, times[row - 1], state, times[row], rtol=control.tolerance, atol=floor)
+            if (gap := times[row] - times[row - 1]) <= crossing(0, times[row], 0):
+                # No solver can control its error across a jump.
+                found[row] = state = state + gap * rates(times[row - 1], state)
+                continue
+            solver = method(rates, times[row - 1], state, times[row], rtol=control.tolerance, atol=floor)
             while solver.status == "running" and np.isfinite(solver.y).all():
-                if (spent := spent + 1) > _MOST_STIFF_STEPS + 100 * row:
+                place = np.c_[[solver.t, times[row] - solver.t, times.max()]]
+                (solver.max_step,) = safe_step(np, request.system, inputs, solver.y[:, None], *place)
+                if np.isnan(solver.max_step) or (spent := spent + 1) > _MOST_STIFF_STEPS + 100 * row:
                     return False
-                solver.step()
+                try:
+                    solver.step()
+                except ValueError:
+                    # Radau's way of saying that the rates are not finite.
+                    return True
             if solver.status != "finished" or not np.isfinite(solver.y).all():
                 return not np.isfinite(solver.y).all()
             found[row] = state = solver.y

@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -17,10 +18,23 @@ from bayesdsl.graph.plan import Plan
 
 # The input that holds the time since the start.
 ELAPSED = "elapsed"
+# A step this short, as a share of the whole, is taken whatever its error: it crosses a jump from a state of exactly 0.
+SHORTEST = 1e-12
+
+
+def moment(origin: Any, elapsed: Any, span: Any) -> Any:
+    """A length of time that is only just too long to be lost in rounding."""
+    return 1e-14 * (abs(origin) + elapsed) + 1e-20 * span
+
+
+def times_in(roots: Iterable[Node]) -> list[Node]:
+    return [node for node in inputs_under(roots) if node.attr == ELAPSED]
 
 
 class System:
     """The rate of each state. All are scalars; the inputs named 0, 1, ... are the states and then the coefficients.
+
+    If the rates follow the time, the first coefficient is the time of the start.
 
     It holds no data but the numbers written in its rates, and equals any other with the same ones.
     """
@@ -45,7 +59,7 @@ class Extended:
     """
 
     def __init__(self, system: System, active: tuple[int, ...], order: int) -> None:
-        self.size, count = system.size, len(active)
+        self.system, self.size, count = system, system.size, len(active)
         self.shapes = [(count,) * rank for rank in range(order + 1) for _ in system.rates]
         self.edges = [0, *itertools.accumulate(map(math.prod, self.shapes))]
         # The elements of the highest derivatives, which end the vector.
