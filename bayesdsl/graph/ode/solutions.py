@@ -121,7 +121,8 @@ def _solve_stiff(request: Request, times: Array, values: Array, found: Array) ->
                 continue
             solver = method(rates, times[row - 1], state, times[row], rtol=control.tolerance, atol=floor)
             while solver.status == "running" and np.isfinite(solver.y).all():
-                place = np.c_[[solver.t, times[row] - solver.t, times.max()]]
+                # No step is more than ten times the last, and asking about a longer one would cost a search.
+                place = np.c_[[solver.t, 10 * (solver.step_size or gap / 10), times.max()]]
                 (solver.max_step,) = safe_step(np, request.system, inputs, solver.y[:, None], *place)
                 if np.isnan(solver.max_step) or (spent := spent + 1) > _MOST_STIFF_STEPS + 100 * row:
                     return False
