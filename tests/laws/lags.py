@@ -22,7 +22,7 @@ def lag(model, outcome):
     outcome.add(f"{b}*{at_step(model, x, step)}", lambda row, unknowns: b.value * shifted(model, row, x, -back))
 
 
-@feature("lead of data")
+@feature("lead of data", excludes=["missing outcome"])
 def lead(model, outcome):
     b, x = model.coefficient("b"), model.column("x")
     outcome.look(ahead=1)

@@ -77,7 +77,8 @@ class Outcome:
         if self.ahead:
             greatest = f"last - {self.ahead}" if table.early_ends else table.steps[-1 - self.ahead]
             tests.append(f"t <= {greatest}")
-        if not tests:
+        # A line with a condition imputes nothing.
+        if not tests or self.missing:
             return ""
         written = f" | {' & '.join(tests)}"
         return written if self.ahead else self.model.either(written, "")
