@@ -94,10 +94,10 @@ def _regions(ax: Axes, across: Array, up: Array, mass: Array, shares: list[float
 
 
 def _grid_pair(ax: Axes, fit: Fit, lattice: Lattice, across: Marginal, up: Marginal, shares: list[float]) -> float:
-    j, k = (fit.program.parameter_elements().index(marginal.element) for marginal in (across, up))
+    j, k = (fit.outputs.free_elements().index(marginal.element) for marginal in (across, up))
     mass = lattice.marginal(j, k)
     _regions(ax, across.values, up.values, mass.T if j < k else mass, shares)
-    covariance = lattice.covariance(fit.program)
+    covariance = lattice.covariance(fit.outputs)
     scale = np.sqrt(covariance[j, j] * covariance[k, k])
     return float(covariance[j, k] / scale) if scale else np.nan
 

@@ -137,14 +137,12 @@ def marginals(x: Any, pars: Names, seed: Seed, exact: bool = True) -> list[Margi
     groups = by_name(element for name in draws for element in informative(draws.elements(name), draws[name]))
     if exact and isinstance(x, Fit) and isinstance(normal := x.posterior, Gaussian):
         sds = np.linalg.norm(normal.factor, axis=1)
-        for element, mode, sd in zip(
-            described_by(normal, x.program).parameter_elements(), normal.mode, sds, strict=True
-        ):
+        for element, mode, sd in zip(described_by(normal, x.outputs).free_elements(), normal.mode, sds, strict=True):
             # Where a bound cuts the normal short, only the draws show it.
             if sd and found[element].values.min() < mode - 3 * sd and found[element].values.max() > mode + 3 * sd:
                 found[element] = Marginal(element, mode + sd * _STANDARD_AXIS, _STANDARD_WEIGHTS)
     if exact and isinstance(x, Fit) and isinstance(lattice := x.posterior, Lattice):
-        counts = {name for v in x.program.variables if v.distribution.support.whole for name in v.names}
-        for place, element in enumerate(x.program.parameter_elements()):
+        counts = x.outputs.discrete
+        for place, element in enumerate(x.outputs.free_elements()):
             found[element] = Marginal(element, lattice.axes[place], lattice.marginal(place), name_of(element) in counts)
     return [found[element] for element in choose(groups, pars, found)]

@@ -68,7 +68,7 @@ def _by_element(fit: Fit, function: str, pars: Names, paint: Painter, across: st
     if not isinstance(sample, Sample):
         problem = f"{function} needs chains, and a fit by {_METHODS.get(fit.method, fit.method)} has none"
         raise BayesError(problem, hint="use fit( ) or ulam( ) to get chains, or look at this fit with pairs( )")
-    groups = {name: fit.elements(name) for name in fit.program.outputs}
+    groups = {name: fit.elements(name) for name in fit.outputs.axes}
     places = {element: place for place, element in enumerate(e for own in groups.values() for e in own)}
     varying = {name: informative(own, sample.draws[name]) for name, own in groups.items()}
     elements, small = choose(varying, pars, places), {e for own in varying.values() if len(own) <= 3 for e in own}

@@ -86,13 +86,13 @@ def sampler_summary(sample: Sample) -> dict[str, Any]:
 
 def _most_related(fit: Fitted, sample: Sample, signal: np.ndarray) -> list[str]:
     """The elements whose ranks go most closely with a statistic of each draw."""
-    draws = sample.by_chain(fit.program.parameters).reshape(sample.size, -1)
+    draws = fit.outputs.flatten(sample.draws)
     centred, strengths = signal.ravel() - signal.mean(), []
     for start in range(0, draws.shape[1], 256):
         ranks = draws[:, start : start + 256].argsort(0, kind="stable").argsort(0) / sample.size - 0.5
         related = np.maximum(np.abs(centred @ ranks), np.abs(centred @ np.abs(ranks)) * 1.5)
         strengths.append(np.where(np.ptp(draws[:, start : start + 256], 0) > 1e-12, related, -1))
-    strength, names = np.concatenate(strengths), fit.program.parameter_elements()
+    strength, names = np.concatenate(strengths), fit.outputs.free_elements()
     return [names[k] for k in np.argsort(-strength)[:3] if strength[k] >= min(0.8 * strength.max(), strength.max())]
 
 

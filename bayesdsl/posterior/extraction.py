@@ -20,16 +20,19 @@ from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fitted import Fitted, require_fit
 from bayesdsl.posterior.job import DEFAULT_DRAWS, as_counts, unfitted_program
+from bayesdsl.posterior.outputs import Outputs
 
 
-def as_draws(program: Program, arrays: Mapping[str, np.ndarray]) -> Draws:
-    return Draws(arrays, program.output_axes, lambda: Scenario(program).binder)
+def as_draws(outputs: Outputs, arrays: Mapping[str, np.ndarray]) -> Draws:
+    """With a program, expressions on them may use the model's data and definitions too."""
+    program = outputs.program
+    return Draws(arrays, outputs.axes, (lambda: Scenario(program).binder) if program else None)
 
 
 def extract_samples(fit: Fitted, n: int | None = None, *, seed: Seed = None) -> Draws:
     """Draws of the parameters and the reported definitions: all of a sampled fit's, or else 10,000."""
     count = require_fit(fit, "extract_samples").default_draws(10_000) if n is None else whole(n, "n")
-    return as_draws(require_fit(fit, "extract_samples").program, fit.draws(count, generator(seed)))
+    return as_draws(require_fit(fit, "extract_samples").outputs, fit.draws(count, generator(seed)))
 
 
 def extract_prior(
@@ -55,7 +58,7 @@ def extract_prior(
         program = compile_program(fit_or_model.model.statements, Table(data), settings)
     else:
         program = unfitted_program(fit_or_model, data, constraints)
-    return as_draws(program, _whole_numbers(program.variables, prior_draws(program, count, rng)))
+    return as_draws(Outputs.of(program), _whole_numbers(program.variables, prior_draws(program, count, rng)))
 
 
 def prior_draws(program: Program, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Self, TypeVar
 
 import numpy as np
 
 from bayesdsl.arguments import check_answer_size
-from bayesdsl.compiler.ir.dims import element_names, name_of
+from bayesdsl.compiler.ir.dims import name_of
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.slips import counts_at_their_bounds
 from bayesdsl.compiler.transform.solver_checks import check_solver, has_equations
+from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError, BayesWarning, Span, counted, warn
 from bayesdsl.model import Model
+from bayesdsl.posterior.outputs import Outputs
 from bayesdsl.posterior.pointwise import total_log_likelihood
-from bayesdsl.posterior.representations import Lattice, Posterior, Sample, unflatten
+from bayesdsl.posterior.representations import Lattice, Posterior, Sample
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,39 +41,57 @@ class Fitted:
     `warnings` are those given while fitting.
     """
 
+    # Why it has no program, if it is a saved fit that has none.
+    refusal = ""
+
     def __init__(self, model: Model, program: Program, posterior: Posterior, method: str, reason: str = "") -> None:
         self.model, self.program, self.posterior, self.method, self.reason = model, program, posterior, method, reason
         self.warnings: list[BayesWarning] = []
+
+    @property
+    def program(self) -> Program:
+        """The compiled model. Summaries of the posterior read `outputs`, and so do without it."""
+        if self.outputs.program is None:
+            raise NotInThisFit(self.refusal, hint="its draws and summaries are as they were saved; fit the model again")
+        return self.outputs.program
+
+    @program.setter
+    def program(self, program: Program) -> None:
+        self.outputs = Outputs.of(program)
+
+    @property
+    def columns(self) -> Mapping[str, Column]:
+        return self.program.table
 
     @property
     def coef(self) -> pd.Series:
         """The posterior mean of each element, which for `quap` is the mode."""
         import pandas as pd
 
-        return pd.Series(self.posterior.mean(self.program), self.program.parameter_elements(), name="mean", copy=True)
+        return pd.Series(self.posterior.mean(self.outputs), self.outputs.free_elements(), name="mean", copy=True)
 
     @property
     def vcov(self) -> pd.DataFrame:
         import pandas as pd
 
-        names = self.program.parameter_elements()
+        names = self.outputs.free_elements()
         if len(names) > 10_000:
             raise BayesError(
                 f"the covariance of {len(names):,} elements is too large",
                 hint="use numpy.cov on the draws that you need",
             )
-        return pd.DataFrame(self.posterior.covariance(self.program), names, names)
+        return pd.DataFrame(self.posterior.covariance(self.outputs), names, names)
 
     @functools.cached_property
     def log_likelihood(self) -> float:
         """Of all the observed lines, at `coef`. Discrete unknowns are summed out, except on a grid."""
-        means = unflatten(self.posterior.mean(self.program)[None], self.program)
+        means = self.outputs.unflatten(self.posterior.mean(self.outputs)[None])
         return float(total_log_likelihood(self.program, means, summed=self.method != "grid")[0])
 
     @property
     def data(self) -> dict[str, np.ndarray]:
         """The columns that the model uses."""
-        return {name: column.plain().copy() for name, column in self.program.table.items()}
+        return {name: column.plain().copy() for name, column in self.columns.items()}
 
     @property
     def table(self) -> pd.DataFrame:
@@ -78,8 +99,8 @@ class Fitted:
         import pandas as pd
 
         if not isinstance(self.posterior, Lattice):
-            raise _NotForThisMethod("only a grid has a table of points", hint="use extract_samples(fit).to_frame()")
-        names = self.program.parameter_elements()
+            raise NotInThisFit("only a grid has a table of points", hint="use extract_samples(fit).to_frame()")
+        names = self.outputs.free_elements()
         table = pd.DataFrame(self.posterior.points(np.arange(self.posterior.weights.size)), columns=names)
         table.insert(len(names), "weight" + "_" * ("weight" in names), self.posterior.weights.ravel())
         return table
@@ -90,8 +111,9 @@ class Fitted:
         import pandas as pd
 
         if not isinstance(self.posterior, Sample):
-            raise _NotForThisMethod(f"a fit by {self.method} has no chains", hint="use fit( ) or ulam( )")
-        parts = [self.posterior.examine(self.posterior.by_chain([name])) for name in self.program.parameters]
+            raise NotInThisFit(f"a fit by {self.method} has no chains", hint="use fit( ) or ulam( )")
+        sample, outputs = self.posterior, self.outputs
+        parts = [sample.examine(sample.by_chain([name])[..., outputs.chosen(name)]) for name in outputs.free]
         table = np.hstack(parts).T
         return pd.DataFrame(table, self.coef.index, ["rhat", "ess_bulk", "ess_tail"])
 
@@ -109,7 +131,7 @@ class Fitted:
         return self
 
     def elements(self, name: str) -> list[str]:
-        return element_names(name, self.program.outputs[name].axes)
+        return self.outputs.elements(name)
 
     def span_of(self, element: str) -> Span:
         """Where in the model an element's parameter has its prior."""
@@ -117,8 +139,8 @@ class Fitted:
         return outputs[name_of(element, outputs)].span
 
     def draws(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        check_answer_size(count, self.program.output_size, "with n=")
-        return self.posterior.draw(self.program, count, rng)
+        check_answer_size(count, self.outputs.draw_size, "with n=")
+        return self.posterior.draw(self.outputs, count, rng)
 
     def default_draws(self, otherwise: int) -> int:
         """A sampled fit gives all its draws unless asked for another number."""
@@ -137,8 +159,8 @@ class Fitted:
         return f"{heading} ({self.reason})" if self.reason else heading
 
 
-class _NotForThisMethod(BayesError, AttributeError):
-    """An AttributeError too, so that hasattr and tab completion work."""
+class NotInThisFit(BayesError, AttributeError):
+    """What a fit cannot give. It is an AttributeError too, so that hasattr and tab completion work."""
 
 
 AnyFit = TypeVar("AnyFit")

@@ -16,9 +16,8 @@ from bayesdsl.compiler.transform.lowered import Lowered, Options
 from bayesdsl.compiler.transform.unconstrained import lower, unconstrain
 from bayesdsl.engines.mcmc.convergence import KINDS, statistics
 from bayesdsl.errors import FitError
+from bayesdsl.posterior.outputs import Array, Named, Outputs
 
-Array = np.ndarray
-Named = dict[str, Array]
 # If this many draws of a Gaussian are all in range, the range moves no interval by a hundredth of an sd.
 _PILOT = 2000
 
@@ -34,42 +33,45 @@ def evenly_spaced(count: int, size: int) -> Array:
 
 
 def unflatten(flat: Array, program: Program) -> Named:
-    """The parameters, from their elements in columns."""
-    ends = np.cumsum([value.node.size for value in program.parameters.values()])
-    parts = zip(program.parameters.items(), np.split(flat, ends[:-1], 1), strict=True)
-    return {name: part.reshape(len(flat), *value.node.shape) for (name, value), part in parts}
+    """The parameters, from their free elements in columns."""
+    return Outputs.of(program).unflatten(flat)
 
 
 @dataclass(eq=False)
 class Gaussian:
-    """The continuous parameters' elements are `mode` + `factor` times standard normals."""
+    """The continuous parameters' free elements are `mode` + `factor` times standard normals.
+
+    It is cut to the parameters' ranges, unless there is no program to give them.
+    """
 
     mode: Array
     factor: Array
 
-    def mean(self, program: Program) -> Array:
-        if not marginal(program):
+    def mean(self, outputs: Outputs) -> Array:
+        if not outputs.discrete:
             return self.mode
-        means = self._pilot(program).mean(0)
-        means[self._described(program)] = self.mode
+        means = self._pilot(outputs).mean(0)
+        means[self._described(outputs)] = self.mode
         return np.asarray(means)
 
-    def covariance(self, program: Program) -> Array:
-        if not marginal(program):
+    def covariance(self, outputs: Outputs) -> Array:
+        if not outputs.discrete:
             return self.factor @ self.factor.T
-        matrix, own = np.cov(self._pilot(program), rowvar=False), self._described(program)
+        matrix, own = np.cov(self._pilot(outputs), rowvar=False), self._described(outputs)
         matrix[np.ix_(own, own)] = self.factor @ self.factor.T
         return matrix
 
-    def _pilot(self, program: Program) -> Array:
+    def _pilot(self, outputs: Outputs) -> Array:
         """Discrete unknowns are known only from draws."""
-        return flatten(self.draw(program, _PILOT, np.random.default_rng(0)), program.parameters)
+        return outputs.flatten(self.draw(outputs, _PILOT, np.random.default_rng(0)))
 
     @staticmethod
-    def _described(program: Program) -> Array:
-        """Which of the parameters' elements it describes."""
-        own = continuous(program).parameters
-        return np.concatenate([np.full(value.node.size, name in own) for name, value in program.parameters.items()])
+    def _described(outputs: Outputs) -> Array:
+        """Which of the free elements it describes."""
+        return np.concatenate([np.full(len(free), name not in outputs.discrete) for name, free in outputs.free.items()])
+
+    def _normal(self, count: int, rng: np.random.Generator, widening: float = 1) -> Array:
+        return np.asarray(self.mode + widening * rng.standard_normal((count, self.factor.shape[1])) @ self.factor.T)
 
     def _proposals(
         self, lowered: Lowered, count: int, rng: np.random.Generator, widening: float = 1
@@ -80,7 +82,7 @@ class Gaussian:
             batch = min(
                 int(1.1 * (count - found) * (tried + 1) / (found + 1)) + 10, max(1, 4_000_000 // len(self.mode))
             )
-            flat = self.mode + widening * rng.standard_normal((batch, self.factor.shape[1])) @ self.factor.T
+            flat = self._normal(batch, rng, widening)
             points = unconstrain(lowered, program.variable_draws(unflatten(flat, program)), batch)
             inside = np.isfinite(points)
             yield flat, points, inside.all(1)
@@ -90,17 +92,21 @@ class Gaussian:
                 problem = f"nearly all of the quadratic approximation lies outside the range of '{name}' or others"
                 raise FitError(problem, variable.span, "sample the model with fit( ) or ulam( )")
 
-    def draw(self, program: Program, count: int, rng: np.random.Generator) -> Named:
+    def draw(self, outputs: Outputs, count: int, rng: np.random.Generator) -> Named:
         """Draws outside a parameter's range are made again."""
+        if (program := outputs.program) is None:
+            return outputs.unflatten(self._normal(count, rng))
         lowered = lower(continuous(program), Options(jacobian=False, most_rows=0))
         kept = [points[inside] for _, points, inside in self._proposals(lowered, count, rng)]
         draws = lowered.constrain(np.vstack(kept)[:count])
         return summed.completed(program, draws, count, rng) if (summed := marginal(program)) else draws
 
-    def intervals(self, program: Program, tail: float) -> Array:
+    def intervals(self, outputs: Outputs, tail: float) -> Array:
         """The ends of each element's percentile interval, which are those of its draws."""
         score = NormalDist().inv_cdf(1 - tail)
         ends = self.mode + np.outer([-score, score], np.linalg.norm(self.factor, axis=1))
+        if (program := outputs.program) is None:
+            return ends
         lowered, rng = lower(continuous(program), Options(jacobian=False, most_rows=0)), np.random.default_rng(0)
         if next(self._proposals(lowered, _PILOT, rng, max(1, score / 2)))[2].all():
             return ends
@@ -143,13 +149,13 @@ class Sample:
         ess = np.full(chains.shape[2], self.settings["ess"])
         return np.array([statistics(chains, [kind])[0] if kind == "rhat" else ess for kind in kinds])
 
-    def mean(self, program: Program) -> Array:
-        return np.concatenate([self.draws[name].mean(0).ravel() for name in program.parameters])
+    def mean(self, outputs: Outputs) -> Array:
+        return np.concatenate([self.draws[name].mean(0).ravel()[free] for name, free in outputs.free.items()])
 
-    def covariance(self, program: Program) -> Array:
-        return np.atleast_2d(np.cov(flatten(self.draws, program.parameters), rowvar=False))
+    def covariance(self, outputs: Outputs) -> Array:
+        return np.atleast_2d(np.cov(outputs.flatten(self.draws), rowvar=False))
 
-    def draw(self, program: Program, count: int, rng: np.random.Generator) -> Named:
+    def draw(self, outputs: Outputs, count: int, rng: np.random.Generator) -> Named:
         """They do not depend on the seed, so that draw k means the same in `link`, `sim` and `extract_samples`."""
         chosen = evenly_spaced(count, self.size)
         return {name: values[chosen] for name, values in self.draws.items()}
@@ -169,33 +175,37 @@ class Lattice:
     def marginal(self, *elements: int) -> Array:
         return np.asarray(self.weights.sum(tuple(set(range(self.weights.ndim)) - set(elements))))
 
-    def mean(self, program: Program) -> Array:
+    def mean(self, outputs: Outputs) -> Array:
         return np.array([axis @ self.marginal(k) for k, axis in enumerate(self.axes)])
 
-    def covariance(self, program: Program) -> Array:
-        gaps = [axis - mean for axis, mean in zip(self.axes, self.mean(program), strict=True)]
+    def covariance(self, outputs: Outputs) -> Array:
+        gaps = [axis - mean for axis, mean in zip(self.axes, self.mean(outputs), strict=True)]
         matrix = np.diag([np.square(gap) @ self.marginal(k) for k, gap in enumerate(gaps)])
         for j, k in itertools.combinations(range(len(gaps)), 2):
             matrix[j, k] = matrix[k, j] = gaps[j] @ self.marginal(j, k) @ gaps[k]
         return matrix
 
-    def heights(self, program: Program, element: int) -> Array:
+    def heights(self, outputs: Outputs, element: int) -> Array:
         """An element's marginal density, up to a constant. The end points of a continuous one have half a cell."""
-        name, heights = program.parameter_elements()[element], self.marginal(element).copy()
-        if not any(v.distribution.support.whole and name in v.elements() for v in program.variables):
+        heights = self.marginal(element).copy()
+        name = next(name for name, places in outputs.places().items() if element in places)
+        if name not in outputs.discrete or np.any(self.axes[element] % 1):
             heights[[0, -1]] *= 2
         return heights
 
-    def at(self, program: Program, cells: Array) -> Named:
-        return program.named_draws(program.variable_draws(unflatten(self.points(cells), program)), len(cells))
+    def at(self, outputs: Outputs, cells: Array) -> Named:
+        draws, program = outputs.unflatten(self.points(cells)), outputs.program
+        return program.named_draws(program.variable_draws(draws), len(cells)) if program else draws
 
-    def draw(self, program: Program, count: int, rng: np.random.Generator) -> Named:
-        return self.at(program, rng.choice(self.weights.size, count, p=self.weights.ravel()))
+    def draw(self, outputs: Outputs, count: int, rng: np.random.Generator) -> Named:
+        return self.at(outputs, rng.choice(self.weights.size, count, p=self.weights.ravel()))
 
 
 Posterior = Gaussian | Sample | Lattice
 
 
-def described_by(posterior: Posterior, program: Program) -> Program:
-    """The program whose parameters it holds itself. Any others are drawn given those."""
-    return continuous(program) if isinstance(posterior, Gaussian) else program
+def described_by(posterior: Posterior, outputs: Outputs) -> Outputs:
+    """The outputs that it holds itself. The program computes or draws any others, given those."""
+    if isinstance(posterior, Sample):
+        return outputs.only(outputs.axes)
+    return outputs.only(outputs.free.keys() - (outputs.discrete if isinstance(posterior, Gaussian) else ()))

@@ -29,9 +29,9 @@ def to_draws(x: Any, count: int = _SIMULATED, seed: Seed = 0) -> Draws:
     if isinstance(x, Draws):
         return x
     if isinstance(x, Fitted):
-        elements = x.program.output_size
+        elements = x.outputs.draw_size
         size = x.posterior.size if isinstance(x.posterior, Sample) else min(count, max(1000, 20_000_000 // elements))
-        return as_draws(x.program, x.draws(size, generator(seed)))
+        return as_draws(x.outputs, x.draws(size, generator(seed)))
     return Draws(_numeric_columns(x))
 
 
@@ -75,7 +75,7 @@ def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str]
     tail = (1 - probability(prob)) / 2
     columns = ["mean", "sd", *(f"{round(100 * share, 8):g}%" for share in (tail, 1 - tail))]
     if isinstance(x, Fitted):
-        axes = x.program.output_axes
+        axes = x.outputs.axes
         columns += ["rhat", "ess_bulk"] * isinstance(x.posterior, Sample)
         summarise = _FitRows(x, tail)
     else:
@@ -92,7 +92,8 @@ def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str]
             return described(values, tail)
 
     index, rows = [], []
-    for name, chosen in _selected(axes, depth, pars):
+    for name, wanted in _selected(axes, depth, pars):
+        chosen = x.outputs.chosen(name) if isinstance(x, Fitted) and isinstance(wanted, slice) else wanted
         index += np.array(element_names(name, axes[name]), dtype=object)[chosen].tolist()
         rows += list(summarise(name, chosen))
     table = pd.DataFrame(rows, index, columns)
@@ -112,9 +113,7 @@ class _FitRows:
         self.fit, self.tail = fit, tail
         self._draws: Draws | None = None
         self._ends: np.ndarray | None = None
-        parameters = described_by(fit.posterior, fit.program).parameters
-        sizes = [value.node.size for value in parameters.values()]
-        self._places = dict(zip(parameters, np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1]), strict=True))
+        self._places = described_by(fit.posterior, fit.outputs).places()
 
     def __call__(self, name: str, chosen: Any) -> Any:
         posterior, tail = self.fit.posterior, self.tail
@@ -122,14 +121,14 @@ class _FitRows:
             chains = posterior.by_chain([name])[..., chosen]
             extra = posterior.examine(chains, ("rhat", "bulk"))
             return np.transpose([*moments(chains.reshape(-1, chains.shape[2]), tail), *extra])
-        if name not in self._places:
+        if name not in self._places or np.any(self._places[name][chosen] < 0):
             self._draws = self._draws or to_draws(self.fit)
             values = self._draws[name]
             return np.transpose(moments(values.reshape(len(values), -1)[:, chosen], tail))
         places = self._places[name][chosen]
         if isinstance(posterior, Gaussian):
             mean, sd = posterior.mode[places], np.linalg.norm(posterior.factor[places], axis=1)
-            self._ends = posterior.intervals(self.fit.program, tail) if self._ends is None else self._ends
+            self._ends = posterior.intervals(self.fit.outputs, tail) if self._ends is None else self._ends
             return np.transpose([mean, sd, *self._ends[:, places]])
         rows = []
         for values, weights in ((posterior.axes[k], posterior.marginal(k)) for k in places):
@@ -189,18 +188,18 @@ def point_estimates(x: Any) -> pd.DataFrame:
     """The mean, median and mode of each element. A mode is that of the element's own marginal distribution."""
     rows: dict[str, Any] = {}
     posterior = x.posterior if isinstance(x, Fitted) else None
-    held = described_by(posterior, x.program) if isinstance(posterior, Gaussian | Lattice) else None
-    for place, name in enumerate(held.parameter_elements() if held else ()):
+    held = described_by(posterior, x.outputs) if isinstance(posterior, Gaussian | Lattice) else None
+    for place, name in enumerate(held.free_elements() if held else ()):
         if isinstance(posterior, Lattice):
             values, weights = posterior.axes[place], posterior.marginal(place)
             rows[name] = (
                 values @ weights,
                 weighted_quantiles(values, weights, [0.5])[0],
-                values[posterior.heights(x.program, place).argmax()],
+                values[posterior.heights(x.outputs, place).argmax()],
             )
         elif isinstance(posterior, Gaussian):
             rows[name] = [posterior.mode[place]] * 3
-    if not rows or x.program.reported or held is not x.program:
+    if held is None or len(held.axes) < len(x.outputs.axes):
         for name, column in to_draws(x).to_frame().items():
             values = column.to_numpy(float)[np.isfinite(column.to_numpy(float))]
             rows.setdefault(
@@ -227,7 +226,7 @@ def prob(x: Any, event: str, *, seed: Seed = 0) -> Any:
         cells = np.flatnonzero(weights)
         chunks = np.array_split(cells, -(-len(cells) // 50_000))
         result = sum(
-            np.tensordot(weights[chunk], happens(as_draws(x.program, lattice.at(x.program, chunk))), 1)
+            np.tensordot(weights[chunk], happens(as_draws(x.outputs, lattice.at(x.outputs, chunk))), 1)
             for chunk in chunks
         )
     else:

@@ -1,64 +1,99 @@
-"""Saves fits with the installed bayesdsl, and what it says of them: python tests/saved/make.py
+"""Saves a fit of each model in `models.py` with the installed bayesdsl, and what it says of each fit.
 
-Run it once, when a release brings a new version of the format. The data is simulated.
+When a release brings a new version of the format, run `python tests/saved/make.py` with that release. A fit that is
+already here is never rewritten.
 """
 
+import contextlib
 import json
+import sys
+import tempfile
 import warnings
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import bayesdsl as bd
-from bayesdsl.posterior.storage import VERSION
 
-numbers = np.random.default_rng(1)
-DATA = pd.DataFrame(
-    {
-        "y": numbers.normal(1, 1, 6), "x": numbers.normal(0, 1, 6), "g": [1, 2, 3] * 2, "h": [2, 3, 4] * 2,
-        "two": [1, 2] * 3,
-        "k": pd.Categorical([1, 2, 3] * 2, [3, 1, 2]), "day": pd.to_datetime(["2020-03-01", "2020-03-02"] * 3),
-        "grade": pd.Categorical(["low", "high", "mid"] * 2, ["low", "mid", "high"], ordered=True),
-    }
-)  # fmt: skip
-NORMAL = "y ~ dnorm(mu, 1); mu <- "
-# Most are refused, or mean something else, after the first edition of the language.
-MODELS = {
-    "signed_scale": NORMAL + "z[g]*s; z[g] ~ dnorm(0, 1); s ~ dnorm(0, 1)",
-    "lme4_term": NORMAL + "a + (1|g); a ~ dnorm(0, 1)",
-    "row_lookup": NORMAL + "b*x[g]; b ~ dnorm(0, 1)",
-    "other_index": NORMAL + "b[h]; b[g] ~ dnorm(0, 1)",
-    "condition": "y | g - 1 ~ dnorm(mu, 1); mu <- b*x; b ~ dnorm(0, 1)",
-    "as_long_as_rows": "two ~ dcategorical(mu); mu <- softmax(c(0, b)); vector[6]:b ~ dnorm(0, 1)",
-    "summed_density": NORMAL + "a + sum(normal_lpdf(v | 0, 1)); vector[2]:v ~ dnorm(0, 1); a ~ dnorm(0, 1)",
-    "transposed": NORMAL + "sum(t(v)*v); vector[2]:v ~ dnorm(0, 1)",
-    "levels": "k ~ dordlogit(mu, cut); mu <- b*x; b ~ dnorm(0, 1); cut ~ dnorm(0, 1)",
-    "labels": NORMAL + "a[day] + b[grade]; a[day] ~ dnorm(0, 1); b[grade] ~ dnorm(0, 1)",
-    "hidden_column": NORMAL + "b*h; h <- 2*x; b ~ dnorm(0, 1)",
-    "ordered_text": "grade ~ dordlogit(mu, cut); mu <- b*x; b ~ dnorm(0, 1); cut ~ dnorm(0, 1)",
+FOLDER = Path(__file__).parent
+sys.path.insert(0, str(FOLDER.parent))
+from saved.models import CASES  # noqa: E402
+
+ENGINES = {
+    "nuts": lambda *given, **options: bd.ulam(*given, chains=1, draws=10, warmup=50, seed=1, **options),
+    "auto": lambda *given, **options: bd.fit(*given, n=20, seed=1, **options),
+    "quap": bd.quap,
+    "grid": lambda *given, **options: bd.grid(*given, points=9, **options),
 }
 
 
-def answers(fit):
-    def mean_of_mu(rows):
-        return bd.link(fit, rows, post=bd.extract_samples(fit))["mu"].mean(0).tolist()
+def manifest_of(file):
+    with zipfile.ZipFile(file) as archive:
+        return json.loads(archive.read("fit.json"))
 
-    found, rows = {"coef": fit.coef.to_dict(), "mu": mean_of_mu(None)}, DATA[::-1].reset_index(drop=True)
-    # New rows may draw values of their own, and then have no one answer.
-    return found | ({"new mu": new} if (new := mean_of_mu(rows)) == mean_of_mu(rows) else {})
+
+def new_rows(path):
+    """The rows at which the fit in a file is asked to predict, or None."""
+    case = CASES.get(path.stem.partition(".")[0]) if path.parent.name.startswith("models") else None
+    if case is None or case.new is not None:
+        return case and case.new
+    if isinstance(case.data, pd.DataFrame):
+        return case.data[::-1].reset_index(drop=True)
+    return {name: values[::-1] for name, values in case.data.items()}
+
+
+def mean_of_mu(fit, rows, seed=1):
+    """At the fit's own draws, or at `coef` if it has none."""
+    post = dict(fit.coef) if fit.method in ("quap", "grid") else None
+    return bd.link(fit, rows, post=post, vars="mu", seed=seed)["mu"].mean(0)
+
+
+def _rounded(values):
+    return np.vectorize(lambda x: float(f"{x:.9g}"))(values).tolist()
+
+
+def answers(path):
+    fit = bd.load_fit(path)
+    table = bd.precis(fit, depth=3).iloc[:, :4]
+    found = {
+        "coef": dict(zip(fit.coef.index, _rounded(fit.coef), strict=True)),
+        "precis": dict(zip(table.index, _rounded(table), strict=True)),
+    }
+    with contextlib.suppress(bd.BayesError):
+        found["log_likelihood"] = fit.log_likelihood
+    for key, rows in {"mu": None, "new mu": new_rows(path)}.items():
+        with contextlib.suppress(bd.BayesError):
+            # New rows may draw values of their own, and then have no one answer.
+            if np.array_equal(mu := mean_of_mu(fit, rows), mean_of_mu(fit, rows, 2), equal_nan=True):
+                found |= {key: _rounded(mu)} if key == "mu" or rows is not None else {}
+    return found
+
+
+def save_fits(folder):
+    folder.mkdir(exist_ok=True)
+    for name, case in CASES.items():
+        for method in case.methods.split():
+            path = folder / (f"{name}.fit" if method == "nuts" else f"{name}.{method}.fit")
+            try:
+                if not path.exists():
+                    ENGINES[method](case.model, case.data, **case.options or {}).save(path)
+            except bd.BayesError as error:
+                print(f"{path.stem} is refused: {error.message}")
+
+
+def format_version():
+    fit = bd.quap("y ~ dnorm(a, 1); a ~ dnorm(0, 1)", {"y": [1.0]})
+    with tempfile.TemporaryDirectory() as folder:
+        fit.save(path := Path(folder) / "any.fit")
+        return manifest_of(path)["version"]
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", bd.BayesWarning)
-    folder, expected = Path(__file__).parent / f"models_{VERSION}", {}
-    folder.mkdir()
-    for name, text in MODELS.items():
-        try:
-            fit = bd.ulam(text, DATA, chains=1, draws=10, warmup=50, seed=1)
-            expected[name] = answers(fit)
-        except bd.BayesError as error:
-            print(f"{name} is refused: {error.message}")
-        else:
-            fit.save(folder / f"{name}.fit")
-    (folder / "answers.json").write_text(json.dumps(expected, indent=1))
+    version = format_version()
+    save_fits(FOLDER / f"models_{version}")
+    paths = [path for path in sorted(FOLDER.rglob("*.fit")) if manifest_of(path)["version"] == version]
+    lines = [f'"{path.relative_to(FOLDER).as_posix()}": {json.dumps(answers(path))}' for path in paths]
+    (FOLDER / f"answers_{version}.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

@@ -1,0 +1,115 @@
+"""Files of versions 1 and 2, which carry no check, as today's text, data and draws."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdsl.compiler.ir.dims import Dim
+from bayesdsl.data.columns import Column
+from bayesdsl.data.labels import same_labels
+from bayesdsl.posterior.io import version_1
+from bayesdsl.posterior.io.archive import Get, Manifest
+from bayesdsl.posterior.io.contents import ChangedMeaning, Contents
+from bayesdsl.posterior.io.manifest import read_model, read_posterior, read_warnings
+from bayesdsl.posterior.io.older_outputs import DRAWN, older_outputs
+from bayesdsl.posterior.io.subscripts import require_same_subscripts
+from bayesdsl.posterior.io.verification import make_check, other_elements, require_same_definitions, require_same_names
+from bayesdsl.posterior.outputs import Outputs
+from bayesdsl.posterior.representations import Gaussian, Lattice, Posterior, Sample, described_by, evenly_spaced
+
+
+def _follows_version_1(manifest: Manifest) -> bool:
+    """A fit of version 1 kept its rules when it was saved again in version 2."""
+    return bool(manifest.get("edition", 1) == 1)
+
+
+def read_older(manifest: Manifest, get: Get) -> Contents:
+    """The posterior as it was saved, with the model and the data in today's spelling."""
+    if manifest["version"] == 1:
+        unlabelled = {"ranked": False, "index": None, "header": None, "counted": False, "table": None}
+        manifest = manifest | {"data": {name: x | unlabelled for name, x in manifest["data"].items()}, "ignored": []}
+    saved, posterior = read_model(manifest, get), read_posterior(manifest, get)
+    if _follows_version_1(manifest):
+        saved = version_1.respelt(saved)
+    outputs = older_outputs(manifest["labels"], saved, posterior)
+    derived = [name for name in manifest["labels"] if name not in outputs.axes]
+    warnings = read_warnings(manifest)
+    return Contents(saved, manifest["method"], manifest["reason"], warnings, posterior, outputs, derived, None)
+
+
+def migrated(contents: Contents, manifest: Manifest) -> Contents:
+    """With the outputs that today's compiler gives. It raises ChangedMeaning if the model may be another one now."""
+    saved, program = contents.saved, contents.saved.program
+    require_same_subscripts(saved, all_by_position=_follows_version_1(manifest))
+    if _follows_version_1(manifest):
+        version_1.require_same_meaning(saved)
+    today = described_by(contents.posterior, Outputs.of(program))
+    contents = _with_known_starts_merged(contents, today)
+    require_same_names(list(contents.outputs.axes), list(today.axes))
+    require_same_names(list(contents.outputs.free), list(today.free))
+    for name, axes in today.axes.items():
+        before = contents.outputs.axes[name]
+        if len(before) != len(axes) or not all(
+            _is_same_axis(*pair, program.table) for pair in zip(before, axes, strict=True)
+        ):
+            raise other_elements(name)
+    posterior = _with_free_elements(contents.posterior, contents.outputs, today)
+    contents = replace(contents, posterior=posterior, outputs=today)
+    _require_plausible(contents)
+    return contents
+
+
+def _with_known_starts_merged(contents: Contents, today: Outputs) -> Contents:
+    """A sequence `x` with a known start was a definition, made from a parameter `x_drawn`. Now it is the parameter."""
+    outputs, posterior = contents.outputs, contents.posterior
+    merged = {
+        name + DRAWN: name
+        for name in today.free
+        if name not in outputs.free and name + DRAWN in outputs.free and name + DRAWN not in today.free
+    }
+    if isinstance(posterior, Sample):
+        # The definition's draws are those of the parameter, with the start in its place.
+        posterior = replace(posterior, draws={name: x for name, x in posterior.draws.items() if name not in merged})
+    axes = {merged.get(name, name): own for name, own in outputs.axes.items() if name not in merged.values()}
+    free = {merged.get(name, name): own for name, own in outputs.free.items()}
+    derived = [name for name in contents.derived if name not in merged.values()]
+    return replace(contents, posterior=posterior, outputs=replace(outputs, axes=axes, free=free), derived=derived)
+
+
+def _is_same_axis(before: Dim, now: Dim, columns: Mapping[str, Column]) -> bool:
+    """The coefficients of a labelled matrix were numbered, and now have the names of its columns."""
+    if before.labels is None and now.labels is not None and before.size == now.size:
+        headers = [column.header for column in columns.values() if column.header is not None]
+        if any(same_labels(header, now.labels) for header in headers):
+            return True
+    return list(before.names()) == list(now.names())
+
+
+def _with_free_elements(posterior: Posterior, before: Outputs, today: Outputs) -> Posterior:
+    """The marginal posterior of the elements that are free today, in today's order.
+
+    The others were a known start, or steps after a group's last row, on which no data depended. Draws keep them.
+    """
+    if isinstance(posterior, Sample):
+        return replace(posterior, draws={name: posterior.draws[name] for name in today.axes})
+    places = before.places()
+    kept = np.concatenate([places[name][free] for name, free in today.free.items()])
+    if isinstance(posterior, Gaussian):
+        return Gaussian(posterior.mode[kept], posterior.factor[kept])
+    weights = posterior.marginal(*kept).transpose(kept.argsort().argsort())
+    return Lattice([posterior.axes[place] for place in kept], weights)
+
+
+def _require_plausible(contents: Contents) -> None:
+    """With no saved density, the draws can still show a change: if they are impossible, or a definition differs."""
+    check, posterior = make_check(contents.posterior, contents.saved.program), contents.posterior
+    if check and np.all(check.log_density == -np.inf):
+        raise ChangedMeaning("the saved draws are impossible under it")
+    if check and isinstance(posterior, Sample):
+        chosen = evenly_spaced(len(check.log_density), posterior.size)
+        # A definition now has no value at the steps after a group's last row.
+        before = {name: np.where(np.isnan(x), np.nan, posterior.draws[name][chosen]) for name, x in check.draws.items()}
+        require_same_definitions(before, check.draws)
