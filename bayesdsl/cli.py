@@ -42,6 +42,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument(
             "data", metavar="DATA", nargs=None if command is fit else "?", help="a CSV or other file of data"
         )
+    check.add_argument("--ir", action="store_true", help="show the typed model as the compiler holds it")
     for command in (predict, contrast):
         command.add_argument("fit", metavar="FIT", help="a file written by fit --save")
     contrast.add_argument(
@@ -161,8 +162,14 @@ def _plot(fit: Any, options: argparse.Namespace) -> None:
 def _check(options: argparse.Namespace) -> None:
     model = bd.load(options.model)
     from bayesdsl.compiler.describe import describe, describe_without_data
+    from bayesdsl.compiler.ir.printer import show_model
     from bayesdsl.fitting.prepare import fitting_problem
 
+    if options.ir:
+        if options.data is None:
+            raise BayesError("--ir needs the data, which gives the model its dimensions", hint="name a file of data")
+        print(show_model(fitting_problem(model, _data(options), None, None).program.ir))
+        return
     if options.data is None:
         rows = list(describe_without_data(model.statements))
     else:

@@ -15,3 +15,5 @@ GRAPH_VARIABLES = 200
 ANSWER_BYTES = 2 * 1024**3
 STEPS = 1_000_000
 STEPS_IN_ALL = 20_000_000
+# The lags in one window, and the steps in one range of starts.
+WINDOW = 400

@@ -3,8 +3,7 @@
 import numpy as np
 
 import bayesdsl as bd
-from bayesdsl.compiler.frontend.passes import translate
-from bayesdsl.compiler.frontend.resolve import resolve
+from bayesdsl.compiler.frontend import passes
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.data.columns import Table
 from bayesdsl.fitting.prepare import read_problem
@@ -12,11 +11,11 @@ from bayesdsl.posterior.representations import Sample
 
 
 def outline_of(text, columns=()):
-    return resolve(bd.Model(text).statements, columns)
+    return passes.outline_of(bd.Model(text).statements, columns, None)
 
 
 def ir_of(text, data=None, **settings):
-    return translate(bd.Model(text).statements, Table(data), Settings(**settings), fitting=False)[0]
+    return passes.translate(bd.Model(text).statements, Table(data), Settings(**settings), fitting=False)[0]
 
 
 def density(text, data, **values):

@@ -51,6 +51,13 @@ def test_save_plot_and_predict(capsys):
     assert rows["mu[1]"]["mean"] == pytest.approx(mu.mean()) and rows["height[1]"]["sd"] > 3
 
 
+def test_check_shows_the_ir(capsys):
+    assert main(["check", "heights.model", "people.csv", "--ir"]) == 0
+    assert "dim sex: 2 labels (female and male)" in capsys.readouterr().out.splitlines()
+    assert main(["check", "heights.model", "--ir"]) != 0
+    assert "needs the data" in capsys.readouterr().err
+
+
 def test_check(capsys):
     assert main(["check", "heights.model", "people.csv"]) == main(["check", "heights.model"]) == 0
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]

@@ -64,6 +64,12 @@ def test_the_language_reference_names_every_distribution_and_function():
     assert {*DISTRIBUTIONS, *FUNCTIONS} - words == set()
 
 
+def test_the_design_shows_the_ir_as_it_prints():
+    shown = [code for _, code in blocks(ROOT / "docs" / "design.md")]
+    for name in ("time.model", "time.ir"):
+        assert (ROOT / "tests" / "compiler" / "ir" / "golden" / name).read_text(encoding="utf-8") in shown
+
+
 def test_the_docs_name_every_public_function():
     words = {word for page in PAGES for word in re.findall(r"\w+", page.read_text(encoding="utf-8"))}
     assert [name for name in bd.__all__ if name not in words and "d" + name[1:] not in words] == []

@@ -4,20 +4,20 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from bayesdsl.compiler.frontend.bounds import Uses, infer_uses
 from bayesdsl.compiler.frontend.calls import is_distribution
+from bayesdsl.compiler.frontend.checks.terms import conditioned_on
 from bayesdsl.compiler.frontend.desugar.equations import with_equations
 from bayesdsl.compiler.frontend.desugar.pasted import as_written_here
+from bayesdsl.compiler.frontend.desugar.windows import with_windows
+from bayesdsl.compiler.frontend.infer.bounds import Uses, infer_uses
+from bayesdsl.compiler.frontend.infer.signs import with_positive_scales
 from bayesdsl.compiler.frontend.outline import Tilde
-from bayesdsl.compiler.frontend.resolve import filling, resolve
-from bayesdsl.compiler.frontend.signs import with_positive_scales
+from bayesdsl.compiler.frontend.passes import outline_of
+from bayesdsl.compiler.frontend.resolve import filling
 from bayesdsl.compiler.frontend.timeline import lagged_outcomes
-from bayesdsl.compiler.frontend.weighted_lags import with_weighted_lags
 from bayesdsl.compiler.ir.dims import Dim, Dims
-from bayesdsl.compiler.lower.assembly import conditioned_on
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.data.columns import Column, SparseMatrix
-from bayesdsl.distributions.continuous import UNIFORM
 from bayesdsl.distributions.family import REAL
 from bayesdsl.errors import counted, listing
 from bayesdsl.graph.node import Node
@@ -80,20 +80,16 @@ def describe(program: Program) -> Iterator[Row]:
         yield name, "definition" + " (reported)" * (name in program.reported), _size(value.axes, tables), ""
     for name, value in program.parameters.items():
         for variable in (variable for variable in program.variables if name in variable.names):
-            whole = variable.position is None
-            yield (
-                name if whole else variable.key,
-                "parameter",
-                _size(value.axes if whole else (), tables),
-                _range(variable),
-            )
+            size = _size(value.axes if variable.axes else (), tables)
+            if variable.positions is not None and variable.axes:
+                size = f"{variable.node.size:,} of {size}"
+            yield name if variable.positions is None else variable.key, "parameter", size, _range(variable)
 
 
 def describe_without_data(statements: Sequence[Statement]) -> Iterator[Row]:
     """What can be told from the text alone."""
-    statements = as_written_here(statements)
-    data, observed = _likely_data(with_weighted_lags(with_equations(statements), ()))
-    outline = resolve(statements, data, lengths=lambda _: 0)
+    data, observed = _likely_data(with_windows(with_equations(as_written_here(statements)), None))
+    outline = outline_of(statements, data, None)
     uses = with_positive_scales(outline, infer_uses(outline, {}))
     yield from ((name, "outcome" if name in observed else "data", "", "") for name in data)
     yield from ((name, "definition", "", "") for name in outline.definitions)
@@ -133,7 +129,7 @@ def _written_size(line: Tilde | None) -> str:
 def _written_range(line: Tilde | None, uses: Uses) -> str:
     support = line.form.family.support if line and line.form else REAL
     ends: list[object] = [support.lower, support.upper]
-    if line and line.form and line.form.family is UNIFORM:
+    if line and line.form and line.form.family.is_uniform:
         ends = [end.span.text for end in line.arguments.values()]
     elif line and (cut := line.statement.truncation):
         ends = [own if end is None else end.span.text for own, end in zip(ends, (cut.lower, cut.upper), strict=True)]

@@ -8,18 +8,31 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.frontend.bounds import read_constraints
+from bayesdsl.compiler.frontend.checks import pedantic, terms, values
+from bayesdsl.compiler.frontend.infer.bounds import read_constraints
+from bayesdsl.compiler.frontend.infer.queries import rows_where
 from bayesdsl.compiler.frontend.passes import translate
-from bayesdsl.compiler.frontend.queries import rows_where
-from bayesdsl.compiler.frontend.slips import dates_as_steps, links_applied_twice, maps_counted_from_zero
 from bayesdsl.compiler.ir.settings import Settings
-from bayesdsl.compiler.lower import assembly, slips
+from bayesdsl.compiler.lower.assembly import bind_program
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_names, of_parameters
 from bayesdsl.data.columns import Column, Table
 from bayesdsl.errors import warn
 from bayesdsl.syntax.parser import parse_expression
 from bayesdsl.syntax.tree import Statement
+
+# Each raises an error, or does nothing. The checks that need no values are in the front end's own list.
+CHECKS = (terms.refuse_lines_without_parameters, terms.refuse_two_distributions, values.refuse_narrow_priors)
+# Each gives warnings about a model that is to be fitted.
+WARNINGS = (
+    terms.unused_priors,
+    pedantic.links_applied_twice,
+    pedantic.dates_as_steps,
+    pedantic.maps_counted_from_zero,
+    terms.uncovered_rows,
+    values.doubtful_records,
+    values.choices_shared_by_rows,
+)
 
 
 def read_settings(start: Any = None, constraints: Any = None, impute: bool = True) -> Settings:
@@ -36,9 +49,9 @@ def compile_program(
     """Without `fitting`, an outcome that is not in the data is simply one more unknown."""
     model, columns = translate(statements, table, settings, fitting)
     ignored = (*settings.ignored, *(name for name in table if name not in columns))
-    program = assembly.bind_program(model, columns, replace(settings, summaries=model.summaries, ignored=ignored))
-    if not settings.is_saved:
-        slips.refuse_narrow_priors(program)
+    program = bind_program(model, columns, replace(settings, summaries=model.summaries, ignored=ignored))
+    for check in CHECKS:
+        check(program)
     return program
 
 
@@ -47,19 +60,11 @@ def compile_for_fitting(
 ) -> Program:
     """With the checks for a posterior. `prior_allowed` is for an engine that can sample a prior."""
     program = compile_program(statements, table, settings, fitting=True)
-    if not assembly.require_likelihood(program, table, prior_allowed):
+    if not terms.require_likelihood(program, table, prior_allowed):
         warn(of_names.only_the_prior())
         return program
-    slips.refuse_censored_blanks(program)
-    for warning in (
-        *assembly.unused_priors(program),
-        *links_applied_twice(program.ir),
-        *dates_as_steps(program.ir, program.table),
-        *maps_counted_from_zero(program.ir, program.table),
-        *assembly.uncovered_rows(program),
-        *slips.doubtful_records(program),
-        *slips.choices_shared_by_rows(program),
-    ):
+    values.refuse_censored_blanks(program)
+    for warning in (warning for check in WARNINGS for warning in check(program)):
         warn(warning)
     return program
 

@@ -61,6 +61,11 @@ class Column:
         labels = [label(int(value)) if value.is_integer() else value for value in found.astype(float).tolist()]
         return labels, inverse.reshape(self.values.shape)
 
+    def numbers(self) -> np.ndarray:
+        """The different values that are not missing, in rising order."""
+        codes = _small_codes(self.values)
+        return np.unique(self.values[~self.missing]) if codes is None else np.flatnonzero(np.bincount(codes)) * 1.0
+
     def labels(self) -> tuple[Label, ...]:
         """The labels present: sorted, or in a categorical's own order."""
         present = [label for label in self.distinct[0] if not isinstance(label, float)]
@@ -112,14 +117,20 @@ class SparseMatrix(Column):
         return self.of, ("", self.entries)
 
 
+def _small_codes(values: np.ndarray) -> np.ndarray | None:
+    """The values as integers, if they are small and whole. Those of an index usually are, and then need no sorting."""
+    if not (values.size and values.min() >= 0 and values.max() <= 2 * values.size):
+        return None
+    codes = values.astype(np.intp).ravel()
+    return codes if np.array_equal(codes, values.ravel()) else None
+
+
 def _unique(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """np.unique with its inverse. An index is usually small whole numbers, which need no sorting."""
-    if values.size and values.min() >= 0 and values.max() <= 2 * values.size:
-        codes = values.astype(np.intp).ravel()
-        if np.array_equal(codes, values.ravel()):
-            present = np.bincount(codes) > 0
-            return np.flatnonzero(present), (present.cumsum() - 1)[codes]
-    return np.unique(values, return_inverse=True)
+    """np.unique with its inverse."""
+    if (codes := _small_codes(values)) is None:
+        return np.unique(values, return_inverse=True)
+    present = np.bincount(codes) > 0
+    return np.flatnonzero(present), (present.cumsum() - 1)[codes]
 
 
 class Table(Mapping[str, Column]):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -29,12 +28,12 @@ class Domain:
 
     def admits(self, values: np.ndarray) -> np.ndarray:
         """Which elements are finite, in range, and whole if they must be."""
-        low = -math.inf if self.lower is None else self.lower
-        high = math.inf if self.upper is None else self.upper
-        inside = (values >= low) & (values <= high) if self.closed else (values > low) & (values < high)
-        return np.asarray(
-            inside & np.isfinite(values) & (values == np.floor(values)) if self.whole else inside & np.isfinite(values)
-        )
+        inside = np.isfinite(values)
+        if self.lower is not None:
+            inside &= values >= self.lower if self.closed else values > self.lower
+        if self.upper is not None:
+            inside &= values <= self.upper if self.closed else values < self.upper
+        return np.asarray(inside & (values == np.floor(values)) if self.whole else inside)
 
 
 REAL = Domain("a finite number")

@@ -127,8 +127,6 @@ def most_scanned(work: float) -> int:
 
 # Up to this many parameters, a model that is not multilevel is described by its mode.
 MOST_PLAIN = 100
-# A vector with a fixed prior counts as latent from this length.
-LATENT_FROM = 5
 # The few parameters that remain are those in variables of up to this size; the most of them, and of scales among them.
 MOST_IN_A_HYPERPARAMETER, MOST_FEW, MOST_SCALES = 8, 32, 8
 # The most climbs from the prior's draws and from one scan; and the most scales that are widened one by one.

@@ -46,7 +46,7 @@ def grid(
 
 def grid_problem(problem: Problem, points: Any = None, bounds: Any = None) -> Fit:
     program = problem.program
-    size = sum(value.node.size for value in program.parameters.values())
+    size = program.size
     if size > max(tuning.GRID_POINTS):
         raise FitError(
             f"a grid over {size:,} parameters would need too many points; it can take {max(tuning.GRID_POINTS)}",

@@ -1,7 +1,7 @@
 """Whether a model is a generalised linear one. Any other needs a wider search for modes."""
 
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.transform.gaussian.paths import is_linear_in, paths_of, terms_of
+from bayesdsl.compiler.transform.gaussian.paths import is_linear_in, paths_of
 from bayesdsl.compiler.transform.gaussian.reparameterise import score_products, score_units
 from bayesdsl.graph.affine import is_affine
 from bayesdsl.graph.node import Node, ordered
@@ -15,7 +15,7 @@ def is_linear(program: Program) -> bool:
     roots: list[Node] = []
     # Effects that are non-centred by hand make a model no less linear.
     units = {unit.factor for unit in score_units(program).values()}
-    rules = {term for x in paths_of(program) if is_linear_in(x.members) for v in x.members for term in terms_of(v)}
+    rules = {term for x in paths_of(program) if is_linear_in(x.members) for v in x.members for term in v.terms}
     for term in (term for term in program.terms if term not in rules):
         if not (term.distribution and term.distribution.family.log_concave and term.value.known):
             return False

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesdsl import limits
-from bayesdsl.compiler.lower.slips import overstated_smooths
+from bayesdsl.compiler.frontend.checks.values import overstated_smooths
 from bayesdsl.compiler.messages.of_discrete import nothing_continuous
 from bayesdsl.compiler.transform.discrete.marginal import continuous
 from bayesdsl.compiler.transform.gaussian.reparameterise import is_hierarchical
@@ -121,7 +121,7 @@ def _explain(lowered: Lowered, search: Search, end: Mode) -> FitError:
     pinned = np.flatnonzero(starts.bounded & (np.abs(end.point - starts.centre) > 20))
     if len(bound := _at_bound(end, search) if end.converged else pinned):
         name, variable = lowered.owner(int(bound[0]))
-        values = np.concatenate([x.ravel() for x in lowered.constrain(end.point[None]).values()])
+        (values,) = Plan([lowered.free_values()]).over_draws({"x": end.point[None]}, 1)[0]
         elements = lowered.program.parameter_elements()
         value = f", {round(values[elements.index(name)], 6) + 0:g}," if name in elements else ","
         problem = f"the mode of '{name}' is at the edge of its range{value} where a Gaussian cannot describe it"
@@ -154,7 +154,7 @@ def _corner_jumps(search: Search, end: Mode, scales: np.ndarray) -> np.ndarray:
 
 def _gaussian(lowered: Lowered, point: np.ndarray, factor: np.ndarray) -> Gaussian:
     """The slope is 0 at the mode, so the Jacobian alone carries the curvature to the parameters' own scale."""
-    values = arrays.concat([arrays.reshape(node, (node.size,)) for node in lowered.parameter_nodes()])
+    values = lowered.free_values()
     weights = placeholder("w", values.shape)
     plan = Plan([values, gradient(arrays.sum_over(values * weights), [lowered.x])[0]])
     mode, jacobian = plan.run({"x": point[:, None], "w": np.eye(values.size)})

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesdsl import switches
 from bayesdsl.compiler.lower.program import Variable
-from bayesdsl.compiler.transform.gaussian.reparameterise import MOST_IN_SEQUENCE, Evidence
+from bayesdsl.compiler.transform.gaussian.reparameterise import LATENT_FROM, MOST_IN_SEQUENCE, Evidence
 from bayesdsl.compiler.transform.lowered import Lowered, Options
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
@@ -63,7 +63,7 @@ class Settler:
         self.is_linear = is_linear(problem.program)
         self.scores, self.latent = self.lowered.scores, self.lowered.scores.copy()
         for variable, place in self.lowered.places.items():
-            self.latent[place] |= variable.node.size >= tuning.LATENT_FROM and not variable.structure
+            self.latent[place] |= variable.node.size >= LATENT_FROM and not variable.structure
         self.starts = prior_starts(self.lowered, self._density)
         self._smoothing: Smoothing | None = None
 

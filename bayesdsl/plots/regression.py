@@ -206,7 +206,7 @@ def _draw_data(
     spread = (
         0.03
         if outcome.is_binary
-        else 0.12 * (outcome.is_whole and outcome.size is None and (tied or outcome.family.startswith("dord")))
+        else 0.12 * (outcome.is_whole and outcome.size is None and (tied or outcome.family.categories == "ordered"))
     )
     up = up + spread * rng.uniform(-1, 1, len(rows))
     if categories:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim, Dims
-from bayesdsl.compiler.ir.expr import LEVEL
+from bayesdsl.compiler.ir.nodes import Level
 from bayesdsl.compiler.ir.outcomes import trials_of
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.simulate import Simulation
@@ -25,7 +25,6 @@ from bayesdsl.compiler.query.measurements import measurements
 from bayesdsl.compiler.query.scenario import Scenario
 from bayesdsl.compiler.transform.rows.cells import Cells
 from bayesdsl.data.labels import as_label
-from bayesdsl.distributions.discrete import CATEGORICAL
 from bayesdsl.errors import BayesError, BayesWarning, warn
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, constant
@@ -91,9 +90,9 @@ class Averages:
             return scenario.value(name).number().check().node, ()
         simulated, value = scenario.model.simulated[name], scenario.value(name, simulated=True)
         dims, line = value.axes[1:], simulated.lines[0]
-        if not line.law or line.law.form.family is not CATEGORICAL:
+        if not line.law or line.law.form.family.categories != "unordered":
             return value.node + 1 if value.text else value.node, dims
-        levels = tuple(map(as_label, line.value.attr)) if line.value.op is LEVEL else None
+        levels = tuple(map(as_label, line.value.levels)) if isinstance(line.value, Level) else None
         dims = (*dims, Dim(line.density.args[0].dims[-1].size, labels=levels))
         return category_shares(scenario.binder.value(simulated.drawn).node, dims[-1].size, scenario.variables), dims
 

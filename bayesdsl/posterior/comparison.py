@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesdsl.arguments import Seed, generator, one_of
-from bayesdsl.compiler.ir.expr import LEVEL
+from bayesdsl.compiler.ir.nodes import Level
 from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, warn
 from bayesdsl.posterior.criteria import OutcomeNames, psis, standard_error, totals, waic
 from bayesdsl.posterior.fitted import Fitted
@@ -20,7 +20,7 @@ from bayesdsl.posterior.summaries import named_fits
 
 def _same_values(*sides: Observations) -> bool:
     """Categories are the same by their labels, whatever numbers each fit gave them."""
-    levels = [x.terms[0].line.value.attr if x.terms[0].line.value.op is LEVEL else None for x in sides]
+    levels = [own.levels if isinstance(own := x.terms[0].line.value, Level) else None for x in sides]
     if all(levels):
         first, second = (np.array(own)[x.values.astype(int) - 1] for own, x in zip(levels, sides, strict=True))
         return np.array_equal(first, second)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, check_answer_size, generator, name_list, one_of, whole
-from bayesdsl.compiler.ir.expr import POSITIONS
+from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.ir.nodes import Positions
 from bayesdsl.compiler.ir.outcomes import outcomes_of, trials_of
-from bayesdsl.compiler.ir.sites import ModelIR
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.query.scenario import Question
 from bayesdsl.data.columns import Table
@@ -228,7 +228,7 @@ def _reach(population: Population, x: str, draws: Mapping[str, Array]) -> tuple[
     model, scenario = population.program.ir, population.untouched
     if x not in model.sites:
         return 1.0, np.inf
-    if model.sites[x].body.is_text or x in model.reach([e for e in model.expressions() if e.op is POSITIONS]):
+    if model.sites[x].body.is_text or x in model.reach(model.find(Positions)):
         raise BayesError(f"'{x}' holds labels, so it has no slope", hint="compare two of them with contrast( )")
     node = scenario.value(x).number().node
     values = Simulation([node], scenario.variables).run(draws, _TRIAL_DRAWS, np.random.default_rng(0))[0]

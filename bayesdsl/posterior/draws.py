@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesdsl.arguments import check_answer_size
-from bayesdsl.compiler.frontend.queries import typed_query
+from bayesdsl.compiler.frontend.infer.queries import typed_query
 from bayesdsl.compiler.ir.dims import Dim, Dims, element_names, name_of
-from bayesdsl.compiler.ir.sites import ModelIR
+from bayesdsl.compiler.ir.model import ModelIR
 from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.errors import BayesError, ModelError, counted, listing, suggest

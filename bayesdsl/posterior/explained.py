@@ -40,7 +40,7 @@ def r2(fit: Fit, n: int | None = None, *, vars: str | Iterable[str] | None = Non
 def _covered(scenario: Scenario, name: str) -> tuple[Node, Array]:
     """The outcome, and the rows that its lines cover."""
     value, lines = scenario.value(name, simulated=True), scenario.model.simulated[name].lines
-    if value.node.ndim != 1 or any(line.law and line.law.form.family.name == "dcategorical" for line in lines):
+    if value.node.ndim != 1 or any(line.law and line.law.form.family.categories == "unordered" for line in lines):
         problem = f"'{name}' is not one number in each row, so it has no variance to explain"
         raise BayesError(problem, lines[0].span, "name the other outcomes with vars=, or use psis")
     length, conditions = value.node.size, [line.condition for line in lines]

@@ -67,18 +67,24 @@ def prior_draws(program: Program, count: int, rng: np.random.Generator) -> dict[
             raise density_in_prior(term.line.span)
     check_answer_size(count, program.output_size, "with n=")
     # The gaps in a sequence of outcomes depend on one another, and so come from a simulation of all its steps.
-    gaps = {f"{name}_impute": name for name in program.ir.sequences if f"{name}_impute" in program.ir.imputed}
-    later = {*gaps, *downstream(program.ir, gaps)} & program.outputs.keys() if gaps else set()
+    model = program.ir
+    gaps = {key: name for key, name in model.imputed.items() if name in model.sequences}
+    later = {*gaps, *downstream(model, gaps)} & program.outputs.keys() if gaps else set()
     first = [name for name in program.outputs if name not in later]
     nodes = [program.outputs[name].node for name in first]
     draws = dict(zip(first, Simulation(nodes, program.variables, program.terms).run({}, count, rng), strict=True))
-    if gaps:
-        scenario = Scenario(program, Question(first, redrawn=[*gaps.values()]))
-        values = {name: scenario.value(gaps.get(name, name)) for name in sorted(later)}
-        nodes = [value.node + 1 if value.text else value.node for value in values.values()]
-        draws |= zip(values, Simulation(nodes, scenario.variables).run(draws, count, rng), strict=True)
-        draws |= {key: draws[key][:, program.table[name].missing] for key, name in gaps.items()}
-    return {name: draws[name] for name in program.outputs}
+    if not gaps:
+        return draws
+    scenario = Scenario(program, Question(first, redrawn=[*gaps.values()]))
+    values = {name: scenario.value(name) for name in program.parameters if name in later and name not in gaps}
+    for key, name in gaps.items():
+        target = scenario.outcomes[name][0]
+        values[key] = scenario.binder.value(target.line.targets[target.place])
+    draws |= zip(
+        values, Simulation([x.node for x in values.values()], scenario.variables).run(draws, count, rng), strict=True
+    )
+    draws |= {key: draws[key][:, program.table[name].missing] for key, name in gaps.items()}
+    return program.named_draws(program.variable_draws(draws), count)
 
 
 def _whole_numbers(variables: Iterable[Any], arrays: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

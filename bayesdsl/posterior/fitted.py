@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Self, TypeVar
 import numpy as np
 
 from bayesdsl.arguments import check_answer_size
+from bayesdsl.compiler.frontend.checks.values import counts_at_their_bounds
 from bayesdsl.compiler.ir.dims import name_of
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.slips import counts_at_their_bounds
 from bayesdsl.compiler.transform.solver_checks import check_solver, has_equations
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError, BayesWarning, Span, counted, warn

@@ -15,10 +15,11 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.sites import ModelIR
+from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.library.operators import MULTIPLY, applies
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.pipeline import compile_program, read_settings
-from bayesdsl.compiler.query.substitutes import downstream, is_whole
+from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.data.columns import Column, Table
 from bayesdsl.model import ModelLike, as_model
 from bayesdsl.syntax import tree
@@ -116,14 +117,14 @@ def _variables(
     left_out = {name for name in parameters if name not in given and not model.sites[name].dims}
     effects = [name for name in parameters if name in given or any(x.column for x in model.sites[name].dims)]
     forgotten = set(model.reach([model.sites[name].body for name in effects], "definition", "parameter"))
-    forgotten |= {x for x in left_out if not is_whole(model, x) and any(u.attr.limits for u in model.unknowns(x))}
+    forgotten |= {x for x in left_out if not model.is_whole(x) and any(u.limits for u in model.unknowns(x))}
     for statement in statements:
         targets = {name.text for name in tree.names(statement.left)}
         forgotten |= targets if targets & given else set()
     found = left_out - forgotten
     if uses_rows:
         # Beside real columns, a left-out name is more likely a coefficient, unless it has one.
-        found = {x for x in found if is_whole(model, x)} | (found & _with_coefficients(model, valued))
+        found = {x for x in found if model.is_whole(x)} | (found & _with_coefficients(model, valued))
     found |= left_out & {*asked}
     return found | (left_out & downstream(model, found)) - forgotten
 
@@ -132,7 +133,7 @@ def _with_coefficients(model: ModelIR, valued: set[str]) -> set[str]:
     def uses(x: Expr) -> set[str]:
         return set(model.reach([x], "definition"))
 
-    products = [x.args for x in model.expressions() if x.op.name == "*"]
+    products = [x.args for x in model.expressions if applies(x, MULTIPLY)]
     pairs = [pair for args in products for pair in (args, args[::-1])]
     columns = {name for name in model.named("data") if model.sites[name].dims} - valued
     return {
@@ -148,6 +149,6 @@ def _declared(statement: tree.Statement, model: ModelIR, variables: Collection[s
     if statement.operator != "~" or statement.declaration or not targets or not targets <= {*variables}:
         return statement
     span = statement.left.span
-    together = len(model.unknowns(min(targets))[0].attr.names)
+    together = len(model.unknowns(min(targets))[0].names)
     kind, sizes = ("matrix", (rows, together)) if together > 1 else ("vector", (rows,))
     return replace(statement, declaration=tree.Declaration(kind, tuple(tree.Number(x, span) for x in sizes), span))

@@ -14,7 +14,7 @@ from bayesdsl.causal.dagitty import DagLike, as_dag
 from bayesdsl.causal.dags import Dag
 from bayesdsl.causal.identification import require_identified
 from bayesdsl.causal.separation import progeny
-from bayesdsl.compiler.ir.sites import ModelIR
+from bayesdsl.compiler.ir.model import ModelIR
 from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.graph.node import ordered

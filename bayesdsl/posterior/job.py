@@ -16,7 +16,6 @@ from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages.of_new_data import AbsentColumn
 from bayesdsl.compiler.pipeline import compile_program, read_settings
 from bayesdsl.compiler.query.scenario import Question, Scenario
-from bayesdsl.compiler.query.substitutes import is_whole
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError, listing, warn
 from bayesdsl.model import ModelLike, as_model
@@ -176,7 +175,7 @@ class Job:
             counts = (
                 all(law and law.form.family.support.whole for law in laws)
                 if targets
-                else is_whole(self.program.ir, name)
+                else self.program.ir.is_whole(name)
             )
             arrays[name] = as_counts(x) if counts else x
         return self.draws({name: values[name] for name in names if name in values}, arrays)

@@ -8,10 +8,11 @@ from typing import Any
 
 from bayesdsl.causal.dagitty import as_dag
 from bayesdsl.causal.dags import Dag
-from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.model import Line, ModelIR
+from bayesdsl.compiler.ir.nodes import Apply, Density, Law, Ref
 from bayesdsl.compiler.ir.outcomes import outcomes_of
-from bayesdsl.compiler.ir.sites import Line, ModelIR
+from bayesdsl.compiler.library.operators import ADD, LONG_SUM, MULTIPLY, SUBTRACT, applies
 from bayesdsl.compiler.query.simulation import separate_means
 from bayesdsl.compiler.query.varying import indexes_of
 from bayesdsl.errors import BayesError
@@ -73,8 +74,8 @@ class Structure:
         return found
 
     def _sources(self, name: str) -> list[Expr]:
-        site, series = self.model.sites[name], self.model.sequences.get(name)
-        return [] if site.is_column else [site.body, *(series.parts() if series else ())]
+        site = self.model.sites[name]
+        return [] if site.is_column else [site.body]
 
     def lines(self, name: str) -> set[Line]:
         return {target.line for target in self.outcomes.get(name, ())}
@@ -83,14 +84,14 @@ class Structure:
         """The variables that expressions use. Trial counts, known scales, offsets and bounds are no predictors."""
 
         def inputs(x: Expr) -> Sequence[Expr]:
-            if x.op is ops.SITE:
-                return () if x.attr in self.variables else self._sources(x.attr)
-            if x.op is ops.SUMMARY or (predictors_only and _is_incidental(x, self.model)):
+            if isinstance(x, Ref):
+                return () if x.name in self.variables else self._sources(x.name)
+            if x.is_frozen or (predictors_only and _is_incidental(x, self.model)):
                 return [arg for arg in x.args if not arg.is_data]
             return x.args
 
         roots = [x for x in roots if not (predictors_only and x.is_data)]
-        return {x.attr for x in ordered(roots, inputs) if x.op is ops.SITE and x.attr in self.variables}
+        return {x.name for x in ordered(roots, inputs) if isinstance(x, Ref) and x.name in self.variables}
 
     def parents(self, name: str, predictors_only: bool = False) -> set[str]:
         return self.behind(self.inputs(name), predictors_only) - {name}
@@ -107,10 +108,10 @@ def _is_incidental(x: Expr, model: ModelIR) -> bool:
     """Whether data that enters here has no coefficient of its own."""
     if x.is_data:
         return False
-    if x.op.name == "*":
-        bodies = [model.sites[arg.attr].body if arg.op is ops.SITE else arg for arg in x.args]
-        return any(body.op.name == "exp" and body.dims for body in bodies)
-    return x.op is ops.LAW or x.op is ops.DENSITY or x.op.name in ("+", "-", "sum of terms")
+    if applies(x, MULTIPLY):
+        bodies = map(model.behind, x.args)
+        return any(isinstance(body, Apply) and body.operator.link == "positive" and body.dims for body in bodies)
+    return isinstance(x, Law | Density) or applies(x, ADD, SUBTRACT, LONG_SUM)
 
 
 def _of_model(model: ModelIR) -> Dag:

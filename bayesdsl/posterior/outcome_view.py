@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.model import Line
+from bayesdsl.compiler.ir.nodes import GroupValue, Level, OnCells, Positions, Ref, Scan
 from bayesdsl.compiler.ir.outcomes import Target, size_argument, trials_of
-from bayesdsl.compiler.ir.sites import Line
+from bayesdsl.compiler.library.operators import BINARY, applies
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.query.expectation import category_shares, expectation
@@ -20,6 +21,8 @@ from bayesdsl.compiler.query.scenario import Scenario
 from bayesdsl.compiler.query.varying import mere_labels, varying_effects
 from bayesdsl.data.columns import Column
 from bayesdsl.data.labels import as_label
+from bayesdsl.distributions.continuous import FLAT
+from bayesdsl.distributions.family import Family
 from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import inputs_under, literal, ordered
 from bayesdsl.graph.plan import evaluate
@@ -29,7 +32,6 @@ from bayesdsl.posterior.job import Job
 
 Array = np.ndarray
 # These may have no mean at all.
-_HEAVY_TAILED = ("dstudent", "dcauchy", "dpareto", "dinvgamma")
 _QUADRATURE_POINTS = 16
 
 
@@ -79,9 +81,10 @@ class OutcomeView:
         sites, drawn = self.fit.program.ir.sites, {*self.latents, *self.regrouped} - {*self.placed}
 
         def inputs(expr: Expr) -> Sequence[Expr]:
-            if expr.op is ops.SITE:
-                return [sites[expr.attr].body] if sites[expr.attr].role == "definition" or expr.attr in drawn else []
-            return () if expr.op is ops.SUMMARY or (expr.op is ops.PER_LABEL and not self.regrouped) else expr.args
+            if isinstance(expr, Ref):
+                return [sites[expr.name].body] if sites[expr.name].role == "definition" or expr.name in drawn else []
+            is_by_label = isinstance(expr, GroupValue) and expr.is_by_label and not self.regrouped
+            return () if expr.is_frozen or is_by_label or isinstance(expr, Scan) else expr.args
 
         return ordered([part for line in self.lines for part in line.right_side()], inputs)
 
@@ -92,19 +95,29 @@ class OutcomeView:
         idle = mere_labels(program.ir, self.regrouped).keys() - {*self.named} if self.regrouped else ()
         table = {name: x for name, x in program.table.items() if name not in idle}
         table |= {name: Column(values) for name, values in self.placed.items()}
-        used = [x.attr for x in self._row_by_row if x.op is ops.SITE and rows and x.dims[:1] == rows]
-        if any(clock.time in used for clock in program.ir.grids):
+        used = [x.name for x in self._row_by_row if isinstance(x, Ref) and rows and x.dims[:1] == rows]
+        if any(grid.clock.time in used for grid in program.ir.time_grids):
             # The rules of a sequence may read columns too.
-            sites = program.ir.sites
-            used += [x for x in self.uses if x not in used and sites[x].role == "data" and sites[x].dims[:1] == rows]
+            sites, on_cells = program.ir.sites, program.ir.find(OnCells)
+            starts = {x.name for x in on_cells if x.is_start} - {x.name for x in on_cells if not x.is_start}
+            read = [x for x in self.uses if x not in (*used, *starts)]
+            used += [x for x in read if sites[x].role == "data" and sites[x].dims[:1] == rows]
         return {name: table[name] for name in used if name in table and name != self.name}
 
     @functools.cached_property
     def label_columns(self) -> set[str]:
         """A value between two labels means nothing as an index, or on one side of ==."""
-        exact = [x for x in self._row_by_row if x.op is ops.POSITIONS]
-        exact += [arg for x in self._row_by_row if x.op.name in ("==", "!=") for arg in x.args if arg.op is ops.SITE]
-        return {*self.fit.program.ir.reach(exact, "definition"), *(clock.time for clock in self.fit.program.ir.grids)}
+        exact: list[Expr] = [x for x in self._row_by_row if isinstance(x, Positions)]
+        exact += [
+            arg
+            for x in self._row_by_row
+            if applies(x, BINARY["=="], BINARY["!="])
+            for arg in x.args
+            if isinstance(arg, Ref)
+        ]
+        model = self.fit.program.ir
+        exact += [model.sites[grid.clock.time].use() for grid in model.time_grids]
+        return set(model.reach(exact, "definition"))
 
     @functools.cached_property
     def size_columns(self) -> set[str]:
@@ -121,9 +134,10 @@ class OutcomeView:
         )
 
     @property
-    def family(self) -> str:
+    def family(self) -> Family:
+        """That of its first line. A custom density has none, and stands as flat."""
         law = self.lines[0].law
-        return law.form.family.name if law else "custom"
+        return law.form.family if law else FLAT
 
     def require_simulable(self) -> None:
         for line in self.lines:
@@ -147,7 +161,7 @@ class OutcomeView:
 
     @functools.cached_property
     def is_binary(self) -> bool:
-        bernoulli = self.family == "dbinom" and size_argument(self.lines[0]) is None
+        bernoulli = self.family.counts_successes and size_argument(self.lines[0]) is None
         return bernoulli or (self.size is not None and bool(np.all(self.trials() == 1)))
 
     def trials(self, data: Mapping[str, Any] | None = None) -> Array:
@@ -183,13 +197,13 @@ class OutcomeView:
     def categories(self) -> list[str]:
         """Their names, in the order of their numbers; none unless the outcome is a category."""
         line = self.lines[0]
-        if self.family not in ("dcategorical", "dordlogit"):
+        if not self.family.categories:
             return []
-        if line.value.op is ops.LEVEL:
-            return [str(as_label(level)) for level in line.value.attr]
+        if isinstance(line.value, Level):
+            return [str(as_label(level)) for level in line.value.levels]
         own = self.scenario.binder.value(line.density).distribution
         assert own
-        return [str(k + 1) for k in range(own.arguments[-1].shape[-1] + (self.family == "dordlogit"))]
+        return [str(k + 1) for k in range(own.arguments[-1].shape[-1] + (self.family.categories == "ordered"))]
 
     @functools.cached_property
     def observed_categories(self) -> Array:
@@ -220,7 +234,7 @@ class OutcomeView:
         latent = [v for v in scenario.variables if v.names[0] in self.latents]
         mean = expectation(node, [v for v in scenario.variables if v in own or v in latent])
         is_exact = not {v.node for v in (*own, *latent)} & set(inputs_under([mean]))
-        if is_exact and (self.is_whole or not transformed or (latent and self.family == "dnorm")):
+        if is_exact and (self.is_whole or not transformed or (latent and self.family.is_normal)):
             return "mean", Simulation([mean], scenario.variables).run(post, post.size, rng)[0]
         if latent or len(self.lines) > 1 or len(self.lines[0].targets) > 1 or self.lines[0].condition or self.is_whole:
             return "mean", None
@@ -228,7 +242,7 @@ class OutcomeView:
         if distribution.family.scipy is None:
             return "mean", None
         # Only a normal's tails are thin enough to keep a mean under any of the transformations.
-        has_mean = self.family == "dnorm" or (not transformed and self.family not in _HEAVY_TAILED)
+        has_mean = self.family.is_normal or (not transformed and not self.family.heavy_tailed)
         ends = (distribution.lower, -np.inf), (distribution.upper, np.inf)
         nodes = [*(literal(widest) if end is None else end for end, widest in ends), *distribution.arguments]
         drawn = Simulation(nodes, scenario.variables).run(post, post.size, rng)

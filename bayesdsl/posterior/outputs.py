@@ -28,7 +28,7 @@ class Outputs:
 
     @classmethod
     def of(cls, program: Program) -> Outputs:
-        free = {name: np.arange(value.node.size) for name, value in program.parameters.items()}
+        free = {name: program.free_elements(name) for name in program.parameters}
         discrete = frozenset(name for v in program.variables if v.distribution.support.whole for name in v.names)
         return cls(program.output_axes, free, discrete, program)
 

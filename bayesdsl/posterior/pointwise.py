@@ -13,7 +13,7 @@ from bayesdsl.compiler.transform.discrete.units import Units, summed_likelihood,
 from bayesdsl.compiler.transform.rows.summation import Total
 from bayesdsl.distributions.continuous import NORMAL
 from bayesdsl.distributions.modified import Kind, record_of
-from bayesdsl.distributions.multivariate import MULTI_NORMAL, given_the_rest
+from bayesdsl.distributions.multivariate import given_the_rest
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node
@@ -38,7 +38,7 @@ def is_whole_column(term: Term) -> bool:
     """Whether all the rows are one multivariate normal observation."""
     return (
         term.distribution is not None
-        and term.distribution.family is MULTI_NORMAL
+        and term.distribution.family.is_multi_normal
         and not term.shape
         and len(term.line.targets) == 1
     )

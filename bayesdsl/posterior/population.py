@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import one_of
-from bayesdsl.compiler.frontend.queries import typed_query
+from bayesdsl.compiler.frontend.infer.queries import typed_query
 from bayesdsl.compiler.ir.dims import Dim, shape_of
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.sites import ModelIR
+from bayesdsl.compiler.ir.model import ModelIR
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.query.new_data import can_be_set
 from bayesdsl.compiler.query.scenario import Question, Scenario

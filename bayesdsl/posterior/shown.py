@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import one_of
-from bayesdsl.compiler.ir.expr import SITE
+from bayesdsl.compiler.ir.nodes import Ref
 from bayesdsl.errors import BayesError
 from bayesdsl.model import as_model
 from bayesdsl.posterior.ensembles import Ensemble
@@ -80,7 +80,7 @@ def _before_fitting(model: Any, data: Any) -> tuple[Fit, list[str]]:
 def _measured(view: OutcomeView) -> str | None:
     """The latent variable on which an outcome's distribution is centred."""
     centre = view.lines[0].density.args[0] if view.lines[0].law and view.lines[0].density.args else None
-    return centre.attr if centre and centre.op is SITE and centre.attr in view.latents else None
+    return centre.name if isinstance(centre, Ref) and centre.name in view.latents else None
 
 
 def _choose_outcome(outcomes: dict[str, OutcomeView], x: Any, name: str | None) -> OutcomeView:

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.ir.timing import FED_BACK, Clock
+from bayesdsl.compiler.ir.dims import Clock, Dim
 from bayesdsl.compiler.lower.calendar import step_numbers
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.query.expectation import expectation
+from bayesdsl.compiler.query.model import FedBack
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import inputs_under
@@ -24,16 +25,20 @@ _MOST_STEPS = 200_000
 
 def clock_of(view: OutcomeView, x: Any) -> Clock | None:
     """If `x` is a time that the outcome depends on: its clock, with the groups if it has any."""
-    clocks = [clock for clock in view.fit.program.ir.grids if clock.time == x and x in view.predictors]
+    clocks = [grid.clock for grid in view.fit.program.ir.time_grids if grid.clock.time == x and x in view.predictors]
     return max(clocks, key=lambda clock: clock.group in view.predictors, default=None)
+
+
+def _steps_of(view: OutcomeView, clock: Clock) -> Dim:
+    return next(grid.factors[-1] for grid in view.fit.program.ir.time_grids if grid.clock == clock)
 
 
 def steps_shown(view: OutcomeView, clock: Clock, high: float) -> Array:
     """The time at each step from the first on, since a forecast passes through them all."""
-    grid, column = view.fit.program.ir.grids[clock], view.predictors[clock.time]
-    if grid.levels:
-        numbers = grid.first + np.arange(grid.steps.size)
-        return np.array(numbers if column.text else np.array(grid.levels)[numbers], float)
+    steps, column = _steps_of(view, clock), view.predictors[clock.time]
+    if levels := steps.timing.levels:
+        numbers = steps.timing.first + np.arange(steps.size)
+        return np.array(numbers if column.text else np.array(levels)[numbers], float)
     first = np.nanmin(column.values)
     if not first <= high < first + _MOST_STEPS:
         raise BayesError(f"xlim must end within {_MOST_STEPS:,} steps after {first:g}, where '{clock.time}' begins")
@@ -44,7 +49,7 @@ def begun(view: OutcomeView, clock: Clock, rows: Mapping[str, Column]) -> Array:
     """Which of these rows are not before the first of their group, if the outcome is conditioned on that."""
     shown, fitted = np.ones(len(rows[clock.time].values), bool), view.predictors
     if any(line.condition for line in view.lines) and clock.group in fitted:
-        levels = view.fit.program.ir.grids[clock].levels
+        levels = _steps_of(view, clock).timing.levels
         steps = [step_numbers(table[clock.time], levels) for table in (fitted, rows)]
         for group in np.unique(own := rows[clock.group].values):
             shown[own == group] = steps[1][own == group] >= steps[0][fitted[clock.group].values == group].min()
@@ -57,7 +62,7 @@ def path_draws(
     """Draws of each step's mean given the steps before it, if that has a formula, and of its outcome."""
     scenario = view.job(data, post, rng).scenario
     value, whole = scenario.value(view.name, simulated=True), scenario.expression(view.name, simulated=True)
-    alone = scenario.binder.value(whole.args[0]) if whole.op is FED_BACK else value
+    alone = scenario.binder.value(whole.args[0]) if isinstance(whole, FedBack) else value
     own = [v for v in scenario.variables if not v.stepping and v.span in [line.span for line in view.lines]]
     mean = expectation(alone.node, own)
     nodes = [node + bool(value.text) for node in (mean, value.node)]

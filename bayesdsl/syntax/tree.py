@@ -124,10 +124,10 @@ TYPES = {
 
 def children(node: Expression) -> tuple[Expression, ...]:
     match node:
-        case Operation():
-            return node.operands
         case Call():
             return node.arguments
+        case Operation():
+            return node.operands
         case Unary():
             return (node.operand,)
         case Index():

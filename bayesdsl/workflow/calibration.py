@@ -13,13 +13,12 @@ import pandas as pd
 
 from bayesdsl import switches
 from bayesdsl.arguments import Seed, generator, whole
-from bayesdsl.compiler.ir.dims import element_names
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.messages.of_modifiers import not_calibrated
 from bayesdsl.compiler.query.scenario import Question, Scenario
-from bayesdsl.compiler.query.substitutes import downstream, is_whole
+from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing, warn
 from bayesdsl.fitting.automatic import fit
@@ -27,7 +26,7 @@ from bayesdsl.fitting.prepare import Recipe, read_problem
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.extraction import prior_draws
 from bayesdsl.posterior.fit import Fit
-from bayesdsl.posterior.representations import flatten
+from bayesdsl.posterior.outputs import Outputs
 from bayesdsl.workflow.recensoring import recensored
 from bayesdsl.workflow.workers import run_all
 
@@ -106,11 +105,7 @@ def calibrate(
                 errors[0].span,
             )
         )
-    names = [
-        element
-        for name in _ranked(problem.program)
-        for element in element_names(name, problem.program.parameters[name].axes)
-    ]
+    names = _ranked(problem.program).free_elements()
     # An element that never varies, such as the diagonal of a correlation matrix, has no rank.
     table = pd.DataFrame(ranks, columns=names).dropna(axis=1).astype(int)
     return Calibration(table, _DRAWS, len(errors), sum(r[1] for r in results if isinstance(r, tuple)))
@@ -121,8 +116,8 @@ def _absent_outcomes(program: Program) -> list[str]:
     return [] if program.likelihood else [name for name in program.parameters if name not in program.ir.used]
 
 
-def _ranked(program: Program) -> list[str]:
-    return [name for name in program.parameters if name not in (*_absent_outcomes(program), *program.ir.imputed)]
+def _ranked(program: Program) -> Outputs:
+    return Outputs.of(program).only(program.parameters.keys() - {*_absent_outcomes(program), *program.ir.imputed})
 
 
 def _fake_outcomes(program: Program, truth: dict[str, np.ndarray], rng: np.random.Generator) -> dict[str, Column]:
@@ -143,6 +138,7 @@ def _fake_outcomes(program: Program, truth: dict[str, np.ndarray], rng: np.rando
 
 def _rank_once(recipe: Recipe, fitter: Callable[..., Fit], seed: int) -> tuple[np.ndarray, bool] | FitError:
     program, rng = recipe.problem().program, np.random.default_rng(seed)
+    ranked = _ranked(program)
     options: dict[str, Any] = {"seed": rng} if "seed" in inspect.signature(fitter).parameters else {}
     if recipe.settings.constraints:
         options["constraints"] = recipe.settings.constraints
@@ -158,13 +154,13 @@ def _rank_once(recipe: Recipe, fitter: Callable[..., Fit], seed: int) -> tuple[n
         truth = prior_draws(program, 1, rng)
         try:
             result = fitter(recipe.model, recipe.columns | _fake_outcomes(program, truth, rng), **options)
-            draws = flatten(result.draws(_DRAWS, rng), _ranked(program))
+            draws = ranked.flatten(result.draws(_DRAWS, rng))
         except FitError as error:
             return error
-    true = flatten(truth, _ranked(program))
+    true = ranked.flatten(truth)
     # Ties, as on a grid, are broken at random.
     ranks = (draws < true).sum(0) + rng.integers((draws == true).sum(0) + 1)
     varies = np.ptp(np.vstack([draws, true]), 0) > 1e-14 * np.abs(true[0])
     # The data may well settle a discrete unknown.
-    is_discrete = np.concatenate([np.full(truth[name].size, is_whole(program.ir, name)) for name in _ranked(program)])
+    is_discrete = np.concatenate([np.full(len(free), program.ir.is_whole(name)) for name, free in ranked.free.items()])
     return np.where(varies | is_discrete, ranks, np.nan), bool(held)

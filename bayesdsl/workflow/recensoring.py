@@ -12,11 +12,12 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesdsl.compiler.ir.model import Line, ModelIR
+from bayesdsl.compiler.ir.nodes import Ref
 from bayesdsl.compiler.ir.outcomes import outcomes_of
-from bayesdsl.compiler.ir.sites import Line, ModelIR
 from bayesdsl.compiler.lower.binder import Binder
-from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.records import Record, read_record
+from bayesdsl.compiler.lower.program import Program, Record
+from bayesdsl.compiler.lower.records import read_record
 from bayesdsl.compiler.lower.terms import rows_where
 from bayesdsl.compiler.messages.of_modifiers import not_calibrated
 from bayesdsl.data.columns import Column
@@ -76,8 +77,8 @@ def _recensored_line(program: Program, name: str, line: Line, fakes: Table) -> d
     sources = np.where(hidden, donors, np.where(freed, exact[0] if len(exact) else own, own))
     columns = {x: replace(table[x], values=table[x].values[sources]) for x in flags}
     columns[name] = replace(table[name], values=np.where(hidden, table[name].values[donors], fakes[name].values))
-    if (top := line.modifiers.get("upper")) and top.attr in columns:
-        columns[top.attr] = replace(table[top.attr], values=np.where(hidden, columns[top.attr].values, np.nan))
+    if isinstance(top := line.modifiers.get("upper"), Ref) and top.name in columns:
+        columns[top.name] = replace(table[top.name], values=np.where(hidden, columns[top.name].values, np.nan))
     made = _read(model, {**table, **fakes, **columns}, line)[1]
     wanted = np.where(hidden, real.kind[donors], Kind.EXACT)
     if np.any(rows & ((made.kind != wanted) | hidden & (made.high != real.high[donors]))):

@@ -92,6 +92,17 @@ def test_a_covariance_as_large_as_the_table_does_not_follow_new_rows():
     assert bd.sim(fit, {"x": [0, 1, 2]}, n=5, seed=1)["Y"].shape == (5, 3, 2)
 
 
+def test_a_column_is_not_the_value_of_a_distribution_of_vectors():
+    with pytest.raises(bd.ModelError, match="4 rows"):
+        bd.compile_model("y ~ dnorm(sum(ddirichlet(x > 0, c(exp(a*x), 1, 2))), 1); a ~ dnorm(0, 1)", DATA)
+
+
+def test_a_vector_of_one_element_may_be_among_the_means_of_several_outcomes():
+    model = "c(y, w) ~ multi_normal(c(x[i] + a*v, 5), S); a ~ dnorm(0, 1)"
+    data = {"y": DATA["y"], "w": DATA["y"], "x": DATA["x"], "v": [2.0], "S": 1e-12 * np.eye(2)}
+    np.testing.assert_allclose(bd.sim(model, data, post={"a": 1}, n=1)["y"][0], DATA["x"] + 2, atol=1e-4)
+
+
 def test_a_huge_number_of_trials_can_be_simulated():
     draws = bd.extract_prior("k ~ dbinom(1e30, 0.5)", n=2, seed=1)
     assert draws["k"] == pytest.approx(5e29)

@@ -17,18 +17,35 @@ def values_of(term, data):
     return bd.link(model, data, post={"b": 1}, n=1)["mu"][0]
 
 
-@pytest.mark.parametrize("rows", [BACKWARDS, PANEL, dict(PANEL.items())], ids=["backwards", "panel", "dict"])
-@pytest.mark.parametrize("term", ["x[pmax(t - 1, 1)]", "log(x)[pmin(t + 1, 4)]", "log(x)[back]", "(b*x)[back]"])
-def test_a_step_is_never_taken_for_a_row(term, rows):
-    with pytest.raises(bd.DataError, match="by its place"):
-        values_of(term, rows)
+SUBSCRIPTS = {
+    "x[pmax(t - 1, 1)]": [2, 2, 3, 5],
+    "x[pmin(t, 2)]": [2, 3, 3, 3],
+    "log(x)[pmin(t + 1, 4)]": np.log([3, 5, 7, 7]),
+    "log(x)[back]": np.log([2, 2, 3, 5]),
+    "(b*x)[back]": [2, 2, 3, 5],
+    "x[5 - t]": [7, 5, 3, 2],
+}
 
 
-@pytest.mark.parametrize("term", ["log(x)[t - 1]", "x[t + 1]"])
-def test_a_fit_is_refused_though_its_condition_keeps_the_subscript_in_range(term):
-    model = f"y | t > 1 & t < 4 ~ dnorm(b*{term}, 1); b ~ dnorm(0, 1)"
-    with pytest.raises(bd.DataError, match="by its place"):
-        bd.quap(model, BACKWARDS)
+@pytest.mark.parametrize("term", SUBSCRIPTS)
+def test_a_step_is_never_taken_for_a_row(term):
+    for rows in (BACKWARDS, dict(BACKWARDS.items())):
+        assert_allclose(values_of(term, rows)[::-1], SUBSCRIPTS[term])
+    for rows in (PANEL, dict(PANEL.items())):
+        with pytest.raises(bd.DataError, match="several values where t = ."):
+            values_of(term, rows)
+
+
+@pytest.mark.parametrize(
+    ("line", "values", "y"),
+    [
+        ("y ~ dnorm(b*log(x)[t - 1], 1)", np.log([2, 3, 5]), [0.4, 0.2, 0.9]),
+        ("y | t < 4 ~ dnorm(b*x[t + 1], 1)", [3, 5, 7], [0.1, 0.4, 0.2]),
+    ],
+)
+def test_a_lag_and_a_lead_go_by_the_time(line, values, y):
+    fit = bd.quap(f"{line}; b ~ dnorm(0, 1)", BACKWARDS)
+    assert_allclose(fit.coef["b"], np.dot(values, y) / (1 + np.dot(values, values)), rtol=1e-6)
 
 
 def test_subscripts_that_pick_what_was_meant_stand():

@@ -31,6 +31,7 @@ DETACHED = {
     "models_1/row_lookup": "x",
     "models_1/vector_density": "normal_lpdf",
     "models_2/own_prior_and_step": "u[1]",
+    "models_2/own_prior_with_gaps": "'d'",
     "models_2/steps_and_switches": "pmax(t - 1, 1)",
     "slips/narrow_simplex": "simplex",
     "slips/step_by_row": "pmax(t - 1, 1)",

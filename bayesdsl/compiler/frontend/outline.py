@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from bayesdsl.compiler.frontend.calls import match_modifiers
-from bayesdsl.compiler.frontend.nesting import parts_of
+from bayesdsl.compiler.frontend.compounds import parts_of
 from bayesdsl.compiler.frontend.timeline import Timeline
 from bayesdsl.distributions.family import Form
 from bayesdsl.errors import Span
@@ -73,18 +73,21 @@ class Outline:
     # What each definition and parameter uses, and all of them in an order that has each after those.
     uses: dict[str, list[Name]] = field(default_factory=dict)
     order: list[str] = field(default_factory=list)
-    # The sequences, and the lines that start those that are definitions. A parameter's come after its general line.
     timeline: Timeline = field(default_factory=Timeline)
-    starts: dict[str, list[Definition]] = field(default_factory=dict)
+    # The lines that define some elements of a name: a sequence's starts, and fixed elements. Those that give some
+    # elements a prior of their own come after the general one in `parameters`.
+    fixed: dict[str, list[Definition]] = field(default_factory=dict)
+    # The statements, by `id`, that are about some elements of a name which has a general line too, and is no sequence.
+    exceptions: set[int] = field(default_factory=set)
 
     def is_column(self, name: str) -> bool:
         return name in self.data and name not in self.definitions
 
+    def is_data_name(self, name: str) -> bool:
+        return name not in self.parameters and (name not in self.definitions or name in self.data_definitions)
+
     def is_data(self, *expressions: Expression) -> bool:
-        return not any(
-            name.text in self.parameters or (name.text in self.definitions and name.text not in self.data_definitions)
-            for name in tree.names(*expressions)
-        )
+        return all(self.is_data_name(name.text) for name in tree.names(*expressions))
 
     def every_line(self) -> list[Tilde]:
         """The lines for data and for defined values, then the priors."""
@@ -99,7 +102,7 @@ class Outline:
     def nodes(self) -> list[Expression]:
         """Every node of every statement's right side."""
         roots = [part for line in self.every_line() for part in line.right_side()]
-        roots += [start.statement.right for own in self.starts.values() for start in own]
+        roots += [start.statement.right for own in self.fixed.values() for start in own]
         return tree.walk(*roots, *(definition.statement.right for definition in self.definitions.values()))
 
     @functools.cached_property
@@ -123,9 +126,22 @@ class Outline:
         return {node.text for node in self.nodes if isinstance(node, Name)}
 
     @functools.cached_property
-    def mentioned(self) -> list[str]:
-        """Every name in the model."""
-        return list(dict.fromkeys(name.text for s in self.statements for name in tree.names(*s.parts())))
+    def first_mentions(self) -> dict[str, Span]:
+        """Every name in the model, and where it is first written."""
+        found: dict[str, Span] = {}
+        for name in tree.names(*(part for statement in self.statements for part in statement.parts())):
+            found.setdefault(name.text, name.span)
+        return found
+
+    @functools.cached_property
+    def outcomes(self) -> set[str]:
+        """The names on the left of the lines about data."""
+        return {name for line in self.lines if self.is_data(*line.targets) for name in line.target_names()}
+
+    @functools.cached_property
+    def merged_columns(self) -> set[str]:
+        merged = (call.arguments[0] for call in self.calls if call.function.text == "merge_missing")
+        return {name.text for name in tree.names(*merged)}
 
     @functools.cached_property
     def outcome_columns(self) -> list[str]:
@@ -155,10 +171,10 @@ class Outline:
     def parents(self, name: str) -> list[str]:
         return [use.text for use in self.uses.get(name, ())]
 
-    def reach(self, *expressions: Expression) -> list[str]:
-        """The names that the expressions use, directly or through definitions."""
+    def reach(self, *expressions: Expression, until: Collection[str] = ()) -> list[str]:
+        """The names that the expressions use, directly or through the definitions that are not in `until`."""
         names = [name.text for name in tree.names(*expressions)]
-        return ordered(names, lambda name: self.parents(name) if name in self.definitions else ())
+        return ordered(names, lambda name: self.parents(name) if name in self.definitions and name not in until else ())
 
 
 def is_i(index: Expression | None) -> bool:

@@ -1,40 +1,37 @@
-"""The first pass: what each statement does, and whether each name is a definition, data or a parameter."""
+"""What each statement does, and whether each name is a definition, data or a parameter."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 from bayesdsl.compiler.frontend.calls import COMPOUNDS, is_distribution, is_function, match_arguments
-from bayesdsl.compiler.frontend.desugar.equations import Solution, with_equations
-from bayesdsl.compiler.frontend.desugar.smooths import with_smooths
-from bayesdsl.compiler.frontend.nesting import read_distribution
+from bayesdsl.compiler.frontend.compounds import read_distribution
+from bayesdsl.compiler.frontend.desugar.equations import Solution
 from bayesdsl.compiler.frontend.outline import Definition, Outline, Tilde, is_i
-from bayesdsl.compiler.frontend.timeline import Length, Timeline, find_timeline
-from bayesdsl.compiler.frontend.weighted_lags import with_weighted_lags
+from bayesdsl.compiler.frontend.timeline import Timeline, is_literal
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
 from bayesdsl.compiler.messages import of_modifiers, of_time
 from bayesdsl.compiler.messages import of_names as say
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import ModelError, nearest
+from bayesdsl.graph.cycles import cycles
 from bayesdsl.graph.node import ordered
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.printer import show
 from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operation, Statement, Text
 
+_COEFFICIENT_PREFIX = r"(a|b|beta|β)[_.]?"
+
 
 def resolve(
-    statements: Sequence[Statement], data: Collection[str], started: Collection[str] = (), lengths: Length | None = None
+    statements: Sequence[Statement], data: Collection[str], timeline: Timeline, started: Collection[str] = ()
 ) -> Outline:
-    """`started` names what has a starting value, and so may go without a prior.
-
-    `lengths` tells which columns may be of the same rows. Without it, no name is a sequence.
-    """
-    statements = with_equations(with_smooths(statements))
-    statements = with_weighted_lags(statements, data) if lengths else statements
-    statements, timeline = find_timeline(statements, data, lengths) if lengths else (statements, Timeline())
+    """`started` names what has a starting value, and so may go without a prior."""
     outline = Outline(statements, dict.fromkeys(data), timeline=timeline)
+    outline.exceptions = _exceptions(outline)
     lines: list[Tilde] = []
     for statement in statements:
         if statement.operator == "~" and is_distribution(statement.right):
@@ -53,6 +50,34 @@ def resolve(
         if name in outline.definitions and name not in timeline.clocks and outline.is_data(*outline.uses[name]):
             outline.data_definitions.add(name)
     return outline
+
+
+def _exceptions(outline: Outline) -> set[int]:
+    """The statements such as d[0] ~ ... or d["placebo"] <- 0, beside one general line about the same name."""
+    general: dict[str, list[Statement]] = {}
+    particular: dict[str, list[Statement]] = {}
+    for statement in outline.statements:
+        base, indexes = _split_indexes(statement.left)
+        for subject in tree.names(base):
+            is_particular = subject is base and any(map(is_literal, indexes))
+            (particular if is_particular else general).setdefault(subject.text, []).append(statement)
+    found = set()
+    for name in particular.keys() & general.keys() - outline.timeline.clocks.keys():
+        line, *others = general[name]
+        base, indexes = _split_indexes(line.left)
+        is_prior, has_elements = is_distribution(line.right), line.declaration or (indexes and not _is_row(indexes))
+        for statement in particular[name] if isinstance(base, Name) and not others else ():
+            if (is_prior and has_elements) if is_distribution(statement.right) else (is_prior or has_elements):
+                found |= {id(statement)} if not (is_prior and name in outline.data) else set()
+    return found
+
+
+def refuse_misspelt_outcome(outline: Outline) -> None:
+    """A parameter that nothing uses, beside an unused column with nearly its name."""
+    for name in (name for name in outline.parameters if name not in outline.used and len(name) >= 3):
+        closest = nearest(name, [column for column in outline.data if column not in outline.first_mentions], 0.8)
+        if closest and not re.fullmatch(_COEFFICIENT_PREFIX + re.escape(closest), name, re.IGNORECASE):
+            raise say.no_column(outline.mention(name).span, closest)
 
 
 def filling(node: Expression) -> Name | None:
@@ -88,8 +113,8 @@ def _add_definition(outline: Outline, statement: Statement) -> None:
     name, indexes = _split_indexes(left)
     if not isinstance(name, Name):
         raise say.cannot_be_defined(left.span)
-    if outline.timeline.start_of(statement):
-        outline.starts.setdefault(name.text, []).append(Definition(name, statement, link, indexes))
+    if outline.timeline.start_of(statement) or id(statement) in outline.exceptions:
+        outline.fixed.setdefault(name.text, []).append(Definition(name, statement, link, indexes))
         return
     if any(isinstance(index, Number | Text) for index in indexes):
         raise say.element_defined(name, left.span)
@@ -166,8 +191,13 @@ def _place_line(outline: Outline, line: Tilde) -> None:
         raise say.condition_on_prior(free[0], outline.data)
     for name in free:
         priors = outline.parameters.setdefault(name.text, [])
-        if name.text in outline.timeline.clocks:
-            priors.insert(len(priors) if outline.timeline.start_of(line.statement) else 0, line)
+        is_particular = outline.timeline.start_of(line.statement) or id(line.statement) in outline.exceptions
+        if (
+            is_particular
+            or name.text in outline.timeline.clocks
+            or any(id(x.statement) in outline.exceptions for x in priors)
+        ):
+            priors.insert(len(priors) if is_particular else 0, line)
             continue
         for earlier in priors:
             if not (line.is_element() and earlier.is_element() and line.indexes != earlier.indexes):
@@ -182,7 +212,7 @@ def _check_names(outline: Outline) -> None:
     for call in outline.calls:
         if not isinstance(call, Solution):
             check_function(call, known)
-    if all(name in known for name in outline.mentioned):
+    if all(name in known for name in outline.first_mentions):
         return
     for statement in outline.statements:
         nodes = tree.walk(*statement.parts())
@@ -214,10 +244,11 @@ def _unknown_name(outline: Outline, name: Name, known: set[str]) -> ModelError:
 def _uses(outline: Outline, name: str) -> list[Name]:
     if name in outline.timeline.clocks:
         return []
+    fixed = [line.statement.right for line in outline.fixed.get(name, ())]
     if definition := outline.definitions.get(name):
-        return tree.names(definition.statement.right)
+        return tree.names(definition.statement.right, *fixed)
     lines = outline.parameters[name]
-    used = tree.names(*(part for line in lines if line.form for part in line.right_side()))
+    used = tree.names(*(part for line in lines if line.form for part in line.right_side()), *fixed)
     # The prior of one element may use the elements before it.
     return [other for other in used if other.text != name or not lines[0].is_element()]
 
@@ -229,5 +260,5 @@ def _order(outline: Outline) -> None:
     for name in outline.order:
         for use in outline.uses[name]:
             if places.get(use.text, -1) >= places[name]:
-                cycle = [x for x in ordered([use.text], outline.parents) if name in ordered([x], outline.parents)]
+                cycle = cycles(ordered([use.text], outline.parents), outline.parents)[name]
                 raise say.cycle(cycle[::-1], use, use.text in outline.parameters, outline.data)

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from bayesdsl.compiler.ir.expr import LEVEL, SITE, Expr, subexpressions
-from bayesdsl.compiler.ir.sites import Line, ModelIR
+from bayesdsl.compiler.ir.expr import Expr, find
+from bayesdsl.compiler.ir.model import Line, ModelIR
+from bayesdsl.compiler.ir.nodes import Apply, Level, Ref
 
 
 @dataclass(frozen=True)
@@ -18,26 +19,34 @@ class Target:
     # The name, or all of the left side if that cannot be undone.
     source: Expr
     # What is done to the source, outermost first, each with the argument that leads to it.
-    steps: tuple[tuple[Expr, int], ...] = ()
+    steps: tuple[tuple[Apply | Level, int], ...] = ()
 
 
-def _varying_argument(expr: Expr) -> int | None:
-    if expr.op is LEVEL:
+def _argument_to_solve_for(expr: Apply | Level) -> int | None:
+    """The argument that holds the outcome, if the expression can be undone."""
+    if isinstance(expr, Level):
         return 0
-    places = [place for place, arg in enumerate(expr.args) if any(x.op is SITE for x in subexpressions([arg]))]
+    places = [place for place, arg in enumerate(expr.args) if find(Ref, [arg])]
     place = next((place for place in places if expr.args[place].dims), places[0] if places else None)
-    undone = expr.op.inverse and place is not None and (not place or expr.op.commutes)
+    undone = expr.operator.inverse and place is not None and (not place or expr.operator.commutes)
     return place if undone and not any(arg.dims for k, arg in enumerate(expr.args) if k != place) else None
 
 
 def _target(line: Line, place: int) -> tuple[str, Target]:
     expr, steps = line.targets[place], []
-    while expr.op is not SITE:
-        if (inner := _varying_argument(expr)) is None:
+    while not isinstance(expr, Ref):
+        if not isinstance(expr, Apply | Level) or (inner := _argument_to_solve_for(expr)) is None:
             return line.targets[place].span.text, Target(line, place, line.targets[place])
         steps.append((expr, inner))
         expr = expr.args[inner]
-    return expr.attr, Target(line, place, expr, tuple(steps))
+    return expr.name, Target(line, place, expr, tuple(steps))
+
+
+def undone(step: Apply, place: int, value: Expr) -> Apply:
+    """The argument at `place` for which one step of a `Target` gives this value."""
+    assert step.operator.inverse
+    others = (arg for other, arg in enumerate(step.args) if other != place)
+    return Apply(operator=step.operator.inverse, args=(value, *others), dims=value.dims, span=value.span)
 
 
 def outcomes_of(model: ModelIR) -> dict[str, list[Target]]:
@@ -61,9 +70,7 @@ def causes(model: ModelIR) -> dict[str, list[str]]:
 def size_argument(line: Line) -> Expr | None:
     """The number of trials, if the line counts successes."""
     law = line.law
-    counts = law and law.form.family.bounds and law.form.family.support.whole and "size" in law.form.parameters
-    counts = counts and law and law.function != "mixture"
-    return line.density.args[list(law.form.parameters).index("size")] if law and counts else None
+    return law.args[law.form.trials] if law and law.form.trials is not None else None
 
 
 def trials_of(lines: Sequence[Line]) -> Expr | None:

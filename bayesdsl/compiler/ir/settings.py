@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from bayesdsl.compiler.ir.expr import Limits
-
-EDITION = 2
+from bayesdsl.compiler.ir.nodes import Limits
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,3 @@ class Settings:
     summaries: Mapping[str, np.ndarray] = field(default_factory=dict)
     # The fitted columns that the model ignored. A saved fit keeps only the names that could mislead in new data.
     ignored: tuple[str, ...] = ()
-    # The rules of the language. A saved fit is read by those under which it was made; docs/saving.md lists them.
-    edition: int = EDITION
-    # Whether it is that of a saved fit, which must open even if its model would now be refused as a slip.
-    is_saved: bool = False

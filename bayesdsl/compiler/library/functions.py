@@ -7,13 +7,14 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from bayesdsl.compiler.ir.expr import Expr, Operator
-from bayesdsl.compiler.library import from_r, matrices, reductions, smooths, vectors
-from bayesdsl.compiler.library.building import Invocation
-from bayesdsl.compiler.library.operators import IFELSE, INVERSE_LINKS
+from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.operator import Operator
+from bayesdsl.compiler.library import bases, from_r, matrices, reductions, smooths, vectors
+from bayesdsl.compiler.library.broadcasting import elementwise
+from bayesdsl.compiler.library.builder import Invocation
+from bayesdsl.compiler.library.operators import EXP, IFELSE, INVERSE_LINKS
 from bayesdsl.distributions.family import POSITIVE, PROBABILITY, Domain
-from bayesdsl.distributions.multivariate import factor_of
-from bayesdsl.graph import arrays, maths
+from bayesdsl.graph import maths
 from bayesdsl.graph.node import Node, apply
 
 
@@ -37,15 +38,16 @@ class Function:
 
 def _each(op: Operator, *parameters: str, required: int | None = None, **domains: Domain) -> Function:
     def build(call: Invocation) -> Expr:
-        return call.builder.elementwise(op, call.args, call.span)
+        return elementwise(call.builder, op, call.args, call.span)
 
     return Function(
         build, None if parameters == ("...",) else parameters or ("x",), required, domains, elementwise=True
     )
 
 
-def _primitive(name: str, inverse: Callable[[Node], Node] | None = None) -> Function:
-    return _each(Operator(name, functools.partial(apply, name), inverse=inverse))
+def _primitive(name: str, inverse: str | None = None) -> Function:
+    undo = Operator(inverse, functools.partial(apply, inverse)) if inverse else None
+    return _each(Operator(name, functools.partial(apply, name), inverse=undo))
 
 
 def _log(x: Node, base: Node | None = None) -> Node:
@@ -57,29 +59,30 @@ def _exp(x: Node, base: Node | None = None) -> Node:
 
 
 def _logarithm(base: int) -> Function:
-    return _each(Operator("log", lambda x: maths.log(x) / math.log(base), inverse=lambda x: apply("pow", base, x)))
+    undo = Operator(f"exp{base}", lambda x: apply("pow", base, x))
+    return _each(Operator(f"log{base}", lambda x: maths.log(x) / math.log(base), inverse=undo))
 
 
 def _link(name: str, code: Callable[[Node], Node]) -> Function:
-    return _each(Operator(name, code, inverse=INVERSE_LINKS[name].code))
+    return _each(Operator(name, code, inverse=INVERSE_LINKS[name]))
 
 
 def _log_mix(p: Node, a: Node, b: Node) -> Node:
     return maths.logaddexp(maths.log(p) + a, maths.log1m(p) + b)
 
 
-def _covariance(squared: bool) -> Function:
-    return Function(matrices.distance_covariance(squared), ("D", "a", "r", "d"), domains=dict.fromkeys("ard", POSITIVE))
+def _covariance(operator: Operator) -> Function:
+    return Function(matrices.of_square(operator), ("D", "a", "r", "d"), domains=dict.fromkeys("ard", POSITIVE))
 
 
 _RESCALED = Function(reductions.rescaled, elementwise=True, summarises=True)
 
 FUNCTIONS: dict[str, Function] = {
     **{name: _primitive(name) for name in ("expm1", "abs", "sin", "cos", "tan", "tanh", "square", "lgamma", "floor")},
-    "exp": _each(INVERSE_LINKS["log"]),
-    "log1p": _primitive("log1p", maths.expm1),
-    "sqrt": _primitive("sqrt", maths.square),
-    "log": _each(Operator("log", _log, inverse=_exp), "x", "base", required=1),
+    "exp": _each(EXP),
+    "log1p": _primitive("log1p", "expm1"),
+    "sqrt": _primitive("sqrt", "square"),
+    "log": _each(Operator("log", _log, inverse=Operator("exp", _exp)), "x", "base", required=1),
     "log2": _logarithm(2),
     "log10": _logarithm(10),
     "log1m": _each(Operator("log1m", maths.log1m)),
@@ -100,7 +103,7 @@ FUNCTIONS: dict[str, Function] = {
     **{f"as.{kind}": Function(from_r.as_vector, elementwise=True, takes_text=True)
        for kind in ("vector", "numeric", "integer")},
     "is.na": Function(from_r.is_missing, elementwise=True, takes_text=True),
-    "poly": Function(from_r.polynomial, ("x", "degree", "raw"), 1, summarises=True),
+    "poly": Function(bases.polynomial, ("x", "degree", "raw"), 1, summarises=True),
     "log_sum_exp": Function(vectors.log_sum_exp, None),
     "ifelse": _each(IFELSE, "test", "yes", "no"),
     "pmin": _each(reductions.PAIRWISE["min"], "..."),
@@ -111,13 +114,13 @@ FUNCTIONS: dict[str, Function] = {
     "center": _RESCALED,
     "normalize": _RESCALED,
     "scale": Function(reductions.rescaled, ("x", "center", "scale"), 1, elementwise=True, summarises=True),
-    "bs": Function(reductions.spline_basis, ("x", "df", "degree"), 2, summarises=True),
+    "bs": Function(bases.spline_basis, ("x", "df", "degree"), 2, summarises=True),
     "smooth": Function(
         smooths.smooth, (*smooths.WRITTEN, *smooths.ADDED), 2, {"s": POSITIVE}, summarises=True, takes_text=True
     ),
     "c": Function(lambda call: vectors.combine(call.builder, call.args, call.span), None),
-    "softmax": Function(vectors.along_vector(Operator("softmax", maths.softmax, link="probability")), None),
-    "cumulative_sum": Function(vectors.along_vector(Operator("cumulative_sum", arrays.cumsum)), None),
+    "softmax": Function(vectors.along_vector(vectors.SOFTMAX), None),
+    "cumulative_sum": Function(vectors.along_vector(vectors.CUMULATIVE_SUM), None),
     "rep": Function(vectors.rep, ("x", "times")),
     "rep_vector": Function(vectors.repeated, ("x", "n")),
     "rep_matrix": Function(vectors.repeated, ("x", "m", "n"), 2),
@@ -138,12 +141,12 @@ FUNCTIONS: dict[str, Function] = {
         lambda call: matrices.scaled(call.builder, call.args[1], call.args[0], call.span, both_sides=True),
         ("M", "s"), domains={"s": POSITIVE}, sizes={"M": "kk", "s": "k"},
     ),
-    "cholesky_decompose": Function(matrices.of_square(factor_of)),
-    "Chol_to_Corr": Function(matrices.of_square(lambda lower: arrays.matmul(lower, arrays.transpose(lower)))),
+    "cholesky_decompose": Function(matrices.of_square(matrices.CHOLESKY)),
+    "Chol_to_Corr": Function(matrices.of_square(matrices.FROM_FACTOR)),
     "compose_noncentered": Function(
         matrices.compose_noncentered, ("s", "L", "z"), domains={"s": POSITIVE}, sizes={"s": "k", "L": "kk", "z": "kn"}
     ),
-    "cov_GPL2": _covariance(squared=True),
-    "cov_Pagel": Function(matrices.pagel_covariance, ("V", "lambda"), domains={"lambda": PROBABILITY}),
-    "cov_GPL1": _covariance(squared=False),
+    "cov_GPL2": _covariance(matrices.SQUARED_DECAY),
+    "cov_Pagel": Function(matrices.of_square(matrices.PAGEL), ("V", "lambda"), domains={"lambda": PROBABILITY}),
+    "cov_GPL1": _covariance(matrices.DECAY),
 }  # fmt: skip

@@ -3,23 +3,42 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim
-from bayesdsl.compiler.ir.expr import SUMMARY, Expr, Operator
-from bayesdsl.compiler.library.building import Invocation
+from bayesdsl.compiler.ir.expr import Expr, kind_of
+from bayesdsl.compiler.ir.nodes import Apply, Summary
+from bayesdsl.compiler.ir.operator import Operator
+from bayesdsl.compiler.library.broadcasting import elementwise
+from bayesdsl.compiler.library.builder import Invocation
 from bayesdsl.compiler.library.operators import DIVIDE, SUBTRACT
 from bayesdsl.compiler.messages import of_shapes, of_values
 from bayesdsl.distributions.rescaling import RESCALINGS, unit_of
-from bayesdsl.errors import warn
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.node import Node, constant
+from bayesdsl.graph.node import Node, Shape, constant, literal
+
+
+def _total(x: Node) -> Node:
+    """The sum over the last axis. Where it can, it makes no array with that axis for each row."""
+    pairs = (x.inputs, x.inputs[::-1]) if x.op == "mul" else [(x, literal(1))]
+    for matrix, weights in ((a, b) for a, b in pairs if x.ndim == 2 and a.shape == x.shape):
+        if matrix.known and weights.shape == x.shape[1:]:
+            return arrays.matmul(matrix, weights)
+        if matrix.op == "concat" and len(matrix.inputs) == x.shape[1] and weights.shape[-1:] in ((), x.shape[1:]):
+            terms = (
+                arrays.pick(matrix, k) * (arrays.pick(weights, k) if weights.shape else weights)
+                for k in range(x.shape[1])
+            )
+            return functools.reduce(Node.__add__, terms)
+    return arrays.sum_over(x, -1)
 
 
 def _mean(x: Node) -> Node:
-    return arrays.sum_over(x, -1) / x.shape[-1]
+    return _total(x) / x.shape[-1]
 
 
 def _variance(x: Node) -> Node:
@@ -36,28 +55,49 @@ def _largest(x: Node) -> Node:
     return arrays.pick(top, 0) + excess
 
 
-# Each reduces the last axis.
-REDUCTIONS: dict[str, Callable[[Node], Node]] = {
-    "sum": lambda x: arrays.sum_over(x, -1),
-    "mean": _mean,
-    "var": _variance,
-    "sd": lambda x: maths.sqrt(_variance(x)),
-    "max": _largest,
-    "min": lambda x: -_largest(-x),
-    "length": lambda x: constant(np.full(x.shape[:-1], x.shape[-1])),
-    "median": lambda x: constant(np.median(x.value, -1)),
+def _reduction(name: str, of_last_axis: Callable[[Node], Node], neutral: float | None = None) -> Operator:
+    """An operator that reduces all the axes that its result lacks."""
+
+    def code(call: Expr, shape: Shape, x: Node) -> Node:
+        if name == "median" and not x.known:
+            raise of_values.data_only(name, call.span)
+        return of_last_axis(arrays.reshape(x, (*shape, x.size // math.prod(shape)))) if x.size else constant(np.nan)
+
+    return Operator(name, code, is_elementwise=False, neutral=neutral)
+
+
+REDUCTIONS = {
+    operator.name: operator
+    for operator in (
+        _reduction("sum", _total, neutral=0),
+        _reduction("mean", _mean),
+        _reduction("var", _variance),
+        _reduction("sd", lambda x: maths.sqrt(_variance(x))),
+        _reduction("max", _largest, neutral=-math.inf),
+        _reduction("min", lambda x: -_largest(-x), neutral=math.inf),
+        replace(_reduction("length", lambda x: constant(np.full(x.shape[:-1], x.shape[-1]))), takes_text=True),
+        _reduction("median", lambda x: constant(np.median(x.value, -1))),
+    )
 }
+SUM, LENGTH = REDUCTIONS["sum"], REDUCTIONS["length"]
+LOG_SUM_EXP = _reduction("log_sum_exp", lambda x: arrays.pick(maths.logsumexp(x), 0), neutral=-math.inf)
 PAIRWISE = {
-    name: Operator(name, lambda *parts, pair=pair: functools.reduce(pair, parts))
-    for name, pair in {"sum": Node.__add__, "min": maths.minimum, "max": maths.maximum}.items()
+    "sum": Operator("psum", lambda *parts: functools.reduce(Node.__add__, parts)),
+    "min": Operator("pmin", lambda *parts: functools.reduce(maths.minimum, parts)),
+    "max": Operator("pmax", lambda *parts: functools.reduce(maths.maximum, parts)),
 }
 
 
-def frozen(call: Invocation, text: str, compute: Callable[[np.ndarray], np.ndarray], size: int | None = None) -> Expr:
-    """A function of the values that were observed in the call's subject. `text` names it in a saved fit."""
+def frozen(
+    call: Invocation, text: str, statistic: Operator, size: int | None = None, options: tuple[int, ...] = ()
+) -> Summary:
+    """A statistic of the values that were observed in the call's subject."""
     assert call.subject
     dims = () if size is None else (Dim(size),)
-    return Expr(SUMMARY, call.subject[:1], dims, call.span, (text, compute), is_data=True)
+    return Summary(
+        statistic=statistic, options=options, text=text, args=call.subject[:1], dims=dims, kind=kind_of(len(dims)),
+        span=call.span,
+    )  # fmt: skip
 
 
 def reduction(call: Invocation) -> Expr:
@@ -65,34 +105,36 @@ def reduction(call: Invocation) -> Expr:
         return _reduced(call, call.name)
     if call.name not in PAIRWISE or any(x.dims for x in call.args):
         raise of_shapes.summary_of_several(call.name, len(call.args), call.span)
-    return call.builder.elementwise(PAIRWISE[call.name], call.args, call.span)
+    return elementwise(call.builder, PAIRWISE[call.name], call.args, call.span)
 
 
 def _reduced(call: Invocation, name: str) -> Expr:
-    b, x, reduce = call.builder, call.args[0], REDUCTIONS[name]
-    if x.op.name == "c" and x.attr:
+    b, x = call.builder, call.args[0]
+    if isinstance(x, Apply) and x.operator.name == "c_of_columns":
         raise of_shapes.summary_of_joined_columns(name, x.span)
-    within_rows = x.looped and len(x.dims) == 2
-    if call.subject and not within_rows:
-        return frozen(call, f"{name}({call.subject[1]})", lambda values: _of_data(name, values))
-
-    def code(node: Node) -> Node:
-        if name == "median" and not node.known:
-            raise of_values.data_only("median", call.span)
-        return reduce(node if within_rows else arrays.reshape(node, (node.size,)))
-
-    kept = int(within_rows)
-    return b.make(Operator(name, code), [x], x.dims[:kept], call.span, looped=within_rows, mixes=x.dims[kept:])
+    kept = x.batch if x.core else x.dims[:1] if len(x.dims) > 1 and b.find(x.dims[0]).kind == "rows" else ()
+    if call.subject and not kept:
+        return frozen(call, f"{name}({call.subject[1]})", REDUCTIONS[name])
+    return b.apply(REDUCTIONS[name], [x], kept, call.span, "scalar", mixes=x.dims[len(kept) :])
 
 
-def _of_data(name: str, values: np.ndarray) -> np.ndarray:
-    return np.asarray(REDUCTIONS[name](constant(values)).value) if values.size else np.array(np.nan)
+def _width(rescaling: str) -> Operator:
+    def code(call: Apply, _: Shape, first: Node, last: Node) -> Node:
+        node: Node = unit_of(rescaling, first, last)
+        if node.known and not node.value > 0:
+            raise of_values.constant_rescaled(call.args[0].args[0].span, call.span)
+        return node
+
+    return Operator(f"unit_to_{rescaling}", code, is_elementwise=False)
+
+
+_WIDTHS = {name: _width(name) for name in RESCALINGS}
 
 
 def rescaled(call: Invocation) -> Expr:
     """standardize, center, normalize and R's scale."""
     b, x, span = call.builder, call.args[0], call.span
-    if len(x.dims) == 2:
+    if len(x.dims) > 1:
         raise of_shapes.matrix_rescaled(x.span)
     origin, end = RESCALINGS[call.name]
     centred, divided = (
@@ -101,44 +143,7 @@ def rescaled(call: Invocation) -> Expr:
     if not centred or max(centred, divided) > 1:
         raise of_shapes.other_scaling(span)
     start = _reduced(call, origin)
-    shifted = b.elementwise(SUBTRACT, [x, start], span)
+    shifted = elementwise(b, SUBTRACT, [x, start], span)
     if end is None or not divided:
         return shifted
-
-    def width(first: Node, last: Node) -> Node:
-        node: Node = unit_of(call.name, first, last)
-        if node.known and not node.value > 0:
-            raise of_values.constant_rescaled(x.span, span)
-        return node
-
-    unit = b.make(Operator("width", width), [start, _reduced(call, end)], (), span)
-    return b.elementwise(DIVIDE, [shifted, unit], span)
-
-
-def spline_basis(call: Invocation) -> Expr:
-    """A B-spline basis with an intercept, and knots at quantiles of the fitted data."""
-    b, (x, df, *degree) = call.builder, call.args
-    order = 1 + (b.whole_number(degree[0], "a spline's degree") if degree else 3)
-    columns = b.whole_number(df, "the number of basis functions", least=order)
-    b.with_rank(x, 1)
-    if not call.subject:
-        raise of_values.spline_of_unknown(x.span)
-    shares = np.linspace(0, 1, columns - order + 2)
-
-    def code(points: Node, knots: Node) -> Node:
-        from scipy.interpolate import BSpline
-
-        if not points.known:
-            raise of_values.spline_of_unknown(x.span)
-        ends = knots.value
-        if not np.all(np.diff(ends) > 0):
-            raise of_values.too_few_values(x.span, columns, df.span)
-        at = np.where(np.isfinite(points.value), points.value, ends[0])
-        if at.min() < ends[0] or at.max() > ends[-1]:
-            warn(of_values.spline_extrapolated(x.span, ends[0], ends[-1], call.span))
-        basis = BSpline.design_matrix(at, np.pad(ends, order - 1, mode="edge"), order - 1, extrapolate=True)
-        return constant(basis.toarray())
-
-    text = f"knots({call.subject[1]}, {len(shares)})"
-    knots = frozen(call, text, lambda values: np.quantile(values, shares), len(shares))
-    return b.make(Operator("bs", code), [x, knots], (x.dims[0], Dim(columns)), call.span)
+    return elementwise(b, DIVIDE, [shifted, b.apply(_WIDTHS[call.name], [start, _reduced(call, end)], (), span)], span)

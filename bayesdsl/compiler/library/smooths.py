@@ -11,14 +11,17 @@ import numpy as np
 
 from bayesdsl import limits
 from bayesdsl.compiler.ir.dims import Dim
-from bayesdsl.compiler.ir.expr import Expr, Operator
-from bayesdsl.compiler.library.building import Builder, Invocation
+from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.nodes import Apply, Summary
+from bayesdsl.compiler.ir.operator import Operator
+from bayesdsl.compiler.library.broadcasting import elementwise, meet
+from bayesdsl.compiler.library.builder import Builder, Invocation
 from bayesdsl.compiler.library.operators import ADD
 from bayesdsl.compiler.library.reductions import frozen
 from bayesdsl.compiler.messages import of_space as say
 from bayesdsl.errors import Span, warn
 from bayesdsl.graph import arrays
-from bayesdsl.graph.node import Node, constant
+from bayesdsl.graph.node import Node, Shape, constant
 
 WRITTEN = ("x", "s", "k", "by")
 # The front end adds these arguments, which are the smooth's own coefficients.
@@ -29,17 +32,16 @@ _CLOSEST = 1e-4
 
 
 def knot_count(b: Builder, x: Expr, k: Expr | None) -> int:
-    if not b.number(x).is_data:
+    if not b.numeric(x).is_data:
         raise say.smooth_of_unknown(x.span)
     if len(x.dims) != 1:
         raise say.smooth_of_no_column(x.span)
-    values = b.evaluate(x, False).values
-    distinct = len(np.unique(values[np.isfinite(values)]))
+    distinct = int(np.isfinite(b.describe(x).numbers).sum())
     count = b.whole_number(k, "the number of knots", least=3) if k else max(3, min(_KNOTS, distinct))
     if k and count > limits.SMOOTH_KNOTS:
         raise say.too_many_knots(k.span, limits.SMOOTH_KNOTS)
     if distinct < count:
-        b.evaluate(x, True)
+        b.describe(x, complete=True)
         raise say.too_few_to_smooth(x.span, distinct, k.span if k else None)
     return count
 
@@ -66,8 +68,9 @@ def _splines(x: np.ndarray, knots: np.ndarray, heights: np.ndarray) -> np.ndarra
     return total
 
 
-def _frozen_basis(values: np.ndarray, count: int) -> np.ndarray:
+def _frozen_basis(summary: Summary, _: Shape, fitted: Node) -> Node:
     """A row for each knot: where it is, and there the values of the line and of each curve."""
+    values, (count,) = fitted.value[np.isfinite(fitted.value)], summary.options
     low, width = values.min(), np.ptp(values)
     x = (values - low) / width
     knots = np.quantile(np.unique(x), np.linspace(0, 1, count))
@@ -81,52 +84,34 @@ def _frozen_basis(values: np.ndarray, count: int) -> np.ndarray:
     curves -= straight @ (straight.T @ products @ curves)
     variances, rotation = np.linalg.eigh(curves.T @ products @ curves)
     curves = curves @ rotation[:, ::-1] / np.sqrt(variances.sum())
-    return np.column_stack([low + width * knots, straight[:, 1], curves * np.where(curves[-1] < 0, -1, 1)]).ravel()
+    table = np.column_stack([low + width * knots, straight[:, 1], curves * np.where(curves[-1] < 0, -1, 1)])
+    return constant(table.ravel())
 
 
-def _basis(column: Span, span: Span, count: int) -> Operator:
-    def code(x: Node, basis: Node) -> Node:
-        if not x.known:
-            raise say.smooth_of_unknown(column)
-        table = basis.value.reshape(count, count)
-        knots, low, width = table[:, 0], table[0, 0], np.ptp(table[:, 0])
-        at = (np.where(np.isfinite(x.value), x.value, low) - low) / width
-        if at.min() < -1e-9 or at.max() > 1 + 1e-9:
-            warn(say.smooth_extrapolated(column, low, knots[-1], span))
-        return constant(_splines(at, (knots - low) / width, table[:, 1:]))
-
-    return Operator("smooth", code)
+def _basis(call: Apply, shape: Shape, x: Node, basis: Node) -> Node:
+    column, table = call.args[0].span, basis.value.reshape(shape[1] + 1, -1)
+    if not x.known:
+        raise say.smooth_of_unknown(column)
+    knots, low, width = table[:, 0], table[0, 0], np.ptp(table[:, 0])
+    at = (np.where(np.isfinite(x.value), x.value, low) - low) / width
+    if at.min() < -1e-9 or at.max() > 1 + 1e-9:
+        warn(say.smooth_extrapolated(column, low, knots[-1], call.span))
+    return constant(_splines(at, (knots - low) / width, table[:, 1:]))
 
 
-def _group_means(basis: Node, positions: Node, count: int) -> Node:
-    """With a last row of zeros, for new groups."""
-    rows = np.bincount(positions.value.astype(int), minlength=count + 1)
-    return arrays.scatter(basis, positions, count + 1) / constant(np.maximum(rows, 1)[:, None])
+def _group_means(call: Apply, shape: Shape, basis: Node, positions: Node) -> Node:
+    """The mean of each curve in each group, with a last row of zeros for new groups."""
+    if not positions.known:
+        raise say.smooth_of_unknown(call.span)
+    rows = np.bincount(positions.value.astype(int), minlength=shape[0])
+    return arrays.scatter(basis, positions, shape[0]) / constant(np.maximum(rows, 1)[:, None])
 
 
-def _less_means(basis: Node, means: Node, positions: Node) -> Node:
+def _less_means(_: Apply, shape: Shape, basis: Node, means: Node, positions: Node) -> Node:
     return basis - arrays.take(means, np.minimum(positions.value, means.shape[0] - 1))
 
 
-def _centred_by_group(b: Builder, basis: Expr, positions: Expr, span: Span) -> Expr:
-    """Each curve has mean 0 over the fitted rows of its own group."""
-    count, rows = positions.mixes[0].size, basis.dims[0]
-    b.require_same(basis, rows, positions, positions.dims[0], span)
-
-    def means(basis: Node, positions: Node) -> Node:
-        if not positions.known:
-            raise say.smooth_of_unknown(span)
-        return _group_means(basis, positions, count)
-
-    own = b.make(Operator("means", means), [basis, positions], (Dim(count + 1), basis.dims[1]), span, mixes=(rows,))
-    return b.make(Operator("centred", _less_means), [basis, own, positions], basis.dims, span)
-
-
-def _line(basis: Node, slope: Node) -> Node:
-    return arrays.pick(basis, 0) * slope
-
-
-def _curve(basis: Node, coefficients: Node, s: Node) -> Node:
+def _curve(_: Apply, shape: Shape, basis: Node, coefficients: Node, s: Node) -> Node:
     """The scale multiplies the coefficients themselves, which is how a non-centred effect is recognised."""
     curves = arrays.part(basis, 1, basis.shape[1])
     if coefficients.ndim == 2:
@@ -134,27 +119,39 @@ def _curve(basis: Node, coefficients: Node, s: Node) -> Node:
     return s * arrays.matmul(curves, coefficients) if s.shape else arrays.matmul(curves, coefficients * s)
 
 
-CURVE = Operator("curve", _curve)
+_TABLE = Operator("smooth_table", _frozen_basis, is_elementwise=False)
+_BASIS = Operator("smooth_basis", _basis, is_elementwise=False)
+_MEANS = Operator("group_means", _group_means, is_elementwise=False)
+_CENTRED = Operator("less_group_means", _less_means, is_elementwise=False)
+_LINE = Operator("smooth_line", lambda _, shape, basis, slope: arrays.pick(basis, 0) * slope, is_elementwise=False)
+CURVE = Operator("smooth_curve", _curve, is_elementwise=False)
+
+
+def _centred_by_group(b: Builder, basis: Expr, positions: Expr, span: Span) -> Expr:
+    """Each curve has mean 0 over the fitted rows of its own group."""
+    count, rows = positions.mixes[0].size, basis.dims[0]
+    b.require_same(basis, rows, positions, positions.dims[0], span)
+    means = b.apply(_MEANS, [basis, positions], (Dim(count + 1), basis.dims[1]), span, mixes=(rows,))
+    return b.apply(_CENTRED, [basis, means, positions], basis.dims, span)
 
 
 def smooth(call: Invocation) -> Expr:
     b, span = call.builder, call.span
-    x, s = map(b.number, call.args[:2])
+    x, s = map(b.numeric, call.args[:2])
     slope, curves = map(call.named, ADDED)
     if not (slope and curves):
         raise say.smooth_out_of_place(span)
     if not call.subject:
         raise say.smooth_of_unknown(x.span)
-    if s.is_data and (s.dims or not b.evaluate(s, True).values >= 0):
+    if s.is_data and not b.scalar(s) >= 0:
         raise say.bad_wiggliness(s.span)
     count = curves.dims[-1].size + 2
-    text = f"smooth({call.subject[1]}, k = {count})"
-    table = frozen(call, text, lambda values: _frozen_basis(values[np.isfinite(values)], count), count * count)
-    basis = b.make(_basis(x.span, span, count), [x, table], (b.with_rank(x, 1).dims[0], Dim(count - 1)), span)
+    table = frozen(call, f"smooth({call.subject[1]}, k = {count})", _TABLE, count * count, (count,))
+    basis: Expr = b.apply(_BASIS, [x, table], (b.with_rank(x, 1).dims[0], Dim(count - 1)), span)
     if by := call.named("by"):
         if len(curves.dims) != 2 or not slope.dims:
             raise say.smooth_by_no_labels(by.span)
         basis = _centred_by_group(b, basis, slope.args[1], span)
-    rows = b.line_up([x, s], span).dims
-    line = b.make(Operator("line", _line), [basis, slope], rows, span)
-    return b.elementwise(ADD, [line, b.make(CURVE, [basis, curves, s], rows, span)], span)
+    rows = meet(b, [x, s], span).dims
+    parts = [b.apply(_LINE, [basis, slope], rows, span), b.apply(CURVE, [basis, curves, s], rows, span)]
+    return elementwise(b, ADD, parts, span)

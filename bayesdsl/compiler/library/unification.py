@@ -10,8 +10,15 @@ from bayesdsl.data.labels import same_labels
 # "per row": the model uses it as a value in each row of an outcome. "as long": it is data, and could be so used.
 # "terms": a custom prior has a term for each element. "keyed": pandas labelled it. "searched": it is picked from
 # or summed over. "looked up": another table's rows name its elements. "pinned": it meets a fixed size.
-Trait = Literal["per row", "as long", "terms", "keyed", "searched", "looked up", "observed", "owned", "pinned"]
-_PRECEDENCE = {"labels": 2, "rows": 1, "fixed": 0}
+# "in a table": it runs down a table, and not down an array of a dict.
+Trait = Literal[
+    "per row", "as long", "terms", "keyed", "searched", "looked up", "observed", "owned", "pinned", "in a table"
+]
+
+
+def _precedence(dim: Dim) -> tuple[int, bool, bool]:
+    """Of two that merge, the one that says more stands for both."""
+    return ("fixed", "rows", "labels").index(dim.kind), bool(dim.labels), bool(dim.time)
 
 
 class Unifier:
@@ -40,7 +47,8 @@ class Unifier:
 
     def is_per_row(self, dim: Dim) -> bool:
         root = self.find(dim)
-        return root.kind != "labels" and (root.observed or not self.traits(root).isdisjoint(("per row", "as long")))
+        is_noted = not self.traits(root).isdisjoint(("per row", "as long"))
+        return root.kind != "labels" and (root.observed or bool(root.factors) or is_noted)
 
     def refreshed(self, dim: Dim) -> Dim:
         """Itself, whose source a message can name, unless merging has told more about it."""
@@ -52,9 +60,10 @@ class Unifier:
         first, second = self.find(first), self.find(second)
         if first is second:
             return True
-        if first.size != second.size:
+        # The cells of a grid are in no order of the user's, so nothing may meet them by position.
+        if first.size != second.size or first.factors or second.factors:
             return False
-        if (_PRECEDENCE[second.kind], bool(second.labels)) > (_PRECEDENCE[first.kind], bool(first.labels)):
+        if _precedence(second) > _precedence(first):
             first, second = second, first
         if first.labels and second.labels and not same_labels(first.labels, second.labels):
             return False

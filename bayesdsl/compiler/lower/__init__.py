@@ -1,1 +1,1 @@
-"""A model with values bound to it, as graphs: its density, its simulation and its pointwise likelihood."""
+"""The IR with data bound to it, as graphs: a `Variable` for each unknown, and a `Term` for each line."""

@@ -12,7 +12,6 @@ from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages import of_space as say
 from bayesdsl.data.columns import SparseMatrix
 from bayesdsl.distributions.areal import Map
-from bayesdsl.distributions.continuous import NORMAL
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.zero_sum import SUM_TO_ZERO, SumsToZero, ZeroSumNormal, normal_given_sum
 from bayesdsl.errors import Span
@@ -53,7 +52,7 @@ def with_zero_sum(
         return prior, prior.family.zero_sum
     if structure != SUM_TO_ZERO:
         return prior, structure
-    if prior.family is NORMAL and not prior.is_cut:
+    if prior.family.is_normal and not prior.is_cut:
         form = normal_given_sum(shape[-1])
         return Distribution(form, prior.arguments), form.family.support.structure
     # The chance of the sum is then a constant, which can be left out.

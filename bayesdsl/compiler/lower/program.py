@@ -9,11 +9,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dims, element_names
+from bayesdsl.compiler.ir.model import Line, ModelIR
 from bayesdsl.compiler.ir.settings import Settings
-from bayesdsl.compiler.ir.sites import Line, ModelIR
-from bayesdsl.compiler.lower.values import Value
+from bayesdsl.compiler.lower.values import Fault, Value
 from bayesdsl.data.columns import Column
 from bayesdsl.distributions.distribution import Distribution
+from bayesdsl.distributions.modified import Kind
 from bayesdsl.errors import Span
 from bayesdsl.graph.arrays import broadcast
 from bayesdsl.graph.node import Node, Shape
@@ -24,10 +25,11 @@ Rewrite = Callable[[Node], Node]
 
 @dataclass(eq=False)
 class Stepping:
-    """How a sequence is distributed. The `rows` of its terms are its cells, each group's steps together."""
+    """How a sequence is distributed. The `rows` of its terms count the variable's own cells."""
 
-    # The numbers of groups and of steps.
-    grid: tuple[int, int]
+    # Where those cells lie on the grid, which has each group's steps together, and how many steps it has.
+    cells: np.ndarray
+    steps: int
     # Its place among the sequences, within one step.
     turn: int
     terms: list[Term] = field(default_factory=list)
@@ -35,7 +37,7 @@ class Stepping:
 
 @dataclass(eq=False)
 class Variable:
-    """An unknown with one prior: a parameter, one element of it, or several that share a multivariate prior."""
+    """An unknown with one prior: a parameter, a part of it, or several that share a multivariate prior."""
 
     node: Node
     axes: Dims
@@ -43,8 +45,9 @@ class Variable:
     span: Span
     # The parameters that it stands for: several share its last axis.
     names: tuple[str, ...]
-    # Its place in the flattened parameter, if it is one element.
-    position: int | None = None
+    # The place of each of its elements in the flattened parameter, if it is only a part. `axes` are then those of the
+    # whole parameter, but for a single element, which has none.
+    positions: np.ndarray | None = None
     # A type with a constraint of its own, such as "simplex".
     structure: str | None = None
     # The cutpoint that it must exceed.
@@ -57,11 +60,18 @@ class Variable:
         return str(self.node.attr)
 
     @property
+    def terms(self) -> list[Term]:
+        """For a sequence, the densities of its rules."""
+        return self.stepping.terms if self.stepping else []
+
+    @property
     def batch_shape(self) -> Shape:
         """The shape of its prior's terms."""
         return self.node.shape[: self.node.ndim - self.distribution.support.rank]
 
     def elements(self) -> list[str]:
+        if self.positions is not None and self.axes:
+            return np.array(element_names(self.names[0], self.axes))[self.positions.ravel()].tolist()
         if len(self.names) == 1:
             return element_names(self.key, self.axes)
         columns = [element_names(name, self.axes[:-1]) for name in self.names]
@@ -72,7 +82,29 @@ class Variable:
         if len(self.names) > 1:
             return np.stack([draws[name] for name in self.names], -1)
         whole = draws[self.names[0]]
-        return whole if self.position is None else whole.reshape(len(whole), -1)[:, self.position]
+        return whole if self.positions is None else whole.reshape(len(whole), -1)[:, self.positions]
+
+
+@dataclass(frozen=True)
+class Record:
+    """What the modifiers say of a line's rows.
+
+    Each array has the shape of the line's terms. A true value lies from `low` to `high`, the ends included.
+    """
+
+    kind: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    weight: np.ndarray
+    faults: tuple[Fault, ...]
+    # Where the outcome has a value; where right = or left = holds, in a row with weight; and where upper = has one.
+    seen: np.ndarray
+    flagged: np.ndarray
+    has_top: np.ndarray
+
+    @property
+    def is_censored(self) -> np.ndarray:
+        return np.asarray((self.kind != Kind.EXACT) & (self.kind != Kind.IGNORED))
 
 
 @dataclass(eq=False)
@@ -94,6 +126,8 @@ class Term:
     scored: np.ndarray | None = None
     # For an outcome: its values in all `length` rows, after any transformation; NaN where they are missing.
     observed: np.ndarray | None = None
+    # For a line with modifiers: what they say of all `length` rows.
+    record: Record | None = None
 
     def nodes(self) -> list[Node]:
         own = self.distribution.nodes() if self.distribution else []
@@ -147,7 +181,7 @@ class Program:
     @property
     def rules(self) -> list[Term]:
         """The terms that are the priors of sequences."""
-        return [term for variable in self.variables if variable.stepping for term in variable.stepping.terms]
+        return [term for variable in self.variables for term in variable.terms]
 
     @property
     def likelihood(self) -> list[Term]:
@@ -162,5 +196,18 @@ class Program:
             zip(self.outputs, evaluate([value.node for value in self.outputs.values()], draws, count), strict=True)
         )
 
+    def free_elements(self, name: str) -> np.ndarray:
+        """The flat positions of a parameter's elements that are unknowns. Any others are known, or do not exist."""
+        parts = [variable.positions for variable in self.variables if name in variable.names]
+        if any(positions is None for positions in parts):
+            return np.arange(self.parameters[name].node.size)
+        return np.sort(np.concatenate([np.zeros(0, int), *(np.ravel(x) for x in parts if x is not None)]))
+
     def parameter_elements(self) -> list[str]:
-        return [element for name, value in self.parameters.items() for element in element_names(name, value.axes)]
+        """The names of the elements that are unknowns."""
+        every = {name: element_names(name, value.axes) for name, value in self.parameters.items()}
+        return [elements[place] for name, elements in every.items() for place in self.free_elements(name)]
+
+    def column(self, name: str) -> Column:
+        """A column of the fitted data, or a definition that is made of them."""
+        return self.table[name] if name in self.table else self.definitions[name].as_column()

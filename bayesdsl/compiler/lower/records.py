@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import shape_of
-from bayesdsl.compiler.ir.sites import Line
-from bayesdsl.compiler.lower.binder import Binder
-from bayesdsl.compiler.lower.program import Term
+from bayesdsl.compiler.ir.model import Line
+from bayesdsl.compiler.lower.binding import Binding
+from bayesdsl.compiler.lower.program import Record, Term
 from bayesdsl.compiler.lower.values import Fault, Value, by_row
 from bayesdsl.compiler.messages import of_modifiers as say
 from bayesdsl.distributions.distribution import JUST_ABOVE_ZERO, Distribution
@@ -20,26 +20,7 @@ from bayesdsl.graph.node import constant
 Array = np.ndarray
 
 
-@dataclass(frozen=True)
-class Record:
-    """Each array has the shape of the line's terms. A true value lies from `low` to `high`, the ends included."""
-
-    kind: Array
-    low: Array
-    high: Array
-    weight: Array
-    faults: tuple[Fault, ...]
-    # Where the outcome has a value; where right = or left = holds, in a row with weight; and where upper = has one.
-    seen: Array
-    flagged: Array
-    has_top: Array
-
-    @property
-    def is_censored(self) -> Array:
-        return np.isin(self.kind, (Kind.RIGHT, Kind.LEFT, Kind.INTERVAL))
-
-
-def read_record(binder: Binder, line: Line, observed: Value) -> Record:
+def read_record(binder: Binding, line: Line, observed: Value) -> Record:
     """A row whose outcome is missing is imputed from the plain distribution, so it adds nothing."""
     shape, family = shape_of(map(binder.dim, line.batch)), line.law.form.family if line.law else None
     y = np.asarray(observed.node.value)
@@ -87,9 +68,9 @@ def _impossible(plain: Distribution, record: Record) -> Array:
         return np.asarray(record.is_censored & plain.cut(constant(low), constant(high)).leaves_nothing())
 
 
-def modify_term(binder: Binder, line: Line, term: Term, observed: Value, unsupported: list[Fault]) -> list[Fault]:
+def modify_term(binder: Binding, line: Line, term: Term, observed: Value, unsupported: list[Fault]) -> list[Fault]:
     """Puts the line's modifiers into its term. Only a value that was recorded exactly must be in the support."""
-    record = read_record(binder, line, observed)
+    term.record = record = read_record(binder, line, observed)
     faults = [*record.faults, *(fault.only_in(by_row(record.kind == Kind.EXACT)) for fault in unsupported)]
     if (ignored := record.kind == Kind.IGNORED).any():
         term.scored = ~ignored if term.scored is None else term.scored & ~ignored

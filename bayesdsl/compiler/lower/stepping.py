@@ -9,6 +9,7 @@ import numpy as np
 from bayesdsl.compiler.lower.program import Term, Variable
 from bayesdsl.compiler.lower.terms import varying_nodes
 from bayesdsl.compiler.messages import of_new_data as say
+from bayesdsl.compiler.messages import of_time
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.graph.node import Node, Shape, inputs_under, ordered, placeholder
 from bayesdsl.graph.plan import evaluate
@@ -36,14 +37,15 @@ def lookups_in(
                 yield node, by_node[source], node.inputs[1].value.astype(np.intp)
 
 
-def circle_of(variable: Variable, by_node: Mapping[Node, Variable]) -> list[Variable]:
-    """The sequences that both use it and are used by it, in their order within a step."""
-
-    def parents(own: Variable) -> list[Variable]:
-        return [by_node[node] for node in inputs_of(own) if node in by_node]
-
-    circle = [other for other in ordered([variable], parents) if variable in ordered([other], parents)]
-    return sorted(circle, key=lambda own: own.stepping.turn if own.stepping else 0)
+def _require_earlier(variable: Variable, term: Term, steps: Array, source: Variable, cells: Array) -> None:
+    """A lag that is no fixed number of steps may point at a cell that is not drawn yet."""
+    assert source.stepping
+    assert variable.stepping
+    drawn = np.concatenate([own.rows for own in source.stepping.terms if own.rows is not None])
+    read = source.stepping.cells[cells] % source.stepping.steps
+    is_late = read >= steps if source.stepping.turn >= variable.stepping.turn else read > steps
+    if np.any(is_late & np.isin(cells, drawn)):
+        raise of_time.not_an_earlier_step(term.line.span, source.names[0])
 
 
 class _Rule:
@@ -68,7 +70,9 @@ class _Rule:
         unknown = [node for node in self.function.given if not node.known]
         self.given = {node: node.value[None] for node in self.function.given if node.known}
         self.given |= dict(zip(unknown, evaluate(unknown, draws, count) if unknown else (), strict=True))
-        steps = term.rows % variable.stepping.grid[1]
+        steps = variable.stepping.cells[term.rows] % variable.stepping.steps
+        for _, source, cells in lookups_in(self.varying, term, circle):
+            _require_earlier(variable, term, steps, source, cells)
         order = np.argsort(steps, kind="stable")
         found, starts = np.unique(steps[order], return_index=True)
         self.rows_at = dict(zip(found.tolist(), np.split(order, starts[1:]), strict=True))

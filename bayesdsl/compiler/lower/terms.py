@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import shape_of
-from bayesdsl.compiler.ir.sites import Line
-from bayesdsl.compiler.lower.binder import Binder
+from bayesdsl.compiler.ir.expr import find
+from bayesdsl.compiler.ir.model import Line
+from bayesdsl.compiler.ir.nodes import HasPast
+from bayesdsl.compiler.lower.binding import Binding
 from bayesdsl.compiler.lower.densities import support_faults
 from bayesdsl.compiler.lower.program import Term
 from bayesdsl.compiler.lower.records import modify_term
 from bayesdsl.compiler.lower.values import Value, by_row
+from bayesdsl.compiler.messages import of_shapes
 from bayesdsl.compiler.messages import of_values as say
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.modified import Kind, record_of, without_record
-from bayesdsl.graph.arrays import broadcast
-from bayesdsl.graph.node import Node, constant
+from bayesdsl.graph.arrays import broadcast, reshape
+from bayesdsl.graph.node import Node, Shape, constant
 from bayesdsl.graph.rows import select_rows
 
 
@@ -35,6 +40,20 @@ def varying_nodes(distribution: Distribution, batch_rank: int, length: int) -> l
     return [node for node, rank in pairs if node.ndim == batch_rank + rank and node.shape[0] == length]
 
 
+def on_elements(distribution: Distribution, shape: Shape, positions: np.ndarray) -> Distribution:
+    """For a distribution of single numbers over an array: that of the elements at these flat positions."""
+
+    def chosen(node: Node, rank: int) -> Node:
+        if node.ndim <= rank:
+            return node
+        core = node.shape[node.ndim - rank :]
+        return select_rows([reshape(broadcast(node, shape + core), (math.prod(shape), *core))], positions)[0]
+
+    ranks = [*(domain.rank for domain in distribution.form.parameters.values()), 0, 0]
+    found = {node: chosen(node, rank) for node, rank in zip(distribution.nodes(), ranks, strict=False)}
+    return distribution.rewritten(found.__getitem__)
+
+
 def on_rows(distribution: Distribution, batch_rank: int, length: int, rows: np.ndarray) -> Distribution:
     """The distribution for some of the rows."""
     varying = varying_nodes(distribution, batch_rank, length)
@@ -42,20 +61,20 @@ def on_rows(distribution: Distribution, batch_rank: int, length: int, rows: np.n
     return distribution.rewritten(lambda node: chosen.get(node, node))
 
 
-def bind_term(binder: Binder, line: Line, among: np.ndarray | None = None) -> Term:
+def bind_term(binder: Binding, line: Line, among: np.ndarray | None = None) -> Term:
     """`among` leaves out the other rows, whatever the line's condition says."""
     value, density = binder.value(line.value).number(), binder.value(line.density).number()
-    shape, parts = shape_of(map(binder.dim, line.batch)), [value, density]
-    observed = None if not line.outcome else value if value.node.known else binder.observed.value(line.value)
+    shape, parts = shape_of(binder.dims(line.batch)), [value, density]
+    for part in (value, *([] if density.distribution else [density])):
+        if part.exists is not None:
+            raise of_shapes.needs_every_element(line.span, part.span)
+    is_given = value.node.known and (binder.is_question or not line.counted)
+    observed = None if not line.outcome else value if is_given else binder.observed.value(line.value)
     custom = None if density.distribution else broadcast(density.node, shape)
     term = Term(line, line.outcome, value.node, density.distribution, custom, shape, None, shape[0] if shape else 1)
     if observed:
         term.observed, missing = np.asarray(observed.node.value), np.isnan(observed.node.value)
-        faults = (
-            support_faults(density.distribution, observed, line.law.function)
-            if density.distribution and line.law
-            else []
-        )
+        faults = support_faults(density, observed, line.law.function) if density.distribution and line.law else []
         if observed is not value:
             term.scored = ~missing if missing.shape == shape else ~by_row(missing)
             faults = [replace(x, bad=x.bad & ~(by_row(missing) if x.bad.shape else missing.any())) for x in faults]
@@ -98,3 +117,12 @@ def select_term_rows(term: Term, rows: np.ndarray) -> Term:
         rows=rows if term.rows is None else term.rows[rows],
         scored=None if term.scored is None else term.scored[rows],
     )
+
+
+def first_values(binder: Binding, lines: Sequence[Line], count: int) -> np.ndarray:
+    """The rows of an outcome that are conditioned on: its lines would look back to before the data."""
+    tests = [line.condition for line in lines if line.condition]
+    early = [binder.value(x).node.value == 0 for x in find(HasPast, tests)]
+    if not early:
+        return np.zeros(count, bool)
+    return np.asarray(np.any(early, 0) & ~np.any([rows_where(binder.value(test), count) for test in tests], 0))

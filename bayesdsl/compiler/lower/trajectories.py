@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.ir.differential import Solved
 from bayesdsl.compiler.ir.dims import Dims, shape_of
-from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.library.building import check_size
+from bayesdsl.compiler.ir.nodes import Solution, State
+from bayesdsl.compiler.library.builder import check_size
+from bayesdsl.compiler.lower.binding import Binding
 from bayesdsl.compiler.lower.values import Fault, Value, derive
 from bayesdsl.compiler.messages import of_equations as say
 from bayesdsl.errors import BayesError
@@ -19,43 +19,40 @@ from bayesdsl.graph.node import Node, constant, inputs_under
 from bayesdsl.graph.ode.cascades import closed_form
 from bayesdsl.graph.ode.jumps import Countless, Instant, around_jumps, jumps_in
 from bayesdsl.graph.ode.solutions import Request, solution
-from bayesdsl.graph.ode.systems import ELAPSED
+from bayesdsl.graph.ode.systems import ELAPSED, System
 from bayesdsl.graph.op import Array
 from bayesdsl.graph.rows import row_sources, select_rows
 
 
-def bind_solution(is_fitted: bool, expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
+def bind_solution(expr: Solution, system: System, args: Sequence[Value], axes: Dims, is_fitted: bool) -> Value:
     """Rows whose starts and coefficients are the same share a system. New rows may make several for one label."""
-    solved: Solved = expr.attr
-    size, count = solved.system.size, axes[0].size if axes[1:] else 1
-    times, inputs = (
-        [x.number() for x in own] for own in (args[: solved.times], args[solved.times + bool(solved.label) :])
-    )
+    size, count = system.size, axes[0].size if axes[1:] else 1
+    times, inputs = ([x.number() for x in own] for own in (args[: expr.times], args[expr.times + bool(expr.label) :]))
     for x in (*times, inputs[size]):
         if not x.node.known:
             raise say.time_not_data(x.span)
     usable = np.ones(count, bool)
     for fault in (fault for x in args for fault in x.faults):
         usable &= ~fault.bad
-    keys = [_keys(x, solved.label, count) for x in inputs]
+    keys = [_keys(x, expr.label, count) for x in inputs]
     if is_fitted:
-        label = args[solved.times].node
-        labels = np.broadcast_to(label.value if solved.label and label.known else 0, count)[usable]
+        label = args[expr.times].node
+        labels = np.broadcast_to(label.value if expr.label and label.known else 0, count)[usable]
         for x, own in zip(inputs, keys, strict=True):
             if len(np.unique(np.c_[labels, own[usable]], axis=0)) > len(np.unique(labels)):
-                raise say.varies_by_row(x.span, solved.label)
+                raise say.varies_by_row(x.span, expr.label)
     elapsed = np.array([np.where(usable, x.node.value - inputs[size].node.value, 0).clip(0) for x in times])
     nodes = [x.usable() for x in inputs]
-    if all(exact := [closed_form(solved.system, nodes, constant(own)) for own in elapsed]):
+    if all(exact := [closed_form(system, nodes, constant(own)) for own in elapsed]):
         node = arrays.stack([state for states in exact for state in states])
     else:
         # Rows that are never needed take the place of the first that is.
         rows = np.where(usable, np.arange(count), usable.argmax())
-        node = _integrated(expr, nodes, np.c_[np.zeros(count), *keys], rows, elapsed)
+        node = _integrated(expr, system, nodes, np.c_[np.zeros(count), *keys], rows, elapsed)
     return derive(arrays.reshape(node, shape_of(axes)), axes, expr.span, args)
 
 
-def bind_state(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
+def bind_state(_: Binding, expr: State, args: Sequence[Value], axes: Dims) -> Value:
     every, time, origin = args
     times, origins = (np.broadcast_to(x.node.value, shape_of(axes)) for x in (time, origin))
 
@@ -63,18 +60,19 @@ def bind_state(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
         return say.before_the_start(time.span, times.flat[rows[0]], origins.flat[rows[0]], int(rows[0]))
 
     early = replace(time, faults=(Fault(np.asarray(times < origins), error),))
-    return derive(arrays.pick(every.node, expr.attr), axes, expr.span, [every, early])
+    return derive(arrays.pick(every.node, expr.place), axes, expr.span, [every, early])
 
 
-def _integrated(expr: Expr, inputs: Sequence[Node], keys: Array, rows: Array, elapsed: Array) -> Node:
+def _integrated(
+    expr: Solution, system: System, inputs: Sequence[Node], keys: Array, rows: Array, elapsed: Array
+) -> Node:
     """All of a row's times are on one run of the solver, so that a difference between them is accurate too."""
-    solved: Solved = expr.attr
     _, first, systems = np.unique(keys[rows], return_index=True, return_inverse=True, axis=0)
     values = [select_rows([x], rows[first])[0] if x.shape else x for x in inputs]
-    stops, cells = _stops(solved, values, systems.repeat(len(elapsed)), elapsed.T.ravel())
-    check_size((stops.size, solved.system.size), expr.span)
-    states = solution(Request(solved.system, say.too_stiff(expr.span, solved.system.follows_time)), stops, values)
-    return arrays.take(arrays.reshape(states, (stops.size, solved.system.size)), cells)
+    stops, cells = _stops(expr, system, values, systems.repeat(len(elapsed)), elapsed.T.ravel())
+    check_size((stops.size, system.size), expr.span)
+    states = solution(Request(system, say.too_stiff(expr.span, system.follows_time)), stops, values)
+    return arrays.take(arrays.reshape(states, (stops.size, system.size)), cells)
 
 
 def _keys(x: Value, label: str | None, count: int) -> Array:
@@ -85,13 +83,15 @@ def _keys(x: Value, label: str | None, count: int) -> Array:
     return np.nan_to_num(np.c_[np.zeros((count, 0)), *(source.value.reshape(count, -1) for source in sources)])
 
 
-def _stops(solved: Solved, values: Sequence[Node], systems: Array, elapsed: Array) -> tuple[Array, Array]:
+def _stops(
+    expr: Solution, system: System, values: Sequence[Node], systems: Array, elapsed: Array
+) -> tuple[Array, Array]:
     """A row of times for each system, and where each row of the data lies in that table, flattened."""
     count = int(systems.max()) + 1
     ends = np.zeros(count)
     np.maximum.at(ends, systems, elapsed)
     pairs = [np.c_[systems, elapsed], np.c_[np.arange(count), np.zeros(count)]]
-    pairs += _around_jumps(solved, values, ends)
+    pairs += _around_jumps(expr, system, values, ends)
     distinct, inverse = np.unique(np.vstack(pairs), axis=0, return_inverse=True)
     owners = distinct[:, 0].astype(int)
     places = np.arange(len(owners)) - np.searchsorted(owners, owners)
@@ -100,11 +100,11 @@ def _stops(solved: Solved, values: Sequence[Node], systems: Array, elapsed: Arra
     return stops, (owners * stops.shape[1] + places)[inverse.ravel()[: len(systems)]]
 
 
-def _around_jumps(solved: Solved, values: Sequence[Node], ends: Array) -> Iterator[Array]:
+def _around_jumps(expr: Solution, system: System, values: Sequence[Node], ends: Array) -> Iterator[Array]:
     """Each system's times just before and just after a rate jumps, which must be known beforehand."""
-    size = solved.system.size
+    size = system.size
     known = {k: np.broadcast_to(x.value, len(ends)) for k, x in enumerate(values) if k >= size and x.known}
-    for rate, span in zip(solved.system.rates, solved.spans, strict=True):
+    for rate, span in zip(system.rates, (rate.span for rate in expr.rates), strict=True):
         if not (jumps := jumps_in(rate, size)):
             continue
         if any(x.attr != ELAPSED and x.attr not in known for x in inputs_under(jumps)):

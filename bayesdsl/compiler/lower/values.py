@@ -12,6 +12,7 @@ from bayesdsl.compiler.messages import of_shapes, of_values
 from bayesdsl.data.columns import Column
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.errors import BayesError, Span
+from bayesdsl.graph.maths import where
 from bayesdsl.graph.node import Node, constant
 
 
@@ -32,13 +33,14 @@ class Fault:
         return replace(self, bad=self.bad & (needed if needed.shape == self.bad.shape else needed.any()))
 
     def check(self, needed: np.ndarray | None = None) -> None:
-        bad = self.bad & needed if needed is not None and needed.shape == self.bad.shape else self.bad
+        is_by_row = needed is not None and self.bad.shape[: needed.ndim] == needed.shape
+        bad = (self.bad.T & needed.T).T if needed is not None and is_by_row else self.bad
         if bad.any():
             raise self.error(np.flatnonzero(bad))
 
 
 def by_row(bad: np.ndarray) -> np.ndarray:
-    return np.asarray(bad.any(1) if bad.ndim == 2 else bad)
+    return np.asarray(bad.any(tuple(range(1, bad.ndim))) if bad.ndim > 1 else bad)
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -53,10 +55,16 @@ class Value:
     column: Column | None = None
     # What a law is bound to. Its node means nothing.
     distribution: Distribution | None = None
+    # Which elements exist, if not all do. The graph holds some finite number for the others.
+    exists: np.ndarray | None = None
 
     def at(self, span: Span) -> Value:
         """As it is used at another place in the text."""
-        return Value(self.node, self.axes, span, self.faults, self.text, self.column, self.distribution)
+        return Value(self.node, self.axes, span, self.faults, self.text, self.column, self.distribution, self.exists)
+
+    def shown(self) -> Value:
+        """As a user gets it, with NaN for the elements that do not exist."""
+        return self if self.exists is None else replace(self, node=where(constant(self.exists), self.node, np.nan))
 
     def as_column(self) -> Column:
         return self.column or Column(np.asarray(self.node.value), self.text)

@@ -3,35 +3,35 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import ClassVar
 
 import numpy as np
 
-from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dims, shape_of
-from bayesdsl.compiler.ir.expr import Expr, Unknown
-from bayesdsl.compiler.ir.timing import FED_BACK, ON_CELLS
+from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.ir.nodes import Law, Parts, Rule, Scan, Unknown
+from bayesdsl.compiler.lower import hidden, parts
 from bayesdsl.compiler.lower.adjacency import with_zero_sum
 from bayesdsl.compiler.lower.binder import Binder
+from bayesdsl.compiler.lower.binding import Handler
+from bayesdsl.compiler.lower.parts import Piece, assembled
 from bayesdsl.compiler.lower.program import Variable
-from bayesdsl.compiler.lower.terms import on_rows, rows_where
-from bayesdsl.compiler.lower.values import Value
-from bayesdsl.compiler.messages import of_modifiers
+from bayesdsl.compiler.lower.recursion import bind_definition
+from bayesdsl.compiler.lower.steps import cells_of_rules
+from bayesdsl.compiler.lower.terms import on_elements, on_rows, rows_where
+from bayesdsl.compiler.lower.values import Value, by_row
 from bayesdsl.compiler.messages import of_parameters as say
-from bayesdsl.compiler.query.forecast import Feedback, hidden_state
-from bayesdsl.compiler.query.new_sites import GIVEN_SITES, given_sites
-from bayesdsl.compiler.query.reopening import bind_reopened
-from bayesdsl.compiler.query.simulation import GIVEN_OTHERS, OBSERVED_TOTAL, OF_LEVEL
-from bayesdsl.compiler.query.substitutes import REOPENED
+from bayesdsl.data.columns import Column
 from bayesdsl.distributions.continuous import FLAT
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.family import COUNT, Form
-from bayesdsl.distributions.multivariate import MULTI_NORMAL
-from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.node import Node, constant, placeholder
+from bayesdsl.graph import arrays
+from bayesdsl.graph.node import Node, Shape, placeholder
 
+Array = np.ndarray
 FLAT_PRIOR = Distribution(Form(FLAT, {}), ())
 _ANY_COUNT = Distribution(Form(FLAT, {}, support=COUNT), ())
 
@@ -39,19 +39,13 @@ _ANY_COUNT = Distribution(Form(FLAT, {}, support=COUNT), ())
 class VariableBinder(Binder):
     """`variables` has those bound so far, each after those that its distribution uses, but for sequences."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
+    def __init__(self, model: ModelIR, table: Mapping[str, Column]) -> None:
+        super().__init__(model, table)
         self.variables: list[Variable] = []
         self.variable_of: dict[Expr, Variable] = {}
-        self._handlers |= {
-            ops.UNKNOWN: self._unknown, ops.GIVEN: self._given, GIVEN_OTHERS: _given_others, OF_LEVEL: _of_level,
-            OBSERVED_TOTAL: self._observed_total,
-            GIVEN_SITES: _given_sites,
-        }  # fmt: skip
+        # The rules of a sequence may use its own value, so they are bound when the expression in hand has been.
         self.later: list[Callable[[], None]] = []
-        self._depth, feedback = 0, Feedback(self)
-        self._handlers |= {ON_CELLS: feedback.on_cells, FED_BACK: feedback.fed_back}
-        self._handlers[REOPENED] = functools.partial(bind_reopened, self)
+        self._depth = 0
 
     def value(self, root: Expr) -> Value:
         self._depth += 1
@@ -64,101 +58,106 @@ class VariableBinder(Binder):
             self._depth -= 1
         return found
 
-    def _given(self, expr: Expr, _: Sequence[Value], axes: Dims) -> Value:
-        name, is_whole = expr.attr
-        node = placeholder(name, shape_of(axes))
-        self.whole |= {node} if is_whole else set()
-        return Value(node, axes, expr.span)
-
-    def _observed_total(self, expr: Expr, _: Sequence[Value], axes: Dims) -> Value:
-        counts, is_new = expr.attr.value, any(dim in self.model.resized for dim in expr.dims)
-        if is_new and not self.new.keys() >= self.model.reach([counts]).keys():
-            raise of_modifiers.total_not_known(expr.attr.span, expr.span)
-        return Value(arrays.sum_over((self if is_new else self.observed).value(counts).node, -1), axes, expr.span)
-
-    def _unknown(self, expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
-        unknown: Unknown = expr.attr
-        if not expr.args and unknown.names[0] in self.model.sequences:
-            self.variable_of[expr] = hidden_state(self, expr, axes)
-            return Value(self.variable_of[expr].node, axes, expr.span)
-        shape, law = shape_of(axes), args[0] if args and args[0].distribution else None
-        needed = rows_where(args[-1], shape[0]) if unknown.conditional else None
-        distribution = (law and law.check(needed).distribution) or (_ANY_COUNT if unknown.whole else FLAT_PRIOR)
-        for lower, upper in unknown.limits:
-            distribution = distribution.cut(
-                *(None if end is None else constant(end) if end else 0 for end in (lower, upper))
-            )
-        if needed is not None:
-            if not needed.any():
-                return Value(constant(np.full(shape, np.nan)), axes, expr.span)
-            rank = len(shape) - distribution.support.rank
-            distribution, shape = (
-                on_rows(distribution, rank, shape[0], np.flatnonzero(needed)),
-                (int(needed.sum()), *shape[1:]),
-            )
-        distribution, structure = with_zero_sum(distribution, unknown.structure, shape, expr.span)
-        # In a question the given draws have the plain names.
-        node = placeholder((unknown.key or ",".join(unknown.names)) + " (drawn)" * bool(self.fitted), shape)
-        variable = Variable(node, axes, distribution, expr.span, unknown.names, unknown.position, structure)
+    def drawn(self, expr: Unknown, variable: Variable) -> Node:
+        """Adds a variable, and gives what stands for it."""
         _check_range(variable)
-        if unknown.follows:
-            _follow(variable, self.variable_of[expr.args[-1]])
-        self.variables.append(self.variable_of.setdefault(expr, variable))
-        self.whole |= {node} if distribution.support.whole else set()
-        return Value(node if needed is None else _spread(node, needed), axes, expr.span)
+        if "below" in expr.roles:
+            _follow(variable, self.variable_of[expr.args[expr.roles.index("below")]])
+        self.variables.append(variable)
+        self.variable_of[expr] = variable
+        if variable.distribution.support.whole:
+            self.whole.add(variable.node)
+        return variable.node
 
+    def fresh_cells(self, scan: Scan) -> dict[Rule, Array]:
+        """The cells of a hidden sequence that come from each rule."""
+        return cells_of_rules(self, scan)
 
-def _spread(node: Node, rows: np.ndarray) -> Node:
-    """Values for the chosen rows, with NaN in the others."""
-    gap = constant(np.full((1, *node.shape[1:]), np.nan))
-    return arrays.take(arrays.concat([node, gap], 0), np.where(rows, rows.cumsum() - 1, node.shape[0]))
+    def _prior(self, expr: Unknown, needed: Array | None = None) -> Distribution:
+        law = self.value(expr.law).check(needed).distribution if expr.law else None
+        return functools.reduce(hidden.cut, expr.limits, law or (_ANY_COUNT if expr.is_whole else FLAT_PRIOR))
 
+    def _draw(
+        self, expr: Unknown, prior: Distribution, shape: Shape, axes: Dims, positions: Array | None, suffix: str = ""
+    ) -> Node:
+        prior, structure = with_zero_sum(prior, expr.structure, shape, expr.span)
+        # In a question the given draws have the plain names.
+        node = placeholder((expr.key or ",".join(expr.names)) + suffix + " (drawn)" * self.is_question, shape)
+        return self.drawn(expr, Variable(node, axes, prior, expr.span, expr.names, positions, structure))
 
-def _given_sites(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
-    given, drawn, law = args
-    assert law.distribution
-    return Value(given_sites(given.node, drawn.node, law.distribution), axes, expr.span)
+    def _unknown(self, expr: Unknown, args: Sequence[Value], axes: Dims) -> Value:
+        shape, role = shape_of(axes), expr.roles[-1] if expr.roles else None
+        if role == "condition":
+            return self._in_some_rows(expr, rows_where(args[-1], shape[0]), axes)
+        if role == "sizes":
+            return self._of_each_size(expr, parts.existing(expr, args[-1], axes), axes)
+        position = None if expr.position is None else np.array(expr.position)
+        return Value(self._draw(expr, self._prior(expr), shape, axes, position), axes, expr.span)
 
+    def _in_some_rows(self, expr: Unknown, needed: Array, axes: Dims) -> Value:
+        """An outcome that is simulated where its line holds, with NaN in the other rows."""
+        rows, shape, prior = np.flatnonzero(needed), shape_of(axes), self._prior(expr, needed)
+        pieces = []
+        if len(rows):
+            prior = on_rows(prior, len(shape) - prior.support.rank, shape[0], rows)
+            pieces.append(Piece(self._draw(expr, prior, (len(rows), *shape[1:]), axes, None), rows))
+        return replace(assembled(pieces, axes, expr.span, len(shape) - 1).shown(), exists=None)
 
-def _of_level(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
-    position = args[0].node - 1
-    if expr.is_text:
-        return Value(position, axes, expr.span, text=expr.attr)
-    return Value(arrays.take(constant(expr.attr), position), axes, expr.span)
+    def _of_each_size(self, expr: Unknown, exists: Array, axes: Dims) -> Value:
+        """Vectors with a size for each label: one variable for all those of each size."""
+        shape, prior, pieces = shape_of(axes), self._prior(expr), []
+        every, sizes = np.arange(exists.size).reshape(-1, shape[-1]), exists.sum(-1).ravel()
+        for size in np.unique(sizes):
+            positions = every[sizes == size, :size]
 
+            def chosen(node: Node, positions: Array = positions) -> Node:
+                if not node.shape:
+                    return node
+                return arrays.take(arrays.reshape(arrays.broadcast(node, shape), (exists.size,)), positions)
 
-def observed_patterns(parts: Sequence[Value], shape: tuple[int, ...]) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Each set of the parts that is observed together in some rows, and those rows."""
-    seen = np.stack([np.broadcast_to(~np.isnan(part.node.value), shape) for part in parts], -1)
-    patterns = np.unique(seen.reshape(-1, len(parts)), axis=0)
-    return [(np.flatnonzero(pattern), np.asarray((seen == pattern).all(-1))) for pattern in patterns if pattern.any()]
+            node = self._draw(expr, prior.rewritten(chosen), positions.shape, axes, positions, f" of size {size}")
+            pieces.append(Piece(node, positions))
+        return assembled(pieces, axes, expr.span)
 
+    def _piece(self, whole: Parts, part: Expr, places: Array) -> Piece:
+        if not isinstance(part, Unknown):
+            return parts.defined_piece(self, whole, part, places)
+        axes = self.dims(whole.dims)
+        if part is not whole.args[0]:
+            return Piece(
+                self._draw(part, self._prior(part), places.shape, axes if places.shape else (), places), places
+            )
+        shape = shape_of(axes)
+        prior = self._prior(part, by_row(np.isin(np.arange(np.prod(shape)), places).reshape(shape)))
+        return Piece(self._draw(part, on_elements(prior, shape, places), places.shape, axes, places), places)
 
-def _given_others(expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
-    """A joint draw plus the regression on its misses of the observed parts is a draw given those parts."""
-    draw, law, *others = args
-    if not law.distribution or law.distribution.family is not MULTI_NORMAL:
-        raise of_modifiers.only_normal_informs(expr.span)
-    (_, lower, scales), size = law.distribution.arguments, draw.node.shape[-1]
-    scales = arrays.broadcast(scales, (*scales.shape[:-1], size))
-    moved = draw.node
-    for own, rows in observed_patterns(others[::2], draw.node.shape[:-1]):
-        places, misses, partial = np.array(expr.attr[0])[own], [], expr.attr[1]
-        if np.isin(partial, places).all():
-            own, places = own[~np.isin(places, partial)], places[~np.isin(places, partial)]
-        if not len(own):
-            continue
-        for place, k in zip(places, own, strict=True):
-            # A matrix's row is at fault for any gap in it, but this part of it is known.
-            part = replace(others[2 * k], faults=tuple(x for x in others[2 * k].faults if not x.missing_from))
-            residual = constant(np.nan_to_num(part.check(rows).node.value)) - others[2 * k + 1].check(rows).usable()
-            misses.append((residual - arrays.pick(draw.node, place)) / arrays.pick(scales, place))
-        across = arrays.matmul(arrays.take(lower, places), arrays.transpose(lower))
-        root = arrays.cholesky(arrays.take(arrays.transpose(across), places))
-        slopes = arrays.solve(root, arrays.solve(root, across), True)
-        shift = sum((arrays.add_axis(miss) * arrays.pick(slopes, k, 0) for k, miss in enumerate(misses)), constant(0))
-        moved = maths.where(constant(rows[..., None]), draw.node + scales * shift, moved)
-    return replace(draw, node=moved)
+    def _parts(self, expr: Parts, args: Sequence[Value], axes: Dims) -> Value:
+        return parts.bind_parts(self, expr, args, axes, lambda _, *own: self._piece(*own))
+
+    def _scan(self, scan: Scan, args: Sequence[Value], axes: Dims) -> Value:
+        if scan.role == "definition":
+            return bind_definition(self, scan, args, axes)
+        cells = self.fresh_cells(scan)
+        free = np.flatnonzero(np.any([own for rule, own in cells.items() if isinstance(rule.right, Law)], 0))
+        if scan not in self.variable_of and len(free):
+            variable = self.variable_of[scan] = hidden.stepped_variable(self, scan, scan.name, axes, free, scan.laws)
+            self.variables.append(variable)
+            self.later.append(lambda: self._bind_rules(scan, cells))
+        needed = {rule: own for rule, own in cells.items() if own.any()}
+        return hidden.with_known_cells(self, scan, axes, self.variable_of.get(scan), needed)
+
+    def _bind_rules(self, scan: Scan, cells: Mapping[Rule, Array]) -> None:
+        # Binding the laws first makes the variables of the other sequences that they use.
+        for rule in (rule for rule, own in cells.items() if own.any()):
+            self.value(rule.right)
+        hidden.bind_rules(self, scan, self.variable_of[scan], cells, self.variables)
+
+    handlers: ClassVar[Mapping[type[Expr], Handler]] = {
+        **Binder.handlers,
+        Unknown: _unknown,
+        Parts: _parts,
+        Scan: _scan,
+    }
 
 
 def same_distribution(first: Distribution, second: Distribution) -> bool:
@@ -181,7 +180,7 @@ def _check_range(variable: Variable) -> None:
     if distribution.is_cut:
         if distribution.leaves_nothing().any():
             raise say.no_value_allowed(span)
-        unnormalised = distribution.family.log_tail is None and distribution.family is not FLAT
+        unnormalised = distribution.family.log_tail is None and not distribution.family.flat
         if (
             len(variable.names) > 1
             or structure not in (None, "ordered")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 
 from bayesdsl import limits
-from bayesdsl.compiler.ir.sites import Line
+from bayesdsl.compiler.ir.model import Line
 from bayesdsl.errors import BayesError, BayesWarning, DataError, ModelError, Span, counted, suggest
 from bayesdsl.syntax.tree import MODIFIERS, Call, Expression
 
@@ -161,10 +161,10 @@ def mixed_measures(call: Call) -> ModelError:
     return ModelError(problem, call.span, "mix counts or measurements, not both; for exact zeros, use hurdle( )")
 
 
-def atom_as_unknown(name: str, call: Call, is_column: bool) -> ModelError:
+def atom_as_unknown(name: str, function: str, span: Span, is_column: bool) -> ModelError:
     what = f"the missing values of '{name}' cannot be imputed" if is_column else f"'{name}' cannot be a parameter"
     hint = "drop the rows where it is missing" if is_column else "check the column's name, or use a continuous prior"
-    return ModelError(f"'{call.function.text}' is either exactly 0 or continuous, so {what}", call.span, hint)
+    return ModelError(f"'{function}' is either exactly 0 or continuous, so {what}", span, hint)
 
 
 def custom_rows(name: str, span: Span, count: int) -> BayesWarning:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import BayesWarning, DataError, ModelError, Span, counted, listing, nearest, suggest
-from bayesdsl.syntax.tree import Call, Expression, Name, Statement
+from bayesdsl.syntax.tree import Call, Name, Statement
 
 _R_CONSTANTS = {
     "T": "write TRUE",
@@ -240,9 +240,9 @@ def later_element(span: Span) -> ModelError:
     )
 
 
-def prior_by_another_index(name: str, own: Name, use: Expression) -> ModelError:
-    problem = f"the prior of '{name}' is by '{own.text}', but it is used only as '{use.span.text}', whose labels differ"
-    return ModelError(problem, use.span, "use the same column in both places")
+def prior_by_another_index(name: str, own: str, use: Span) -> ModelError:
+    problem = f"the prior of '{name}' is by '{own}', but it is used only as '{use.text}', whose labels differ"
+    return ModelError(problem, use, "use the same column in both places")
 
 
 def link_twice(outer: Span, inner: Span) -> BayesWarning:

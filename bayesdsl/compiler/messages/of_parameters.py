@@ -116,3 +116,8 @@ def prior_forbids_negatives(span: Span, structure: str | None) -> ModelError:
 
 def ordered_bounds_vary(span: Span) -> ModelError:
     return ModelError(f"'{span.text}' is ordered, so its bounds must be single values", span)
+
+
+def no_exceptions(span: Span, name: str) -> ModelError:
+    hint = "that needs a prior of single numbers, and a type whose elements are free of one another"
+    return ModelError(f"some elements of '{name}' cannot have a line of their own", span, hint)

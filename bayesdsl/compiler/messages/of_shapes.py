@@ -8,7 +8,8 @@ import numpy as np
 
 from bayesdsl import limits
 from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
-from bayesdsl.compiler.ir.expr import Expr, Law
+from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.nodes import Law
 from bayesdsl.data.columns import Column
 from bayesdsl.data.spelling import explain_text
 from bayesdsl.errors import DataError, ModelError, Span, counted, listing
@@ -18,6 +19,8 @@ def size_of(dims: Dims, name: str = "") -> str:
     """A size in words, to follow "has"."""
     if len(dims) == 2:
         return f"{counted(dims[0].size, 'row')} and {counted(dims[1].size, 'column')}"
+    if len(dims) > 2:
+        return " by ".join(f"{dim.size:,}" for dim in dims) + " elements"
     if not dims:
         return "a single value"
     origin = "" if dims[0].source in (None, name) else f" (those of '{dims[0].source}')"
@@ -28,15 +31,16 @@ def _has(x: Expr) -> str:
     return f"'{x.span.text}' has {size_of(x.dims, x.span.text)}"
 
 
+def without_its_index(use: Span, dims: Dims) -> ModelError:
+    name, columns = use.text, [dim.column or "1" for dim in dims]
+    first = next(dim.column for dim in dims if dim.column)
+    problem = f"'{name}' has an element for each label of '{first}', and is used here without its index"
+    return ModelError(problem, use, f"write {name}[{', '.join(columns)}]")
+
+
 def mismatch(first: Expr, second: Expr, span: Span) -> ModelError:
-    for x, other in ((first, second), (second, first)):
-        column = next((dim.column for dim in x.dims if dim.column), None)
-        if column and x.bare and not any(dim.column for dim in other.dims):
-            name = x.bare.text
-            problem = f"'{name}' has an element for each label of '{column}', and is used here without its index"
-            return ModelError(problem, x.bare, f"write {name}[{column}{', 1' * (len(x.dims) - 1)}]")
     problem, hint = f"{_has(first)}, but {_has(second)}", "values are never recycled, so both need the same length"
-    if len(first.dims) != len(second.dims) and any(x.looped and len(x.dims) == 2 for x in (first, second)):
+    if len(first.dims) != len(second.dims) and any(x.batch and x.core for x in (first, second)):
         hint = "that is a vector in each row; for its sum of products, write X[i, ] %*% b"
     elif len(first.dims) != len(second.dims) and first.dims and second.dims:
         hint = "for a matrix product write %*%; for a column write X[, 1]; for each row write X[i, ]"
@@ -46,10 +50,6 @@ def mismatch(first: Expr, second: Expr, span: Span) -> ModelError:
             "index each by its own column; pass values by group as a Series, labelled by group",
         )
     return ModelError(problem, span, hint)
-
-
-def matrix_in_each_row(span: Span) -> ModelError:
-    return ModelError(f"'{span.text}' would be a matrix for each row", span, "a row may have a vector at most")
 
 
 def wrong_rank(x: Expr, rank: int) -> ModelError:
@@ -100,10 +100,6 @@ def not_a_whole_number(span: Span, what: str, least: int) -> ModelError:
 def too_large(shape: Sequence[int], span: Span) -> ModelError:
     size = " by ".join(f"{length:,.12g}" for length in shape)
     return ModelError(f"'{span.text}' would have {size} elements, and the limit is {limits.ARRAY_ELEMENTS:,}", span)
-
-
-def too_many_axes(span: Span) -> ModelError:
-    return ModelError("a value may have two axes at most", span, "combine two index columns into one")
 
 
 def matrix_in_a_vector(span: Span) -> ModelError:
@@ -241,3 +237,42 @@ def categories_across_rows(span: Span) -> ModelError:
 def categories_in_another_order(span: Span, labels: Sequence[object], wanted: Sequence[object]) -> ModelError:
     problem = f"'{span.text}' is in the order {listing(labels)}, but the outcome's is {listing(wanted)}"
     return ModelError(problem, span, "give both columns the same categories")
+
+
+def table_or_lead(span: Span, base: Span, time: str) -> ModelError:
+    problem = f"'{base.text}' is as long as '{time}', so '{span.text}' could be a later step or an element of a table"
+    hint = f"for a later step put both in one DataFrame; for a table pass '{base.text}' as a Series labelled from 1"
+    return ModelError(problem, span, hint)
+
+
+def vector_or_column(span: Span, name: str) -> ModelError:
+    problem = f"'{name}' is as long as the rows, so it could be a column of them or a vector of its own"
+    hint = (
+        f"for a value in each row write {name}[i], or pass a DataFrame; for a vector write {name}[1:n] with its length"
+    )
+    return ModelError(problem, span, hint)
+
+
+def no_sizes_by_label(span: Span, kind: str) -> ModelError:
+    hint = "a vector, a simplex or an ordered vector can have a size for each label"
+    return ModelError(f"a {kind} cannot have a size for each label, as '{span.text}' would give it", span, hint)
+
+
+def no_such_element(span: Span, labels: Sequence[object]) -> DataError:
+    hint = "a vector ends at its label's size, and a sequence runs from its group's start to its last row"
+    return DataError(
+        f"'{span.text}' needs the element [{', '.join(map(str, labels))}], which does not exist", span, hint
+    )
+
+
+def needs_every_element(span: Span, array: Span) -> ModelError:
+    problem = f"some elements of '{array.text}' do not exist, so '{span.text}' cannot be computed"
+    return ModelError(problem, span, "look up the elements that you need, or use sum( ), which passes over the others")
+
+
+def element_given_twice(span: Span) -> ModelError:
+    return ModelError(f"another line is about an element of '{span.text}' too", span, "keep one of them")
+
+
+def size_out_of_range(span: Span, most: int) -> DataError:
+    return DataError(f"'{span.text}' must be a whole number from 1 to {most}, the greatest size that was fitted", span)

@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from bayesdsl import limits
-from bayesdsl.compiler.ir.timing import Clock
+from bayesdsl.compiler.ir.dims import Clock
 from bayesdsl.data.labels import Label
 from bayesdsl.errors import BayesError, BayesWarning, DataError, ModelError, Span, listing
 
 
-def _step(clock: Clock, group: Label | None, step: Label) -> str:
-    return f"{clock.time} = {step}" + (f" and {clock.group} = {group}" if clock.group else "")
+def _step(clock: Clock, labels: Sequence[Label]) -> str:
+    pairs = [*zip(clock.names, labels, strict=True)]
+    return " and ".join(f"{name} = {label}" for name, label in (pairs[-1], *pairs[:-1]))
 
 
 def uses_future(span: Span) -> ModelError:
@@ -42,7 +43,7 @@ def other_indexes(span: Span, name: str, clock: Clock) -> ModelError:
 
 
 def not_for_sequences(span: Span, name: str, what: str) -> ModelError:
-    hint = "give each sequence a line of its own, with one number at each step"
+    hint = f"give each sequence a line of its own; for several numbers at each step, write vector[2]:{name}[t]"
     return ModelError(f"'{name}' is a sequence, and cannot have {what}", span, hint)
 
 
@@ -110,24 +111,24 @@ def different_clocks(span: Span, first: str, second: str) -> ModelError:
     return ModelError(problem, span, "give them the same time and the same groups")
 
 
-def not_by_step(span: Span, name: str, clock: Clock) -> ModelError:
-    problem = f"'{span.text}' cannot be lined up with the steps of {clock.written(name)}"
+def not_by_step(span: Span, clock: Clock) -> ModelError:
+    problem = f"'{span.text}' cannot be lined up with the steps of '{clock.time}'"
     hint = f"index it by '{clock.group or clock.time}', or compute it in the data beforehand"
     return ModelError(problem, span, hint)
 
 
-def differs_within_step(span: Span, clock: Clock, group: Label | None, step: Label) -> DataError:
+def differs_within_step(span: Span, clock: Clock, labels: Sequence[Label]) -> DataError:
     hint = "keep one row for each step" if clock.group else f"name the group too, as in {span.text}[g, {clock.time}]"
-    return DataError(f"'{span.text}' has several values where {_step(clock, group, step)}", span, hint)
+    return DataError(f"'{span.text}' has several values where {_step(clock, labels)}", span, hint)
 
 
-def absent_step(span: Span, clock: Clock, group: Label | None, step: Label, is_outcome: bool, asked: bool) -> DataError:
+def absent_step(span: Span, clock: Clock, labels: Sequence[Label], is_outcome: bool, asked: bool) -> DataError:
     hint = "add a row for that step"
     if is_outcome and not asked:
         hint += f", with '{span.text}' missing, and it will be imputed"
     elif asked:
         hint += " to the new data; a forecast passes through every step on its way"
-    return DataError(f"'{span.text}' is needed where {_step(clock, group, step)}, but has no value there", span, hint)
+    return DataError(f"'{span.text}' is needed where {_step(clock, labels)}, but has no value there", span, hint)
 
 
 def before_first(span: Span, name: str, clock: Clock, first: Label) -> ModelError:
@@ -179,18 +180,6 @@ def sum_by_row(span: Span, summed: str, time: str) -> DataError:
     return DataError(problem, span, hint)
 
 
-def step_by_row(span: Span, picked: str, time: str) -> DataError:
-    problem = (
-        f"'{span.text}' would pick a row of '{picked}' by its place, but the rows are not one series with "
-        f"'{time}' running 1, 2, 3 and so on"
-    )
-    hint = (
-        f"lag a column itself, as in log(x[{time} - 1]) or x[g, {time} - 1]; "
-        "for any other step, make the shifted column in the data"
-    )
-    return DataError(problem, span, hint)
-
-
 def start_by_row(span: Span, name: str, time: str) -> DataError:
     problem = f"'{span.text}' picks a row by its place, which need not be its place in '{time}'"
     return DataError(problem, span, f"give the starting value in the data under a name of its own, such as {name}0")
@@ -206,3 +195,18 @@ def unused_step(span: Span, name: str, time: str) -> ModelError:
 def no_time_column(span: Span) -> DataError:
     hint = f"add one that numbers the steps, such as {span.text} = 1, 2, 3 and so on"
     return DataError(f"the data has no column '{span.text}' to tell which row comes before which", span, hint)
+
+
+def vector_not_declared(span: Span, name: str, clock: Clock) -> ModelError:
+    hint = f"declare its size, as in vector[2]:{clock.written(name)}"
+    return ModelError(f"this line gives '{name}' a vector at each step, but it has one number", span, hint)
+
+
+def after_last(span: Span, time: str, last: Label) -> DataError:
+    hint = f"leave those rows out, as with the condition | {time} < {last}"
+    return DataError(f"'{span.text}' reaches past {time} = {last}, the last step", span, hint)
+
+
+def not_an_earlier_step(span: Span, name: str) -> BayesError:
+    problem = f"'{name}' is read at its own step or a later one, so it cannot be simulated step by step"
+    return BayesError(problem, span, "leave those rows out with a condition, such as | t > 1")

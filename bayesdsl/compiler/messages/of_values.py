@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim
-from bayesdsl.compiler.ir.expr import Law
+from bayesdsl.compiler.ir.nodes import Law
 from bayesdsl.distributions.family import CATEGORY, Domain
 from bayesdsl.errors import BayesWarning, DataError, ModelError, Span, counted, listing, suggest
 

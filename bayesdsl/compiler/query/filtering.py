@@ -12,10 +12,9 @@ from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.terms import bind_term
 from bayesdsl.compiler.lower.values import by_row
-from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.compiler.messages import of_new_data as say
+from bayesdsl.compiler.query.binder import QueryBinder
 from bayesdsl.compiler.query.measurements import latents_under
-from bayesdsl.compiler.query.substitutes import is_whole
 from bayesdsl.compiler.transform.discrete.backward import draw_states
 from bayesdsl.compiler.transform.discrete.marginal import Summing, log_total
 from bayesdsl.compiler.transform.discrete.states import endless, is_discrete
@@ -27,7 +26,7 @@ Array = np.ndarray
 
 def filtered_states(
     program: Program,
-    binder: VariableBinder,
+    binder: QueryBinder,
     observed: Collection[str],
     wanted: Sequence[Node],
     draws: Mapping[str, Array],
@@ -38,8 +37,8 @@ def filtered_states(
     model = binder.model
     lines = list(dict.fromkeys(target.line for name in sorted(observed) for target in outcomes_of(model)[name]))
     latents = latents_under(model, [line.density for line in lines])
-    shared = {x.attr.names[0] for x, dim in latents.items() if not dim.follows_data}
-    if not any(name in program.parameters and is_whole(program.ir, name) for name in shared):
+    shared = {x.names[0] for x, dim in latents.items() if not dim.follows_data}
+    if not any(name in program.parameters and program.ir.is_whole(name) for name in shared):
         return {}
     single = [line for line in lines if len(line.targets) == 1]
     terms = [bind_term(binder, line, ~by_row(np.isnan(binder.value(line.value).node.value))) for line in single]

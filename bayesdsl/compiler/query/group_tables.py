@@ -7,9 +7,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim
-from bayesdsl.compiler.ir.sites import ModelIR, Site
+from bayesdsl.compiler.ir.model import ModelIR, Site
+from bayesdsl.compiler.ir.nodes import Positions, Ref
 from bayesdsl.compiler.lower.lookups import first_rows
 from bayesdsl.compiler.lower.values import column_value
 from bayesdsl.compiler.messages import of_new_data
@@ -20,9 +20,9 @@ from bayesdsl.data.labels import match
 def _indexes(model: ModelIR) -> dict[Dim, list[str]]:
     """The columns that name the elements of each dimension."""
     found: dict[Dim, list[str]] = {}
-    for x in model.expressions():
-        if x.op is ops.POSITIONS and x.args[0].op is ops.SITE and x.args[0].dims and not x.mixes[0].observed:
-            found.setdefault(x.mixes[0], []).append(x.args[0].attr)
+    for x in model.find(Positions):
+        if isinstance(index := x.args[0], Ref) and index.dims and not x.searched.observed:
+            found.setdefault(x.searched, []).append(index.name)
     return found
 
 

@@ -7,22 +7,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim, shape_of
 from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.model import Line, ModelIR
+from bayesdsl.compiler.ir.nodes import Positions, Ref, Scan, Unknown
 from bayesdsl.compiler.ir.outcomes import outcomes_of
-from bayesdsl.compiler.ir.sites import Line, ModelIR
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.terms import bind_term, on_rows, rows_where
 from bayesdsl.compiler.lower.values import by_row
-from bayesdsl.compiler.lower.variables import VariableBinder, observed_patterns
 from bayesdsl.compiler.messages import of_new_data as say
-from bayesdsl.compiler.query.forecast import refuse_filtering
+from bayesdsl.compiler.query.binder import QueryBinder
+from bayesdsl.compiler.query.feedback import refuse_filtering
+from bayesdsl.compiler.query.model import RewrittenModel
+from bayesdsl.compiler.query.other_outcomes import observed_patterns
 from bayesdsl.compiler.query.simulation import residual_law, separate_means
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.errors import Span
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, constant, ordered
+
+Latent = Unknown | Scan
 
 
 @dataclass(frozen=True)
@@ -37,24 +41,28 @@ class Measured:
 
 def _under(model: ModelIR, roots: Iterable[Expr], through_unknowns: bool = True) -> list[Expr]:
     def inputs(expr: Expr) -> Sequence[Expr]:
-        if expr.op is ops.SITE:
-            return [model.sites[expr.attr].body]
-        return () if expr.op is ops.SUMMARY or (expr.op is ops.UNKNOWN and not through_unknowns) else expr.args
+        if isinstance(expr, Ref):
+            return [model.sites[expr.name].body]
+        is_leaf = expr.is_frozen or isinstance(expr, Scan) or (isinstance(expr, Unknown) and not through_unknowns)
+        return () if is_leaf else expr.args
 
     return ordered(roots, inputs)
 
 
-def latents_under(model: ModelIR, roots: Iterable[Expr]) -> dict[Expr, Dim]:
-    found = (x for x in _under(model, roots) if x.op is ops.UNKNOWN)
+def latents_under(model: RewrittenModel, roots: Iterable[Expr]) -> dict[Latent, Dim]:
+    """The unknowns that are drawn afresh, each with the first of its dimensions that makes it so."""
+    found = (
+        x for x in _under(model, roots) if isinstance(x, Unknown) or (isinstance(x, Scan) and x.role == "parameter")
+    )
     return {
         x: dim
         for x in found
         for dim in x.dims[::-1]
-        if dim in model.resized or (x.attr.names[0] in model.reopened and dim is x.dims[-1])
+        if dim in model.resized or (x.names[0] in model.reopened and dim.time)
     }
 
 
-def measurements(binder: VariableBinder, asked: Sequence[Expr], observed: Collection[str]) -> Iterator[Measured]:
+def measurements(binder: QueryBinder, asked: Sequence[Expr], observed: Collection[str]) -> Iterator[Measured]:
     """Groups come before rows, whose unknowns may depend on them."""
     model, places = binder.model, dict[Line, list[int]]()
     for name in observed:
@@ -70,11 +78,11 @@ def measurements(binder: VariableBinder, asked: Sequence[Expr], observed: Collec
         related.update(*(own for own in behind.values() if not related.isdisjoint(own)))
     lines: dict[Dim, list[Line]] = {}
     for line, own in behind.items():
-        refuse_filtering(binder, line, [x.attr.names[0] for x in own if x in related])
+        refuse_filtering(binder, line, [x.names[0] for x in own if x in related])
         dims = {dim for x, dim in own.items() if x in related and (dim.follows_data or x in predicted)}
         dims = dims & set(line.batch[:1]) or dims
         if len(dims) > 1 or (dims and not line.batch):
-            raise say.cannot_inform(line.span, next(iter(own)).attr.names[0])
+            raise say.cannot_inform(line.span, next(iter(own)).names[0])
         for dim in dims:
             lines.setdefault(dim, []).append(line)
     for dim in sorted(lines, key=lambda dim: dim.follows_data):
@@ -83,15 +91,16 @@ def measurements(binder: VariableBinder, asked: Sequence[Expr], observed: Collec
         unknowns = {x: x.dims.index(dim) for line in lines[dim] for x, own in behind[line].items() if own is dim}
         for x, axis in unknowns.items():
             binder.value(x)
-            if x.attr.conditional or axis >= len(binder.variable_of[x].batch_shape):
-                raise say.cannot_inform(lines[dim][0].span, x.attr.names[0])
+            variable = binder.variable_of.get(x)
+            if not variable or variable.node.shape != shape_of(variable.axes) or axis >= len(variable.batch_shape):
+                raise say.cannot_inform(lines[dim][0].span, x.names[0])
         if parts:
             total = sum((arrays.scatter(node, constant(rows), units) for node, rows in parts), constant(0))
             yield Measured({binder.variable_of[x]: axis for x, axis in unknowns.items()}, total, lines[dim][0].span)
 
 
-def _is_discrete(unknown: Expr) -> bool:
-    return bool(unknown.args) and unknown.args[0].op is ops.LAW and unknown.args[0].attr.form.family.support.whole
+def _is_discrete(latent: Latent) -> bool:
+    return isinstance(latent, Unknown) and bool(latent.law and latent.law.form.family.support.whole)
 
 
 def _evidence_parts(model: ModelIR, line: Line, places: Sequence[int]) -> list[Expr]:
@@ -100,18 +109,18 @@ def _evidence_parts(model: ModelIR, line: Line, places: Sequence[int]) -> list[E
     return [*(means[place] for place in places), *line.density.args[1:]] if means else [line.density]
 
 
-def _units_of_rows(binder: VariableBinder, line: Line, dim: Dim) -> np.ndarray:
+def _units_of_rows(binder: QueryBinder, line: Line, dim: Dim) -> np.ndarray:
     reached = _under(binder.model, [line.density], through_unknowns=False)
-    lookups = [x for x in reached if x.op is ops.POSITIONS and x.mixes[0] is dim and x.dims]
+    lookups = [x for x in reached if isinstance(x, Positions) and x.searched is dim and x.dims]
     units = [binder.value(x).node.value for x in lookups if x.dims == line.batch[:1]]
     if line.batch[0] is dim:
         return np.arange(binder.dim(dim).size)
     if not units or len(units) < len(lookups) or any(x is None or not np.array_equal(x, units[0]) for x in units):
-        raise say.cannot_inform(line.span, lookups[0].attr.owner if lookups else "an unknown")
+        raise say.cannot_inform(line.span, lookups[0].owner if lookups else "an unknown")
     return np.asarray(units[0])
 
 
-def _by_unit(binder: VariableBinder, line: Line, places: Sequence[int], dim: Dim) -> Iterator[tuple[Node, np.ndarray]]:
+def _by_unit(binder: QueryBinder, line: Line, places: Sequence[int], dim: Dim) -> Iterator[tuple[Node, np.ndarray]]:
     """The log density of some rows, and the unit of each. A missing value says nothing."""
     units, rows = _units_of_rows(binder, line, dim), shape_of(binder.model.current(line.batch[:1]))
     if len(line.targets) == 1:
@@ -121,7 +130,7 @@ def _by_unit(binder: VariableBinder, line: Line, places: Sequence[int], dim: Dim
             node = term.pointwise()
             yield arrays.sum_over(node, 1) if node.ndim == 2 else node, units[term.rows]
         return
-    if not line.law or line.law.form.family is not MULTI_NORMAL:
+    if not line.law or not line.law.form.family.is_multi_normal:
         raise say.cannot_inform(line.span, "an unknown")
     parts, means = [binder.value(line.targets[place]) for place in places], separate_means(binder.model, line)
     law = binder.value(residual_law(line) if means else line.density)
@@ -136,7 +145,7 @@ def _by_unit(binder: VariableBinder, line: Line, places: Sequence[int], dim: Dim
             arrays.stack([arrays.pick(arrays.broadcast(v, (*v.shape[:-1], len(line.targets))), k) for k in chosen])
             for v in (mu, scales)
         )
-        factor = arrays.take(lower, chosen)
+        factor = arrays.transpose(arrays.take_last(arrays.transpose(lower), chosen))
         if len(kept):
             yield (
                 MULTI_NORMAL.log_density(

@@ -8,16 +8,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim, shape_of
-from bayesdsl.compiler.ir.expr import Expr, subexpressions
+from bayesdsl.compiler.ir.expr import find
+from bayesdsl.compiler.ir.model import ModelIR, Site
+from bayesdsl.compiler.ir.nodes import GroupValue, Positions
 from bayesdsl.compiler.ir.outcomes import outcomes_of
-from bayesdsl.compiler.ir.sites import ModelIR, Site
+from bayesdsl.compiler.library.matrices import PRODUCT
+from bayesdsl.compiler.library.operators import applies
 from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.lower.lookups import places_on
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_new_data as say
 from bayesdsl.compiler.messages import of_space, of_values
+from bayesdsl.compiler.query.model import RewrittenModel
 from bayesdsl.data.alignment import line_up
 from bayesdsl.data.columns import Column, SparseMatrix
 from bayesdsl.data.labels import Label, as_label, label_key, match
@@ -48,7 +51,7 @@ def read_new_columns(
 ) -> dict[str, Column]:
     """Those that stand for one of the model's names, in the shape that it has."""
     model, found = program.ir, {}
-    hidden = model.named("definition") if program.settings.edition == 1 else program.settings.ignored
+    hidden = program.settings.ignored
     for name, site in model.sites.items():
         is_read = name in intervened or (can_be_set(site) and (name not in hidden or name in outcomes_of(model)))
         if name in table and is_read:
@@ -94,11 +97,11 @@ def new_lengths(model: ModelIR, new: Mapping[str, Column], table: Mapping[str, C
 
 def carried_over(model: ModelIR) -> set[Dim]:
     """The tables that other rows look up or sum over, as z is in z[g]. New rows keep the fitted ones."""
-    searches = (x for x in model.expressions() if x.op is ops.POSITIONS or x.op.name == "%*%")
+    searches = (x for x in model.expressions if isinstance(x, Positions) or applies(x, PRODUCT))
     return {dim for x in searches for dim in x.mixes if x.dims and x.dims[0] is not dim and x.dims[0].kind != "fixed"}
 
 
-def filled(model: ModelIR, new: Mapping[str, Column]) -> dict[str, Column]:
+def filled(model: RewrittenModel, new: Mapping[str, Column]) -> dict[str, Column]:
     """The columns with single values repeated."""
     found = dict(new)
     for name, column in new.items():
@@ -109,8 +112,8 @@ def filled(model: ModelIR, new: Mapping[str, Column]) -> dict[str, Column]:
 
 
 def aligned(
-    model: ModelIR, new: Mapping[str, Column], dims: Collection[Dim] | None = None
-) -> tuple[ModelIR, dict[str, Column]]:
+    model: RewrittenModel, new: Mapping[str, Column], dims: Collection[Dim] | None = None
+) -> tuple[RewrittenModel, dict[str, Column]]:
     """The columns in the order of their dimensions, and the model with the labels of those that are new tables."""
     columns, resized, sides = dict(new), dict(model.resized), dict[Dim, list[tuple[str, int]]]()
     for name in new:
@@ -148,7 +151,7 @@ def _numbered(column: Column, fitted: Dim, now: Dim) -> Column:
     return replace(column, index=numbers, header=numbers) if counted else column
 
 
-def refuse_moved_sites(model: ModelIR, fitted: Mapping[str, Column], new: Mapping[str, Column]) -> None:
+def refuse_moved_sites(model: RewrittenModel, fitted: Mapping[str, Column], new: Mapping[str, Column]) -> None:
     """A square matrix that gains sites must keep what it said of the fitted ones."""
     for name in new.keys() & fitted.keys():
         dims, before, now = model.sites[name].dims, fitted[name].values, new[name].values
@@ -158,28 +161,37 @@ def refuse_moved_sites(model: ModelIR, fitted: Mapping[str, Column], new: Mappin
             raise of_space.fitted_sites_differ(model.sites[name].span)
 
 
-def lookups_in_order(model: ModelIR) -> list[Expr]:
+def lookups_in_order(model: ModelIR) -> list[Positions]:
     """The lookups on dimensions that can grow. A new town may bring a new region, so towns come first."""
-    found = [x for x in model.expressions() if x.op is ops.POSITIONS and (x.mixes[0].owned or x.mixes[0].column)]
-    found = [x for x in found if not x.mixes[0].follows_data and x.args[0].dims and not model.is_time(x.mixes[0])]
-    order = _ordered_dims({x.mixes[0]: [y.dims[0] for y in found if y.mixes[0] is x.mixes[0]] for x in found})
-    return sorted(found, key=lambda x: order.index(x.mixes[0]))
+    found = [x for x in model.find(Positions) if (x.searched.owned or x.searched.column)]
+    found = [x for x in found if not x.searched.follows_data and x.args[0].dims and not x.searched.time]
+    order = _ordered_dims(
+        {
+            x.searched: [dim for y in found if y.searched is x.searched for dim in y.dims[0].factors or y.dims[:1]]
+            for x in found
+        }
+    )
+    return sorted(found, key=lambda x: order.index(x.searched))
 
 
 def _ordered_dims(sources: Mapping[Dim, Sequence[Dim]]) -> list[Dim]:
     return ordered(sources, lambda dim: sources.get(dim, ()))
 
 
-def with_unseen_labels(binder: Binder, lookup: Expr) -> Dim | None:
+def with_unseen_labels(binder: Binder, lookup: Positions) -> Dim | None:
     """The dimension that is searched, with the labels that the index has and it lacks; None if there are none."""
-    dim = binder.dim(lookup.mixes[0])
+    dim = binder.dim(lookup.searched)
     # If the index cannot be had, whatever needs it says so later.
     with contextlib.suppress(BayesError):
         if (index := binder.value(lookup.args[0])).node.known:
             labels: list[Label] = list(index.as_column().labels())
-            if unseen := [x for x, place in zip(labels, places_on(dim, labels, lookup.attr), strict=True) if place < 0]:
-                by_keys = dim.keys is not None and dim.labels is None and (match(labels, dim.names()) < 0).all()
-                names = dim.keys if by_keys and dim.keys else dim.names()
+            if unseen := [
+                x for x, place in zip(labels, places_on(dim, labels, lookup.by_position), strict=True) if place < 0
+            ]:
+                by_keys = (
+                    dim.keys is not None and dim.labels is None and (match(labels, range(1, dim.size + 1)) < 0).all()
+                )
+                names = dim.keys if by_keys and dim.keys else dim.labels or range(1, dim.size + 1)
                 return replace(dim, size=dim.size + len(unseen), labels=(*names, *unseen), keys=None)
     return None
 
@@ -204,15 +216,18 @@ def unused_values(program: Program, table: Mapping[str, Column], new: Mapping[st
         elif name in table and name not in new and not like_the_fitted:
             yield say.hidden_column(name, site.span)
     for site in model.sites.values():
-        for expr in subexpressions([site.body]) if site.dims and site.dims[0].column else ():
-            if expr.op is ops.PER_LABEL and set(expr.attr) <= new.keys() and _differs(program.table, new, *expr.attr):
-                yield say.changed_group_predictor(expr.attr[0], expr.attr[1], site.name, expr.span)
+        for x in find(GroupValue, [site.body]) if site.dims and site.dims[0].column else ():
+            is_given = x.is_by_label and {x.name, x.index} <= new.keys() & program.table.keys()
+            if is_given and _differs(program.table, new, x.name, x.index):
+                yield say.changed_group_predictor(x.name, x.index, site.name, x.span)
 
 
 def _differs(fitted: Mapping[str, Column], new: Mapping[str, Column], name: str, index: str) -> bool:
     def pairs(table: Mapping[str, Column]) -> set[tuple[object, object]]:
-        values, labels = table[name].plain(), table[index].plain()
-        return set(zip(labels.tolist(), values.tolist(), strict=True)) if values.shape == labels.shape else set()
+        values, labels, is_given = table[name].plain(), table[index].plain(), ~table[name].missing
+        if values.shape != labels.shape:
+            return set()
+        return set(zip(labels[is_given].tolist(), values[is_given].tolist(), strict=True))
 
     known = {label_key(label): value for label, value in pairs(fitted)}
     return any(known.get(label_key(label), value) != value for label, value in pairs(new))

@@ -10,8 +10,8 @@ import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.model import Line
 from bayesdsl.compiler.ir.outcomes import causes, outcomes_of
-from bayesdsl.compiler.ir.sites import Line, ModelIR
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.terms import rows_where
@@ -19,12 +19,14 @@ from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.compiler.messages import of_modifiers
 from bayesdsl.compiler.messages import of_new_data as say
-from bayesdsl.compiler.query import forecast, new_data, substitutes, varying
+from bayesdsl.compiler.query import new_data, substitutes, varying
+from bayesdsl.compiler.query.binder import QueryBinder
 from bayesdsl.compiler.query.conditioning import informed_draws
 from bayesdsl.compiler.query.filtering import filtered_states
 from bayesdsl.compiler.query.group_tables import with_group_tables
 from bayesdsl.compiler.query.measurements import latents_under, measurements
-from bayesdsl.compiler.query.reopening import reopened_sequences
+from bayesdsl.compiler.query.model import RewrittenModel
+from bayesdsl.compiler.query.reopening import reopened_sequences, with_cells, with_later_steps
 from bayesdsl.compiler.query.simulation import with_simulation
 from bayesdsl.compiler.transform.gaussian.reparameterise import standard_scores
 from bayesdsl.data.columns import Column
@@ -54,7 +56,7 @@ class Question:
 
 class Scenario:
     def __init__(self, program: Program, question: Question = Question()) -> None:  # noqa: B008
-        self.program, self.question, ir = program, question, program.ir
+        self.program, self.question, ir = program, question, RewrittenModel.of(program.ir)
         self.outcomes = outcomes_of(ir)
         self.has_new_rows = question.data is not None and not question.same_rows
         self._fitted = VariableBinder(substitutes.with_draws(ir, program.parameters), program.table)
@@ -62,7 +64,7 @@ class Scenario:
             {} if question.data is None else new_data.read_new_columns(program, question.data, question.intervened)
         )
         self.new = {name: column for name, column in self.new.items() if name not in question.redrawn}
-        if self.has_new_rows and program.settings.edition > 1:
+        if self.has_new_rows:
             self.new = with_group_tables(ir, program.table, self.new)
         # The varying effects that are not as they were fitted.
         self.regrouped = set() if question.groups == "fitted" else varying.varying_effects(program, question.own_groups)
@@ -86,15 +88,15 @@ class Scenario:
         ir, self.new = new_data.aligned(
             ir, new_data.filled(ir, self.new), [dim for dim in ir.resized if dim.follows_data]
         )
-        ir = forecast.with_later_steps(ir, self.new)
         self.observed = {name for name in self.outcomes if name in self.new and self.has_new_rows} - set(
             question.uninformative
         )
-        ir = replace(ir, reopened=reopened_sequences(ir, question.intervened, question.redrawn, bool(self.observed)))
+        ir = with_later_steps(ir, self._binder(ir).new_column) if ir.time_grids else ir
+        ir = replace(ir, reopened=reopened_sequences(ir, question.intervened, question.redrawn))
         for lookup in new_data.lookups_in_order(ir) if question.sample_new_groups or self.regrouped else ():
-            may_grow = question.sample_new_groups or self._is_regrouped(lookup.mixes[0])
+            may_grow = question.sample_new_groups or self._is_regrouped(lookup.searched)
             if may_grow and (grown := new_data.with_unseen_labels(self._binder(ir), lookup)):
-                ir = replace(ir, resized={**ir.resized, lookup.mixes[0]: grown})
+                ir = replace(ir, resized={**ir.resized, lookup.searched: grown})
         ir, self.new = new_data.aligned(ir, self.new)
         new_data.refuse_moved_sites(ir, program.table, self.new)
         self.binder = self._binder(ir)
@@ -104,7 +106,7 @@ class Scenario:
         owners = {name for name in self.program.parameters if dim in self.program.ir.sites[name].dims}
         return bool(owners) and owners <= self.regrouped
 
-    def _on_new_rows(self, ir: ModelIR) -> ModelIR:
+    def _on_new_rows(self, ir: RewrittenModel) -> RewrittenModel:
         """Finds what the rows lack: outcomes are then simulated, and other columns are absent."""
         table = self.question.data
         assert table is not None
@@ -142,24 +144,23 @@ class Scenario:
         latent = any(ir.sites[name].role == "parameter" and new_data.can_be_set(ir.sites[name]) for name in behind)
         return latent or len(targets[0].line.targets) > 1 or any(outcome in parents for parents in causes(ir).values())
 
-    def _binder(self, ir: ModelIR) -> VariableBinder:
+    def _binder(self, ir: RewrittenModel) -> QueryBinder:
         question = self.question
         given = set(self.program.parameters if question.given is None else question.given)
         given -= set(question.redrawn) - ir.reopened.keys()
         given -= self.regrouped | substitutes.downstream(ir, self.regrouped) if self.regrouped else set()
         partial = [name for name in question.uninformative if name in self.new and self.new[name].missing.any()]
-        model = with_simulation(
-            forecast.with_cells(ir), self._simulated, self.observed, partial and question.uninformative
-        )
+        model = with_simulation(with_cells(ir), self._simulated, self.observed, partial and question.uninformative)
         model = substitutes.with_draws(
-            substitutes.intervene(substitutes.with_bodies(model, self._absent), self.new), given
+            substitutes.intervene(substitutes.with_bodies(model, self._absent), self.new),
+            {name: self.program.parameters[name] for name in given},
         )
         model = substitutes.with_expressions(model, question.expressions)
         advice = None if question.sample_new_groups else say.SAMPLE_NEW_GROUPS
-        arguments = model, self.program.table, self._fitted, self.new, advice
+        arguments = model, self._fitted, self.new, advice
         if question.groups == "average":
             return varying.AveragingBinder(self.regrouped, *arguments)
-        return VariableBinder(*arguments)
+        return QueryBinder(*arguments)
 
     @property
     def variables(self) -> list[Variable]:
@@ -172,7 +173,7 @@ class Scenario:
     def value(self, name: str, simulated: bool = False) -> Value:
         for line in self.model.simulated[name].stopped if simulated else ():
             self._report_stopped(name, line)
-        value = self.binder.value(self.expression(name, simulated))
+        value = self.binder.value(self.expression(name, simulated)).shown()
         # The only faults left in a simulated value are its rows that no line covers.
         return replace(value, faults=tuple(x for x in value.faults if not x.curable)).check() if simulated else value
 
@@ -223,7 +224,7 @@ class Scenario:
                     yield say.new_label_of_fixed_effect(variable.key, variable.span, label, dim.names())
 
     def grown(self, dim: Dim) -> bool:
-        return dim in self.model.resized and not dim.follows_data and not self.model.is_time(dim)
+        return dim in self.model.resized and not dim.follows_data and not dim.time
 
     @functools.cached_property
     def _scores(self) -> Collection[Variable]:

@@ -6,39 +6,29 @@ import math
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from bayesdsl.compiler.ir import expr as ops
-from bayesdsl.compiler.ir.expr import Expr, Operator, Unknown, subexpressions
-from bayesdsl.compiler.ir.outcomes import Target, outcomes_of
-from bayesdsl.compiler.ir.sites import Line, ModelIR, Simulated
-from bayesdsl.compiler.ir.timing import FED_BACK, HAS_PAST
-from bayesdsl.compiler.library.operators import ADD, IFELSE
-from bayesdsl.compiler.library.picking import element
+from bayesdsl.compiler.ir.expr import Expr, find
+from bayesdsl.compiler.ir.model import Line, ModelIR
+from bayesdsl.compiler.ir.nodes import Apply, HasPast, Law, Level, Number, Unknown
+from bayesdsl.compiler.ir.outcomes import Target, outcomes_of, undone
+from bayesdsl.compiler.library.indexing import element
+from bayesdsl.compiler.library.operators import ADD, IFELSE, applies
+from bayesdsl.compiler.library.vectors import JOIN, JOIN_COLUMNS
 from bayesdsl.compiler.messages import of_names, of_new_data
+from bayesdsl.compiler.query.model import FedBack, GivenOthers, ObservedTotal, OfLevel, RewrittenModel, Simulated
 from bayesdsl.compiler.query.substitutes import refusal, with_bodies
-from bayesdsl.distributions.multivariate import MULTI_NORMAL, MULTINOMIAL_GIVEN_TOTAL
-from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import BayesError
-
-# A multivariate normal draw, moved to agree with the parts that were observed. Its arguments are the draw and its
-# law, then each observed part and what was taken out of the law's mean for it; `attr` has their places, and those
-# of them that inform only the rows in which one of them is missing.
-GIVEN_OTHERS = Operator("given others")
-# The category that each number from 1 stands for, among `attr`.
-OF_LEVEL = Operator("of level")
-# The sum of the counts in each row of the line in `attr`.
-OBSERVED_TOTAL = Operator("observed total")
 
 
 def with_simulation(
-    model: ModelIR, replaced: Collection[str], observed: Collection[str] = (), partial: Collection[str] = ()
-) -> ModelIR:
+    model: RewrittenModel, replaced: Collection[str], observed: Collection[str] = (), partial: Collection[str] = ()
+) -> RewrittenModel:
     """Every outcome can be simulated, and those `replaced` are simulated where they are used.
 
     The `observed` ones inform the other outcomes of their line; the `partial` ones do so only to fill their own gaps.
     """
     outcomes, draws, simulated = outcomes_of(model), dict[Line, tuple[Expr, Sequence[Expr | None]]](), {}
     for line in model.lines:
-        if line.outcome and line.law and _drawn_law(line).attr.form.family.draw:
+        if line.outcome and line.law and _drawn_law(line).form.family.draw:
             places = (
                 sorted(x.place for name in names for x in outcomes.get(name, ()) if x.line is line)
                 for names in (observed, partial)
@@ -56,10 +46,9 @@ def with_simulation(
             values = [_undone(target, x) for target, x in zip(targets, drawn, strict=True)]
             own, stopped = tuple(target.line for target in targets), tuple(x for x in lines if x not in draws)
             simulated[name] = Simulated(_merged(own, drawn), _merged(own, values), own, stopped)
-            tests = subexpressions(line.condition for line in lines if line.condition)
-            if name in model.sequences or any(x.op is HAS_PAST for x in tests):
+            if name in model.sequences or find(HasPast, [line.condition for line in lines if line.condition]):
                 value = simulated[name].value
-                value = Expr(FED_BACK, (value,), value.dims, value.span, name, is_text=value.is_text)
+                value = FedBack(name=name, args=(value,), dims=value.dims, span=value.span, is_text=value.is_text)
                 simulated[name] = replace(simulated[name], value=value)
     bodies = {name: simulated[name].value for name in replaced if name in model.sites}
     return replace(with_bodies(model, bodies), simulated=simulated)
@@ -67,29 +56,28 @@ def with_simulation(
 
 def separate_means(model: ModelIR, line: Line) -> Sequence[Expr] | None:
     """For c(y1, y2) ~ multi_normal(c(m1, m2), ...): m1 and m2."""
-    if len(line.targets) < 2 or not line.law or line.law.form.family is not MULTI_NORMAL:
+    if len(line.targets) < 2 or not line.law or not line.law.form.family.is_multi_normal:
         return None
-    means = line.density.args[0]
-    while means.op is ops.SITE and model.sites[means.attr].role == "definition":
-        means = model.sites[means.attr].body
-    return means.args if means.op.name == "c" and len(means.args) == len(line.targets) else None
+    means = model.behind(line.density.args[0])
+    is_joined = isinstance(means, Apply) and applies(means, JOIN, JOIN_COLUMNS) and not any(means.options)
+    return means.args if is_joined and len(means.args) == len(line.targets) else None
 
 
 def _zero(line: Line) -> Expr:
-    return Expr(ops.NUMBER, (), (), line.span, 0.0, is_data=True)
+    return Number(value=0, span=line.span)
 
 
 def residual_law(line: Line) -> Expr:
     return replace(line.density, args=(_zero(line), *line.density.args[1:]))
 
 
-def _drawn_law(line: Line) -> Expr:
+def _drawn_law(line: Line) -> Law:
     """dmultinom(prob) keeps the total of each row."""
-    law = line.density
-    if law.attr.form.family is not MULTINOMIAL_GIVEN_TOTAL:
+    law = line.law
+    assert law
+    if not (sized := law.form.family.with_total):
         return law
-    total, sized = Expr(OBSERVED_TOTAL, (), line.batch, line.call, line), DISTRIBUTIONS["dmultinom"][1]
-    return replace(law, args=(total, *law.args), attr=replace(law.attr, form=sized), lifted=(0,) * len(line.batch))
+    return replace(law, args=(ObservedTotal(line=line, dims=line.batch, span=line.call), *law.args), form=sized)
 
 
 def _draw(
@@ -99,16 +87,20 @@ def _draw(
     means = separate_means(model, line)
     # The residuals are drawn together and each mean added in turn, so one outcome may predict another.
     law = residual_law(line) if means else _drawn_law(line)
-    unknown = Unknown((line.span.text,), key=key, conditional=line.condition is not None)
-    draw = Expr(ops.UNKNOWN, (law, *[x for x in [line.condition] if x]), line.value.dims, line.span, unknown)
+    unknown = Unknown(
+        names=(line.span.text,), key=key, args=(law,), roles=("law",), dims=line.value.dims, span=line.span
+    )
+    draw: Expr = replace(unknown, args=(law, line.condition), roles=("law", "condition")) if line.condition else unknown
     columns = line.targets
-    if partial and len(columns) == 1 and line.law and line.law.form.family is MULTI_NORMAL:
+    if partial and len(columns) == 1 and line.law and line.law.form.family.is_multi_normal:
         partial = range(line.value.dims[-1].size)
-        columns = tuple(Expr(element(place), (line.value,), line.batch, line.span) for place in partial)
+        columns = tuple(element(line.value, place, line.span) for place in partial)
     if len(columns) > 1 and (partial or 0 < len(observed) < len(columns)):
         places = sorted([*observed, *partial])
         parts = [x for place in places for x in (columns[place], means[place] if means else _zero(line))]
-        draw = Expr(GIVEN_OTHERS, (draw, law, *parts), draw.dims, line.span, (tuple(places), tuple(partial)))
+        draw = GivenOthers(
+            args=(draw, law, *parts), places=tuple(places), partial=tuple(partial), dims=draw.dims, span=line.span
+        )
     return draw, means or [None] * len(line.targets)
 
 
@@ -123,7 +115,7 @@ def _obstacle(
     for target in targets:
         line, (draw, means) = target.line, draws[target.line]
         columns = [x for x in model.reach([target.source], "definition") if model.sites[x].is_column]
-        draw = draw.args[0] if draw.op is GIVEN_OTHERS else draw
+        draw = draw.args[0] if isinstance(draw, GivenOthers) else draw
         used = model.reach([*draw.args, *[x for x in [means[target.place]] if x]], "definition")
         for own in (name, *(columns if len(columns) == len(line.targets) == 1 else ())):
             if own in used and own not in model.sequences:
@@ -135,8 +127,8 @@ def _part(target: Target, draw: Expr, means: Sequence[Expr | None]) -> Expr:
     if len(means) == 1:
         return draw
     span, mean = target.source.span, means[target.place]
-    part = Expr(element(target.place), (draw,), draw.dims[:-1], span)
-    return Expr(ADD, (part, mean), part.dims, span) if mean else part
+    part = element(draw, target.place, span)
+    return Apply(operator=ADD, args=(part, mean), dims=part.dims, span=span) if mean else part
 
 
 def in_data_terms(target: Target, draw: Expr) -> Expr:
@@ -146,9 +138,11 @@ def in_data_terms(target: Target, draw: Expr) -> Expr:
 
 def _undone(target: Target, value: Expr) -> Expr:
     for step, place in target.steps:
-        others = (arg for other, arg in enumerate(step.args) if other != place)
-        op = OF_LEVEL if step.op is ops.LEVEL else Operator("undo", step.op.inverse)
-        value = Expr(op, (value, *others), value.dims, value.span, step.attr, is_text=step.args[place].is_text)
+        if isinstance(step, Level):
+            is_text = step.args[0].is_text
+            value = OfLevel(levels=step.levels, args=(value,), dims=value.dims, span=value.span, is_text=is_text)
+        else:
+            value = undone(step, place, value)
     return value
 
 
@@ -156,9 +150,8 @@ def _merged(lines: Sequence[Line], values: Sequence[Expr]) -> Expr:
     """Each row from the line that covers it. One that none covers is NaN."""
     if len(lines) == 1 and (len(lines[0].targets) == 1 or not lines[0].condition):
         return values[0]
-    merged = Expr(ops.NUMBER, (), (), values[0].span, math.nan)
+    merged: Expr = Number(value=math.nan, span=values[0].span)
     for line, x in zip(lines[::-1], values[::-1], strict=True):
         assert line.condition
-        lifted = (0,) if len(x.dims) > len(line.condition.dims) > 0 else ()
-        merged = Expr(IFELSE, (line.condition, x, merged), x.dims, x.span, is_text=x.is_text, lifted=lifted)
+        merged = Apply(operator=IFELSE, args=(line.condition, x, merged), dims=x.dims, span=x.span, is_text=x.is_text)
     return merged

@@ -4,40 +4,51 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
-from bayesdsl.compiler.ir import expr as ops
 from bayesdsl.compiler.ir.dims import Dim
-from bayesdsl.compiler.ir.expr import Expr, Operator, subexpressions
+from bayesdsl.compiler.ir.expr import Expr, rewrite, with_args
+from bayesdsl.compiler.ir.model import ModelIR, Site
+from bayesdsl.compiler.ir.nodes import Data, Given, Ref, Refused
 from bayesdsl.compiler.ir.outcomes import causes
-from bayesdsl.compiler.ir.sites import ModelIR, Site
+from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages import of_new_data as say
-from bayesdsl.compiler.query.new_sites import GIVEN_SITES, is_process
+from bayesdsl.compiler.query.model import Extended, GivenSites, Reopened, RewrittenModel
+from bayesdsl.compiler.query.new_sites import is_process
 from bayesdsl.errors import BayesError
-from bayesdsl.graph import arrays
-from bayesdsl.graph.node import Node, ordered
+from bayesdsl.graph.node import ordered
+
+Model = TypeVar("Model", bound=ModelIR)
 
 
-def with_bodies(model: ModelIR, bodies: Mapping[str, Expr]) -> ModelIR:
+def with_bodies(model: Model, bodies: Mapping[str, Expr]) -> Model:
     changed = {name: replace(model.sites[name], body=body) for name, body in bodies.items()}
     return replace(model, sites={**model.sites, **changed}) if changed else model
 
 
 def refusal(like: Expr, error: BayesError) -> Expr:
-    return replace(like, op=ops.REFUSED, args=(), attr=error, mixes=(), lifted=())
+    return Refused(
+        error=error, dims=like.dims, kind=like.kind, span=like.span, is_data=like.is_data, is_text=like.is_text
+    )
 
 
-def intervene(model: ModelIR, names: Collection[str]) -> ModelIR:
+def intervene(model: Model, names: Collection[str]) -> Model:
     """Each of these is now a column of the new data, whatever gave it its value before."""
-    sites = [model.sites[name] for name in names]
-    return with_bodies(model, {x.name: replace(x.use(), op=ops.COLUMN, is_data=True) for x in sites})
+    uses = [model.sites[name].use() for name in names]
+    return with_bodies(
+        model, {x.name: Data(name=x.name, dims=x.dims, kind=x.kind, span=x.span, is_text=x.is_text) for x in uses}
+    )
 
 
-def with_expressions(model: ModelIR, expressions: Mapping[str, Expr]) -> ModelIR:
+def with_expressions(model: Model, expressions: Mapping[str, Expr]) -> Model:
     """Each of these names is now an expression, in which all of them stand for what they were before."""
-    done: dict[Expr, Expr] = {}
-    for x in subexpressions(expressions.values()):
-        was_set = x.op is ops.SITE and x.attr in expressions
-        done[x] = model.sites[x.attr].body if was_set else replace(x, args=tuple(done.get(arg, arg) for arg in x.args))
+
+    def as_before(expr: Expr, args: tuple[Expr, ...]) -> Expr:
+        if isinstance(expr, Ref) and expr.name in expressions:
+            return model.sites[expr.name].body
+        return expr if expr.is_frozen else with_args(expr, args)
+
+    done = rewrite(list(expressions.values()), as_before)
     return with_bodies(model, {name: done[x] for name, x in expressions.items()})
 
 
@@ -45,67 +56,40 @@ def downstream(model: ModelIR, names: Collection[str]) -> set[str]:
     """The names that depend on these, however indirectly."""
     effects: dict[str, list[str]] = {}
     for name, parents in causes(model).items():
-        # A row's time and group only say where to look in a sequence, which is the same whichever are asked for.
-        series = model.sequences.get(name)
-        places = series.clock if series and series.role != "observed" else ()
-        for parent in (parent for parent in parents if parent not in places):
+        for parent in parents:
             effects.setdefault(parent, []).append(name)
     return set(ordered(names, lambda name: effects.get(name, ()))) - set(names)
 
 
-def is_whole(model: ModelIR, name: str) -> bool:
-    laws = [x.args[0].attr for x in model.unknowns(name) if x.args and x.args[0].op is ops.LAW]
-    series = model.sequences.get(name)
-    laws += [rule.right.attr for rule in series.rules] if series and series.role == "parameter" else []
-    fills_gaps = any(x.attr.whole for x in model.unknowns(name))
-    return fills_gaps or (bool(laws) and all(law.form.family.support.whole for law in laws))
-
-
-def with_draws(model: ModelIR, names: Collection[str]) -> ModelIR:
+def with_draws(model: RewrittenModel, given: Mapping[str, Value]) -> RewrittenModel:
     """The draws of these parameters are given. What they lack, for a new group or a new row, is drawn afresh."""
     bodies = {}
     for site in (model.sites[name] for name in model.named("parameter")):
-        if site.body.op is ops.COLUMN:
+        if isinstance(site.body, Data):
             continue
-        resized = [dim for dim in site.dims if dim in model.resized]
-        drawn = _drawn_anew(model, site, resized, site.name in names) if resized else site.body
-        if site.name in names and not any(dim.follows_data for dim in resized):
+        name, resized = site.name, [dim for dim in site.dims if dim in model.resized]
+        body = _drawn_anew(model, site, resized, name in given) if resized else site.body
+        if name in given and not any(dim.follows_data for dim in resized):
             # Copies of its dimensions keep their fitted sizes.
             dims = tuple(replace(dim) if dim in resized else dim for dim in site.dims)
-            given = Expr(
-                ops.GIVEN, (), dims, site.span, (site.name, is_whole(model, site.name)), across=site.body.across
+            kind, span = site.body.kind, site.span
+            draws = Given(
+                name=name, is_whole=model.is_whole(name), exists=given[name].exists, dims=dims, kind=kind, span=span
             )
-            if site.name in model.reopened:
-                drawn = replace(given, op=REOPENED, args=(given, drawn), dims=site.dims, attr=site.name)
-            elif resized:
-                op, args = (GIVEN_SITES, drawn.args) if is_process(drawn) else (_EXTENDED, ())
-                drawn = replace(given, op=op, args=(given, drawn, *args), dims=site.dims, attr=None)
+            if site.scan and (resized or name in model.reopened):
+                body = Reopened(name=name, args=(draws, body), dims=site.dims, kind=kind, span=span)
+            elif resized and is_process(body):
+                body = GivenSites(args=(draws, body, *body.args), dims=site.dims, kind=kind, span=span)
             else:
-                drawn = given
-        bodies[site.name] = drawn
+                body = Extended(args=(draws, body), dims=site.dims, kind=kind, span=span) if resized else draws
+        bodies[name] = body
     return with_bodies(model, bodies)
 
 
 def _drawn_anew(model: ModelIR, site: Site, resized: list[Dim], is_given: bool) -> Expr:
     for unknown in () if is_process(site.body) else model.unknowns(site.name):
-        law = unknown.args[0].attr if unknown.args and unknown.args[0].op is ops.LAW else None
-        joint = unknown.attr.structure or (law and law.form.family.support.rank)
-        kept = is_given and not resized[0].follows_data
-        if unknown.attr.position is not None or (joint and kept and unknown.dims[-1] in resized):
-            return refusal(site.body, say.cannot_add_group(site.name, site.span, unknown.attr.position is None))
+        rank = max(unknown.law.form.family.support.rank if unknown.law else 0, bool(unknown.structure))
+        is_kept = is_given and not resized[0].follows_data
+        if unknown.position is not None or (rank and is_kept and unknown.dims[-1] in resized):
+            return refusal(site.body, say.cannot_add_group(site.name, site.span, unknown.position is None))
     return site.body
-
-
-def _extended(given: Node, drawn: Node) -> Node:
-    """Fresh draws for the new labels, and the given ones for the rest."""
-    for axis, size in enumerate(drawn.shape):
-        if size > given.shape[axis]:
-            fresh = arrays.part(drawn, given.shape[axis], size, axis)
-            fresh = arrays.part(fresh, 0, given.shape[1], 1) if axis == 0 and drawn.ndim == 2 else fresh
-            given = arrays.concat([given, fresh], axis)
-    return given
-
-
-_EXTENDED = Operator("extended", _extended)
-# A sequence from its given draws, and from fresh ones in the cells that are not kept.
-REOPENED = Operator("reopened")

@@ -3,39 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.ir import expr as ops
-from bayesdsl.compiler.ir.differential import SOLVED
-from bayesdsl.compiler.ir.dims import Dim, Dims
-from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.sites import ModelIR
+from bayesdsl.compiler.ir.dims import Dim
+from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.ir.nodes import GroupValue, OnCells, Positions, Ref, Solution, Unknown
+from bayesdsl.compiler.library.operators import applies
 from bayesdsl.compiler.library.smooths import CURVE
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.lower.values import Value
-from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.compiler.messages import of_estimands as say
 from bayesdsl.compiler.messages import of_time
+from bayesdsl.compiler.query.binder import QueryBinder
 from bayesdsl.compiler.transform.gaussian.reparameterise import standard_scores
 from bayesdsl.data.columns import Column, as_column
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, inputs_under
 
 GROUPS = ("fitted", "average", "new")
-_BY_GROUP = (ops.PER_LABEL, ops.OF_GROUP)
+_COLUMNS = (Ref, GroupValue, OnCells)
 
 
 def indexes_of(model: ModelIR) -> dict[Dim, set[str | None]]:
     """Each dimension of groups, with the columns that look it up. None stands for anything but a column."""
     found: dict[Dim, set[str | None]] = {}
-    for x in model.expressions():
-        if x.op is ops.POSITIONS and x.args[0].dims and not x.mixes[0].follows_data:
-            index = x.args[0]
-            name = index.attr if index.op is ops.SITE else index.attr[0] if index.op in _BY_GROUP else None
-            found.setdefault(x.mixes[0], set()).add(name if name and model.sites[name].is_column else None)
+    for x in model.find(Positions):
+        if (index := x.args[0]).dims and not x.searched.follows_data:
+            name = index.name if isinstance(index, _COLUMNS) else None
+            found.setdefault(x.searched, set()).add(name if name and model.sites[name].is_column else None)
     for dim in (dim for site in model.sites.values() for dim in site.dims if dim.column in model.sites):
         found.setdefault(dim, set()).add(dim.column)
     return found
@@ -56,11 +52,11 @@ def varying_effects(program: Program, kept: Collection[str] = ()) -> set[str]:
     Those indexed by a `kept` column are left out.
     """
     groups = {dim for dim, columns in indexes_of(program.ir).items() if columns.isdisjoint(kept)}
-    for name, series in program.ir.sequences.items():
-        if series.clock.group and series.clock.group not in kept:
-            raise of_time.no_typical_series(program.ir.sites[name].span, name, series.clock.group)
+    for name, scan in program.ir.sequences.items():
+        for group in (group for group in scan.grid.clock.groups if group not in kept):
+            raise of_time.no_typical_series(program.ir.sites[name].span, name, group)
     # The coefficients of a group's smooth are its own curve, and no departure from an average one.
-    curves = program.ir.reach([x.args[1] for x in program.ir.expressions() if x.op is CURVE])
+    curves = program.ir.reach([x.args[1] for x in program.ir.expressions if applies(x, CURVE)])
     scores = {v: x for v, x in standard_scores(program, fewest=1).items() if v.key not in curves}
     return {
         name
@@ -74,21 +70,18 @@ def varying_effects(program: Program, kept: Collection[str] = ()) -> set[str]:
 
 def mere_labels(model: ModelIR, effects: Collection[str]) -> dict[str, list[str]]:
     """The columns that do nothing but choose among these effects, each with its group-level predictors."""
-    indexes, expressions = indexes_of(model), model.expressions()
+    indexes, expressions = indexes_of(model), model.expressions
     own = {dim for name in effects for dim in model.sites[name].dims}
     sites = [site for site in model.sites.values() if site.role != "definition" and site.name not in effects]
     free = own - {dim for site in sites for dim in site.dims}
     needed = {name for dim, columns in indexes.items() if dim not in free for name in columns}
-    for x in expressions:
-        if x.op is not ops.POSITIONS:
-            # The label of a system of equations only tells its rows apart.
-            label = x.args[x.attr.times] if x.op is SOLVED and x.attr.label else None
-            for arg in (arg for arg in x.args[: 1 if x.op in _BY_GROUP else None] if arg is not label):
-                needed.add(arg.attr if arg.op is ops.SITE and x.op not in _BY_GROUP else None)
-                needed.add(arg.attr[0] if arg.op in _BY_GROUP else None)
+    for x in (x for x in expressions if not isinstance(x, (Positions, *_COLUMNS))):
+        # The label of a system of equations only tells its rows apart.
+        label = x.args[x.times] if isinstance(x, Solution) and x.label else None
+        needed |= {arg.name for arg in x.args if isinstance(arg, _COLUMNS) and arg is not label}
     names = {name for dim in free for name in indexes.get(dim, ()) if name} - needed
-    predictors = [x for x in expressions if x.op is ops.PER_LABEL and x.attr[0] != x.attr[1]]
-    return {name: list(dict.fromkeys(x.attr[0] for x in predictors if x.attr[1] == name)) for name in sorted(names)}
+    predictors = [x for x in expressions if isinstance(x, GroupValue) and x.is_by_label and x.name != x.index]
+    return {name: list(dict.fromkeys(x.name for x in predictors if x.index == name)) for name in sorted(names)}
 
 
 def with_stand_in_labels(
@@ -119,19 +112,17 @@ def _depth(name: str, labels: Mapping[str, Sequence[str]]) -> int:
     return 1 + max((_depth(x, {**labels, name: ()}) for x in labels.get(name, ())), default=0)
 
 
-class AveragingBinder(VariableBinder):
+class AveragingBinder(QueryBinder):
     """Binds each of the `averaged` effects to the mean of its population."""
 
     def __init__(self, averaged: Collection[str], *arguments: Any) -> None:
         super().__init__(*arguments)
         self._averaged = averaged
 
-    def _unknown(self, expr: Expr, args: Sequence[Value], axes: Dims) -> Value:
-        value = super()._unknown(expr, args, axes)
-        if expr.attr.names[0] not in self._averaged:
-            return value
-        distribution = self.variables.pop().distribution
-        family = distribution.family
-        if family.mean is None or distribution.is_cut:
-            raise say.no_average_group(expr.attr.names[0], expr.span)
-        return replace(value, node=arrays.broadcast(family.mean(*distribution.arguments), value.node.shape))
+    def drawn(self, expr: Unknown, variable: Variable) -> Node:
+        if expr.names[0] not in self._averaged:
+            return super().drawn(expr, variable)
+        distribution = variable.distribution
+        if distribution.family.mean is None or distribution.is_cut:
+            raise say.no_average_group(expr.names[0], expr.span)
+        return arrays.broadcast(distribution.family.mean(*distribution.arguments), variable.node.shape)

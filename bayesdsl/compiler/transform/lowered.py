@@ -71,8 +71,13 @@ class Lowered:
         rewrite = Substitution({variable.node: node for variable, node in self.values.items()})
         return [rewrite(value.node) for value in values.values()]
 
-    def parameter_nodes(self) -> list[Node]:
-        return self._of_x(self.program.parameters)
+    def free_values(self) -> Node:
+        """The parameters' free elements on their own scale, as one vector."""
+        parts = []
+        for name, node in zip(self.program.parameters, self._of_x(self.program.parameters), strict=True):
+            flat, free = arrays.reshape(node, (node.size,)), self.program.free_elements(name)
+            parts.append(flat if len(free) == node.size else arrays.take(flat, free))
+        return arrays.concat(parts)
 
     @functools.cached_property
     def _constrain(self) -> Plan:

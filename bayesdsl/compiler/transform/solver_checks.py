@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.ir.differential import SOLVED
+from bayesdsl.compiler.ir.nodes import Solution
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_equations as say
 from bayesdsl.compiler.transform.natural import natural_log_density
@@ -20,7 +20,7 @@ _MOST_ERROR = 0.05
 
 
 def has_equations(program: Program) -> bool:
-    return any(expr.op is SOLVED for expr in program.ir.expressions())
+    return bool(program.ir.find(Solution))
 
 
 def check_solver(program: Program, draws: Mapping[str, np.ndarray], for_error: bool = True) -> None:

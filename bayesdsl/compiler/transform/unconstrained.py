@@ -15,7 +15,7 @@ from bayesdsl.compiler.transform.discrete.states import endless, is_discrete
 from bayesdsl.compiler.transform.gaussian import smoothing
 from bayesdsl.compiler.transform.gaussian.effect_forms import multiplied_scores, reparameterised, value_of
 from bayesdsl.compiler.transform.gaussian.following import following
-from bayesdsl.compiler.transform.gaussian.paths import Path, in_lowering_order, paths_of, terms_of
+from bayesdsl.compiler.transform.gaussian.paths import Path, in_lowering_order, paths_of
 from bayesdsl.compiler.transform.gaussian.reparameterise import Unit, score_products, score_units
 from bayesdsl.compiler.transform.lowered import Lowered, Options
 from bayesdsl.compiler.transform.rows.summation import Total
@@ -102,7 +102,7 @@ def lower(program: Program, options: Options) -> Lowered:
                 arrays.pick(value, place) if len(block) > 1 else value
             )
             lowered.places[variable] = slice(offset, offset := offset + width)
-    rules = {term for variable in paths for term in terms_of(variable)}
+    rules = {term for variable in paths for term in variable.terms}
     for term in [term for term in program.terms if term not in rules] if options.most_rows else ():
         weights = None
         if term.shape and term.shape[0] > options.most_rows:
@@ -161,7 +161,7 @@ def _lower_path(lowered: Lowered, path: Path, rewrite: Substitution, total: Tota
     # A nudge moves a sequence for all but its own rules.
     unmoved = Substitution(rewrite.done | {v.node: value for v, (value, _) in plain.items()})
     for variable in path.members:
-        for rule in terms_of(variable):
+        for rule in variable.terms:
             total.add(rule.density(unmoved), rule.shape)
         value = value_from(variable, _nudged(lowered, variable, effects[variable]))[0]
         rewrite.done[variable.node] = lowered.values[variable] = value

@@ -95,7 +95,9 @@ def newton(
             lengths[live] = np.minimum(
                 1, length * np.where(better, 4, shortened(length * gains, np.where(gained < 0, gained, np.nan)))
             )
-    return [
-        Mode(points[k], float(values[k]), Curvature.of_matrix(-(hessians[k] + hessians[k].T) / 2), bool(converged[k]))
-        for k in np.flatnonzero(usable)
-    ]
+        return [
+            Mode(
+                points[k], float(values[k]), Curvature.of_matrix(-(hessians[k] + hessians[k].T) / 2), bool(converged[k])
+            )
+            for k in np.flatnonzero(usable)
+        ]

@@ -102,7 +102,7 @@ def _write_output(outputs: Outputs, name: str, put: Put) -> dict[str, Any]:
     return {
         "role": "discrete" if name in outputs.discrete else "continuous" if name in outputs.free else "definition",
         "shape": outputs.shape(name),
-        "labels": [axis.labels for axis in outputs.axes[name]],
+        "labels": [axis.own_names for axis in outputs.axes[name]],
         "free": None if isinstance(free, slice) else put(free),
     }
 

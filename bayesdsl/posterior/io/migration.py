@@ -2,17 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim
-from bayesdsl.data.columns import Column
-from bayesdsl.data.labels import same_labels
 from bayesdsl.posterior.io import version_1
 from bayesdsl.posterior.io.archive import Get, Manifest
-from bayesdsl.posterior.io.contents import ChangedMeaning, Contents
+from bayesdsl.posterior.io.contents import ChangedMeaning, Contents, SavedModel
 from bayesdsl.posterior.io.manifest import read_model, read_posterior, read_warnings
 from bayesdsl.posterior.io.older_outputs import DRAWN, older_outputs
 from bayesdsl.posterior.io.subscripts import require_same_subscripts
@@ -34,10 +31,21 @@ def read_older(manifest: Manifest, get: Get) -> Contents:
     saved, posterior = read_model(manifest, get), read_posterior(manifest, get)
     if _follows_version_1(manifest):
         saved = version_1.respelt(saved)
+    saved = _with_rows_as_they_were(saved)
     outputs = older_outputs(manifest["labels"], saved, posterior)
     derived = [name for name in manifest["labels"] if name not in outputs.axes]
     warnings = read_warnings(manifest)
     return Contents(saved, manifest["method"], manifest["reason"], warnings, posterior, outputs, derived, None)
+
+
+def _with_rows_as_they_were(saved: SavedModel) -> SavedModel:
+    """A vector of a dict that was as long as the rows was then one of their columns. As a table's, it still is."""
+    taken = max((column.table or 0 for column in saved.columns.values()), default=0)
+    columns = {
+        name: replace(column, table=taken + place) if column.table is None and column.values.ndim == 1 else column
+        for place, (name, column) in enumerate(saved.columns.items(), 1)
+    }
+    return replace(saved, columns=columns)
 
 
 def migrated(contents: Contents, manifest: Manifest) -> Contents:
@@ -52,9 +60,7 @@ def migrated(contents: Contents, manifest: Manifest) -> Contents:
     require_same_names(list(contents.outputs.free), list(today.free))
     for name, axes in today.axes.items():
         before = contents.outputs.axes[name]
-        if len(before) != len(axes) or not all(
-            _is_same_axis(*pair, program.table) for pair in zip(before, axes, strict=True)
-        ):
+        if len(before) != len(axes) or not all(_is_same_axis(*pair) for pair in zip(before, axes, strict=True)):
             raise other_elements(name)
     posterior = _with_free_elements(contents.posterior, contents.outputs, today)
     contents = replace(contents, posterior=posterior, outputs=today)
@@ -79,12 +85,10 @@ def _with_known_starts_merged(contents: Contents, today: Outputs) -> Contents:
     return replace(contents, posterior=posterior, outputs=replace(outputs, axes=axes, free=free), derived=derived)
 
 
-def _is_same_axis(before: Dim, now: Dim, columns: Mapping[str, Column]) -> bool:
+def _is_same_axis(before: Dim, now: Dim) -> bool:
     """The coefficients of a labelled matrix were numbered, and now have the names of its columns."""
-    if before.labels is None and now.labels is not None and before.size == now.size:
-        headers = [column.header for column in columns.values() if column.header is not None]
-        if any(same_labels(header, now.labels) for header in headers):
-            return True
+    if before.labels is None and now.named_by_keys:
+        return before.size == now.size
     return list(before.names()) == list(now.names())
 
 

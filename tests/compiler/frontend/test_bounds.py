@@ -1,8 +1,8 @@
 import pytest
 from compiling import outline_of
 
-from bayesdsl.compiler.frontend.bounds import infer_uses
-from bayesdsl.compiler.frontend.signs import with_positive_scales
+from bayesdsl.compiler.frontend.infer.bounds import infer_uses
+from bayesdsl.compiler.frontend.infer.signs import with_positive_scales
 
 
 def uses_of(text):

@@ -23,7 +23,8 @@ def test_equal_lengths_do_not_make_one_table_but_a_data_frame_does():
 
 def test_the_ir_is_immutable_and_holds_no_columns():
     ir = ir_of("y ~ dnorm(b*(x - mean(x)), 1); b ~ dnorm(0, 1)", {"y": [1.5, 2.5], "x": [3, 4]})
-    assert ir.summaries == {"mean(x)": 3.5} and not any(isinstance(x.attr, np.ndarray) for x in ir.expressions())
+    held = [getattr(x, field.name) for x in ir.expressions for field in dataclasses.fields(x)]
+    assert ir.summaries == {"mean(x)": 3.5} and not any(isinstance(value, np.ndarray) for value in held)
     assert {name: site.role for name, site in ir.sites.items()} == {"y": "observed", "x": "data", "b": "parameter"}
     for part in (ir, ir.sites["y"], ir.lines[0], ir.lines[0].density, ir.sites["y"].dims[0]):
         with pytest.raises(dataclasses.FrozenInstanceError):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from compiling import outline_of
 
-from bayesdsl.compiler.frontend.row_use import find_row_use
+from bayesdsl.compiler.frontend.infer.row_use import find_row_use
+from bayesdsl.compiler.library.schema import Schema
 from bayesdsl.data.columns import Table
 
 TABLE = Table({"y": [1, 2, 1], "z": [0, 1, 2], "X": np.eye(3)})
@@ -24,4 +25,4 @@ TABLE = Table({"y": [1, 2, 1], "z": [0, 1, 2], "X": np.eye(3)})
     ],
 )
 def test_a_declared_vector_has_rows_only_where_it_is_used_so(lines, per_row):
-    assert ("v" in find_row_use(outline_of(f"{lines}; vector[3]:v ~ dnorm(0, 1)", TABLE), TABLE)) == per_row
+    assert ("v" in find_row_use(outline_of(f"{lines}; vector[3]:v ~ dnorm(0, 1)", TABLE), Schema(TABLE))) == per_row

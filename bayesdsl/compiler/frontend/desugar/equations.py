@@ -12,7 +12,6 @@ from dataclasses import dataclass, field, replace
 from bayesdsl import limits
 from bayesdsl.compiler.frontend.calls import is_distribution
 from bayesdsl.compiler.frontend.outline import is_i
-from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.compiler.library.reductions import REDUCTIONS
 from bayesdsl.compiler.messages import of_equations as say
@@ -35,13 +34,11 @@ class Equations:
     rates: dict[str, Expression] = field(default_factory=dict)
     # The definitions that the rates use and that change with time, each after those that it uses, with its link.
     moving: dict[str, tuple[str | None, Expression]] = field(default_factory=dict)
-    # Its solution, once typed, for each place where it is used.
-    typed: dict[object, Expr] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
 class Solution(Call):
-    """One state of a system, at one of its times. The arguments are as those of `SOLVED`."""
+    """One state of a system, at one of its times. The arguments are as those of the IR's `Solution`."""
 
     equations: Equations
     state: int

@@ -24,7 +24,8 @@ def _statement(statement: Statement) -> Statement:
     right = _unquoted(right) if any(mark in right.span.text for mark in "\"'“”‘’") else right
     if statement.operator == "~" and isinstance(right, Call):
         right = _with_zero_mean(right)
-    return replace(statement, right=right, report=None if statement.report == "transdata" else statement.report)
+    statement = replace(statement, report=None) if statement.report == "transdata" else statement
+    return statement if right is statement.right else replace(statement, right=right)
 
 
 def _as_ordered(statement: Statement) -> Statement:

@@ -10,7 +10,6 @@ from dataclasses import replace
 from bayesdsl.compiler.frontend.calls import call_to, is_distribution, match_arguments, match_form
 from bayesdsl.compiler.library.smooths import ADDED, WRITTEN
 from bayesdsl.compiler.messages import of_space as say
-from bayesdsl.distributions.continuous import EXPONENTIAL, UNIFORM
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.printer import show
@@ -71,9 +70,7 @@ def _scale_of(s: Expression, priors: dict[str, Statement]) -> Expression:
     line = next((priors.get(name.text) for name in _described(s)), None)
     if line and isinstance(law := line.right, Call) and is_distribution(law) and law.function.text in DISTRIBUTIONS:
         form, arguments = match_form(law, DISTRIBUTIONS[law.function.text])
-        places, written = form.family.location_scale, list(arguments.values())
-        if form.family is EXPONENTIAL:
-            scale = Operation(("/",), (one, written[0]), s.span)
-        elif form.family is UNIFORM or (places and len(written) == len(form.family.parameters)):
-            scale = written[places[1] if places else 1]
+        if (magnitude := form.family.magnitude) and len(arguments) == len(form.family.parameters):
+            scale = list(arguments.values())[magnitude[0]]
+            scale = scale if magnitude[1] > 0 else Operation(("/",), (one, scale), s.span)
     return one if tree.names(scale) else call_to("pmax", s.span, one, scale)

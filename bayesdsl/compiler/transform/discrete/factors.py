@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from bayesdsl import limits, switches
-from bayesdsl.compiler.ir.expr import SITE, Expr
-from bayesdsl.compiler.ir.sites import Line
+from bayesdsl.compiler.ir.model import Line
+from bayesdsl.compiler.ir.nodes import Ref
 from bayesdsl.compiler.lower.program import Rewrite, Term, Variable
 from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.compiler.transform.discrete.states import States
@@ -78,7 +78,7 @@ class Factor:
 
 def prior_term(variable: Variable) -> Term:
     span = variable.span
-    site = Expr(SITE, (), variable.axes, span, variable.names[0])
+    site = Ref(name=variable.names[0], dims=variable.axes, span=span)
     line, shape = Line(span, (site,), site, site, None, variable.axes, None, False, span), variable.batch_shape
     return Term(line, None, variable.node, variable.distribution, None, shape, None, shape[0] if shape else 1)
 

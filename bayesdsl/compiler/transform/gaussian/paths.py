@@ -32,10 +32,6 @@ class Path:
     lifted: Variable | None = None
 
 
-def terms_of(variable: Variable) -> list[Term]:
-    return variable.stepping.terms if variable.stepping else []
-
-
 def rule_shape(variable: Variable, term: Term) -> tuple[Node, Node] | None:
     """Roughly a rule's location and scale, for the sequence in its unconstrained form."""
     assert term.distribution
@@ -58,15 +54,24 @@ def _has_range(law: Distribution, ends: Sequence[Node | None]) -> bool:
 
 
 def _shaped(members: Sequence[Variable]) -> Iterator[tuple[Variable, Term, tuple[Node, Node]]]:
-    return ((x, term, shape) for x in members for term in terms_of(x) if (shape := rule_shape(x, term)))
+    return ((x, term, shape) for x in members for term in x.terms if (shape := rule_shape(x, term)))
 
 
-def lags_in(term: Term, roots: Sequence[Node], members: Sequence[Variable]) -> Iterator[tuple[Node, Variable, int]]:
-    """The lookups that go a fixed number of steps back in one of these sequences."""
-    assert term.rows is not None
-    for node, variable, cells in lookups_in(roots, term, members):
-        if not np.ptp(back := term.rows - cells):
-            yield node, variable, int(back[0])
+def places_in(members: Sequence[Variable]) -> tuple[dict[Variable, np.ndarray], int]:
+    """Where each member's cells lie among those that any of them has, and how many of those there are."""
+    cells = {x: x.stepping.cells for x in members if x.stepping}
+    every = np.unique(np.concatenate([*cells.values()]))
+    return {x: np.searchsorted(every, own) for x, own in cells.items()}, len(every)
+
+
+def lags_in(
+    variable: Variable, term: Term, roots: Sequence[Node], members: Sequence[Variable]
+) -> Iterator[tuple[Node, Variable, int]]:
+    """The lookups in one of a sequence's rules that go a fixed number of steps back in one of the members."""
+    places = places_in(members)[0]
+    for node, source, cells in lookups_in(roots, term, members):
+        if not np.ptp(back := places[variable][term.rows] - places[source][cells]):
+            yield node, source, int(back[0])
 
 
 def distance(members: Sequence[Variable], variable: Variable, source: Variable, back: int) -> int:
@@ -80,8 +85,12 @@ def paths_of(program: Program) -> list[Path]:
     by_node = {variable.node: variable for variable in program.variables}
     uses = {x: [by_node[node] for node in inputs_of(x) if node in by_node] for x in program.variables}
     # A rule that was summed over a discrete unknown is no longer a term of its own.
-    whole = [x for x in program.variables if terms_of(x) and all(term in program.terms for term in terms_of(x))]
-    eligible = [x for x in whole if not x.distribution.support.whole and rule_shape(x, terms_of(x)[0])]
+    whole = [x for x in program.variables if x.terms and all(term in program.terms for term in x.terms)]
+    eligible = [
+        x
+        for x in whole
+        if not x.distribution.support.whole and x.terms[0].value.ndim == 1 and rule_shape(x, x.terms[0])
+    ]
     tied = {x: list(own) for x, own in uses.items()}
     for variable, _, shape in _shaped(eligible):
         for source in (by_node.get(node) for node in inputs_under(shape[:1])):
@@ -95,7 +104,7 @@ def paths_of(program: Program) -> list[Path]:
         return all(x in eligible and x.axes == members[0].axes for x in members) and all(
             distance(members, x, source, back) <= _WIDEST_BAND
             for x, term, shape in _shaped(members)
-            for _, source, back in lags_in(term, shape[:1], members)
+            for _, source, back in lags_in(x, term, shape[:1], members)
         )
 
     found: list[list[Variable]] = []
@@ -107,10 +116,10 @@ def paths_of(program: Program) -> list[Path]:
 
 def is_linear_in(members: Sequence[Variable], *others: Node) -> bool:
     """Whether the rules are linear in the sequences and the other nodes together, with scales that use none of them."""
-    for _, term, (mu, sigma) in _shaped(members):
-        sources = [*others, *(node for node, *_ in lags_in(term, [mu], members))]
-        in_scale = not {*others, *(x.node for x in members)}.isdisjoint(inputs_under([sigma]))
-        if in_scale or not is_affine([mu], sources) or any(x.distribution.is_cut for x in members):
+    for x, term, (mu, sigma) in _shaped(members):
+        sources = [*others, *(node for node, *_ in lags_in(x, term, [mu], members))]
+        in_scale = not {*others, *(own.node for own in members)}.isdisjoint(inputs_under([sigma]))
+        if in_scale or not is_affine([mu], sources) or any(own.distribution.is_cut for own in members):
             return False
     return True
 
@@ -118,7 +127,7 @@ def is_linear_in(members: Sequence[Variable], *others: Node) -> bool:
 def _with_level(program: Program, members: list[Variable]) -> Path:
     if not is_linear_in(members):
         return Path(members)
-    rules = [term for x in members for term in terms_of(x)]
+    rules = [term for x in members for term in x.terms]
     outside = ordered(node for term in program.terms if term not in rules for node in term.nodes())
     uses = Counter(source for node in outside for source in node.inputs)
     in_priors = {node for x in program.variables if x not in members for node in inputs_of(x)}
@@ -133,11 +142,13 @@ def _with_level(program: Program, members: list[Variable]) -> Path:
     for root in (node for node in outside if node.op == "add"):
         summands = [x for x in ordered([root], lambda x: x.inputs * (x.op == "add")) if x.op != "add"]
         taken = [x.inputs[0] for x in summands if x.op == "take"]
-        lifted = [x for x in members if any(x.node in (own, *own.inputs * (own.op == "reshape")) for own in taken)]
+        lifted = [
+            x for x in members if any(x.node in (own, *own.inputs * (own.op in ("reshape", "concat"))) for own in taken)
+        ]
         for node in summands if len(lifted) == 1 else ():
             if node in free and uses[node] == 1 and node not in in_rules:
                 return Path(members, free[node], lifted[0])
-    general = inputs_under(rule_shape(x, terms_of(x)[0])[0] for x in members)  # type: ignore[index]
+    general = inputs_under(rule_shape(x, x.terms[0])[0] for x in members)  # type: ignore[index]
     levels = (free[x] for x in general if x in free and x not in outside and is_linear_in(members, x))
     return Path(members, next(levels, None))
 

@@ -25,6 +25,9 @@ from bayesdsl.graph.node import Node, inputs_under, ordered
 # Correlated effects up to this many per group are taken one after another, each given those before it.
 MOST_IN_SEQUENCE = 8
 
+# A vector with a fixed prior counts as latent from this length.
+LATENT_FROM = 5
+
 
 @dataclass(frozen=True)
 class Evidence:

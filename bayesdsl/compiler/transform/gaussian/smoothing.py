@@ -9,13 +9,13 @@ non-centred form, and with much the centred one. Its Jacobian is exact, so a poo
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Term, Variable
-from bayesdsl.compiler.transform.gaussian.paths import Path, distance, lags_in, rule_shape, terms_of
+from bayesdsl.compiler.transform.gaussian.paths import Path, distance, lags_in, places_in, rule_shape
 from bayesdsl.compiler.transform.gaussian.reparameterise import Evidence
 from bayesdsl.distributions import transforms
 from bayesdsl.graph import arrays, maths
@@ -53,21 +53,26 @@ def _linear(
     members: Sequence[Variable], variable: Variable, term: Term, centres: Mapping[Variable, Node], rewrite: Substitution
 ) -> _Linear:
     assert term.rows is not None
+    places = places_in(members)[0]
+    cells = places[variable][term.rows]
     if (shape := rule_shape(variable, term)) is None:
-        return _Linear(term.rows, _at(centres[variable], term.rows), literal(3), {})
-    lags = list(lags_in(term, shape, members))
+        return _Linear(cells, _at(centres[variable], term.rows), literal(3), {})
+    lags = list(lags_in(variable, term, shape, members))
     free = {(source, back): placeholder(f"{source.key} {back}", term.shape) for _, source, back in lags}
     at_centre = {x.node: constrained(x, centres[x])[0] for x in members}
     opened = Substitution(rewrite.done | at_centre | {node: constrained(x, free[x, back])[0] for node, x, back in lags})
     mu, sigma = map(opened, shape)
-    about = {node: _at(centres[source], term.rows - back) for (source, back), node in free.items()}
+    about = {
+        node: _at(centres[source], np.searchsorted(places[source], cells - back))
+        for (source, back), node in free.items()
+    }
     there, used = Substitution(about), {key: node for key, node in free.items() if node in inputs_under([mu])}
     slopes = dict(zip(used, map(there, gradient(mu, list(used.values()))), strict=True))
     if is_affine([mu], about):
         offset = Substitution({node: constant(np.zeros(node.shape)) for node in about})(mu)
     else:
         offset = there(mu) - sum((slope * about[free[key]] for key, slope in slopes.items()), _ZERO)
-    return _Linear(term.rows, offset, there(sigma), {distance(members, variable, *key): x for key, x in slopes.items()})
+    return _Linear(cells, offset, there(sigma), {distance(members, variable, *key): x for key, x in slopes.items()})
 
 
 def _at(path: Node, cells: np.ndarray) -> Node:
@@ -75,8 +80,9 @@ def _at(path: Node, cells: np.ndarray) -> Node:
 
 
 def _in_cells(rules: Sequence[_Linear], size: int, part: Callable[[_Linear], Node]) -> Node:
-    """Each cell from its own rule."""
-    whole = None
+    """Each cell from its own rule. One that the sequence does not have is a standard normal, apart from all others."""
+    has_all = sum(len(rule.cells) for rule in rules) == size
+    whole = None if has_all else part(_Linear(np.arange(size), _ZERO, literal(1), {}))
     for rule in rules:
         node, places = part(rule), np.full(size, -1)
         places[rule.cells] = np.arange(len(rule.cells))
@@ -85,6 +91,15 @@ def _in_cells(rules: Sequence[_Linear], size: int, part: Callable[[_Linear], Nod
         whole = node if whole is None else maths.where(constant(places >= 0), node, whole)
     assert whole is not None
     return arrays.broadcast(whole, (size,))
+
+
+def _spread(node: Node, places: np.ndarray, size: int) -> Node:
+    """A sequence's own cells among all of a path's, with 0 in the others."""
+    return node if len(places) == size else arrays.scatter(arrays.reshape(node, (node.size,)), constant(places), size)
+
+
+def _own(column: Node, places: np.ndarray) -> Node:
+    return column if len(places) == column.size else arrays.take(column, places)
 
 
 def _interleaved(parts: Sequence[Node]) -> Node:
@@ -99,9 +114,13 @@ def smoothed(
 
     The evidence about each is its precision, its shift and its centre. A lifted sequence has its level added.
     """
-    members, size = path.members, path.members[0].node.size
+    members, (places, size) = path.members, places_in(path.members)
+
+    def spread(parts: Iterable[Node]) -> Node:
+        return _interleaved([_spread(node, places[x], size) for x, node in zip(members, parts, strict=True)])
+
     centres = {x: own[2] for x, own in zip(members, evidence, strict=True)}
-    rules = [[_linear(members, x, term, centres, rewrite) for term in terms_of(x)] for x in members]
+    rules = [[_linear(members, x, term, centres, rewrite) for term in x.terms] for x in members]
 
     def joined(part: Callable[[_Linear], Node]) -> Node:
         return _interleaved([_in_cells(own, size, part) for own in rules])
@@ -111,20 +130,22 @@ def smoothed(
     for k in sorted({k for own in rules for rule in own for k in rule.slopes}):
         root[k] = joined(functools.partial(_scaled_slope, k))
     offset = joined(lambda rule: rule.offset / rule.scale)
-    precision, shift = (_interleaved([own[place] for own in evidence]) for place in (0, 1))
+    precision, shift = (spread(own[place] for own in evidence) for place in (0, 1))
     factor, found, terms = _Factor(root, precision), {}, []
     if path.level is None:
         mean = factor.whitened(offset, shift)
     else:
         at_zero, at_one = (Substitution({path.level.node: literal(value)})(offset) for value in (0, 1))
-        lift = constant(np.tile([x is path.lifted for x in members], size))
+        lift = constant(
+            np.column_stack([np.isin(range(size), places[x]) & (x is path.lifted) for x in members]).ravel()
+        )
         unit = sum((x * shifted(lift, k) for k, x in root.items()), _ZERO) if path.lifted else at_one - at_zero
         mean, moved = factor.whitened(at_zero, shift), factor.whitened(unit, _ZERO)
         firmness, pull = (arrays.sum_over(moved * x - unit * y) for x, y in ((moved, unit), (mean, at_zero)))
         found[path.level], log_slope = _level(path.level, scores[path.level], maths.maximum(-firmness, 0), pull)
         mean, terms = mean + found[path.level] * moved, [log_slope]
-    columns = arrays.reshape(factor.coloured(mean + _interleaved([scores[x] for x in members])), (size, len(members)))
-    found |= {x: arrays.reshape(arrays.pick(columns, k), x.node.shape) for k, x in enumerate(members)}
+    columns = arrays.reshape(factor.coloured(mean + spread(scores[x] for x in members)), (size, len(members)))
+    found |= {x: arrays.reshape(_own(arrays.pick(columns, k), places[x]), x.node.shape) for k, x in enumerate(members)}
     return found, [*terms, -maths.log(factor.lead)]
 
 

@@ -7,10 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.transform.gaussian.reparameterise import score_products, score_units
+from bayesdsl.compiler.transform.gaussian.reparameterise import LATENT_FROM, score_products, score_units
 from bayesdsl.compiler.transform.standard_form.replacement import replaced, used_in_priors
 from bayesdsl.distributions.distribution import Distribution
-from bayesdsl.engines import tuning
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, ordered
 from bayesdsl.graph.op import OPS
@@ -39,7 +38,7 @@ def with_effects_centred(program: Program) -> Program:
 def _is_standard(variable: Variable) -> bool:
     """Whether it is a long vector with a fixed prior that is centred on 0."""
     law, places = variable.distribution, variable.distribution.family.location_scale
-    if variable.node.size < tuning.LATENT_FROM or variable.structure or variable.stepping or len(variable.names) > 1:
+    if variable.node.size < LATENT_FROM or variable.structure or variable.stepping or len(variable.names) > 1:
         return False
     return bool(places and law.is_fixed and not law.is_cut and np.all(law.arguments[places[0]].value == 0))
 
@@ -78,7 +77,7 @@ def _is_positive(scale: Node, program: Program) -> bool:
         is_kept = node.op in _KEEP_POSITIVE and all(x in positive for x in inputs)
         if is_kept or node.op == "exp" or (node.known and np.all(node.value > 0)):
             positive.add(node)
-    return scale in positive and all(v.node.size < tuning.LATENT_FROM for v in variables)
+    return scale in positive and all(v.node.size < LATENT_FROM for v in variables)
 
 
 def _with_centred(program: Program, variable: Variable, product: Node, scale: Node, unscaled: Node) -> Program:

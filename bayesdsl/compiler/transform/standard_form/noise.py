@@ -52,7 +52,7 @@ def _as_power(node: Node) -> tuple[Node, float, float]:
 
 def _has_this_log(variable: Variable, source: Node) -> bool:
     """Whether the source is the variable, which takes any positive value, or its exponential, and it takes any."""
-    if variable.node.shape or variable.position is not None or variable.after or not variable.distribution.is_fixed:
+    if variable.node.shape or variable.positions is not None or variable.after or not variable.distribution.is_fixed:
         return False
     lower, upper = variable.distribution.range()
     if source.op == "exp":

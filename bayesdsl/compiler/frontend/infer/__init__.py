@@ -1,0 +1,1 @@
+"""Type inference: the outline and the schema to the IR."""

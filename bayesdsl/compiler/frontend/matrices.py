@@ -1,0 +1,76 @@
+"""The square matrices of the data that typing sees in another form: large maps, and covariances with spare labels."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from bayesdsl.compiler.frontend.outline import Outline
+from bayesdsl.compiler.library.functions import FUNCTIONS
+from bayesdsl.compiler.messages import of_space
+from bayesdsl.data.columns import Column, Table
+from bayesdsl.data.labels import match
+from bayesdsl.syntax.tree import Call, Name, Operation, names, walk
+
+
+def _maps(outline: Outline) -> list[Name]:
+    lines = (line for own in outline.parameters.values() for line in own if line.form and line.form.family.on_map)
+    return [x for line in lines if isinstance(x := line.arguments["A"], Name) and outline.is_column(x.text)]
+
+
+def _other_use(outline: Outline, name: str) -> Name | None:
+    maps = set(map(id, _maps(outline)))
+    uses = (*outline.nodes, *names(*(target for line in outline.lines for target in line.targets)))
+    return next((x for x in uses if isinstance(x, Name) and x.text == name and id(x) not in maps), None)
+
+
+def require_only_maps(outline: Outline, name: str) -> None:
+    if use := _other_use(outline, name):
+        raise of_space.sparse_elsewhere(use.span)
+
+
+def with_sparse_maps(outline: Outline, table: Mapping[str, Column]) -> Mapping[str, Column]:
+    """A large map is then read once, and never copied."""
+    only_maps = {x.text for x in _maps(outline) if not _other_use(outline, x.text)}
+    if not only_maps or not isinstance(table, Table):
+        return table
+    whole: Any = table
+    return ChainMap({name: table.thinned(name) for name in only_maps}, whole)
+
+
+def with_fitting_covariances(outline: Outline, table: Mapping[str, Column]) -> Mapping[str, Column]:
+    """A labelled covariance of a labelled outcome, without the labels that the outcome lacks."""
+    smaller: dict[str, Column] = {}
+    for line in (line for line in outline.lines if line.form and line.form.family.support.rank == 1):
+        rows = next((table[x].index for x in outline.reach(*line.targets) if outline.is_column(x)), None)
+        domains = line.form.parameters.items() if line.form and rows is not None else ()
+        for argument in (line.arguments[name] for name, x in domains if x.structure in ("cov_matrix", "corr_matrix")):
+            reached = outline.reach(argument)
+            parts = walk(
+                argument, *(outline.definitions[x].statement.right for x in reached if x in outline.definitions)
+            )
+            if all(map(_keeps_elements_apart, parts)):
+                smaller |= {x: own for x in filter(outline.is_column, reached) if (own := _restricted(table[x], rows))}
+    whole: Any = table
+    return ChainMap(smaller, whole) if smaller else table
+
+
+def _keeps_elements_apart(node: object) -> bool:
+    if isinstance(node, Call):
+        function = FUNCTIONS.get(node.function.text)
+        return node.function.text.startswith("cov_") or bool(
+            function and function.elementwise and not function.summarises
+        )
+    return not (isinstance(node, Operation) and "%*%" in node.operators)
+
+
+def _restricted(matrix: Column, labels: Any) -> Column | None:
+    shape = matrix.values.shape
+    if len(shape) != 2 or not shape[0] == shape[1] > len(labels) or matrix.index is None or matrix.header is None:
+        return None
+    rows, columns = match(labels, matrix.index), match(labels, matrix.header)
+    if min(rows.min(), columns.min()) < 0:
+        return None
+    return replace(matrix, values=matrix.values[rows][:, columns], index=labels, header=labels, table=None)

@@ -1,0 +1,69 @@
+"""Filling the missing values of a column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from bayesdsl.compiler.ir.dims import Dims
+from bayesdsl.compiler.ir.nodes import Filled
+from bayesdsl.compiler.ir.operator import Operator
+from bayesdsl.compiler.lower.binding import Binding
+from bayesdsl.compiler.lower.values import Value
+from bayesdsl.data.labels import match
+from bayesdsl.graph import arrays
+from bayesdsl.graph.node import Node, constant
+
+Array = np.ndarray
+
+
+def _first_in_group(chosen: Array, groups: Array) -> Array:
+    """For each row, the first of the chosen rows in its group, or -1."""
+    inverse = np.unique(groups, return_inverse=True)[1]
+    first = np.full(inverse.max() + 1, -1)
+    first[inverse[chosen][::-1]] = np.flatnonzero(chosen)[::-1]
+    return np.asarray(first[inverse])
+
+
+def gaps_by_group(missing: Array, groups: Array) -> Array:
+    """For each row, the number of its group among those with no value at all, or -1."""
+    is_gap, first = _first_in_group(~missing, groups) < 0, _first_in_group(np.ones(len(missing), bool), groups)
+    return np.where(is_gap, np.searchsorted(np.unique(first[is_gap]), first), -1)
+
+
+def _counted(missing: Node, groups: Node) -> Node:
+    gaps = missing.value == 1
+    is_first = _first_in_group(gaps, groups.value) == np.arange(len(gaps))
+    return constant(~gaps | (is_first & (gaps_by_group(gaps, groups.value) >= 0)))
+
+
+# The rows that were observed, and one row of each group in which none was.
+COUNTED_ROWS = Operator("counted_rows", _counted, takes_text=True)
+
+
+def bind_filled(binder: Binding, expr: Filled, args: Sequence[Value], axes: Dims) -> Value:
+    """Only the fitted rows have values to fill their gaps."""
+    data, *others = args
+    if not others or axes != expr.dims:
+        return data
+    if expr.imputes and not data.node.known and isinstance(binder.model.sites[expr.imputes].body, Filled):
+        data = binder.observed.value(expr.args[0])
+    if not data.node.known:
+        return data
+    values, filling = data.node.value, others[0].node
+    missing, source = np.isnan(values), np.arange(values.size).reshape(values.shape)
+    if others[1:]:
+        groups = binder.observed.value(expr.args[2]).node.value
+        gaps = gaps_by_group(missing, groups)
+        source = np.where(missing, _first_in_group(~missing, groups), source)
+    else:
+        gaps = np.where(missing, missing.cumsum().reshape(values.shape) - 1, -1)
+        if missing.sum() != filling.size:
+            return data
+    text = data.text and tuple(dict.fromkeys([*data.text, *map(str, expr.levels or ())]))
+    if expr.levels:
+        filling = arrays.take(constant(match(expr.levels, text) if text else expr.levels), filling - 1)
+    flat = arrays.concat([constant(np.nan_to_num(values).ravel()), arrays.reshape(filling, (filling.size,))])
+    faults = tuple(fault for fault in data.faults if not fault.missing_from)
+    return Value(arrays.take(flat, np.where(gaps < 0, source, values.size + gaps)), axes, expr.span, faults, text)

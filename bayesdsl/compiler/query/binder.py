@@ -1,0 +1,67 @@
+"""The binder for a question: one handler for each kind of expression that its rewrites make."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+
+from bayesdsl.compiler.ir.dims import Dims
+from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.nodes import OnCells, Rule, Scan
+from bayesdsl.compiler.lower.binding import Handler
+from bayesdsl.compiler.lower.values import Value
+from bayesdsl.compiler.messages import of_modifiers
+from bayesdsl.compiler.query import model as made
+from bayesdsl.compiler.query.binding import NewDataBinder
+from bayesdsl.compiler.query.feedback import Feedback
+from bayesdsl.compiler.query.new_sites import bind_extended, bind_given_sites
+from bayesdsl.compiler.query.other_outcomes import bind_given_others
+from bayesdsl.compiler.query.reopening import bind_reopened, kept_cells
+from bayesdsl.graph import arrays
+from bayesdsl.graph.node import constant
+
+
+class QueryBinder(NewDataBinder):
+    @functools.cached_property
+    def _feedback(self) -> Feedback:
+        return Feedback(self)
+
+    def fresh_cells(self, scan: Scan) -> dict[Rule, np.ndarray]:
+        is_kept = kept_cells(self, scan.name)
+        return {rule: cells & ~is_kept for rule, cells in super().fresh_cells(scan).items()}
+
+    def _cells_of_outcome(self, expr: OnCells, args: Sequence[Value], axes: Dims) -> Value:
+        scan = self.model.sites[expr.name].scan
+        if scan and scan.grid is expr.dims[0] and scan.role == "observed":
+            return self._feedback.on_cells(expr.name).at(expr.span)
+        return self._on_cells(expr, args, axes)
+
+    def _fed_back(self, expr: made.FedBack, args: Sequence[Value], axes: Dims) -> Value:
+        return self._feedback.on_rows(expr, args[0], axes)
+
+    def _observed_total(self, expr: made.ObservedTotal, _: Sequence[Value], axes: Dims) -> Value:
+        counts, is_new = expr.line.value, axes != expr.dims
+        if is_new and not self.new.keys() >= self.model.reach([counts]).keys():
+            raise of_modifiers.total_not_known(expr.line.span, expr.span)
+        return Value(arrays.sum_over((self if is_new else self.observed).value(counts).node, -1), axes, expr.span)
+
+    def _of_level(self, expr: made.OfLevel, args: Sequence[Value], axes: Dims) -> Value:
+        position = args[0].node - 1
+        if expr.is_text:
+            return Value(position, axes, expr.span, text=tuple(map(str, expr.levels)))
+        return Value(arrays.take(constant(expr.levels), position), axes, expr.span)
+
+    handlers: ClassVar[Mapping[type[Expr], Handler]] = {
+        **NewDataBinder.handlers,
+        OnCells: _cells_of_outcome,
+        made.FedBack: _fed_back,
+        made.ObservedTotal: _observed_total,
+        made.OfLevel: _of_level,
+        made.Extended: bind_extended,
+        made.GivenSites: bind_given_sites,
+        made.GivenOthers: bind_given_others,
+        made.Reopened: bind_reopened,
+    }
