@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import io
 import json
 import os
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -33,8 +34,9 @@ def _parser() -> argparse.ArgumentParser:
     check = commands.add_parser("check", help="say what each name is, with sizes and bounds, without fitting")
     predict = commands.add_parser("predict", help="predict new rows from a saved fit")
     contrast = commands.add_parser("contrast", help="the effect of setting columns one way and not another")
+    means = commands.add_parser("means", help="the average expected outcome, with anything or nothing set")
     compare = commands.add_parser("compare", help="rank saved fits by how well they predict")
-    runs = {fit: _fit, check: _check, predict: _predict, contrast: _contrast, compare: _compare}
+    runs = {fit: _fit, check: _check, predict: _predict, contrast: _contrast, means: _means, compare: _compare}
     for command, run in runs.items():
         command.set_defaults(run=run)
     for command in (fit, check):
@@ -43,22 +45,32 @@ def _parser() -> argparse.ArgumentParser:
             "data", metavar="DATA", nargs=None if command is fit else "?", help="a CSV or other file of data"
         )
     check.add_argument("--ir", action="store_true", help="show the typed model as the compiler holds it")
-    for command in (predict, contrast):
+    for command in (predict, contrast, means):
         command.add_argument("fit", metavar="FIT", help="a file written by fit --save")
     contrast.add_argument(
-        "first", metavar="FIRST", help='the values to set, as in male=1, age=age+10 or "dose=2, site=north"'
+        "first",
+        metavar="FIRST",
+        help='the values to set, as in male=1, age=age+10 or "dose=2, site=north"; or a column',
     )
-    contrast.add_argument("second", metavar="SECOND", help="the values whose outcome is subtracted")
-    contrast.add_argument("--data", metavar="FILE", help="average over these rows, such as a census")
-    contrast.add_argument("--weights", metavar="COLUMN", help="how much each row counts")
     contrast.add_argument(
-        "--by", action="append", metavar="COLUMN", help="one effect for each label; it may be repeated"
+        "second",
+        metavar="SECOND",
+        nargs="?",
+        help="the values whose outcome is subtracted; none for every pair of labels",
     )
-    contrast.add_argument("--scale", choices=("difference", "ratio"), default="difference")
-    contrast.add_argument("--dag", metavar="GRAPH", help="a causal graph, or its file, that must identify the effect")
+    contrast.add_argument("--scale", choices=("difference", "ratio", "odds"), default="difference")
+    means.add_argument("setting", metavar="SETTING", nargs="?", help="the values to set, as in drug=B")
+    for command in (contrast, means):
+        command.add_argument("--data", metavar="FILE", help="average over these rows, such as a census")
+        command.add_argument("--weights", metavar="COLUMN", help="how much each row counts")
+        command.add_argument("--by", action="append", metavar="COLUMN", help="a row for each label; it may be repeated")
+        command.add_argument("--categories", action="store_true", help="a probability for each ordered category")
+        command.add_argument(
+            "--dag", metavar="GRAPH", help="a causal graph, or its file, that must identify the effect"
+        )
     compare.add_argument("fits", metavar="FIT", nargs="+", help="files written by fit --save")
     compare.add_argument("--func", choices=("psis", "waic", "kfold"), default="psis", help="the score (default psis)")
-    for command in (contrast, compare):
+    for command in (contrast, means, compare):
         command.add_argument("--outcome", action="append", metavar="NAME", help="only this outcome; it may be repeated")
     predict.add_argument("data", metavar="NEWDATA", help="the predictors for the new rows")
     fit.add_argument(
@@ -66,14 +78,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     for command in (fit, check, predict):
         command.add_argument("--where", metavar="CONDITION", help='use only some rows, as in "age >= 18"')
-    for command in (fit, predict, contrast):
+    for command in (fit, predict, contrast, means):
         command.add_argument("--prob", type=float, default=0.89, metavar="P", help="the intervals' mass (default 0.89)")
-    for command in (fit, predict, contrast, compare):
+    for command in (fit, predict, contrast, means, compare):
         command.add_argument("--seed", type=int, metavar="N", help="make the draws reproducible")
         command.add_argument("--format", choices=("table", "json", *_DOCUMENTS), default="table")
     fit.add_argument("--save", metavar="FILE", help="save the fit, for the other commands or load_fit")
     fit.add_argument("--plot", metavar="FILE", help="draw the estimates to a PNG, PDF or SVG file")
-    for command in (predict, contrast):
+    for command in (predict, contrast, means):
         command.add_argument(
             "--new-groups", choices=("error", "sample"), default="error", help="what to do with unseen labels"
         )
@@ -203,7 +215,9 @@ def _setting(text: str, columns: Mapping[str, Any]) -> dict[str, Any]:
     for part in re.split(r"[,;](?=[^,;=()]+=(?!=))", text):
         name, _, value = (side.strip() for side in part.partition("="))
         if not name or not value or name in setting:
-            raise BayesError(f"cannot read '{text}' as values to set", hint='write male=1, or "dose=2, site=north"')
+            raise BayesError(
+                f"cannot read '{text}' as values to set", hint='write male=1, or "dose=2, site=north"; or a column'
+            )
         setting[name] = value = value[1:-1] if re.fullmatch(r"""(["']).*\1""", value) else value
         if name in columns and columns[name].dtype != object:
             with contextlib.suppress(ValueError):
@@ -213,9 +227,21 @@ def _setting(text: str, columns: Mapping[str, Any]) -> dict[str, Any]:
 
 def _contrast(options: argparse.Namespace) -> None:
     fit = bd.load_fit(options.fit)
-    sides = [_setting(text, fit.data) for text in (options.first, options.second)]
-    passed = ("data", "weights", "by", "scale", "groups", "new_groups", "dag", "seed")
-    effects = bd.contrast(fit, *sides, vars=options.outcome, **{name: getattr(options, name) for name in passed})
+    is_pairwise = options.second is None and "=" not in options.first
+    sides = [options.first] if is_pairwise else [_setting(x, fit.data) for x in (options.first, options.second) if x]
+    _print_averages(functools.partial(bd.contrast, fit, *sides, scale=options.scale), options)
+
+
+def _means(options: argparse.Namespace) -> None:
+    fit = bd.load_fit(options.fit)
+    _print_averages(
+        functools.partial(bd.means, fit, _setting(options.setting, fit.data) if options.setting else None), options
+    )
+
+
+def _print_averages(ask: Callable[..., Any], options: argparse.Namespace) -> None:
+    passed = ("data", "weights", "by", "groups", "new_groups", "categories", "dag", "seed")
+    effects = ask(vars=options.outcome, **{name: getattr(options, name) for name in passed})
     _print(bd.precis(effects, options.prob, depth=3).drop(columns="histogram").rename_axis("outcome"), options.format)
 
 

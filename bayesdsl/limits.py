@@ -17,3 +17,7 @@ STEPS = 1_000_000
 STEPS_IN_ALL = 20_000_000
 # The lags in one window, and the steps in one range of starts.
 WINDOW = 400
+# The new values of hidden sequences that new outcomes inform.
+INFORMED_STATES = 150
+# The labels of which a contrast compares every pair.
+COMPARED_LABELS = 100

@@ -74,7 +74,7 @@ class Map:
     def form(self) -> Form:
         """Its one argument is the scale."""
         family = ZeroSumNormal(
-            "dicar", PARAMETERS, support_of(self.zero_sum), self._log_density, self._draw,
+            "dicar", PARAMETERS, support_of(self.zero_sum), self._log_density, self._draw, lambda mean, _: mean,
             zero_sum=self.zero_sum, stiffness=self._stiffness,
         )  # fmt: skip
         return Form(family, {"s": POSITIVE}, lambda s: (literal(0), s))

@@ -108,7 +108,14 @@ def _draw(rng: np.random.Generator, shape: Shape, mean: np.ndarray, sd: np.ndarr
 def normal_given_sum(size: int) -> Form:
     """Independent normals, given that they sum to 0."""
     zero_sum = SumsToZero(np.zeros(size, int))
+
+    def mean(centre: Node, sd: Node) -> Node:
+        centre, variances = (
+            arrays.broadcast(x, np.broadcast_shapes(x.shape, (size,))) for x in (centre, maths.square(sd))
+        )
+        return centre - variances * arrays.add_axis(arrays.sum_over(centre, -1) / arrays.sum_over(variances, -1))
+
     family = ZeroSumNormal(
-        "dnorm", PARAMETERS, support_of(zero_sum), _log_density, _draw, zero_sum=zero_sum, stiffness=np.ones(size)
+        "dnorm", PARAMETERS, support_of(zero_sum), _log_density, _draw, mean, zero_sum=zero_sum, stiffness=np.ones(size)
     )
     return Form(family, PARAMETERS)

@@ -381,3 +381,15 @@ MOST_CLIMBS = 15
 QUADRATURE_REACH, QUADRATURE_STEP, MOST_HALVINGS = 4.0, 0.5, 5
 # It is refined until the mean relative error is this small.
 QUADRATURE_ERROR = 0.02
+
+# The unknowns of new rows and groups, given their measurements.
+
+UNIT_NEWTON_STEPS = 60
+# A chain runs until its units have moved this often, on average.
+UNIT_MOVES, MOST_UNIT_ROUNDS = 12, 200
+# Of the Student t from which it proposes.
+UNIT_DEGREES = 5.0
+# The values of one discrete unknown that are tried.
+MOST_UNIT_VALUES = 1000
+# Draws that are reweighted for new outcomes must be worth this share of their number.
+LEAST_UPDATED_SHARE = 0.05

@@ -21,7 +21,7 @@ _DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 
 
 def shows_categories(outcome: OutcomeView, asked: bool, groups: int) -> bool:
-    if not asked and outcome.family != "dcategorical":
+    if not asked and outcome.family.categories != "unordered":
         return False
     if not outcome.categories:
         raise BayesError(f"'{outcome.name}' has no categories to draw", hint="leave out categories=")

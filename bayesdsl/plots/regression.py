@@ -42,7 +42,7 @@ def plot_fit(
     outcome: str | None = None,
     xlim: tuple[float, float] | None = None,
     at: Mapping[str, Any] | None = None,
-    groups: str = "fitted",
+    groups: str | Mapping[str, str] = "fitted",
     categories: bool = False,
     data: Any = None,
     ax: Axes | None = None,
@@ -169,7 +169,9 @@ def _groups(predictors: Predictors, by: str | None, x: str, rows: int) -> tuple[
 def _notes(shown: Shown, held: Mapping[str, str]) -> list[str]:
     view = shown.shares[0][0]
     notes = [f"Held at: {listing(held.values(), 8, quote=False)}."] * bool(held)
-    notes += [f"For {'the average' if view.groups == 'average' else 'a new'} group."] * bool(view.regrouped)
+    choices = {"group": view.groups} if isinstance(view.groups, str) else view.groups
+    words = [f"{'the average' if x == 'average' else 'a new'} {name}" for name, x in choices.items() if x != "fitted"]
+    notes += [f"For {listing(words, quote=False)}."] * bool(view.regrouped)
     return notes + [f"The data are placed at the means of {name}." for name in view.placed if name == shown.x]
 
 

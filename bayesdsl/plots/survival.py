@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,12 @@ from bayesdsl.arguments import Seed, generator, one_of, probability, whole
 from bayesdsl.distributions.modified import Kind
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.plots import style
+from bayesdsl.posterior.expected import Strata
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
 from bayesdsl.posterior.outcome_view import OutcomeView, outcome_views
-from bayesdsl.posterior.survival_curves import Lifetimes, empirical_survival, fitted_survival, lifetimes
+from bayesdsl.posterior.source import Source
+from bayesdsl.posterior.survival_curves import Lifetimes, empirical_survival, lifetimes, survival_chances
 
 Array = np.ndarray
 _TIMES, _DRAWS, _MOST_ROWS, _MOST_MARKS, _MOST_GROUPS, _BANDS = 60, 400, 2000, 100, 24, 3
@@ -91,14 +94,16 @@ def draw_survival(
     groups: dict[str, Array] | None = None,
     limits: tuple[float, float] | None = None,
 ) -> Axes:
-    data, post, entries = lifetimes(view), view.fit.draws(count, rng), list[style.Entry]()
+    data, source, entries = lifetimes(view), Source(view.fit, None, count, rng), list[style.Entry]()
     groups, times = groups or {"": data.weight > 0}, _times(view, data.among(data.weight > 0), limits)
     steps: Any = "post" if view.is_whole else None
     most = _MOST_ROWS // min(len(groups), 4)
+    chances = survival_chances(view.scenario, view.name, times, is_transformed=True)
     for place, (label, chosen) in enumerate(groups.items()):
         rows, colour = np.flatnonzero(chosen), style.colour(place)
         some = rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
-        curves = fitted_survival(view, some, data.weight[some], times, post)
+        strata = Strata(np.bincount(some, data.weight[some], len(chosen)))
+        curves = view.scenario.mean_of(source, {view.name: replace(chances, strata=strata)})[view.name]
         lower, upper = np.quantile(curves, [(1 - prob) / 2, (1 + prob) / 2], axis=0)
         ax.fill_between(
             times, lower, upper, step=steps, color=colour, alpha=min(0.2, 0.7 / len(groups)), linewidth=0, gid="band"

@@ -1,123 +1,77 @@
-"""contrast and slopes: the difference that an intervention makes to the expected outcomes."""
+"""means, contrast and slopes: the expected outcomes of a population, and what an intervention does to them."""
 
 from __future__ import annotations
 
-from collections import ChainMap
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from bayesdsl.arguments import Seed, check_answer_size, generator, name_list, one_of, whole
-from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl import limits
+from bayesdsl.arguments import Seed, generator, one_of
+from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.nodes import Positions
-from bayesdsl.compiler.ir.outcomes import outcomes_of, trials_of
 from bayesdsl.compiler.lower.simulate import Simulation
-from bayesdsl.compiler.query.scenario import Question
-from bayesdsl.data.columns import Table
-from bayesdsl.data.labels import is_reordering
-from bayesdsl.errors import BayesError, BayesWarning, listing, warn
-from bayesdsl.posterior.averages import Averages, compared, trial_counts
+from bayesdsl.compiler.query.varying import Groups
+from bayesdsl.data.labels import Label
+from bayesdsl.errors import BayesError, holding_warnings, listing
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.ensembles import Ensemble, members
+from bayesdsl.posterior.estimands import Estimand, Setting, Sides
+from bayesdsl.posterior.expected import Combine
 from bayesdsl.posterior.fit import Fit
-from bayesdsl.posterior.fitted import require_fit
-from bayesdsl.posterior.job import DEFAULT_DRAWS
-from bayesdsl.posterior.population import Population, settable
-from bayesdsl.posterior.predict import read_groups
+from bayesdsl.posterior.population import Population
+from bayesdsl.posterior.source import Source
 
 Array = np.ndarray
-Setting = Mapping[str, Any]
 # The steps of a derivative, in sds of the column. What is simulated needs a long one, or noise is all that shows.
 _SHORT_STEP, _LONG_STEP = 1e-6, 0.1
 _TRIAL_DRAWS = 8
 
 
-@dataclass(frozen=True)
-class _Estimand:
-    """What `contrast` and `slopes` are both told."""
+def means(
+    fit: Fit | Ensemble,
+    setting: Setting | None = None,
+    n: int | None = None,
+    *,
+    vars: str | Iterable[str] | None = None,
+    data: Any = None,
+    weights: Any = None,
+    by: Any = None,
+    groups: Groups = "fitted",
+    new_groups: str = "error",
+    categories: bool = False,
+    dag: Any = None,
+    seed: Seed = None,
+) -> Draws:
+    """The average of each expected outcome, with the columns in `setting` set in all rows, or with nothing set.
 
-    source: Fit | Ensemble
-    vars: str | Iterable[str] | None
-    data: Any
-    weights: Any
-    by: Any
-    groups: str
-    new_groups: str
-    dag: Any
+    What lies downstream of them follows, unless it is set too. For a column of numbers, text is an expression, such as
+    "x + 1". The average is over the fitted rows or those of `data`, with the column `weights`, for each label of `by`.
+    `vars` chooses among the outcomes, and may name a definition with a number for each row. With `categories`, an
+    ordered outcome has a probability for each. `dag` refuses a model that does not identify the setting's effect.
+    """
+    estimand = Estimand.of("means", fit, vars, data, weights, by, groups, new_groups, dag, categories)
+    if not isinstance(setting := {} if setting is None else setting, Mapping):
+        hint = f"for each label of a column, write by={setting!r}" if isinstance(setting, str) else None
+        raise BayesError("what means sets is a dict of values, such as {'drug': 'B'}", hint=hint)
+    if dag is not None and not setting:
+        raise BayesError("a graph checks the effect of what is set, and nothing is", hint="leave out dag=")
+    estimand.require_settable(setting)
 
-    def require_settable(self, names: Iterable[Any]) -> None:
-        choices = dict.fromkeys(name for fit in members(self.source) for name in settable(fit.program.ir))
-        name_list(names, "a column to set", list(choices))
+    def ask(source: Source, population: Population, outcomes: list[str]) -> Draws:
+        sides = estimand.sides(population, outcomes, [setting])
+        estimand.check_graph(source.program.ir, outcomes, list(setting))
+        return sides.draws(lambda x: x, source)
 
-    def draws(
-        self, names: Collection[str], n: int | None, ask: Callable[[Fit, Population, list[str], int], Draws]
-    ) -> Draws:
-        """`ask` takes each fit, its population, its outcomes and its number of draws. `names` are those set."""
-        fits, table = members(self.source), None if self.data is None else Table(self.data)
-        sample = one_of(self.new_groups, "new_groups", ("error", "sample")) == "sample"
-        question = Question(sample_new_groups=sample, groups=read_groups(self.source, self.groups), own_groups=names)
-        wanted = self.vars if self.vars is None or isinstance(self.vars, str) else list(self.vars)
-
-        def of_fit(fit: Fit, count: int) -> Draws:
-            outcomes = [name for name in outcomes_of(fit.program.ir) if name not in names]
-            defined = [name for name in _row_definitions(fit.program.ir) if name not in (*names, *outcomes)]
-            outcomes = outcomes if wanted is None else name_list(wanted, "vars", [*outcomes, *defined])
-            if not names or not outcomes:
-                raise BayesError("a contrast must set at least one column, and leave an outcome unset")
-            fitted = ChainMap(*(dict(other.program.table) for other in (fit, *fits)))
-            weights, by = map(self._like_the_data, (self.weights, self.by))
-            population = Population(fit.program, fitted, table, weights, by, question)
-            for warning in population.untouched.warnings():
-                warn(warning)
-            return ask(fit, population, outcomes, count)
-
-        if isinstance(self.source, Ensemble):
-            return self.source.mix(of_fit, n, 4 * DEFAULT_DRAWS)
-        return of_fit(self.source, self.source.default_draws(4 * DEFAULT_DRAWS) if n is None else whole(n, "n"))
-
-    def _like_the_data(self, column: Any) -> Any:
-        """A Series may have the rows of a DataFrame in another order."""
-        both = hasattr(column, "iloc") and hasattr(self.data, "iloc")
-        return column.loc[self.data.index] if both and is_reordering(column.index, self.data.index) else column
-
-    def check_graph(self, fit: Fit, outcomes: Sequence[str], changed: Collection[str], held: Collection[str]) -> None:
-        if self.dag is not None:
-            from bayesdsl.posterior.graph_check import require_effect_identified
-
-            for name in (name for name in outcomes if name not in outcomes_of(fit.program.ir)):
-                problem = f"a graph checks the effect on an outcome, and '{name}' is a definition"
-                raise BayesError(problem, hint="check the outcome that it describes in a call of its own")
-            require_effect_identified(self.dag, fit.program.ir, outcomes, changed, held)
-
-    def sides(self, population: Population, outcomes: Sequence[str], settings: Sequence[Setting]) -> list[Averages]:
-        # A member of an ensemble may do without a column, which then has no effect in it.
-        model = population.program.ir
-        scenarios = [population.intervene({k: x for k, x in own.items() if k in model.sites}) for own in settings]
-        for name, targets in outcomes_of(model).items() if isinstance(self.weights, str) else ():
-            size = trials_of([target.line for target in targets])
-            if name in outcomes and size and size.span.text == self.weights and self.weights not in settings[0]:
-                problem = f"'{self.weights}' is both the weights and the trials of '{name}', so it counts twice"
-                warn(BayesWarning(problem, hint=f"for a probability, set {self.weights} to 1 on both sides"))
-        trials = {name: trial_counts(population, scenarios, name) for name in outcomes}
-        return [Averages(population, scenario, outcomes, trials) for scenario in scenarios]
-
-
-def _row_definitions(model: ModelIR) -> list[str]:
-    """The definitions with one number for each row of an outcome."""
-    rows = {line.batch for line in model.lines if line.outcome and len(line.batch) == 1}
-    return [x for x in model.named("definition") if model.sites[x].dims in rows and x not in model.sequences]
-
-
-def _source(fit: Any, function: str) -> Any:
-    return fit if isinstance(fit, Ensemble) else require_fit(fit, function)
+    return estimand.draws(list(setting), n, generator(seed), ask)
 
 
 def contrast(
     fit: Fit | Ensemble,
-    first: Setting,
-    second: Setting,
+    first: Setting | str,
+    second: Setting | None = None,
     n: int | None = None,
     *,
     vars: str | Iterable[str] | None = None,
@@ -125,38 +79,74 @@ def contrast(
     weights: Any = None,
     by: Any = None,
     scale: str = "difference",
-    groups: str = "fitted",
+    groups: Groups = "fitted",
     new_groups: str = "error",
+    categories: bool = False,
     dag: Any = None,
     seed: Seed = None,
 ) -> Draws:
-    """The difference in each expected outcome when all rows are set the first way, then the second.
+    """The `means` with all rows set the first way, minus those with them set the second. It is the total effect.
 
-    It is the total effect: what lies downstream follows, unless it is set too. For a column of numbers, text is an
-    expression, such as "x + 1". It is averaged over the fitted rows or those of `data`, with the column `weights`, for
-    each label of `by`. `scale="ratio"` divides the two averages. `dag` refuses a model that does not identify it.
-    `vars` chooses among the outcomes, and may name a definition with a number for each row.
+    With a column's name in place of the two, it compares every pair of that column's labels. `scale="ratio"` divides
+    the two averages, and `scale="odds"` their odds. The rest is as in `means`.
     """
-    estimand = _Estimand(_source(fit, "contrast"), vars, data, weights, by, groups, new_groups, dag)
-    is_ratio, rng = one_of(scale, "scale", ("difference", "ratio")) == "ratio", generator(seed)
-    if not isinstance(first, Mapping) or not isinstance(second, Mapping):
-        raise BayesError(
-            "each side of a contrast is a dict of values to set", hint="write contrast(fit, {'male': 1}, {'male': 0})"
+    estimand = Estimand.of("contrast", fit, vars, data, weights, by, groups, new_groups, dag, categories)
+    sign, compared = _SCALES[one_of(scale, "scale", list(_SCALES))]
+    settings: Sequence[Any]
+    if isinstance(first, str) and second is None:
+        estimand.require_settable([first])
+        labels = _labels_of(members(estimand.source), first)
+        pairs = list(itertools.combinations(range(len(labels)), 2))
+        axes: tuple[Dim, ...] = (
+            Dim(len(pairs), "labels", first, tuple(f"{labels[k]} {sign} {labels[j]}" for j, k in pairs)),
         )
+        settings = [{first: label} for label in labels]
+
+        def combine(*sides: Array) -> Array:
+            return np.stack([compared(sides[k], sides[j]) for j, k in pairs], 1)
+
+    else:
+        settings, axes, combine = _two_sides(estimand, first, second), (), compared
+    names = list(settings[0])
+    held = [x for x in names if all(np.array_equal(np.asarray(own[x]), np.asarray(settings[0][x])) for own in settings)]
+
+    def ask(source: Source, population: Population, outcomes: list[str]) -> Draws:
+        sides = estimand.sides(population, outcomes, settings)
+        estimand.check_graph(source.program.ir, outcomes, [name for name in names if name not in held], held)
+        return sides.draws(combine, source, axes)
+
+    return estimand.draws(names, n, generator(seed), ask)
+
+
+def _two_sides(estimand: Estimand, first: Any, second: Any) -> list[Setting]:
+    if not isinstance(first, Mapping) or not isinstance(second, Mapping):
+        hint = "write contrast(fit, {'male': 1}, {'male': 0}), or for every pair of labels contrast(fit, 'drug')"
+        raise BayesError("each side of a contrast is a dict of values to set", hint=hint)
     estimand.require_settable([*first, *second])
     if set(first) != set(second):
         problem = (
             f"the first side sets {listing(first) or 'nothing'}, but the second sets {listing(second) or 'nothing'}"
         )
         raise BayesError(problem, hint="give both sides the same names; {'x': 'x'} keeps a column of numbers as it is")
+    if not first:
+        raise BayesError("a contrast must set at least one column", hint="means( ) gives the average as it stands")
+    return [first, second]
 
-    def ask(own: Fit, population: Population, outcomes: list[str], count: int) -> Draws:
-        sides = estimand.sides(population, outcomes, (first, second))
-        held = [name for name in first if np.array_equal(np.asarray(first[name]), np.asarray(second[name]))]
-        estimand.check_graph(own, outcomes, [name for name in first if name not in held], held)
-        return _draws(own, sides, _ratio if is_ratio else np.subtract, count, rng)
 
-    return estimand.draws(list(first), n, ask)
+def _labels_of(fits: Sequence[Fit], name: str) -> Sequence[Label]:
+    program = next(fit.program for fit in fits if name in fit.program.ir.sites)
+    hint = f"name two values, as in contrast(fit, {{'{name}': 1}}, {{'{name}': 0}})"
+    if not program.ir.sites[name].use().is_data:
+        raise BayesError(f"'{name}' is not data, so it has no labels to compare", hint=hint)
+    column = program.column(name)
+    if any(isinstance(x, float) and not np.isnan(x) for x in column.distinct[0]):
+        raise BayesError(f"'{name}' holds measurements, and not labels", hint=f"{hint}, or use slopes( )")
+    if not 2 <= len(labels := column.labels()) <= limits.COMPARED_LABELS:
+        problem = (
+            f"every pair can be compared for 2 to {limits.COMPARED_LABELS} labels, and '{name}' has {len(labels):,}"
+        )
+        raise BayesError(problem, hint=hint)
+    return labels
 
 
 def _ratio(first: Array, second: Array) -> Array:
@@ -167,11 +157,18 @@ def _ratio(first: Array, second: Array) -> Array:
     return np.asarray(first / second)
 
 
-def _draws(fit: Fit, sides: Sequence[Averages], combine: Any, count: int, rng: np.random.Generator) -> Draws:
-    if any([x.names() for x in sides[0].axes[name]] != [x.names() for x in own] for name, own in sides[1].axes.items()):
-        raise BayesError("the two sides cover different labels of by, so they cannot be compared label by label")
-    check_answer_size(count, 8 * sides[0].size, "with n=, or for fewer labels of by")
-    return Draws(compared(sides, combine, fit.draws(count, rng), count, rng), sides[0].axes)
+def _odds_ratio(first: Array, second: Array) -> Array:
+    if min(first.min(), second.min()) < 0 or max(first.max(), second.max()) > 1:
+        hint = "choose such an outcome with vars=; for a binomial set its trials to 1, or use categories=True"
+        raise BayesError("odds need averages that are probabilities, from 0 to 1", hint=hint)
+    return np.asarray(first * (1 - second) / (second * (1 - first)))
+
+
+_SCALES: dict[str, tuple[str, Combine]] = {
+    "difference": ("-", np.subtract),
+    "ratio": ("/", _ratio),
+    "odds": ("/", _odds_ratio),
+}
 
 
 def slopes(
@@ -183,40 +180,47 @@ def slopes(
     data: Any = None,
     weights: Any = None,
     by: Any = None,
-    groups: str = "fitted",
+    groups: Groups = "fitted",
     new_groups: str = "error",
+    categories: bool = False,
     dag: Any = None,
     seed: Seed = None,
 ) -> Draws:
-    """The average derivative of each expected outcome with respect to `x`. The rest is as in `contrast`."""
-    estimand, rng = _Estimand(_source(fit, "slopes"), vars, data, weights, by, groups, new_groups, dag), generator(seed)
+    """The derivative of the `means` as `x` rises in all rows. The rest is as in `means`."""
+    estimand = Estimand.of("slopes", fit, vars, data, weights, by, groups, new_groups, dag, categories)
 
-    def ask(own: Fit, population: Population, outcomes: list[str], count: int) -> Draws:
-        few = own.draws(_TRIAL_DRAWS, np.random.default_rng(0))
-        spread, room = _reach(population, x, few)
+    def ask(source: Source, population: Population, outcomes: list[str]) -> Draws:
+        assert source.fit
+        few = Source(source.fit, None, _TRIAL_DRAWS, np.random.default_rng(0))
+        spread, room = _reach(population, x, few.draws)
 
-        def apart(step: float) -> tuple[list[Averages], Callable[[Array, Array], Array]]:
-            sides = estimand.sides(population, outcomes, [{x: f"`{x}` {sign} {step!r}"} for sign in "+-"])
+        def apart(step: float) -> tuple[Sides, Combine]:
+            # Only the rows themselves can be outside the fitted range. The small steps from them are no news.
+            with holding_warnings() as held:
+                sides = estimand.sides(population, outcomes, [{x: f"`{x}` {sign} {step!r}"} for sign in "+-"])
+            doubts.extend(held)
             return sides, lambda first, second: (first - second) / (2 * step)
 
-        step = _SHORT_STEP * min(spread, 100 * room)
+        step, doubts = _SHORT_STEP * min(spread, 100 * room), list[Any]()
         sides, combine = apart(step)
-        estimand.check_graph(own, outcomes, [x], ())
-        if any(side.simulated for side in sides):
-            sides, combine = apart(min(_LONG_STEP * spread, _LONG_STEP * room))
+        if doubts:
+            estimand.sides(population, outcomes, [{x: f"`{x}`"}])
+        estimand.check_graph(source.program.ir, outcomes, [x])
+        if sides.is_simulated:
+            sides, combine = apart(_LONG_STEP * min(spread, room))
         else:
-            short, long = (
-                compared(*pair, few, _TRIAL_DRAWS, np.random.default_rng(0))
-                for pair in ((sides, combine), apart(4 * step))
-            )
+            tried = []
+            for own, quotient in ((sides, combine), apart(4 * step)):
+                few.rng = np.random.default_rng(0)
+                tried.append(own.draws(quotient, few))
             # Across a jump the quotient is as 1/step; any other difference is rounding.
-            for name in (name for name in outcomes if np.any(_is_jump(short[name], long[name]))):
+            for name in (name for name in outcomes if np.any(_is_jump(tried[0][name], tried[1][name]))):
                 problem = f"the expected '{name}' jumps at some of the values of '{x}', so it has no slope there"
                 raise BayesError(problem, hint=f"use contrast(fit, {{'{x}': '{x} + 1'}}, {{'{x}': '{x}'}})")
-        return _draws(own, sides, combine, count, rng)
+        return sides.draws(combine, source)
 
     estimand.require_settable([x])
-    return estimand.draws([x], n, ask)
+    return estimand.draws([x], n, generator(seed), ask)
 
 
 def _is_jump(short: Array, long: Array) -> Array:

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesdsl.arguments import whole
+from bayesdsl.compiler.ir.dims import Dims, shape_of
+from bayesdsl.data.labels import match
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fitted import Fitted
@@ -39,12 +41,8 @@ class Ensemble:
         # Any run of draws is then a fair sample, and draw k comes from the same fit in every call.
         order, arrays, axes = np.random.default_rng(0).permutation(count), {}, {}
         for name in names:
-            widest = max(parts, key=lambda part: part[name].ndim)
-            shape, axes[name] = widest[name].shape[1:], widest.axes[name]
-            if any(part[name].shape[1:] not in ((), shape) for part in parts):
-                raise BayesError(f"'{name}' has another shape in each model", hint="name the others with vars=")
-            padded = (np.expand_dims(part[name], tuple(range(part[name].ndim, len(shape) + 1))) for part in parts)
-            arrays[name] = np.concatenate([np.broadcast_to(x, (len(x), *shape)) for x in padded])[order]
+            axes[name] = max((part.axes[name] for part in parts), key=len)
+            arrays[name] = np.concatenate([_along(part, name, axes[name]) for part in parts])[order]
         return Draws(arrays, axes)
 
     def __repr__(self) -> str:
@@ -53,3 +51,28 @@ class Ensemble:
 
 def members(source: Fitted | Ensemble) -> list[Any]:
     return list(source.fits.values()) if isinstance(source, Ensemble) else [source]
+
+
+def has_unordered_categories(source: Any) -> bool:
+    """Whether an ensemble has a member whose outcome is a probability for each category. The others must then be so."""
+    laws = (
+        (line.law for fit in members(source) for line in fit.program.ir.lines) if isinstance(source, Ensemble) else ()
+    )
+    return any(law and law.form.family.categories == "unordered" for law in laws)
+
+
+def _along(part: Draws, name: str, axes: Dims) -> np.ndarray:
+    """One member's draws on these axes, matched by label. A single value serves every row."""
+    values, own = part[name], part.axes[name]
+    if not own and all(dim.kind == "rows" for dim in axes):
+        return np.broadcast_to(values.reshape(-1, *[1] * len(axes)), (len(values), *shape_of(axes)))
+    if shape_of(own) != shape_of(axes):
+        raise BayesError(f"'{name}' has another shape in each model", hint="name the others with vars=")
+    for axis, (dim, wanted) in enumerate(zip(own, axes, strict=True), 1):
+        if (dim.own_names or wanted.own_names) and (places := match(wanted.names(), dim.names())).min() < 0:
+            problem = (
+                f"'{name}' has the labels {listing(dim.names())} in one model, and {listing(wanted.names())} in another"
+            )
+            raise BayesError(problem, hint="name the others with vars=")
+        values = values.take(places, axis) if dim.own_names or wanted.own_names else values
+    return values

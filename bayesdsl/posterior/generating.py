@@ -33,6 +33,10 @@ class DataSource:
     variables: Collection[str]
 
 
+def unfitted_program(model: ModelLike, data: Any, constraints: Any, post: Any = None) -> Program:
+    return compile_program(as_model(model).statements, Table(data), read_settings(None, constraints))
+
+
 def read_source(model: ModelLike, data: Any, post: Any, constraints: Any, asked: Collection[str]) -> DataSource:
     """With no rows in the data, each draw is one row. A name that is `asked` for is a variable."""
     statements, settings, table = as_model(model).statements, read_settings(None, constraints), Table(data)

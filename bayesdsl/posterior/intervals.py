@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesdsl.arguments import probability
 from bayesdsl.errors import BayesError, listing
+from bayesdsl.posterior.draws import Draws
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,13 +51,26 @@ def HPDI(x: Any, prob: float = 0.89) -> np.ndarray:
     return np.where(np.isnan(ranked[-1]), np.nan, ends)
 
 
+def _labels(x: Any) -> Any:
+    """What the columns are called: in a table, or on the axes of `Draws`. New rows have the index of their table."""
+    import pandas as pd
+
+    if not isinstance(x, Draws):
+        return getattr(x, "columns", None)
+    (axes,) = x.axes.values()
+    levels = [pd.Index(dim.own_names or dim.keys or range(dim.size), name=dim.column) for dim in axes]
+    if not any(dim.own_names or dim.keys for dim in axes):
+        return None
+    return levels[0] if len(levels) == 1 else pd.MultiIndex.from_product(levels)
+
+
 def _with_mean(x: Any, prob: float, interval: Callable[[Any, float], np.ndarray]) -> pd.DataFrame:
     import pandas as pd
 
     array = _array(x)
     columns = array.reshape(len(array), -1)
     lower, upper = interval(columns, prob)
-    return pd.DataFrame({"mean": columns.mean(0), "lower": lower, "upper": upper}, getattr(x, "columns", None))
+    return pd.DataFrame({"mean": columns.mean(0), "lower": lower, "upper": upper}, _labels(x))
 
 
 def mean_hdi(x: Any, prob: float = 0.89) -> pd.DataFrame:

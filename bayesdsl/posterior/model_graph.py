@@ -19,7 +19,7 @@ from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import ordered
 from bayesdsl.model import Model
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.job import unfitted_program
+from bayesdsl.posterior.generating import unfitted_program
 
 
 def dag(graph: Any, data: Any = None) -> Dag:

@@ -11,28 +11,25 @@ import numpy as np
 
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.model import Line
-from bayesdsl.compiler.ir.nodes import GroupValue, Level, OnCells, Positions, Ref, Scan
+from bayesdsl.compiler.ir.nodes import GroupValue, OnCells, Positions, Ref, Scan
 from bayesdsl.compiler.ir.outcomes import Target, size_argument, trials_of
 from bayesdsl.compiler.library.operators import BINARY, applies
 from bayesdsl.compiler.lower.program import Variable
-from bayesdsl.compiler.lower.simulate import Simulation
-from bayesdsl.compiler.query.expectation import category_shares, expectation
-from bayesdsl.compiler.query.scenario import Scenario
-from bayesdsl.compiler.query.varying import mere_labels, varying_effects
+from bayesdsl.compiler.query.scenario import Question
+from bayesdsl.compiler.query.varying import Groups, mere_labels, varying_effects
 from bayesdsl.data.columns import Column
-from bayesdsl.data.labels import as_label
 from bayesdsl.distributions.continuous import FLAT
 from bayesdsl.distributions.family import Family
-from bayesdsl.errors import BayesError
-from bayesdsl.graph.node import inputs_under, literal, ordered
-from bayesdsl.graph.plan import evaluate
+from bayesdsl.errors import BayesError, warn
+from bayesdsl.graph.node import ordered
 from bayesdsl.posterior.draws import Draws
+from bayesdsl.posterior.expected import Mean, Quantity, category_axis, expected_value, settled
 from bayesdsl.posterior.fit import Fit
-from bayesdsl.posterior.job import Job
+from bayesdsl.posterior.population import line_weights
+from bayesdsl.posterior.query import Query
+from bayesdsl.posterior.source import Source
 
 Array = np.ndarray
-# These may have no mean at all.
-_QUADRATURE_POINTS = 16
 
 
 @dataclass(eq=False)
@@ -40,9 +37,9 @@ class OutcomeView:
     fit: Fit
     name: str
     targets: list[Target]
-    scenario: Scenario
+    scenario: Query
     # For a regression: which varying effects it uses, the names that it sets, and where it places any that are latent.
-    groups: str = "fitted"
+    groups: Groups = "fitted"
     named: Sequence[str] = ()
     placed: Mapping[str, Array] = field(default_factory=dict)
 
@@ -60,6 +57,12 @@ class OutcomeView:
         return self._fitted(self.targets[0].source)
 
     @functools.cached_property
+    def weights(self) -> Array:
+        """How many rows each fitted row counts as."""
+        found = line_weights(self.scenario, self.lines)
+        return np.ones(len(self.observed)) if found is None else found
+
+    @functools.cached_property
     def uses(self) -> Mapping[str, Any]:
         """The names that its distribution depends on, directly or through definitions and unknowns."""
         sides = [part for line in self.lines for part in line.right_side()]
@@ -73,8 +76,8 @@ class OutcomeView:
         return [name for name in found if rows and ir.sites[name].dims == rows]
 
     @functools.cached_property
-    def regrouped(self) -> set[str]:
-        return set() if self.groups == "fitted" else varying_effects(self.fit.program, self.named)
+    def regrouped(self) -> dict[str, str]:
+        return varying_effects(self.fit.program, self.groups, self.named)
 
     @functools.cached_property
     def _row_by_row(self) -> list[Expr]:
@@ -168,11 +171,7 @@ class OutcomeView:
         """What divides the outcome to make it a proportion: 1 for any other kind, and NaN where there were none."""
         if self.size is None:
             return np.array(1.0)
-        sizes = (
-            self._fitted(self.size)
-            if data is None
-            else self.job(data, None, None).scenario.binder.value(self.size).node.value
-        )
+        sizes = self._fitted(self.size) if data is None else self.query(data).binder.value(self.size).node.value
         return np.where(sizes > 0, sizes, np.nan)
 
     @property
@@ -181,88 +180,75 @@ class OutcomeView:
             return f"probability that {self.name} = 1"
         return self.name if self.size is None else f"{self.name} / {self.size.span.text}"
 
-    def job(self, data: Mapping[str, Any], post: Draws | None, rng: np.random.Generator | None) -> Job:
+    def query(self, data: Mapping[str, Column]) -> Query:
         """A plot sets its predictors, so none of them tells about anything else."""
-        return Job(self.fit, data, post, None, rng, informed=False, groups=self.groups, own_groups=self.named)
+        question = Question(data=data, uninformative=list(data), groups=self.groups, own_groups=self.named)
+        query = Query(self.fit.program, question)
+        for warning in query.warnings():
+            warn(warning)
+        return query
 
-    def simulate(self, data: Mapping[str, Any], post: Draws, rng: np.random.Generator) -> Array:
-        return self.job(data, post, rng).simulate([self.name], insist=True)[self.name]
+    def _queries(self, data: Mapping[str, Column]) -> list[Query]:
+        """Each row is a question of its own. They are asked together, unless a sequence would read them as one step."""
+        model = self.fit.program.ir
+        read = model.reach([x for x in model.find(OnCells) if x.dims[0].is_timed], "definition")
+        if not any(name in read and np.ptp(column.values, axis=0).any() for name, column in data.items()):
+            return [self.query(data)]
+        table = np.column_stack([column.values for column in data.values()])
+        _, first, same = np.unique(table, axis=0, return_index=True, return_inverse=True)
+        queries = [self.query({name: column.rows(row[None]) for name, column in data.items()}) for row in first]
+        return [queries[place] for place in same.ravel()]
+
+    def simulate(self, data: Mapping[str, Column], post: Draws, rng: np.random.Generator) -> Array:
+        source = Source(self.fit, post, None, rng)
+        return np.hstack([query.draw(source, [self.name])[self.name] for query in self._queries(data)])
 
     def expected(self, count: int, rng: np.random.Generator) -> Array:
         """Draws of its mean in each fitted row."""
-        node = expectation(self.scenario.value(self.name, simulated=True).node, self.scenario.variables)
-        return Simulation([node], self.scenario.variables).run(self.fit.draws(count, rng), count, rng)[0]
+        return self.scenario.mean(Source(self.fit, None, count, rng), [self.name])[self.name]
 
     @functools.cached_property
     def categories(self) -> list[str]:
         """Their names, in the order of their numbers; none unless the outcome is a category."""
-        line = self.lines[0]
-        if not self.family.categories:
-            return []
-        if isinstance(line.value, Level):
-            return [str(as_label(level)) for level in line.value.levels]
-        own = self.scenario.binder.value(line.density).distribution
-        assert own
-        return [str(k + 1) for k in range(own.arguments[-1].shape[-1] + (self.family.categories == "ordered"))]
+        return list(map(str, category_axis(self.scenario, self.lines[0]).names())) if self.family.categories else []
 
     @functools.cached_property
     def observed_categories(self) -> Array:
         """Counted from 0."""
         return np.asarray(self.scenario.binder.observed.value(self.lines[0].value).node.value - 1)
 
-    def _of_individuals(self, scenario: Scenario) -> list[Variable]:
-        """The variables that a mean is taken over, which those of a new group are not."""
-        return [v for v in scenario.variables if v.names[0] not in self.regrouped]
+    def _is_shared(self, variable: Variable) -> bool:
+        """Whether all the individuals at a point have the same value of it, so that a mean is not taken over it."""
+        is_own = variable.span in [line.span for line in self.lines] and not variable.stepping
+        name = variable.names[0]
+        is_chance = variable.distribution.support.whole and self.regrouped.get(name) == "average"
+        return not (is_own or is_chance or name in self.latents)
 
-    def chances(self, data: Mapping[str, Any], post: Draws, rng: np.random.Generator) -> Array:
+    def chances(self, data: Mapping[str, Column], post: Draws, rng: np.random.Generator) -> Array:
         """Draws of each category's probability in each new row."""
-        scenario = self.job(data, post, rng).scenario
-        drawn = scenario.binder.value(scenario.model.simulated[self.name].drawn).check().node
-        own = self._of_individuals(scenario)
-        node = expectation(category_shares(drawn, len(self.categories), own), own)
-        return Simulation([node], scenario.variables).run(post, post.size, rng)[0]
+        source = Source(self.fit, post, None, rng)
+        return np.hstack([x.mean(source, [self.name], categories=True)[self.name] for x in self._queries(data)])
 
-    def centre(self, data: Mapping[str, Any], post: Draws, rng: np.random.Generator) -> tuple[str, Array | None]:
+    def centre(self, data: Mapping[str, Column], post: Draws, rng: np.random.Generator) -> tuple[str, Array | None]:
         """Draws of the "mean" in each new row, or of the "median" if the mean may be infinite.
 
         They are None if there is no way to tell them from the noise of individual outcomes.
         """
-        scenario, transformed = self.job(data, post, rng).scenario, any(target.steps for target in self.targets)
-        value = scenario.value(self.name, simulated=True)
-        node = value.node + 1 if value.text else value.node
-        own = [v for v in scenario.variables if v.span in [x.span for x in self.lines]]
-        latent = [v for v in scenario.variables if v.names[0] in self.latents]
-        mean = expectation(node, [v for v in scenario.variables if v in own or v in latent])
-        is_exact = not {v.node for v in (*own, *latent)} & set(inputs_under([mean]))
-        if is_exact and (self.is_whole or not transformed or (latent and self.family.is_normal)):
-            return "mean", Simulation([mean], scenario.variables).run(post, post.size, rng)[0]
-        if latent or len(self.lines) > 1 or len(self.lines[0].targets) > 1 or self.lines[0].condition or self.is_whole:
+        means = [self.mean_in(query) for query in self._queries(data)]
+        if any(mean.simulated for mean in means):
             return "mean", None
-        distribution = own[0].distribution
-        if distribution.family.scipy is None:
-            return "mean", None
-        # Only a normal's tails are thin enough to keep a mean under any of the transformations.
-        has_mean = self.family.is_normal or (not transformed and not self.family.heavy_tailed)
-        ends = (distribution.lower, -np.inf), (distribution.upper, np.inf)
-        nodes = [*(literal(widest) if end is None else end for end, widest in ends), *distribution.arguments]
-        drawn = Simulation(nodes, scenario.variables).run(post, post.size, rng)
-        lower, upper, *arguments = (values.reshape(post.size, -1) for values in drawn)
+        source = Source(self.fit, post, None, rng)
+        found = np.hstack([settled([mean], lambda x: x, source)[self.name] for mean in means])
+        return "median" if means[0].is_median else "mean", found
 
-        from scipy import stats
-
-        points, weights = np.polynomial.hermite_e.hermegauss(_QUADRATURE_POINTS if has_mean else 1)
-        total = np.zeros((post.size, *node.shape))
-        with np.errstate(all="ignore"):
-            frozen = distribution.family.scipy(stats, *arguments)
-            below, kept = frozen.cdf(lower), frozen.cdf(upper) - frozen.cdf(lower)
-            for share, weight in zip(stats.norm.cdf(points), weights / weights.sum(), strict=True):
-                quantiles = frozen.ppf(np.minimum(below + share * kept, 1 - 1e-16)).clip(lower, upper)
-                total += weight * evaluate([node], {own[0].key: np.broadcast_to(quantiles, total.shape)}, post.size)[0]
-        return "mean" if has_mean else "median", total
+    def mean_in(self, query: Query, quantity: Quantity | None = None) -> Mean:
+        """That of the individuals at each point, given all that they share."""
+        quantity = quantity or expected_value(query, self.name)
+        return Mean(query, {self.name: quantity}, is_held=self._is_shared, median=True)
 
 
 def outcome_views(fit: Fit) -> dict[str, OutcomeView]:
-    scenario = Scenario(fit.program)
+    scenario = Query(fit.program)
     if not scenario.outcomes:
         raise BayesError("the model has no outcome to plot", hint="dens and pairs show its parameters")
     return {name: OutcomeView(fit, name, targets, scenario) for name, targets in scenario.outcomes.items()}

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,11 @@ from bayesdsl.arguments import one_of
 from bayesdsl.compiler.frontend.infer.queries import typed_query
 from bayesdsl.compiler.ir.dims import Dim, shape_of
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.model import ModelIR
+from bayesdsl.compiler.ir.model import Line, ModelIR
 from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.lower.terms import rows_where
+from bayesdsl.compiler.messages.of_new_data import AbsentColumn
+from bayesdsl.compiler.query.interventions import refuse_unknown_effects
 from bayesdsl.compiler.query.new_data import can_be_set
 from bayesdsl.compiler.query.scenario import Question, Scenario
 from bayesdsl.compiler.query.substitutes import downstream
@@ -23,6 +27,8 @@ from bayesdsl.data.alignment import line_up
 from bayesdsl.data.columns import Column, Table, as_column
 from bayesdsl.data.labels import as_label
 from bayesdsl.errors import BayesError, DataError, ModelError, counted, listing, suggest
+from bayesdsl.posterior.expected import Quantity, Strata
+from bayesdsl.posterior.query import Query
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.parser import parse_expression
 
@@ -32,15 +38,6 @@ def settable(model: ModelIR) -> list[str]:
     return [name for name, site in model.sites.items() if can_be_set(site) or any(x.column for x in site.dims)]
 
 
-@dataclass(frozen=True)
-class Strata:
-    """The weight of each row, and with `by`, its place on a dimension of labels."""
-
-    weights: np.ndarray | None
-    places: np.ndarray | None
-    dim: Dim | None
-
-
 class Population:
     """The fitted rows, or those of `data`. `fitted` has the fitted columns, among which `weights` and `by` may be."""
 
@@ -48,19 +45,18 @@ class Population:
         self,
         program: Program,
         fitted: Mapping[str, Column],
-        data: Mapping[str, Column] | None,
         weights: Any,
         by: Any,
         question: Question,
     ) -> None:
-        self.program, self.data, self._question = program, data, question
-        self.untouched = Scenario(program, replace(question, data=data))
-        self._columns = fitted if data is None else data
+        self.program, self.data = program, question.data
+        self._columns = fitted if self.data is None else self.data
         self._weights = {} if weights is None else self._read("weights", weights)
         several = isinstance(by, list | tuple) and all(isinstance(x, str) for x in by) and len(by) <= len(self._columns)
         self._by: dict[str, Column] = {}
         for given in () if by is None else by if several else [by]:
             self._by |= self._read("by", given)
+        self.untouched = Query(program, replace(question, own_groups=[*question.own_groups, *self._by]))
 
     def _read(self, argument: str, given: Any) -> dict[str, Column]:
         if not isinstance(given, str):
@@ -94,26 +90,43 @@ class Population:
                 return pair[name]
         return column
 
-    def strata(self, outcome: str, rows: Dim | None) -> Strata:
-        if rows is None:
+    def averaged(self, quantity: Quantity, trials: np.ndarray | None = None) -> Quantity:
+        """Its average over these rows. Unless they have weights of their own, each counts as its `trials`."""
+        outcome, model = quantity.name, self.program.ir
+        dims = self.untouched.expression(outcome, simulated=bool(quantity.lines)).dims
+        if not dims:
             if self._weights or self._by:
                 raise BayesError(f"'{outcome}' is a single value, so it has no rows to weigh or to divide")
-            return Strata(None, None, None)
-        weights = None
+            return quantity
+        rows, weights = dims[0], None
+        if not self._weights:
+            lines = quantity.lines or [line for line in model.lines if line.outcome and line.batch == dims[:1]]
+            weights = line_weights(self.untouched, lines)
+            weights = weights if trials is None else trials if weights is None else weights * trials
         for name, column in self._weights.items():
             weights = self._in_rows(name, column, outcome, rows).values
             if column.text is not None or not np.all(np.isfinite(weights) & (weights >= 0)) or not weights.any():
                 raise DataError(f"the weights in '{name}' must be numbers, 0 or more, and not all 0")
         if not self._by:
-            return Strata(weights, None, None)
+            return replace(quantity, strata=Strata(weights))
         names, codes = zip(*(_labelled(self._in_rows(*item, outcome, rows)) for item in self._by.items()), strict=True)
         cells, places = np.unique(np.column_stack(codes), axis=0, return_inverse=True)
         parts = [[own[k] for own, k in zip(names, cell, strict=True)] for cell in cells]
         labels = tuple(part[0] if len(part) == 1 else ",".join(map(str, part)) for part in parts)
-        return Strata(weights, places.ravel(), Dim(len(labels), "labels", ",".join(self._by), labels))
+        dim = Dim(len(labels), "labels", ",".join(self._by), labels)
+        return replace(quantity, strata=Strata(weights, places.ravel(), dim))
 
-    def intervene(self, setting: Mapping[str, Any]) -> Scenario:
+    def factual(self, names: Collection[str]) -> Query:
+        """The rows as they are. An outcome informs nothing if it is set, or needs a column that is yet to be set."""
+        untouched, model = self.untouched, self.program.ir
+        absent = [name for name in names if name in model.sites and model.sites[name].is_column]
+        silent = untouched.observed & {*names, *downstream(model, [x for x in absent if x not in untouched.new])}
+        return Query(self.program, replace(untouched.question, uninformative=silent)) if silent else untouched
+
+    def intervene(self, setting: Mapping[str, Any]) -> Query:
         """The rows with these names set. What lies downstream of them follows."""
+        if not setting:
+            return self.untouched
         model, columns, expressions = self.program.ir, dict[str, Column](), dict[str, Expr]()
         values = Table(setting)
         for name, given in setting.items():
@@ -125,7 +138,7 @@ class Population:
             else:
                 columns[name] = self._fitted_to_rows(name, found)
         question = replace(
-            self._question,
+            self.untouched.question,
             data=columns if self.data is None else ChainMap(columns, self.data),  # type: ignore[arg-type]
             same_rows=self.data is None,
             redrawn=downstream(model, list(setting)),
@@ -133,7 +146,8 @@ class Population:
             intervened=list(setting),
             expressions=expressions,
         )
-        return Scenario(self.program, question)
+        refuse_unknown_effects(query := Query(self.program, question))
+        return query
 
     def _is_new_label(self, name: str, text: str) -> bool:
         """Groups that are numbered may be joined by one that is named."""
@@ -185,6 +199,18 @@ class Population:
         if not expr.dims:
             raise ModelError(f"'{name}' cannot be set to one unknown value", parsed.span, f"write 0*{name} + {text}")
         return expr
+
+
+def line_weights(query: Query, lines: Sequence[Line]) -> np.ndarray | None:
+    """How many rows each row counts as, by the weights( ) of its line. New rows that lack them count once."""
+    weights, binder = None, query.binder if query.has_new_rows else query.binder.observed
+    for line in (line for line in lines if "weights" in line.modifiers and line.batch):
+        with contextlib.suppress(AbsentColumn):
+            length, own = binder.dim(line.batch[0]).size, binder.value(line.modifiers["weights"]).node.value
+            holds = rows_where(binder.value(line.condition), length) if line.condition else np.ones(length, bool)
+            own = np.nan_to_num(own.reshape(length, -1).mean(1) if own.shape else own)
+            weights = np.where(holds, own, 1 if weights is None else weights)
+    return weights
 
 
 def _changed(model: ModelIR, name: str, names: Iterable[str]) -> set[str]:

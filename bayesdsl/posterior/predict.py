@@ -3,44 +3,93 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from bayesdsl.arguments import Seed, generator, name_list, one_of
+from bayesdsl.compiler.ir.nodes import Level
 from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages.of_estimands import no_varying_effects
-from bayesdsl.compiler.query.varying import GROUPS, varying_effects
-from bayesdsl.errors import BayesError
+from bayesdsl.compiler.query.scenario import Question
+from bayesdsl.compiler.query.varying import GROUPS, Groups, indexes_of, varying_effects
+from bayesdsl.data.columns import Table
+from bayesdsl.data.labels import as_label, match
+from bayesdsl.errors import BayesError, listing
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.ensembles import Ensemble, members
+from bayesdsl.posterior.ensembles import Ensemble, has_unordered_categories, members
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.generating import read_source
-from bayesdsl.posterior.job import DEFAULT_DRAWS, Job
+from bayesdsl.posterior.generating import DataSource, read_source, unfitted_program
+from bayesdsl.posterior.query import Query
+from bayesdsl.posterior.source import DEFAULT_DRAWS, Source
+
+Names = str | Iterable[str] | None
 
 
-def _is_shown(value: Value) -> bool:
-    """A large square matrix, such as a covariance between rows, comes only when it is asked for."""
-    shape = value.node.shape
-    return value.text is None and not (len(shape) == 2 and shape[0] == shape[1] > 20)
-
-
-def read_groups(source: Any, groups: Any) -> str:
-    groups = one_of("fitted" if groups is None else groups, "groups", GROUPS)
+def read_groups(source: Any, groups: Any) -> Groups:
     fits = members(source) if isinstance(source, Fitted | Ensemble) else []
-    if groups != "fitted" and fits and not any(varying_effects(fit.program) for fit in fits):
-        raise no_varying_effects(groups)
-    return groups
+    if not isinstance(groups, Mapping):
+        choice = one_of("fitted" if groups is None else groups, "groups", GROUPS)
+        if choice != "fitted" and fits and not any(_has_groups(fit, choice) for fit in fits):
+            raise no_varying_effects(choice)
+        return choice
+    indexes = {name: None for fit in fits for own in indexes_of(fit.program.ir).values() for name in own if name}
+    chosen = {}
+    for name, given in groups.items():
+        index, choice = one_of(name, "an index in groups", list(indexes or groups)), one_of(given, "groups", GROUPS)
+        if choice != "fitted" and fits and not any(_has_groups(fit, {index: choice}) for fit in fits):
+            raise no_varying_effects(choice, index)
+        chosen[index] = choice
+    return chosen
 
 
-def _predict(ask: Callable[[Job], Draws], source: Any, post: Any, n: int | None, seed: Seed, **job: Any) -> Draws:
-    job["groups"] = read_groups(source, job["groups"])
-    if not isinstance(source, Ensemble):
-        return ask(Job(source, post=post, n=n, seed=seed, **job))
+def _has_groups(fit: Fitted, groups: Groups) -> bool:
+    """A sequence for each group counts, since a question that needs it is refused with a better reason."""
+    series = {name for scan in fit.program.ir.sequences.values() for name in scan.grid.clock.groups}
+    return bool(varying_effects(fit.program, groups) or (series if isinstance(groups, str) else series & {*groups}))
+
+
+def read_question(source: Any, data: Any, groups: Any, new_groups: str) -> Question:
+    """The arguments that say which rows and which groups."""
+    sample = one_of(new_groups, "new_groups", ("error", "sample")) == "sample"
+    return Question(
+        data=None if data is None else Table(data), sample_new_groups=sample, groups=read_groups(source, groups)
+    )
+
+
+def _predict(
+    ask: Callable[[Query, Source], Draws], model: Any, question: Question, post: Any, n: int | None, seed: Seed
+) -> Draws:
+    rng = generator(seed)
+
+    def of_one(own: Any, count: int | None) -> Draws:
+        if isinstance(own, DataSource):
+            source = Source(own.program, own.post, count, rng, variables=own.variables)
+        else:
+            source = Source(own, post, count, rng)
+        return ask(Query.of(source, question), source)
+
+    if not isinstance(model, Ensemble):
+        return of_one(model, n)
     if post is not None:
         raise BayesError("an ensemble takes no post, since each of its models has parameters of its own")
-    rng = generator(seed)
-    return source.mix(lambda fit, count: ask(Job(fit, post=None, n=count, seed=rng, **job)), n, DEFAULT_DRAWS)
+    return model.mix(of_one, n, DEFAULT_DRAWS)
+
+
+def _with_rows(model: Any, data: Any, post: Any, constraints: Any) -> tuple[Any, Any]:
+    """The fit and its new data; or a model that has no fit, with the data as its own rows."""
+    if isinstance(model, Fitted | Ensemble):
+        return model, data
+    if post is None:
+        hint = "pass a fit, or values such as post={'a': 1, 'sigma': 2}; extract_prior draws from the prior"
+        raise BayesError("a model without a fit needs values for its parameters", hint=hint)
+    return unfitted_program(model, data, constraints, post), None
+
+
+def _as_list(names: Names) -> Names:
+    return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else names
 
 
 def link(
@@ -49,39 +98,64 @@ def link(
     post: Any = None,
     n: int | None = None,
     *,
-    vars: str | Iterable[str] | None = None,
-    groups: str = "fitted",
+    vars: Names = None,
+    groups: Groups = "fitted",
     new_groups: str = "error",
+    categories: bool = False,
     seed: Seed = None,
     constraints: Any = None,
 ) -> Draws:
     """Draws of the model's definitions, such as `mu`, for the fitted rows or for new ones.
 
-    `groups` puts every varying effect at its population's mean ("average"), or draws it afresh ("new").
+    `vars` may also name an outcome, for its expected value in each row, or an effect. With `categories`, an ordered
+    outcome has a probability for each. `groups` puts every varying effect at its population's mean ("average"), or
+    draws it afresh ("new"); a dict makes that choice for each index.
     """
-    ask = functools.partial(_definitions, vars=vars)
-    return _predict(ask, fit, post, n, seed, data=data, new_groups=new_groups, constraints=constraints, groups=groups)
+    model, rows = _with_rows(fit, data, post, constraints)
+    ask = functools.partial(_linked, vars=_as_list(vars), categories=categories or has_unordered_categories(model))
+    return _predict(ask, model, read_question(model, rows, groups, new_groups), post, n, seed)
 
 
-def _definitions(job: Job, vars: str | Iterable[str] | None) -> Draws:
-    program, scenario = job.program, job.scenario
-    if vars is not None:
-        values = job.collect(scenario, name_list(vars, "vars", list(program.definitions)), insist=True)
-        values = {name: value.number() for name, value in values.items()}
-        return job.draws(values, job.run(scenario, values))
-    names = [name for name, value in program.definitions.items() if _is_shown(value) and name not in scenario.outcomes]
+def _is_shown(value: Value) -> bool:
+    """A large square matrix, such as a covariance between rows, comes only when it is asked for."""
+    shape = value.node.shape
+    return value.text is None and not (len(shape) == 2 and shape[0] == shape[1] > 20)
+
+
+def _linked(query: Query, source: Source, vars: Names, categories: bool) -> Draws:
+    program = query.program
+    if vars is None:
+        return query.draw(source, _definitions(query), simulated=False)
+    choices = list(dict.fromkeys([*program.definitions, *query.outcomes, *program.parameters]))
+    names = name_list(vars, "vars", choices)
+    outcomes = [name for name in names if name in query.outcomes and name not in program.definitions]
+    others = [name for name in names if name not in outcomes]
+    for name in others:
+        query.value(name).number()
+    drawn = query.draw(source, others, simulated=False) if others else Draws({})
+    drawn = query.only_in_rows(drawn, [name for name in others if name in program.parameters])
+    if not outcomes:
+        return drawn
+    expected = query.mean(source, outcomes, categories)
+    both, axes = {**drawn, **expected}, drawn.axes | expected.axes
+    return Draws({name: both[name] for name in names}, axes, lambda: query.binder)
+
+
+def _definitions(query: Query) -> list[str]:
+    program = query.program
+    names = [name for name, value in program.definitions.items() if _is_shown(value) and name not in query.outcomes]
     sides = [part for line in program.ir.lines for part in line.right_side()]
     needed = program.ir.reach([*sides, *(program.ir.sites[name].body for name in program.parameters)], "definition")
-    values = job.collect(scenario, [name for name in names if name in needed], insist=False)
+    found = set(query.available(name for name in names if name in needed))
     for name in names:
         # A definition that no line uses, such as a gq> of the outcome, is given only where the data allows.
         try:
-            values[name] = values.get(name) or scenario.value(name)
+            query.value(name)
+            found.add(name)
         except BayesError:
-            if not values:
+            if not found:
                 raise
-    values = {name: values[name] for name in names if name in values}
-    return job.draws(values, job.run(scenario, values))
+    return [name for name in names if name in found]
 
 
 def sim(
@@ -90,8 +164,8 @@ def sim(
     post: Any = None,
     n: int | None = None,
     *,
-    vars: str | Iterable[str] | None = None,
-    groups: str = "fitted",
+    vars: Names = None,
+    groups: Groups = "fitted",
     new_groups: str = "error",
     seed: Seed = None,
     constraints: Any = None,
@@ -103,24 +177,34 @@ def sim(
     With a model in place of a fit, `post` holds the parameter values to simulate from, and the other names are drawn:
     for each row of `data`, or without it, as one row in each draw.
     """
-    source: Any = fit
-    vars = vars if vars is None or isinstance(vars, str) or not isinstance(vars, Iterable) else list(vars)
+    vars = _as_list(vars)
     if not isinstance(fit, Fitted | Ensemble) and (post is not None or data is None):
         asked = vars if isinstance(vars, list) else [str(vars)]
-        source = read_source(fit, data, {} if post is None else post, constraints, asked)
-        post = source.post
-    ask = functools.partial(_outcomes, vars=vars)
-    return _predict(
-        ask, source, post, n, seed, data=data, new_groups=new_groups, constraints=constraints, groups=groups
-    )
+        model, rows = read_source(fit, data, {} if post is None else post, constraints, asked), None
+    else:
+        model, rows = _with_rows(fit, data, post, constraints)
+    ask = functools.partial(_simulated, vars=vars, first=members(model)[0] if isinstance(model, Ensemble) else None)
+    return _predict(ask, model, read_question(model, rows, groups, new_groups), post, n, seed)
 
 
-def _outcomes(job: Job, vars: str | Iterable[str] | None) -> Draws:
-    program, outcomes = job.program, job.scenario.outcomes
+def _simulated(query: Query, source: Source, vars: Names, first: Fitted | None) -> Draws:
+    """In an ensemble, categories are numbered as its `first` fit numbers them."""
+    program, outcomes = query.program, query.outcomes
     written = [name for name in program.parameters if name not in program.ir.imputed]
-    drawn = [name for name in written if job.post is not None and job.fit is None and name not in job.post]
+    drawn = [name for name in written if source.post is not None and source.fit is None and name not in source.post]
     choices = list(dict.fromkeys([*outcomes, *written, *program.definitions]))
-    names = [*outcomes, *drawn] if vars is None else name_list(vars, "vars", choices)
-    if not names:
+    if not (names := [*outcomes, *drawn] if vars is None else name_list(vars, "vars", choices)):
         raise BayesError("the model has no outcome to simulate", hint="extract_samples gives draws of its parameters")
-    return job.simulate(names, insist=vars is not None)
+    draws = query.draw(source, query.available(names, simulated=True) if vars is None else names)
+    return draws if first is None else Draws({x: _renumbered(x, draws[x], query, first) for x in draws}, draws.axes)
+
+
+def _renumbered(name: str, values: np.ndarray, query: Query, first: Fitted) -> np.ndarray:
+    lines = [line for line in (*query.program.ir.lines, *first.program.ir.lines) if line.outcome == name]
+    levels = [line.value.levels for line in lines if isinstance(line.value, Level) and line.value.args[0].is_text]
+    if len(set(levels)) < 2:
+        return values
+    if (places := match(levels[0], levels[-1])).min() < 0:
+        own, others = (listing(map(as_label, x)) for x in (levels[0], levels[-1]))
+        raise BayesError(f"'{name}' has the categories {own} in one model, and {others} in another")
+    return np.where(np.isnan(values), values, places[np.nan_to_num(values, nan=1).astype(int) - 1] + 1)

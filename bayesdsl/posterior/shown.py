@@ -10,13 +10,14 @@ import numpy as np
 
 from bayesdsl.arguments import one_of
 from bayesdsl.compiler.ir.nodes import Ref
+from bayesdsl.compiler.query.varying import Groups, group_predictors, indexes_of
 from bayesdsl.errors import BayesError
 from bayesdsl.model import as_model
 from bayesdsl.posterior.ensembles import Ensemble
 from bayesdsl.posterior.extraction import prior_draws
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.job import unfitted_program
+from bayesdsl.posterior.generating import unfitted_program
 from bayesdsl.posterior.outcome_view import OutcomeView, outcome_views
 from bayesdsl.posterior.predict import read_groups
 from bayesdsl.posterior.representations import Sample
@@ -35,7 +36,7 @@ class Shown:
 
 
 def choose_shown(
-    source: Any, data: Any, prior: bool, x: Any, named: Collection[Any], outcome: str | None, groups: str
+    source: Any, data: Any, prior: bool, x: Any, named: Collection[Any], outcome: str | None, groups: Any
 ) -> Shown:
     """`named` are the other predictors that the picture sets."""
     absent: Collection[str] = ()
@@ -60,8 +61,19 @@ def choose_shown(
         draws = fit.draws(_LATENT_DRAWS, np.random.default_rng(0)) if latents else {}
         view = _choose_outcome(views, x, shares[0][0].name if shares else outcome)
         placed = {name: draws[name].mean(0) for name in latents}
-        shares.append((replace(view, groups=groups, named=own, placed=placed), weight))
+        shares.append((replace(view, groups=_with_moving_groups(view, groups, own), named=own, placed=placed), weight))
     return Shown(shares, x, shares[0][0].name not in absent)
+
+
+def _with_moving_groups(view: OutcomeView, groups: Groups, named: Collection[str]) -> Groups:
+    """A fitted group has only one value of its own predictors. So a picture that sets one is of the average group."""
+    program = view.fit.program
+    indexes = {name for own in indexes_of(program.ir).values() for name in own if name and name not in named}
+    wanted = {name for name in named if name in view.uses and name not in view.predictors}
+    moving = [name for name in sorted(indexes) if not wanted.isdisjoint(group_predictors(program.ir, name))]
+    if not moving or (isinstance(groups, str) and groups != "fitted"):
+        return groups
+    return dict.fromkeys(moving, "average") | ({} if isinstance(groups, str) else dict(groups))
 
 
 def _before_fitting(model: Any, data: Any) -> tuple[Fit, list[str]]:

@@ -2,20 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from bayesdsl.arguments import Seed, generator
+from bayesdsl.compiler.ir.dims import Dim
+from bayesdsl.compiler.ir.model import Line
+from bayesdsl.compiler.ir.nodes import Apply, Law
+from bayesdsl.compiler.ir.outcomes import Target
 from bayesdsl.compiler.lower.records import read_record
-from bayesdsl.compiler.lower.terms import on_rows, rows_where
+from bayesdsl.compiler.lower.terms import rows_where
+from bayesdsl.compiler.query.varying import Groups
+from bayesdsl.data.columns import as_column
+from bayesdsl.data.labels import as_label
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.modified import Kind
 from bayesdsl.errors import BayesError
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.node import constant
-from bayesdsl.graph.plan import evaluate
+from bayesdsl.graph.node import Node, constant
+from bayesdsl.posterior.draws import Draws
+from bayesdsl.posterior.ensembles import Ensemble
+from bayesdsl.posterior.estimands import Estimand
+from bayesdsl.posterior.expected import Quantity
+from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.outcome_view import OutcomeView
+from bayesdsl.posterior.population import Population
+from bayesdsl.posterior.query import Query
+from bayesdsl.posterior.source import Source
 
 Array = np.ndarray
 _MOST_STEPS, _SETTLED = 2000, 1e-7
@@ -46,10 +62,10 @@ def lifetimes(outcome: OutcomeView) -> Lifetimes:
     """On the scale of the left side of its lines."""
     binder, parts = outcome.scenario.binder.observed, np.zeros((5, outcome.observed.size))
     for line in outcome.lines:
-        has_tail = line.law and line.law.form.family.log_tail
-        if not has_tail or len(line.batch) != 1 or line.span.text != outcome.lines[0].span.text:
-            hint = "it needs one column, with a distribution such as dweibull"
-            raise BayesError(f"'{outcome.name}' has no survival curve", line.call, hint)
+        if _law_of(outcome.name, line) and line.span.text != outcome.lines[0].span.text:
+            raise BayesError(
+                f"the lines for '{outcome.name}' are on different scales, so they share no curve", line.span
+            )
         value = binder.value(line.value)
         record, rows = read_record(binder, line, value), ~np.isnan(value.node.value)
         rows &= rows_where(binder.value(line.condition), len(rows)) if line.condition else True
@@ -62,24 +78,82 @@ def lifetimes(outcome: OutcomeView) -> Lifetimes:
     return Lifetimes(*parts)
 
 
-def fitted_survival(
-    outcome: OutcomeView, rows: Array, weights: Array, times: Array, post: Mapping[str, Array]
-) -> Array:
-    """Draws by times: the share of these rows that outlasts each time."""
-    binder, length, count = outcome.scenario.binder, outcome.observed.size, len(next(iter(post.values())))
-    totals = np.zeros((count, len(times)))
-    for line in outcome.lines:
-        own = rows_where(binder.value(line.condition), length)[rows] if line.condition else np.ones(len(rows), bool)
-        whole = binder.value(line.density).distribution
-        assert whole
-        if _entry(whole) is not None:
-            whole = replace(whole, lower=None).cut(0 if whole.form.half else None, None)
-        if own.any():
-            distribution, shares = on_rows(whole, 1, length, rows[own]), constant(weights[own] / weights.sum())
-            beyond = np.floor(times) + 1 if whole.support.whole else times + 1e-200
-            nodes = [arrays.sum_over(shares * maths.exp(distribution.log_between(constant(t), None))) for t in beyond]
-            totals += np.column_stack(evaluate(nodes, post, count))
-    return totals
+def survival(
+    fit: Fit | Ensemble,
+    times: Any,
+    n: int | None = None,
+    *,
+    vars: str | Iterable[str] | None = None,
+    data: Any = None,
+    weights: Any = None,
+    by: Any = None,
+    groups: Groups = "fitted",
+    new_groups: str = "error",
+    seed: Seed = None,
+) -> Draws:
+    """The probability of outlasting each of the `times`, averaged over rows as in `means`.
+
+    By default it is of the censored outcomes, if there are any.
+    """
+    estimand = Estimand.of("survival", fit, vars, data, weights, by, groups, new_groups)
+    column = as_column("times", times)
+    if column.text or column.values.ndim > 1 or not column.values.size or not column.is_finite:
+        raise BayesError("times must be a number, or a list of numbers")
+
+    def quantity(query: Query, name: str) -> Quantity:
+        if name not in query.outcomes:
+            raise BayesError(f"'{name}' is a definition, and only an outcome has a survival curve")
+        return survival_chances(query, name, np.atleast_1d(column.values), is_transformed=False)
+
+    def ask(source: Source, population: Population, outcomes: list[str]) -> Draws:
+        targets = population.untouched.outcomes
+        censored = [name for name in outcomes if any(x.line.is_censored for x in targets.get(name, ()))]
+        chosen = censored if censored and vars is None else outcomes
+        return estimand.sides(population, chosen, [{}], quantity).draws(lambda x: x, source)
+
+    return estimand.draws((), n, generator(seed), ask)
+
+
+def survival_chances(query: Query, name: str, times: Array, is_transformed: bool) -> Quantity:
+    """Rows by times. If `is_transformed`, the times are on the scale of the left side of the outcome's lines."""
+    binder, targets = query.binder, query.outcomes[name]
+    chances: Node = constant(np.nan)
+    for target in targets:
+        line, law = target.line, _law_of(name, target.line)
+        rows = binder.dim(line.batch[0])
+        holds = rows_where(binder.value(line.condition), rows.size) if line.condition else np.ones(rows.size, bool)
+        if _entry(Query(query.program).binder.value(law).distribution if law.has_ends[0] else None) is not None:
+            count = len(law.form.parameters)
+            law = replace(law, args=law.args[:count] + law.args[count + 1 :], has_ends=(False, law.has_ends[1]))
+        own = binder.value(law).check(holds).distribution
+        assert own
+        ends = times if is_transformed else _on_the_left(query, target, times)
+        # The small step passes over a probability at exactly 0.
+        beyond = np.floor(ends) + 1 if own.support.whole else ends + 1e-200
+        each = [arrays.broadcast(maths.exp(own.log_between(constant(t), None)), (rows.size,)) for t in beyond]
+        chances = maths.where(constant(holds[:, None]), arrays.stack(each), chances)
+    axis = Dim(len(times), "labels", "time", tuple(map(as_label, times.tolist())))
+    return Quantity(chances, (rows, axis), name, [target.line for target in targets])
+
+
+def _law_of(name: str, line: Line) -> Law:
+    if not (line.law and line.law.form.family.log_tail) or len(line.batch) != 1 or len(line.targets) > 1:
+        hint = "it needs one column, with a distribution such as dweibull"
+        raise BayesError(f"'{name}' has no survival curve", line.call, hint)
+    return line.law
+
+
+def _on_the_left(query: Query, target: Target, times: Array) -> Array:
+    """The times, transformed as the outcome is on the left of its line."""
+    values = constant(np.append(times, times.max() + 1))
+    for step, place in reversed(target.steps):
+        if not isinstance(step, Apply):
+            raise BayesError(f"'{target.source.span.text}' holds categories, so it has no survival curve", step.span)
+        nodes = [values if own == place else query.binder.value(x).node for own, x in enumerate(step.args)]
+        values = step.operator.code(*nodes)
+    if not values.known or np.isnan(values.value).any() or values.value[-1] <= values.value[times.argmax()]:
+        raise BayesError(f"'{target.line.span.text}' must have a value at each of the times, and rise with them")
+    return np.asarray(values.value[:-1])
 
 
 def empirical_survival(data: Lifetimes, is_count: bool) -> tuple[Array, Array]:

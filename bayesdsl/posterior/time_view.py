@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Clock, Dim
 from bayesdsl.compiler.lower.calendar import step_numbers
-from bayesdsl.compiler.lower.simulate import Simulation
-from bayesdsl.compiler.query.expectation import expectation
 from bayesdsl.compiler.query.model import FedBack
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError
-from bayesdsl.graph.node import inputs_under
 from bayesdsl.posterior.draws import Draws
+from bayesdsl.posterior.expected import expected_value, settled
 from bayesdsl.posterior.outcome_view import OutcomeView
+from bayesdsl.posterior.source import Source
 
 Array = np.ndarray
 _MOST_STEPS = 200_000
@@ -60,11 +60,11 @@ def path_draws(
     view: OutcomeView, data: dict[str, Column], post: Draws, rng: np.random.Generator
 ) -> tuple[Array | None, Array]:
     """Draws of each step's mean given the steps before it, if that has a formula, and of its outcome."""
-    scenario = view.job(data, post, rng).scenario
-    value, whole = scenario.value(view.name, simulated=True), scenario.expression(view.name, simulated=True)
-    alone = scenario.binder.value(whole.args[0]) if isinstance(whole, FedBack) else value
-    own = [v for v in scenario.variables if not v.stepping and v.span in [line.span for line in view.lines]]
-    mean = expectation(alone.node, own)
-    nodes = [node + bool(value.text) for node in (mean, value.node)]
-    centre, individuals = Simulation(nodes, scenario.variables).run(post, post.size, rng)
-    return centre if {v.node for v in own}.isdisjoint(inputs_under([mean])) else None, individuals
+    query, source = view.query(data), Source(view.fit, post, None, rng)
+    quantity, whole = expected_value(query, view.name), query.expression(view.name, simulated=True)
+    if isinstance(whole, FedBack):
+        alone = query.binder.value(whole.args[0])
+        quantity = replace(quantity, node=alone.node + bool(alone.text))
+    mean, individuals = view.mean_in(query, quantity), query.draw(source, [view.name])[view.name]
+    has_formula = not (mean.simulated or mean.is_median) and quantity.node.ndim == 1
+    return settled([mean], lambda x: x, source)[view.name] if has_formula else None, individuals

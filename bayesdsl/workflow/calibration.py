@@ -15,18 +15,20 @@ from bayesdsl import switches
 from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.messages.of_modifiers import not_calibrated
-from bayesdsl.compiler.query.scenario import Question, Scenario
+from bayesdsl.compiler.query.scenario import Question
 from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing, warn
 from bayesdsl.fitting.automatic import fit
 from bayesdsl.fitting.prepare import Recipe, read_problem
 from bayesdsl.model import ModelLike
+from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.extraction import prior_draws
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.outputs import Outputs
+from bayesdsl.posterior.query import Query
+from bayesdsl.posterior.source import Source
 from bayesdsl.workflow.recensoring import recensored
 from bayesdsl.workflow.workers import run_all
 
@@ -129,10 +131,10 @@ def _fake_outcomes(program: Program, truth: dict[str, np.ndarray], rng: np.rando
     for name in downstream(program.ir, outcomes) & program.ir.sequences.keys() & program.parameters.keys():
         problem = f"'{name}' is hidden and looks back at an outcome, so it has no prior apart from the data"
         raise BayesError(problem, program.ir.sites[name].span)
-    scenario = Scenario(program, Question(redrawn=outcomes))
-    nodes = [scenario.value(name, simulated=True).node for name in outcomes]
-    values = Simulation(nodes, scenario.variables).run(truth, 1, rng)
-    fakes = {name: replace(program.table[name], values=x[0]) for name, x in zip(outcomes, values, strict=True)}
+    drawn = Query(program, Question(redrawn=outcomes)).draw(Source(program, Draws(truth), 1, rng), outcomes)
+    # A draw numbers text from 1, and a column from 0.
+    columns = {name: program.table[name] for name in outcomes}
+    fakes = {name: replace(x, values=drawn[name][0] - float(bool(x.text))) for name, x in columns.items()}
     return recensored(program, fakes) | {name: Column(truth[name][0]) for name in _absent_outcomes(program)}
 
 

@@ -9,7 +9,6 @@ from bayesdsl.compiler.ir.dims import Dim, shape_of
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.values import Value
-from bayesdsl.compiler.query.conditioning import informed_draws
 from bayesdsl.compiler.query.measurements import Measured
 from bayesdsl.compiler.transform.gaussian.reparameterise import Evidence
 from bayesdsl.compiler.transform.lowered import Options
@@ -23,6 +22,7 @@ from bayesdsl.fitting.prepare import fitting_problem
 from bayesdsl.fitting.searching import lowered_density
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import constant, placeholder
+from bayesdsl.posterior.informing import measured_draws, units_of
 
 FIRST, SECOND = Dim(2), Dim(3)
 
@@ -85,6 +85,6 @@ def test_an_unknown_with_three_axes_is_drawn_given_its_measurements():
     span, y = problem_of(2).program.variables[0].span, np.random.default_rng(0).normal(size=(2, 3, 2))
     u = variable("u", (FIRST, SECOND, FIRST), DISTRIBUTIONS["dnorm"][0], (constant(0), constant(1)), span)
     measured = Measured({u: 1}, arrays.sum_over(-0.5 * maths.square(u.node - constant(y)), 0, 2), span)
-    draws = informed_draws(measured, [u], {}, 4000, np.random.default_rng(1))["u"]
+    draws = measured_draws(measured, units_of(measured), [u], {}, 4000, np.random.default_rng(1))["u"]
     np.testing.assert_allclose(draws.mean(0), y / 2, atol=0.05)
     np.testing.assert_allclose(draws.var(0), 0.5, atol=0.05)

@@ -151,9 +151,14 @@ def too_short(span: Span, back: int) -> DataError:
     return DataError(f"no row of '{span.text}' has {back} earlier steps to look back on", span)
 
 
-def cannot_filter(span: Span, name: str) -> BayesError:
-    hint = "leave that outcome out of the new data, or fit again with the new rows"
-    return BayesError(f"outcomes at later steps cannot update the sequence '{name}'", span, hint)
+def too_much_to_update(span: Span, name: str, values: int | None = None) -> BayesError:
+    reason = (
+        f"they would inform {values:,} new values of it, and the limit is {limits.INFORMED_STATES}"
+        if values
+        else "too few of the fit's draws agree with them"
+    )
+    hint = f"fit again with the new rows, or leave '{span.text}' out of the new data"
+    return BayesError(f"the new outcomes cannot update the sequence '{name}': {reason}", span, hint)
 
 
 def partly_given(span: Span) -> BayesError:

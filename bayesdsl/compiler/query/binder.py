@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dims
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.nodes import OnCells, Rule, Scan
+from bayesdsl.compiler.ir.nodes import OnCells, Rule, Scan, Unknown
 from bayesdsl.compiler.lower.binding import Handler
+from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.values import Value
-from bayesdsl.compiler.messages import of_modifiers
+from bayesdsl.compiler.messages import of_estimands, of_modifiers
 from bayesdsl.compiler.query import model as made
 from bayesdsl.compiler.query.binding import NewDataBinder
 from bayesdsl.compiler.query.feedback import Feedback
 from bayesdsl.compiler.query.new_sites import bind_extended, bind_given_sites
 from bayesdsl.compiler.query.other_outcomes import bind_given_others
+from bayesdsl.compiler.query.own_noise import moved_rule, moved_variable
 from bayesdsl.compiler.query.reopening import bind_reopened, kept_cells
 from bayesdsl.graph import arrays
-from bayesdsl.graph.node import constant
+from bayesdsl.graph.node import Node, constant
 
 
 class QueryBinder(NewDataBinder):
@@ -32,6 +35,25 @@ class QueryBinder(NewDataBinder):
     def fresh_cells(self, scan: Scan) -> dict[Rule, np.ndarray]:
         is_kept = kept_cells(self, scan.name)
         return {rule: cells & ~is_kept for rule, cells in super().fresh_cells(scan).items()}
+
+    def drawn(self, expr: Unknown, variable: Variable) -> Node:
+        name, law = expr.names[0], variable.distribution
+        if name in self.model.moved and expr.law:
+            node = super().drawn(replace(expr, roles=()), moved := moved_variable(self, expr, variable))
+            self.variable_of[expr] = moved
+            return node
+        # No group has the mean of a discrete unknown, so that is left to be averaged over.
+        if name not in self.model.averaged or law.support.whole:
+            return super().drawn(expr, variable)
+        if law.family.mean is None or law.is_cut or variable.structure == "ordered":
+            raise of_estimands.no_average_group(name, expr.span)
+        return arrays.broadcast(law.family.mean(*law.arguments), variable.node.shape)
+
+    def _bind_rules(self, scan: Scan, cells: Mapping[Rule, np.ndarray]) -> None:
+        super()._bind_rules(scan, cells)
+        if scan.name in self.model.moved:
+            variable = self.variable_of[scan]
+            variable.terms[:] = [moved_rule(self, scan, variable, term) for term in variable.terms]
 
     def _cells_of_outcome(self, expr: OnCells, args: Sequence[Value], axes: Dims) -> Value:
         scan = self.model.sites[expr.name].scan

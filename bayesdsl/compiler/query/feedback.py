@@ -8,18 +8,16 @@ import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dims
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.model import Line
 from bayesdsl.compiler.ir.nodes import OnCells, Rule, Scan
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.lower import hidden, steps
 from bayesdsl.compiler.lower.calendar import Calendar
 from bayesdsl.compiler.lower.terms import first_values
-from bayesdsl.compiler.lower.values import Fault, Value, by_row
+from bayesdsl.compiler.lower.values import Fault, Value
 from bayesdsl.compiler.messages import of_new_data
 from bayesdsl.compiler.messages import of_time as say
 from bayesdsl.compiler.query.binding import NewDataBinder
 from bayesdsl.compiler.query.model import FedBack, Stepped
-from bayesdsl.compiler.query.reopening import kept_cells
 from bayesdsl.compiler.query.simulation import in_data_terms
 from bayesdsl.data.labels import match
 from bayesdsl.graph import arrays, maths
@@ -115,18 +113,6 @@ def _in_rows(fault: Fault, cells: Array) -> Fault:
     return (
         replace(fault, bad=fault.bad[cells], error=lambda rows: fault.error(cells[rows])) if fault.bad.shape else fault
     )
-
-
-def refuse_filtering(binder: NewDataBinder, line: Line, drawn: list[str]) -> None:
-    """An outcome at a later step says something about the continuous states that a question draws on the way there."""
-    model = binder.model
-    for name in (name for name in drawn if name in model.sequences and not model.is_whole(name)):
-        grid, seen = model.sequences[name].grid, binder.value(line.value).node
-        rows = ~by_row(np.isnan(seen.value)) if seen.known else np.array(True)
-        if line.batch[:1] == model.sites[grid.clock.time].dims:
-            rows = rows & ~kept_cells(binder, name)[Calendar(binder.dim(grid)).cells_of_rows(binder)]
-        if rows.any():
-            raise say.cannot_filter(line.span, name)
 
 
 def _overlaid(under: Value, over: Value, chosen: np.ndarray) -> Value:

@@ -17,7 +17,6 @@ from bayesdsl.compiler.lower.terms import bind_term, on_rows, rows_where
 from bayesdsl.compiler.lower.values import by_row
 from bayesdsl.compiler.messages import of_new_data as say
 from bayesdsl.compiler.query.binder import QueryBinder
-from bayesdsl.compiler.query.feedback import refuse_filtering
 from bayesdsl.compiler.query.model import RewrittenModel
 from bayesdsl.compiler.query.other_outcomes import observed_patterns
 from bayesdsl.compiler.query.simulation import residual_law, separate_means
@@ -78,7 +77,6 @@ def measurements(binder: QueryBinder, asked: Sequence[Expr], observed: Collectio
         related.update(*(own for own in behind.values() if not related.isdisjoint(own)))
     lines: dict[Dim, list[Line]] = {}
     for line, own in behind.items():
-        refuse_filtering(binder, line, [x.names[0] for x in own if x in related])
         dims = {dim for x, dim in own.items() if x in related and (dim.follows_data or x in predicted)}
         dims = dims & set(line.batch[:1]) or dims
         if len(dims) > 1 or (dims and not line.batch):

@@ -35,6 +35,9 @@ class RewrittenModel(ModelIR):
     simulated: Mapping[str, Simulated] = field(default_factory=dict)
     # The names that an intervention sets or changes.
     intervened: frozenset[str] = frozenset()
+    # The parameters that are at the mean of their population, and those that follow their prior with their own noise.
+    averaged: frozenset[str] = frozenset()
+    moved: frozenset[str] = frozenset()
     # The sequences of which some steps are drawn afresh.
     reopened: Mapping[str, Reopening] = field(default_factory=dict)
 

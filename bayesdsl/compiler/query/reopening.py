@@ -70,7 +70,7 @@ def reopened_sequences(
     return found
 
 
-def _fitted_cells(binder: NewDataBinder, scan: Scan, exists: Array | None) -> tuple[Array, Array]:
+def fitted_cells(binder: NewDataBinder, scan: Scan, exists: Array | None) -> tuple[Array, Array]:
     """The cells that the fit has: their positions on its grid, and on the grid as it is now."""
     shape = shape_of(scan.grid.factors)
     before = np.arange(scan.grid.size) if exists is None else np.flatnonzero(exists.reshape(scan.grid.size, -1).any(1))
@@ -83,7 +83,7 @@ def kept_cells(binder: NewDataBinder, name: str) -> Array:
     calendar = Calendar(binder.dim(scan.grid))
     kept = np.zeros(calendar.grid.size, bool)
     for given in (x for x in find(Given, [model.sites[name].body]) if x.name == name):
-        kept[_fitted_cells(binder, scan, given.exists)[1]] = True
+        kept[fitted_cells(binder, scan, given.exists)[1]] = True
     if (reopening := model.reopened.get(name, "later")) == "later":
         return kept
     first = calendar.extent([binder])[0].repeat(calendar.shape[1]) if reopening == "asked" else 0
@@ -99,7 +99,7 @@ def _untouched_starts(binder: NewDataBinder, scan: Scan) -> Array:
 def bind_reopened(binder: NewDataBinder, expr: Reopened, args: Sequence[Value], axes: Dims) -> Value:
     (given, drawn), scan = args, binder.model.sequences[expr.name]
     kept, count = kept_cells(binder, expr.name), len(scan.grid.factors)
-    before, now = _fitted_cells(binder, scan, given.exists)
+    before, now = fitted_cells(binder, scan, given.exists)
     fresh = np.flatnonzero(~kept if drawn.exists is None else drawn.exists.reshape(len(kept), -1).any(1) & ~kept)
 
     def piece(value: Value, rows: Array, cells: Array) -> Piece:

@@ -3,35 +3,30 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-
-import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.model import Line
+from bayesdsl.compiler.ir.nodes import GroupValue
 from bayesdsl.compiler.ir.outcomes import causes, outcomes_of
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.terms import rows_where
 from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.lower.variables import VariableBinder
-from bayesdsl.compiler.messages import of_modifiers
+from bayesdsl.compiler.messages import of_modifiers, of_time
 from bayesdsl.compiler.messages import of_new_data as say
 from bayesdsl.compiler.query import new_data, substitutes, varying
 from bayesdsl.compiler.query.binder import QueryBinder
-from bayesdsl.compiler.query.conditioning import informed_draws
-from bayesdsl.compiler.query.filtering import filtered_states
 from bayesdsl.compiler.query.group_tables import with_group_tables
-from bayesdsl.compiler.query.measurements import latents_under, measurements
 from bayesdsl.compiler.query.model import RewrittenModel
 from bayesdsl.compiler.query.reopening import reopened_sequences, with_cells, with_later_steps
 from bayesdsl.compiler.query.simulation import with_simulation
 from bayesdsl.compiler.transform.gaussian.reparameterise import standard_scores
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesWarning, warn
-from bayesdsl.graph.node import Node
+from bayesdsl.graph.node import ordered
 
 
 @dataclass(frozen=True)
@@ -46,8 +41,8 @@ class Question:
     sample_new_groups: bool = False
     # The outcomes in the new rows that are held fixed, but are not to inform what they depend on.
     uninformative: Collection[str] = ()
-    # One of `varying.GROUPS`, and the index columns whose effects stay as they were fitted all the same.
-    groups: str = "fitted"
+    # Which varying effects to use, and the index columns whose effects stay as they were fitted all the same.
+    groups: varying.Groups = "fitted"
     own_groups: Collection[str] = ()
     # The names that an intervention sets: to columns of `data`, or to expressions of what they would have been.
     intervened: Collection[str] = ()
@@ -67,10 +62,11 @@ class Scenario:
         if self.has_new_rows:
             self.new = with_group_tables(ir, program.table, self.new)
         # The varying effects that are not as they were fitted.
-        self.regrouped = set() if question.groups == "fitted" else varying.varying_effects(program, question.own_groups)
+        self.regrouped = varying.varying_effects(program, question.groups, question.own_groups)
         if self.regrouped and self.has_new_rows:
-            average = question.groups == "average"
-            self.new = varying.with_stand_in_labels(program, self.new, self.regrouped, average, question.own_groups)
+            self.new = varying.with_stand_in_labels(
+                program, self.new, self.regrouped, question.groups, question.own_groups
+            )
         if question.intervened:
             ir = replace(ir, intervened=frozenset({*question.intervened, *question.redrawn}))
         self._absent: dict[str, Expr] = {}
@@ -104,7 +100,7 @@ class Scenario:
 
     def _is_regrouped(self, dim: Dim) -> bool:
         owners = {name for name in self.program.parameters if dim in self.program.ir.sites[name].dims}
-        return bool(owners) and owners <= self.regrouped
+        return bool(owners) and owners <= {*self.regrouped, *self.program.ir.sequences}
 
     def _on_new_rows(self, ir: RewrittenModel) -> RewrittenModel:
         """Finds what the rows lack: outcomes are then simulated, and other columns are absent."""
@@ -130,6 +126,7 @@ class Scenario:
         for name in self.outcomes.keys() & ir.named("definition") - self.new.keys():
             if not self._absent.keys().isdisjoint(ir.reach([ir.sites[name].body], "definition")):
                 self._simulated.add(name)
+        kept += [x.name for x in ir.find(GroupValue) if x.name in self._absent and x.index in self.new]
         new_data.refuse_misspellings(
             self.program,
             table,
@@ -147,8 +144,14 @@ class Scenario:
     def _binder(self, ir: RewrittenModel) -> QueryBinder:
         question = self.question
         given = set(self.program.parameters if question.given is None else question.given)
-        given -= set(question.redrawn) - ir.reopened.keys()
-        given -= self.regrouped | substitutes.downstream(ir, self.regrouped) if self.regrouped else set()
+        given -= self.regrouped.keys()
+        following = substitutes.downstream(ir, self.regrouped) if self.regrouped else set()
+        moved = {name for name in following & given if any(dim.column for dim in ir.sites[name].dims)}
+        moved |= {*question.redrawn} & given if question.intervened else set()
+        moved = {name for name in moved if self._has_own_noise(ir, name)}
+        given -= following | ({*question.redrawn} - ir.reopened.keys())
+        averaged = frozenset(name for name, choice in self.regrouped.items() if choice == "average")
+        ir = replace(ir, averaged=averaged, moved=frozenset(moved))
         partial = [name for name in question.uninformative if name in self.new and self.new[name].missing.any()]
         model = with_simulation(with_cells(ir), self._simulated, self.observed, partial and question.uninformative)
         model = substitutes.with_draws(
@@ -157,10 +160,12 @@ class Scenario:
         )
         model = substitutes.with_expressions(model, question.expressions)
         advice = None if question.sample_new_groups else say.SAMPLE_NEW_GROUPS
-        arguments = model, self._fitted, self.new, advice
-        if question.groups == "average":
-            return varying.AveragingBinder(self.regrouped, *arguments)
-        return QueryBinder(*arguments)
+        return QueryBinder(model, self._fitted, self.new, advice)
+
+    def _has_own_noise(self, ir: RewrittenModel, name: str) -> bool:
+        """A discrete unknown has no departure to keep, and new rows have none that was fitted."""
+        is_of_new_rows = any(dim.follows_data and dim in ir.resized for dim in ir.sites[name].dims)
+        return not (ir.is_whole(name) or is_of_new_rows)
 
     @property
     def variables(self) -> list[Variable]:
@@ -171,11 +176,21 @@ class Scenario:
         return self.model.simulated[name].value if simulated else self.model.sites[name].use()
 
     def value(self, name: str, simulated: bool = False) -> Value:
+        if self.question.groups != "fitted":
+            self._refuse_regrouped_series(name)
         for line in self.model.simulated[name].stopped if simulated else ():
             self._report_stopped(name, line)
         value = self.binder.value(self.expression(name, simulated)).shown()
         # The only faults left in a simulated value are its rows that no line covers.
         return replace(value, faults=tuple(x for x in value.faults if not x.curable)).check() if simulated else value
+
+    def _refuse_regrouped_series(self, name: str) -> None:
+        ir, question = self.program.ir, self.question
+        parents = causes(ir)
+        for own in ordered([name], lambda x: () if x in self.new and x != name else parents.get(x, ())):
+            for group in ir.sequences[own].grid.clock.groups if own in ir.sequences else ():
+                if varying.choice_for(question.groups, [group], question.own_groups) != "fitted":
+                    raise of_time.no_typical_series(ir.sites[own].span, own, group)
 
     def _report_stopped(self, name: str, line: Line) -> None:
         assert line.condition
@@ -184,33 +199,6 @@ class Scenario:
             raise say.not_simulable(name, "custom", line.call)
         if rows.any():
             warn(of_modifiers.custom_rows(name, line.call, int(rows.sum())))
-
-    def own_evidence(self, name: str, asked: Collection[str]) -> frozenset[str]:
-        """What must not inform the simulation of a name: its own values, and those simulated jointly with it."""
-        if name not in self.observed:
-            return frozenset()
-        lines = {target.line for target in self.outcomes[name]}
-        joint = {other for other in asked if other in self.observed and self.outcomes[other][0].line in lines}
-        has_say = any(
-            len(line.batch) < len(line.value.dims) or latents_under(self.model, line.right_side()) for line in lines
-        )
-        return frozenset(joint if has_say else ())
-
-    def run(
-        self,
-        asked: Sequence[Expr],
-        nodes: Sequence[Node],
-        given: Mapping[str, np.ndarray],
-        count: int,
-        rng: np.random.Generator,
-    ) -> list[np.ndarray]:
-        """Draws of nodes that were bound from the `asked` expressions, informed by what the new rows observe."""
-        draws = dict(given)
-        states = self.observed and filtered_states(self.program, self.binder, self.observed, nodes, draws, count, rng)
-        draws |= states or {}
-        for measured in measurements(self.binder, asked, self.observed) if self.observed and not states else ():
-            draws |= informed_draws(measured, [x for x in self.variables if x.key not in draws], draws, count, rng)
-        return Simulation(nodes, [x for x in self.variables if x.key not in draws]).run(draws, count, rng)
 
     def warnings(self) -> Iterator[BayesWarning]:
         """About new data that is accepted, but will not do what its author probably expects."""

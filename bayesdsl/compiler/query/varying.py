@@ -2,27 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from typing import Any
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.model import ModelIR
-from bayesdsl.compiler.ir.nodes import GroupValue, OnCells, Positions, Ref, Solution, Unknown
+from bayesdsl.compiler.ir.nodes import GroupValue, OnCells, Positions, Ref, Solution
 from bayesdsl.compiler.library.operators import applies
 from bayesdsl.compiler.library.smooths import CURVE
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.messages import of_estimands as say
-from bayesdsl.compiler.messages import of_time
-from bayesdsl.compiler.query.binder import QueryBinder
-from bayesdsl.compiler.transform.gaussian.reparameterise import standard_scores
 from bayesdsl.data.columns import Column, as_column
-from bayesdsl.graph import arrays
-from bayesdsl.graph.node import Node, inputs_under
+from bayesdsl.graph.node import Node, inputs_under, ordered
 
 GROUPS = ("fitted", "average", "new")
+# One of those for every index, or one for each of some.
+Groups = str | Mapping[str, str]
 _COLUMNS = (Ref, GroupValue, OnCells)
+_COPYING = ("take", "reshape", "slice", "permute", "broadcast")
 
 
 def indexes_of(model: ModelIR) -> dict[Dim, set[str | None]]:
@@ -31,98 +29,125 @@ def indexes_of(model: ModelIR) -> dict[Dim, set[str | None]]:
     for x in model.find(Positions):
         if (index := x.args[0]).dims and not x.searched.follows_data:
             name = index.name if isinstance(index, _COLUMNS) else None
-            found.setdefault(x.searched, set()).add(name if name and model.sites[name].is_column else None)
+            is_data = name and (model.sites[name].is_column or model.sites[name].body.is_data)
+            found.setdefault(x.searched, set()).add(name if is_data else None)
     for dim in (dim for site in model.sites.values() for dim in site.dims if dim.column in model.sites):
         found.setdefault(dim, set()).add(dim.column)
     return found
 
 
-def _is_non_centred(program: Program, variable: Variable, factors: Collection[Node]) -> bool:
-    """Whether it is centred on 0 and multiplied by a scale, as z is in a + z[g]*sigma."""
-    places = variable.distribution.family.location_scale
+def choice_for(groups: Groups, indexes: Collection[str | None], kept: Collection[str]) -> str:
+    """The choice for a dimension that these columns look up. That of a `kept` column stays as it was fitted."""
+    if any(name in kept for name in indexes):
+        return "fitted"
+    if isinstance(groups, str):
+        return groups
+    return next((groups[name] for name in groups if name in indexes), "fitted")
+
+
+def _scaled(program: Program, group_dims: Collection[Dim]) -> Iterator[Node]:
+    """The unknowns that are multiplied by a scale, as z is in a + z[g]*sigma, and u in sigma*(u[g] + v[g])."""
     scales = {v.node for v in program.variables if v.distribution.range()[0] is not None and not v.structure}
     scales -= {v.node for v in program.variables if v.distribution.support.rank}
-    centred = places is not None and not np.any(variable.distribution.arguments[places[0]].value)
-    return centred and (any(x.op == "exp" for x in factors) or not scales.isdisjoint(inputs_under(factors)))
+    of_groups = {v.node for v in program.variables if any(dim in group_dims for dim in v.axes)}
+    roots = [node for term in program.terms for node in term.nodes()]
+    roots += [node for v in program.variables for node in v.distribution.nodes()]
+    for node in ordered(roots):
+        if node.op not in ("mul", "matmul") or any(x.known for x in node.inputs):
+            continue
+        for part, factor in (node.inputs, node.inputs[::-1]):
+            behind = inputs_under([factor])
+            if factor.op == "exp" or not scales.isdisjoint(behind):
+                # An item's own slope times skill - hardness is no scale of the hardness.
+                linear = ("add", "sub", "neg", "mul", "matmul") if of_groups.isdisjoint(behind) else ()
+
+                def inputs(x: Node, linear: Collection[str] = linear) -> Sequence[Node]:
+                    return x.inputs[:1] if x.op in _COPYING else x.inputs if x.op in linear else ()
+
+                yield from ordered([part], inputs)
 
 
-def varying_effects(program: Program, kept: Collection[str] = ()) -> set[str]:
-    """The parameters with an element for each group, from a population that was fitted too.
+def _is_centred(variable: Variable) -> bool:
+    family, arguments = variable.distribution.family, variable.distribution.arguments
+    if family.location_scale:
+        return not np.any(arguments[family.location_scale[0]].value) and not variable.distribution.is_cut
+    mean = family.mean(*arguments) if family.mean and family.support.rank else 1
+    return not np.any(mean.value if isinstance(mean, Node) else mean)
 
-    Those indexed by a `kept` column are left out.
+
+def varying_effects(program: Program, groups: Groups = "new", kept: Collection[str] = ()) -> dict[str, str]:
+    """The parameters with an element for each group, from a population: "average" or "new" for each that is chosen.
+
+    A population is a prior that has parameters, a discrete one, or a standard one that is multiplied by a scale.
     """
-    groups = {dim for dim, columns in indexes_of(program.ir).items() if columns.isdisjoint(kept)}
-    for name, scan in program.ir.sequences.items():
-        for group in (group for group in scan.grid.clock.groups if group not in kept):
-            raise of_time.no_typical_series(program.ir.sites[name].span, name, group)
+    model = program.ir
+    choices = {dim: choice_for(groups, columns, kept) for dim, columns in indexes_of(model).items()}
+    if set(choices.values()) <= {"fitted"}:
+        return {}
     # The coefficients of a group's smooth are its own curve, and no departure from an average one.
-    curves = program.ir.reach([x.args[1] for x in program.ir.expressions if applies(x, CURVE)])
-    scores = {v: x for v, x in standard_scores(program, fewest=1).items() if v.key not in curves}
-    return {
-        name
-        for v in program.variables
-        if not groups.isdisjoint(v.axes) and v.distribution.family.draw and not v.structure
-        if not v.distribution.support.whole
-        if not v.distribution.is_fixed or (v in scores and _is_non_centred(program, v, scores[v]))
-        for name in v.names
-    }
+    curves = model.reach([x.args[1] for x in model.expressions if applies(x, CURVE)])
+    scaled, found = set(_scaled(program, choices)), dict[str, str]()
+    for v in program.variables:
+        own, law = {choices.get(dim, "fitted") for dim in v.axes if not dim.time} - {"fitted"}, v.distribution
+        is_score = law.is_fixed and v.node in scaled and v.key not in curves and _is_centred(v)
+        if own and law.family.draw and (not law.is_fixed or law.support.whole or is_score):
+            # Averaged over one of its indexes, an interaction is at its mean whatever the other is.
+            found |= dict.fromkeys(v.names, "average" if "average" in own else "new")
+    return found
+
+
+def group_predictors(model: ModelIR, index: str) -> list[str]:
+    """The columns that the model takes to be constant within each label of an index."""
+    values = [x for x in model.find(GroupValue) if x.index == index != x.name]
+    names = model.reach([model.sites[x.name].use() for x in values], "definition")
+    rows = model.sites[index].dims[:1]
+    return [x for x in names if model.sites[x].is_column and model.sites[x].dims[:1] == rows and x != index]
 
 
 def mere_labels(model: ModelIR, effects: Collection[str]) -> dict[str, list[str]]:
     """The columns that do nothing but choose among these effects, each with its group-level predictors."""
-    indexes, expressions = indexes_of(model), model.expressions
+    indexes = indexes_of(model)
     own = {dim for name in effects for dim in model.sites[name].dims}
-    sites = [site for site in model.sites.values() if site.role != "definition" and site.name not in effects]
-    free = own - {dim for site in sites for dim in site.dims}
+    # A square matrix, such as a map, only says how the effects are tied to one another.
+    sites = [x for x in model.sites.values() if x.role != "definition" and x.name not in effects and not x.scan]
+    free = own - {dim for x in sites if not (x.is_column and x.dims[1:] == x.dims[:1]) for dim in x.dims}
     needed = {name for dim, columns in indexes.items() if dim not in free for name in columns}
-    for x in (x for x in expressions if not isinstance(x, (Positions, *_COLUMNS))):
+    for x in (x for x in model.expressions if not isinstance(x, (Positions, *_COLUMNS))):
         # The label of a system of equations only tells its rows apart.
         label = x.args[x.times] if isinstance(x, Solution) and x.label else None
         needed |= {arg.name for arg in x.args if isinstance(arg, _COLUMNS) and arg is not label}
-    names = {name for dim in free for name in indexes.get(dim, ()) if name} - needed
-    predictors = [x for x in expressions if isinstance(x, GroupValue) and x.is_by_label and x.name != x.index]
-    return {name: list(dict.fromkeys(x.name for x in predictors if x.index == name)) for name in sorted(names)}
+    names = {name for dim in free for name in indexes.get(dim, ()) if name and model.sites[name].is_column} - needed
+    return {name: group_predictors(model, name) for name in sorted(names)}
 
 
 def with_stand_in_labels(
-    program: Program, new: Mapping[str, Column], effects: Collection[str], average: bool, awaited: Collection[str]
+    program: Program, new: Mapping[str, Column], effects: Collection[str], groups: Groups, kept: Collection[str]
 ) -> dict[str, Column]:
-    """New data with labels for the index columns that it lacks. For the average, those that it has mean nothing.
+    """New data with labels for the index columns that it lacks.
 
-    All rows are then of one group; or, where groups have predictors, of a new one for each set of their values.
-    The `awaited` columns may be absent, since they are yet to be set.
+    All rows are then of one group; or, where groups have predictors, of a new one for each set of their values. The
+    average group follows such predictors whatever its label. The `kept` columns are yet to be set, and may be absent.
     """
-    columns, labels = dict(new), mere_labels(program.ir, effects)
+    model = program.ir
+    columns, labels = dict(new), mere_labels(model, effects)
+    timed = {name for grid in model.time_grids for name in grid.clock.groups}
     for name in sorted(labels, key=lambda name: _depth(name, labels)):
-        predictors = labels[name]
-        if predictors and all(x in columns for x in predictors) and (average or name not in columns):
+        predictors, choice = labels[name], choice_for(groups, [name], kept)
+        if choice == "fitted":
+            continue
+        if predictors and all(x in columns for x in predictors) and (choice == "average" or name not in columns):
             values = np.broadcast_arrays(*(columns[x].values.T for x in predictors))
             cells = np.unique(np.vstack(values), axis=1, return_inverse=True)[1].ravel()
             codes = cells.astype(float) if values[0].ndim else np.zeros(())
             columns[name] = Column(codes, tuple(f"new {name} {k + 1}" for k in range(cells.max() + 1)))
-        elif name not in columns and (absent := [x for x in predictors if x not in columns and x not in awaited]):
-            raise say.group_predictor_needed(absent[0], name, program.ir.sites[absent[0]].span)
-        elif not predictors and (average or name not in columns):
-            label = program.table[name].labels()[0]
+        elif name not in columns and (absent := [x for x in predictors if x not in columns and x not in kept]):
+            raise say.group_predictor_needed(absent[0], name, model.sites[absent[0]].span)
+        elif not predictors and (name not in columns or (choice == "average" and name not in timed)):
+            # A fitted label will do, since a map can have no other; but not one that has a past to be borrowed.
+            label = f"new {name}" if name in timed else program.table[name].labels()[0]
             columns[name] = as_column(name, np.full(columns[name].values.shape if name in columns else (), label))
     return columns
 
 
 def _depth(name: str, labels: Mapping[str, Sequence[str]]) -> int:
     return 1 + max((_depth(x, {**labels, name: ()}) for x in labels.get(name, ())), default=0)
-
-
-class AveragingBinder(QueryBinder):
-    """Binds each of the `averaged` effects to the mean of its population."""
-
-    def __init__(self, averaged: Collection[str], *arguments: Any) -> None:
-        super().__init__(*arguments)
-        self._averaged = averaged
-
-    def drawn(self, expr: Unknown, variable: Variable) -> Node:
-        if expr.names[0] not in self._averaged:
-            return super().drawn(expr, variable)
-        distribution = variable.distribution
-        if distribution.family.mean is None or distribution.is_cut:
-            raise say.no_average_group(expr.names[0], expr.span)
-        return arrays.broadcast(distribution.family.mean(*distribution.arguments), variable.node.shape)

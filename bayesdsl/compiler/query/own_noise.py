@@ -1,0 +1,90 @@
+"""Unknowns whose prior a question changes. Each fitted unit keeps its own noise, and so moves with that prior."""
+
+from __future__ import annotations
+
+import functools
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from bayesdsl.compiler.ir.dims import shape_of
+from bayesdsl.compiler.ir.nodes import Scan, Unknown
+from bayesdsl.compiler.lower import hidden
+from bayesdsl.compiler.lower.program import Term, Variable
+from bayesdsl.compiler.lower.terms import on_rows
+from bayesdsl.compiler.messages import of_estimands as say
+from bayesdsl.compiler.query.binding import NewDataBinder
+from bayesdsl.compiler.query.reopening import fitted_cells
+from bayesdsl.distributions.distribution import Distribution
+from bayesdsl.distributions.transport import can_be_transported, transported
+from bayesdsl.graph import arrays
+from bayesdsl.graph.node import Node, Shape
+
+Array = np.ndarray
+
+
+def _origins(before: Shape, now: Shape) -> Array:
+    """For each element of an array that has grown, its flat position as it was; -1 for a new one."""
+    places = np.full(now, -1)
+    places[tuple(map(slice, before))] = np.arange(math.prod(before)).reshape(before)
+    return places
+
+
+def _taken(node: Node, batch: Shape, rank: int, places: Array) -> Node:
+    """The values at some flat positions of a batch. Each has `rank` axes of its own."""
+    if node.ndim <= rank:
+        return node
+    core = node.shape[node.ndim - rank :]
+    flat = arrays.reshape(arrays.broadcast(node, (*batch, *core)), (math.prod(batch), *core))
+    return arrays.take(flat, np.maximum(places, 0))
+
+
+def _ranks(distribution: Distribution) -> dict[Node, int]:
+    ranks = [max(domain.rank, distribution.support.rank) for domain in distribution.form.parameters.values()]
+    return dict(zip(distribution.nodes(), [*ranks, 0, 0], strict=False))
+
+
+def moved_variable(binder: NewDataBinder, expr: Unknown, variable: Variable) -> Variable:
+    """The variable, as what its fitted draws become. New labels are drawn afresh."""
+    assert expr.law
+    after, rank = variable.distribution, variable.distribution.support.rank
+    wholes = [binder.fitted.site(name) for name in expr.names]
+    whole = arrays.stack([x.node for x in wholes]) if len(wholes) > 1 else wholes[0].node
+    now = (*shape_of(binder.dims(wholes[0].axes)), *whole.shape[len(wholes[0].axes) :])
+    batch = whole.shape[: whole.ndim - rank]
+    if not can_be_transported(after) or whole.shape[len(batch) :] != now[len(batch) :]:
+        raise say.noise_not_known(expr.names[0], expr.law.function, expr.span)
+    places = _origins(batch, now[: len(batch)])
+    places = places if variable.positions is None else places.ravel()[variable.positions]
+    law = functools.reduce(hidden.cut, expr.limits, binder.fitted.value(expr.law).distribution)
+    assert law
+    if shape_of(expr.dims) == whole.shape:
+        ranks = _ranks(law)
+        law = law.rewritten(lambda node: _taken(node, batch, ranks[node], places))
+    has_value = (places >= 0).reshape(places.shape + (1,) * rank)
+    value = _taken(whole, batch, rank, places)
+    return replace(variable, distribution=transported(value, law, after, has_value), structure=None)
+
+
+def moved_rule(binder: NewDataBinder, scan: Scan, variable: Variable, term: Term) -> Term:
+    """One rule of a hidden sequence, with the fitted innovations at the steps that the fit has."""
+    assert variable.stepping
+    assert term.distribution
+    given = binder.fitted.site(scan.name)
+    before, now = fitted_cells(binder, scan, given.exists)
+    origins = np.full(binder.dim(scan.grid).size, -1)
+    origins[now] = before
+    places = origins[variable.stepping.cells[term.rows]]
+    if places.max() < 0:
+        return term
+    assert term.line.law
+    if not can_be_transported(term.distribution):
+        raise say.noise_not_known(scan.name, term.line.law.function, term.line.span)
+    has_value = (places >= 0).reshape(-1, *[1] * (term.value.ndim - 1))
+    places = np.where(places < 0, places.max(), places)
+    law = functools.reduce(hidden.cut, scan.limits, binder.fitted.value(term.line.law).distribution)
+    assert law
+    value = arrays.take(arrays.reshape(given.node, (scan.grid.size, *term.value.shape[1:])), places)
+    law = on_rows(law, len(term.shape), scan.grid.size, places)
+    return replace(term, distribution=transported(value, law, term.distribution, has_value))
