@@ -113,9 +113,11 @@ class Query(Scenario):
 
     def _with_row_names(self, dim: Dim) -> Dim:
         """New rows keep the index of their table, so that a summary can be set beside them."""
-        for name, column in self.new.items() if self.has_new_rows and dim.follows_data and not dim.keys else ():
-            if self.model.current(self.model.sites[name].dims[:1]) == (dim,) and column.index is not None:
-                return replace(dim, keys=tuple(column.index.tolist()))
+        data = self.question.data or {}
+        for name in self.new if self.has_new_rows and dim.follows_data and not dim.keys else ():
+            index = data[name].index if name in data else None
+            if self.model.current(self.model.sites[name].dims[:1]) == (dim,) and np.shape(index) == (dim.size,):
+                return replace(dim, keys=tuple(np.asarray(index).tolist()))
         return dim
 
     def _is_count(self, name: str) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Clock, Dim
+from bayesdsl.compiler.ir.nodes import OnCells
 from bayesdsl.compiler.lower.calendar import step_numbers
 from bayesdsl.compiler.query.model import FedBack
 from bayesdsl.data.columns import Column
@@ -46,9 +47,10 @@ def steps_shown(view: OutcomeView, clock: Clock, high: float) -> Array:
 
 
 def begun(view: OutcomeView, clock: Clock, rows: Mapping[str, Column]) -> Array:
-    """Which of these rows are not before the first of their group, if the outcome is conditioned on that."""
+    """Which of these rows are not before the first of their group, if each group begins there."""
     shown, fitted = np.ones(len(rows[clock.time].values), bool), view.predictors
-    if any(line.condition for line in view.lines) and clock.group in fitted:
+    has_own_starts = any(x.is_start for x in view.fit.program.ir.find(OnCells))
+    if (has_own_starts or any(line.condition for line in view.lines)) and clock.group in fitted:
         levels = _steps_of(view, clock).timing.levels
         steps = [step_numbers(table[clock.time], levels) for table in (fitted, rows)]
         for group in np.unique(own := rows[clock.group].values):

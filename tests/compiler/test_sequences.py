@@ -230,7 +230,7 @@ def test_a_new_group_starts_from_the_start():
         ({"t": [0]}, "not a step from 1 on"),
         ({"t": [7.5]}, "not a step"),
         ({"t": [10**9]}, "limit"),
-        ({"t": [7], "y": [1]}, "cannot update"),
+        ({"t": range(7, 200), "y": 1}, "cannot update"),
     ],
 )
 def test_questions_that_are_refused(data, words):
@@ -272,7 +272,8 @@ def test_a_contrast_carries_over_to_later_steps():
 def test_a_contrast_on_new_rows_keeps_the_states_before_them(step):
     text = "y ~ dpois(exp(z[t])); z[1] ~ dnorm(0, 1); z[t] ~ dnorm(z[t - 1] + b*x, 1e-9); b ~ dflat()"
     m = fit_at(text, {"y": np.ones(6), "t": range(1, 7), "x": np.zeros(6)}, 2, b=0.5, z=X)
-    rows, before = {"t": [step], "x": 0}, np.exp(X[step - 2])
+    # A fitted step keeps its own innovation.
+    rows, before = {"t": [step], "x": 0}, np.exp(X[min(step, 6) - 1])
     assert_allclose(bd.contrast(m, {"x": 1}, {"x": 0}, data=rows, seed=1)["y"], before * np.expm1(0.5), 1e-6)
     assert_allclose(bd.slopes(m, "x", data=rows, seed=1)["y"], before * 0.5, 1e-3)
 
@@ -287,8 +288,8 @@ def test_new_outcomes_bear_on_the_steps_after_a_short_series():
         assert bd.link(m, new, seed=1)["mu"].mean() == pytest.approx(odds / (1 + odds), abs=0.015)
     walk = fit_at(rest + "z[g, 1] ~ dnorm(0, 1); z[g, t] ~ dnorm(z[g, t - 1], 1)", data, b=1, z=np.ones((2, 4)))
     assert_allclose(bd.link(walk, data)["mu"], 1)
-    with pytest.raises(bd.BayesError, match="cannot update"):
-        bd.link(walk, new)
+    informed = bd.link(walk, new, n=20_000, seed=1)["mu"]
+    assert (informed.mean(), informed.var()) == pytest.approx((0, 0.5), abs=0.02)
 
 
 @pytest.mark.parametrize("steps", [[1, 2, 3, 4, 5, 6], [4, 5, 6], [5, 6, 7, 8]])
@@ -302,4 +303,4 @@ def test_an_effect_carries_over_through_the_fitted_steps_of_an_outcome(steps):
 def test_a_contrast_keeps_a_fitted_start_that_it_does_not_reach():
     text = "y ~ dpois(exp(z[t])); z[1] ~ dnorm(0, 1); z[t] ~ dnorm(z[t - 1] + b*x, 1e-9); b ~ dflat()"
     m = fit_at(text, {"y": np.ones(3), "t": [1, 2, 3], "x": np.zeros(3)}, 2, b=0.5, z=[3, 0, 0])
-    assert_allclose(bd.contrast(m, {"x": 1}, {"x": 0}, seed=1)["y"], np.exp(3) * np.expm1([0, 0.5, 1]).mean(), 1e-6)
+    assert_allclose(bd.contrast(m, {"x": 1}, {"x": 0}, seed=1)["y"], np.expm1([0, 0.5, 1]).mean(), 1e-6)

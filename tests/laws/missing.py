@@ -62,11 +62,12 @@ def missing_binary_predictor(model, outcome):
 
 @feature("missing predictor of a group")
 def missing_group_predictor(model, outcome):
-    """Two groups have no value, and count once each. A third may lack one in a row, which then adds nothing."""
+    """Each group counts once. Two have no value, and a third may lack one in a row."""
     x, b, law = model.column("cover", ["g"]), model.coefficient("b"), normal(0.3, 1.2)
     model.say(f"{x} ~ dnorm(0.3, 1.2)")
     varying_effect(model, outcome, ("g",), f"{b}*{x}", lambda levels: b.value * of_group(model, x, "g", levels))
     first, second, third = (model.table.rows_with(g=g) for g in model.rng.permutation(model.table.sizes["g"])[:3])
     hide(model, x, first + second + third[: model.rng.integers(2)], f"{x}_impute", by="g")
     observed = [row for row in model.rows if row["row"] not in model.gaps[-1].rows]
-    model.add_density([law.log_density(row[x]) for row in (*observed, first[0], second[0])])
+    one_of_each = {row["g"]: row for row in (*observed, first[0], second[0])}
+    model.add_density([law.log_density(row[x]) for row in one_of_each.values()])

@@ -40,9 +40,10 @@ def test_what_lies_between_is_integrated_exactly(lines, expected):
     np.testing.assert_allclose(effect(lines), expected, rtol=1e-5)
 
 
-def test_effects_downstream_of_a_group_predictor_are_integrated():
-    found = effect("y ~ dbern(inv_logit(a[g])); a[g] ~ dnorm(b*x, 1)", a=0)
-    np.testing.assert_allclose(found, logistic_normal(B) - 0.5, rtol=1e-5)
+def test_effects_downstream_of_a_group_predictor_keep_their_departures():
+    found = effect("y ~ dbern(inv_logit(a[g])); a[g] ~ dnorm(b*x, 1)", a=[2, -1])
+    first, second = special.expit(2 + B) - special.expit(2), special.expit(-1) - special.expit(-1 - B)
+    np.testing.assert_allclose(found, (first + second) / 2, rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -10,12 +10,11 @@ from dataclasses import replace
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr, rewrite, with_args
 from bayesdsl.compiler.ir.model import Line, ModelIR, Site
-from bayesdsl.compiler.ir.nodes import Apply, Data, Filled, GroupValue, Law, Level, Limits, Number, Unknown
+from bayesdsl.compiler.ir.nodes import Apply, Filled, GroupValue, Law, Level, Limits, Number, Unknown
 from bayesdsl.compiler.ir.outcomes import Target, outcomes_of, undone
-from bayesdsl.compiler.library.from_r import IS_MISSING
 from bayesdsl.compiler.library.operators import ANGLES, applies
 from bayesdsl.compiler.lower.binder import Binder
-from bayesdsl.compiler.lower.gaps import COUNTED_ROWS, gaps_by_group
+from bayesdsl.compiler.lower.gaps import gaps_by_group
 from bayesdsl.compiler.messages import of_modifiers, of_parameters
 from bayesdsl.data.columns import Column
 from bayesdsl.distributions.distribution import Distribution
@@ -88,7 +87,7 @@ def _filled(data: Expr, filling: Expr | None, index: Sequence[Expr], name: str, 
 def _with_fillings(
     line: Line, target: Target, written: Expr, drawn: Expr | None, index: Sequence[Expr], name: str
 ) -> Line:
-    """The line, with the unknown itself in the gaps of a transformed outcome, and each group's gap counted once."""
+    """The line, with the unknown itself in the gaps of a transformed outcome."""
     if line.outcome != target.line.outcome:
         return line
     if drawn and (own := next((x for x in line.targets if x.span.text == written.span.text), None)):
@@ -98,10 +97,6 @@ def _with_fillings(
             return _filled(expr, drawn, index, name) if is_own else with_args(expr, args)
 
         line = replace(line, value=rewrite([line.value], change)[line.value])
-    if index:
-        raw = Data(name=name, dims=target.source.dims, span=line.span, is_text=target.source.is_text)
-        gaps = Apply(operator=IS_MISSING, args=(raw,), dims=raw.dims, span=line.span)
-        line = replace(line, counted=Apply(operator=COUNTED_ROWS, args=(gaps, *index), dims=raw.dims, span=line.span))
     return line
 
 

@@ -12,6 +12,7 @@ from bayesdsl.compiler.frontend.desugar.pasted import as_written_here
 from bayesdsl.compiler.frontend.desugar.sequences import with_sequences
 from bayesdsl.compiler.frontend.desugar.smooths import with_smooths
 from bayesdsl.compiler.frontend.desugar.windows import with_windows
+from bayesdsl.compiler.frontend.group_predictors import count_once_for_each_group
 from bayesdsl.compiler.frontend.imputation import impute
 from bayesdsl.compiler.frontend.infer.bounds import infer_uses
 from bayesdsl.compiler.frontend.infer.dependencies import order_sequences
@@ -35,7 +36,7 @@ Table = Mapping[str, Column]
 # Tree to tree.
 DESUGARING = (as_written_here, with_smooths, with_equations)
 # IR to IR.
-REWRITES = (order_sequences, impute, merge_censored_lines)
+REWRITES = (order_sequences, impute, count_once_for_each_group, merge_censored_lines)
 # Each raises an error, or does nothing.
 CHECKS = (
     refusals.refuse_other_index,

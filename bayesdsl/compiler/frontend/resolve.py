@@ -59,7 +59,7 @@ def _exceptions(outline: Outline) -> set[int]:
     for statement in outline.statements:
         base, indexes = _split_indexes(statement.left)
         for subject in tree.names(base):
-            is_particular = subject is base and any(map(is_literal, indexes))
+            is_particular = subject is base and any(map(_names_elements, indexes))
             (particular if is_particular else general).setdefault(subject.text, []).append(statement)
     found = set()
     for name in particular.keys() & general.keys() - outline.timeline.clocks.keys():
@@ -67,9 +67,14 @@ def _exceptions(outline: Outline) -> set[int]:
         base, indexes = _split_indexes(line.left)
         is_prior, has_elements = is_distribution(line.right), line.declaration or (indexes and not _is_row(indexes))
         for statement in particular[name] if isinstance(base, Name) and not others else ():
-            if (is_prior and has_elements) if is_distribution(statement.right) else (is_prior or has_elements):
+            if is_prior or (has_elements and not is_distribution(statement.right)):
                 found |= {id(statement)} if not (is_prior and name in outline.data) else set()
     return found
+
+
+def _names_elements(index: Expression | None) -> bool:
+    is_set = isinstance(index, Call) and index.function.text == "c"
+    return all(map(is_literal, tree.children(index))) if index and is_set else is_literal(index)
 
 
 def refuse_misspelt_outcome(outline: Outline) -> None:

@@ -156,7 +156,10 @@ class Survey:
             case Name(text) if self.is_data(text) and is_moved:
                 yield index
             case Name(text) if self.is_data(text) and text not in times:
-                yield from self.moved(self._plain_definition(text), times)
+                # One such as day %/% 7 is a new index, and no step of the old.
+                definition = self._plain_definition(text)
+                if not any(isinstance(x, Operation) and {"*", "%/%"} & {*x.operators} for x in tree.walk(definition)):
+                    yield from self.moved(definition, times)
             case Call(Name("abs" | "ifelse" as function), parts):
                 for part in parts[function == "ifelse" :]:
                     yield from self.moved(part, times, is_moved)
@@ -165,7 +168,7 @@ class Survey:
                 shifted = [name for part in parts for name in self.moved(part, times)]
                 bounded = [name for part in parts for name in self.moved(part, times, True)]
                 yield from (shifted or [name for name in bounded if name.text in times] or bounded)[:1]
-            case Operation(("+" | "-" | "%%" as sign, *_), parts):
+            case Operation(("+" | "-" | "*" | "%/%" | "%%" as sign, *_), parts):
                 # A sum of columns works out a row's number, as (g - 1)*n + t does.
                 varying = [part for part in parts if self._varies(part)]
                 if len(varying) == 1 or (varying and sign == "-"):

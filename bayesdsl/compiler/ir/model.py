@@ -78,7 +78,7 @@ class Line:
     modifiers: Mapping[str, Expr] = field(default_factory=dict)
     # Whether the user gave it a condition. The compiler adds its own for starts and lags.
     is_restricted: bool = False
-    # For a group's predictor with missing values: the rows that add a term, so that each imputed value counts once.
+    # For a group's predictor: the rows that add a term, one for each group. Its last argument is the index.
     counted: Expr | None = None
 
     @property

@@ -88,7 +88,7 @@ def meet(b: Builder, operands: Sequence[Expr], span: Span, by_position: bool = F
     owner, core = None, tuple[Dim, ...]()
     for x in shaped:
         shared = len(x.batch) or _axes_along(b, x, batch, widths)
-        for own, other in zip(batch, x.dims[:shared], strict=False):
+        for own, other in zip(_met_by(b, batch, x), x.dims[:shared], strict=False):
             b.require_same(leader, own, x, other, span)
         if (dims := x.dims[shared:]) and owner is None:
             owner, core = x, dims
@@ -98,6 +98,13 @@ def meet(b: Builder, operands: Sequence[Expr], span: Span, by_position: bool = F
                 raise b.mismatch(owner, x, span)
     is_row = not batch and all(x.kind == "row vector" for x in shaped)
     return Layout(tuple([b.refreshed(dim) for dim in (*batch, *core)]), "row vector" if is_row else kind_of(len(core)))
+
+
+def _met_by(b: Builder, batch: Dims, x: Expr) -> Dims:
+    """The axes of a batch along which an operand runs. Data with no labels passes over the axes that have them."""
+    first, plain = b.find(x.dims[0]), tuple(dim for dim in batch if b.find(dim).kind == "fixed")
+    is_unlabelled = first.kind == "rows" and b.traits(first).isdisjoint(("keyed", "owned", "observed", "per row"))
+    return plain if is_unlabelled and 0 < len(x.batch) == len(plain) < len(batch) else batch
 
 
 def _has_labels_of(b: Builder, x: Expr, widest: Expr) -> bool:
@@ -130,13 +137,17 @@ def by_row(b: Builder, x: Expr) -> Expr:
     return replace(x, kind=kind_of(len(x.dims) - 1)) if runs_along else x
 
 
-def to_cells(b: Builder, x: Expr, grid: Dim) -> Expr:
-    """An array over some or all of a grid's factors, with a value for each cell. Anything else stays as it is."""
+def to_cells(b: Builder, x: Expr, grid: Dim, rank: int = 0) -> Expr:
+    """An array over some or all of a grid's factors, with a value for each cell. Anything else stays as it is.
+
+    Its last `rank` axes make one value, and so are none of the factors.
+    """
     factors = grid.factors
-    if not x.dims or x.dims[0].factors:
+    if len(x.dims) <= rank or x.dims[0].factors:
         return x
-    if len(x.dims) >= len(factors) > 1 and not _has_labels_of(b, x, replace(x, dims=factors)):
-        if not all(b.unify(own, factor) for own, factor in zip(x.dims, factors, strict=False)):
+    if len(x.dims) - rank >= len(factors) > 1 and not _has_labels_of(b, x, replace(x, dims=factors)):
+        pairs = list(zip(x.dims, factors, strict=False))
+        if any(own.size != factor.size for own, factor in pairs) or not all(b.unify(*pair) for pair in pairs):
             return x
     elif _has_labels_of(b, x, replace(x, dims=factors)):
         x = b.apply(BROADCAST, [x], factors, x.span)

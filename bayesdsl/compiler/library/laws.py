@@ -30,7 +30,8 @@ def applied(b: Builder, law: Law, value: Expr, args: Sequence[Expr], exact: bool
     if len(value.dims) < rank or (rank == 2 and not b.unify(value.dims[-2], value.dims[-1], by_position=True)):
         raise say.wrong_value_for(law, b.shown(value))
     if value.dims and value.dims[0].factors:
-        args = [to_cells(b, arg, value.dims[0]) for arg in args]
+        ranks = [*(domain.rank for domain in form.parameters.values()), 0, 0]
+        args = [to_cells(b, arg, value.dims[0], own) for arg, own in zip(args, ranks, strict=False)]
     operands = [replace(value, kind=kind_of(rank)) if rank and len(value.dims) > rank else value]
     for (name, domain), arg in zip(form.parameters.items(), args, strict=False):
         if domain.rank == 2:

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dims
-from bayesdsl.compiler.ir.nodes import Filled
+from bayesdsl.compiler.ir.nodes import Apply, Filled
 from bayesdsl.compiler.ir.operator import Operator
 from bayesdsl.compiler.lower.binding import Binding
-from bayesdsl.compiler.lower.values import Value
+from bayesdsl.compiler.lower.values import Value, by_row
 from bayesdsl.data.labels import match
 from bayesdsl.graph import arrays
-from bayesdsl.graph.node import Node, constant
+from bayesdsl.graph.node import Node, Shape, constant
 
 Array = np.ndarray
 
@@ -33,13 +33,19 @@ def gaps_by_group(missing: Array, groups: Array) -> Array:
 
 
 def _counted(missing: Node, groups: Node) -> Node:
-    gaps = missing.value == 1
-    is_first = _first_in_group(gaps, groups.value) == np.arange(len(gaps))
-    return constant(~gaps | (is_first & (gaps_by_group(gaps, groups.value) >= 0)))
+    gaps, every = by_row(missing.value == 1), np.ones(groups.size, bool)
+    observed = _first_in_group(~gaps, groups.value)
+    return constant(np.where(observed < 0, _first_in_group(every, groups.value), observed) == np.arange(len(gaps)))
 
 
-# The rows that were observed, and one row of each group in which none was.
-COUNTED_ROWS = Operator("counted_rows", _counted, takes_text=True)
+def _as_in_first_row(_: Apply, shape: Shape, x: Node, groups: Node) -> Node:
+    return arrays.take(x, _first_in_group(np.ones(groups.size, bool), groups.value))
+
+
+# One row of each group: the first that was observed, if any was.
+COUNTED_ROWS = Operator("counted_rows", lambda _, shape, *args: _counted(*args), is_elementwise=False, takes_text=True)
+# In each row, the value in the first row of its group.
+AS_IN_FIRST_ROW = Operator("as_in_first_row", _as_in_first_row, is_elementwise=False, takes_text=True)
 
 
 def bind_filled(binder: Binding, expr: Filled, args: Sequence[Value], axes: Dims) -> Value:

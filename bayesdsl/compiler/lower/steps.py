@@ -96,13 +96,18 @@ def on_cells(binder: Binding, expr: OnCells, sources: Sequence[Binding], axes: D
     def no_value(cells: Array) -> BayesError:
         return say.absent_step(expr.span, grid.clock, calendar.labels_of(cells[0]), is_outcome, binder.is_question)
 
+    def several_values(cells: Array) -> BayesError:
+        if not (whole.known or grid.is_timed or binder.is_question):
+            return say.gaps_of_no_index(expr.span, grid.clock)
+        return say.differs_within_step(expr.span, grid.clock, calendar.labels_of(cells[0]))
+
     absent, is_early = Fault(row < 0, no_value), np.zeros(grid.size, bool)
     if grid.is_timed and absent.bad.any():
         is_early = calendar.step_of_cell < calendar.extent(binder.row_sources(expr.dims[0]))[0].repeat(
             calendar.shape[1]
         )
     faults = (
-        Fault(differs, lambda cells: say.differs_within_step(expr.span, grid.clock, calendar.labels_of(cells[0]))),
+        Fault(differs, several_values),
         absent.only_in(~is_early),
         replace(absent.only_in(is_early), is_early=True),
     )

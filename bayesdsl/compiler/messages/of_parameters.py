@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bayesdsl import limits
@@ -121,3 +121,8 @@ def ordered_bounds_vary(span: Span) -> ModelError:
 def no_exceptions(span: Span, name: str) -> ModelError:
     hint = "that needs a prior of single numbers, and a type whose elements are free of one another"
     return ModelError(f"some elements of '{name}' cannot have a line of their own", span, hint)
+
+
+def indexes_in_another_order(use: Span, indexes: Sequence[str]) -> ModelError:
+    problem = f"'{use.text}' has its indexes in another order than its prior, which has [{', '.join(indexes)}]"
+    return ModelError(problem, use, "write them in the same order in both places")

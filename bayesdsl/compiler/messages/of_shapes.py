@@ -276,3 +276,19 @@ def element_given_twice(span: Span) -> ModelError:
 
 def size_out_of_range(span: Span, most: int) -> DataError:
     return DataError(f"'{span.text}' must be a whole number from 1 to {most}, the greatest size that was fitted", span)
+
+
+def line_of_a_group_varies(column: str, index: str, use: Span) -> ModelError:
+    problem = (
+        f"the model takes '{column}' to be one value for each '{index}', but its line uses '{use.text}', which is not"
+    )
+    return ModelError(problem, use, f"use only what is constant within each '{index}', such as a column of its means")
+
+
+def size_as_subscript(use: Span, size: str) -> ModelError:
+    problem = (
+        f"'{size}' is an axis on the left, but here it is one number, so '{use.text}' would be the same all along it"
+    )
+    return ModelError(
+        problem, use, "to go along that axis, leave out the subscript; for the last alone, write its number"
+    )

@@ -118,8 +118,21 @@ def not_by_step(span: Span, clock: Clock) -> ModelError:
 
 
 def differs_within_step(span: Span, clock: Clock, labels: Sequence[Label]) -> DataError:
-    hint = "keep one row for each step" if clock.group else f"name the group too, as in {span.text}[g, {clock.time}]"
+    hint = (
+        f"it must have one value for each {listing(clock.names)}"
+        if clock.group
+        else f"name the group too, as in {span.text}[g, {clock.time}]"
+    )
     return DataError(f"'{span.text}' has several values where {_step(clock, labels)}", span, hint)
+
+
+def gaps_of_no_index(span: Span, clock: Clock) -> DataError:
+    name, index = span.text, clock.names[-1]
+    problem = f"'{name}' has missing values, and the model does not say to which of {listing(clock.names)} it belongs"
+    hint = (
+        f"if it describes each '{index}', define {name}_of[{index}] <- {name}, and use {name}_of[{index}] in its place"
+    )
+    return DataError(problem, span, hint)
 
 
 def absent_step(span: Span, clock: Clock, labels: Sequence[Label], is_outcome: bool, asked: bool) -> DataError:

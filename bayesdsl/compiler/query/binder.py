@@ -21,7 +21,7 @@ from bayesdsl.compiler.query.binding import NewDataBinder
 from bayesdsl.compiler.query.feedback import Feedback
 from bayesdsl.compiler.query.new_sites import bind_extended, bind_given_sites
 from bayesdsl.compiler.query.other_outcomes import bind_given_others
-from bayesdsl.compiler.query.own_noise import moved_rule, moved_variable
+from bayesdsl.compiler.query.own_noise import fitted_elements, moved_rule, moved_variable
 from bayesdsl.compiler.query.reopening import bind_reopened, kept_cells
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, constant
@@ -42,6 +42,9 @@ class QueryBinder(NewDataBinder):
             node = super().drawn(replace(expr, roles=()), moved := moved_variable(self, expr, variable))
             self.variable_of[expr] = moved
             return node
+        if name in self.model.regrouped and expr.key and variable.positions is not None:
+            # A label with a prior of its own is no member of the population.
+            return fitted_elements(self, name, variable.positions)
         # No group has the mean of a discrete unknown, so that is left to be averaged over.
         if name not in self.model.averaged or law.support.whole:
             return super().drawn(expr, variable)

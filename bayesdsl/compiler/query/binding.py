@@ -170,10 +170,14 @@ class NewDataBinder(VariableBinder):
             # A group that has no new rows is not needed, so any value will do for it.
             rows = np.maximum(lookups.first_rows(value, index, expr.index, labels), 0)
             return Value(arrays.take(value.node, rows), axes, expr.span, text=value.text)
-        is_set = column.dims[0] in self.model.altered and not isinstance(
-            self.model.sites[expr.name].body, nodes.Refused
-        )
+        body = self.model.sites[expr.name].body
+        is_set = column.dims[0] in self.model.altered and not isinstance(body, nodes.Refused)
         value = (self if is_set else self.fitted).value(column).check()
+        is_simulated = expr.name in self.model.simulated and not isinstance(body, nodes.Refused | nodes.Filled)
+        if len(labels) > count and index and is_simulated and expr.name not in self.new:
+            drawn, earlier = self.value(column), lookups.by_label(expr, value, fitted_index, expr.dims)
+            own_rows = arrays.take(drawn.node, lookups.first_rows(drawn, index, expr.index, labels[count:]))
+            return replace(earlier, node=arrays.concat([earlier.node, own_rows], 0), axes=axes, column=None)
         if len(labels) == count or index is None or expr.name not in self.new:
             return lookups.by_label(expr, value, fitted_index, axes)
         unseen, added = _rows_with(index, labels[count:]), self.value(column).check()

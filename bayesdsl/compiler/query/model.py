@@ -35,8 +35,10 @@ class RewrittenModel(ModelIR):
     simulated: Mapping[str, Simulated] = field(default_factory=dict)
     # The names that an intervention sets or changes.
     intervened: frozenset[str] = frozenset()
-    # The parameters that are at the mean of their population, and those that follow their prior with their own noise.
+    # The varying effects that have given draws but are not as they were fitted, and those that are at their mean.
+    regrouped: frozenset[str] = frozenset()
     averaged: frozenset[str] = frozenset()
+    # The parameters that follow their prior with their own noise.
     moved: frozenset[str] = frozenset()
     # The sequences of which some steps are drawn afresh.
     reopened: Mapping[str, Reopening] = field(default_factory=dict)

@@ -45,6 +45,17 @@ def _ranks(distribution: Distribution) -> dict[Node, int]:
     return dict(zip(distribution.nodes(), [*ranks, 0, 0], strict=False))
 
 
+def fitted_elements(binder: NewDataBinder, name: str, positions: Array) -> Node:
+    """The given draws of a parameter at some flat positions, as those are now."""
+    given = binder.fitted.site(name)
+    return _taken(
+        given.node,
+        given.node.shape,
+        0,
+        _origins(given.node.shape, shape_of(binder.dims(given.axes))).ravel()[positions],
+    )
+
+
 def moved_variable(binder: NewDataBinder, expr: Unknown, variable: Variable) -> Variable:
     """The variable, as what its fitted draws become. New labels are drawn afresh."""
     assert expr.law

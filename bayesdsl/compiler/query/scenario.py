@@ -144,14 +144,15 @@ class Scenario:
     def _binder(self, ir: RewrittenModel) -> QueryBinder:
         question = self.question
         given = set(self.program.parameters if question.given is None else question.given)
-        given -= self.regrouped.keys()
+        regrouped = frozenset(given & self.regrouped.keys())
+        given -= regrouped
         following = substitutes.downstream(ir, self.regrouped) if self.regrouped else set()
         moved = {name for name in following & given if any(dim.column for dim in ir.sites[name].dims)}
         moved |= {*question.redrawn} & given if question.intervened else set()
         moved = {name for name in moved if self._has_own_noise(ir, name)}
         given -= following | ({*question.redrawn} - ir.reopened.keys())
         averaged = frozenset(name for name, choice in self.regrouped.items() if choice == "average")
-        ir = replace(ir, averaged=averaged, moved=frozenset(moved))
+        ir = replace(ir, regrouped=regrouped, averaged=averaged, moved=frozenset(moved))
         partial = [name for name in question.uninformative if name in self.new and self.new[name].missing.any()]
         model = with_simulation(with_cells(ir), self._simulated, self.observed, partial and question.uninformative)
         model = substitutes.with_draws(
@@ -205,11 +206,11 @@ class Scenario:
         if not self.has_new_rows:
             return
         yield from new_data.unused_values(self.program, self.question.data or {}, self.new)
-        for variable in self.program.variables:
+        for variable in {variable.names: variable for variable in self.program.variables[::-1]}.values():
             for dim in (dim for dim in variable.axes if self.grown(dim)):
                 if variable.distribution.is_fixed and not variable.stepping and variable not in self._scores:
                     label = str(self.model.resized[dim].names()[dim.size])
-                    yield say.new_label_of_fixed_effect(variable.key, variable.span, label, dim.names())
+                    yield say.new_label_of_fixed_effect(",".join(variable.names), variable.span, label, dim.names())
 
     def grown(self, dim: Dim) -> bool:
         return dim in self.model.resized and not dim.follows_data and not dim.time

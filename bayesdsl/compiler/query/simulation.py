@@ -13,6 +13,7 @@ from bayesdsl.compiler.ir.outcomes import Target, outcomes_of, undone
 from bayesdsl.compiler.library.indexing import element
 from bayesdsl.compiler.library.operators import ADD, IFELSE, applies
 from bayesdsl.compiler.library.vectors import JOIN, JOIN_COLUMNS
+from bayesdsl.compiler.lower.gaps import AS_IN_FIRST_ROW
 from bayesdsl.compiler.messages import of_names, of_new_data
 from bayesdsl.compiler.query.model import FedBack, GivenOthers, ObservedTotal, OfLevel, RewrittenModel, Simulated
 from bayesdsl.compiler.query.substitutes import refusal, with_bodies
@@ -46,6 +47,12 @@ def with_simulation(
             values = [_undone(target, x) for target, x in zip(targets, drawn, strict=True)]
             own, stopped = tuple(target.line for target in targets), tuple(x for x in lines if x not in draws)
             simulated[name] = Simulated(_merged(own, drawn), _merged(own, values), own, stopped)
+            if counted := own[0].counted:
+                value = simulated[name].value
+                shared = Apply(
+                    operator=AS_IN_FIRST_ROW, args=(value, counted.args[-1]), dims=value.dims, span=value.span
+                )
+                simulated[name] = replace(simulated[name], value=replace(shared, is_text=value.is_text))
             if name in model.sequences or find(HasPast, [line.condition for line in lines if line.condition]):
                 value = simulated[name].value
                 value = FedBack(name=name, args=(value,), dims=value.dims, span=value.span, is_text=value.is_text)

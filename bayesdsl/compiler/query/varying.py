@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.model import ModelIR
-from bayesdsl.compiler.ir.nodes import GroupValue, OnCells, Positions, Ref, Solution
+from bayesdsl.compiler.ir.nodes import GroupValue, OnCells, Part, Positions, Ref, Solution
 from bayesdsl.compiler.library.operators import applies
 from bayesdsl.compiler.library.smooths import CURVE
 from bayesdsl.compiler.lower.program import Program, Variable
@@ -130,7 +130,10 @@ def with_stand_in_labels(
     """
     model = program.ir
     columns, labels = dict(new), mere_labels(model, effects)
-    timed = {name for grid in model.time_grids for name in grid.clock.groups}
+    # Here a label says more than which effect: it has a past, or a line of its own.
+    telling = {name for grid in model.time_grids for name in grid.clock.groups}
+    singled_out = {dim for x in model.find(Part) for index in x.args[1:] for dim in index.mixes}
+    telling |= {name for dim, names in indexes_of(model).items() if dim in singled_out for name in names if name}
     for name in sorted(labels, key=lambda name: _depth(name, labels)):
         predictors, choice = labels[name], choice_for(groups, [name], kept)
         if choice == "fitted":
@@ -142,9 +145,9 @@ def with_stand_in_labels(
             columns[name] = Column(codes, tuple(f"new {name} {k + 1}" for k in range(cells.max() + 1)))
         elif name not in columns and (absent := [x for x in predictors if x not in columns and x not in kept]):
             raise say.group_predictor_needed(absent[0], name, model.sites[absent[0]].span)
-        elif not predictors and (name not in columns or (choice == "average" and name not in timed)):
-            # A fitted label will do, since a map can have no other; but not one that has a past to be borrowed.
-            label = f"new {name}" if name in timed else program.table[name].labels()[0]
+        elif not predictors and (name not in columns or (choice == "average" and name not in telling)):
+            # Otherwise a fitted label will do, and a map can have no other.
+            label = f"new {name}" if name in telling else program.table[name].labels()[0]
             columns[name] = as_column(name, np.full(columns[name].values.shape if name in columns else (), label))
     return columns
 

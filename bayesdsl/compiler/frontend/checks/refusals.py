@@ -31,9 +31,8 @@ def refuse_other_index(model: ModelIR, table: Table) -> None:
     """A prior b[actor] that is used only as b[block]."""
     lookups = [(x, index) for x in model.find(Gather) for index in x.args[1:] if isinstance(index, Positions)]
     foreign = {index.searched for _, index in lookups if _column(index) not in (None, index.searched.column)}
-    for name in model.named("parameter") if foreign else ():
-        labelled = [dim for dim in model.sites[name].dims if dim.column in table]
-        if len(labelled) != 1 or (dim := labelled[0]) not in foreign or _is_used_whole(model, name, dim):
+    for name, dim in ((own, x) for own in model.named("parameter") for x in model.sites[own].dims):
+        if dim not in foreign or dim.column not in table or _is_used_whole(model, name, dim):
             continue
         uses = [(x, own) for x, own in lookups if own.searched is dim and name in model.reach(x.args[:1], "definition")]
         others = [_column(index) for _, index in uses]

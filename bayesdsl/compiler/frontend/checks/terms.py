@@ -99,6 +99,8 @@ def uncovered_rows(program: Program) -> Iterator[BayesWarning]:
         observed = terms[0].observed
         if observed is None or any(term.rows is None for term in terms) or observed.shape[:1] != (terms[0].length,):
             continue
+        if any(term.line.counted for term in terms):
+            continue
         supports = [term.distribution.support for term in terms if term.distribution]
         left = ~by_row(np.isnan(observed))
         left &= np.any([~by_row(outside(observed, support)) for support in supports], 0) if supports else True

@@ -38,11 +38,12 @@ def _window(node: Index, schema: Schema | None) -> Window | None:
         return None
     start, end = (_steps_back(shift.amount, schema) for shift in (first, last))
     is_column = schema is None or first.name not in schema or bool(schema[first.name].shape)
-    if start is None or end is None or first.is_later or last.is_later or not is_column:
+    if start is None or end is None or not is_column:
         return None
+    start, end = -start if first.is_later else start, -end if last.is_later else end
     time, way = Name(first.name, steps.span), 1 if start <= end else -1
     backs = [
-        Operation(("-",), (time, Number(float(back), time.span)), time.span) if back else time
+        Operation(("-" if back > 0 else "+",), (time, Number(float(abs(back)), time.span)), time.span) if back else time
         for back in range(start, end + way, way)
     ]
     lags = tuple(replace(node, indexes=(*groups, back)) for back in backs)

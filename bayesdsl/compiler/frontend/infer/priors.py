@@ -30,6 +30,7 @@ from bayesdsl.compiler.messages import of_parameters as say
 from bayesdsl.compiler.messages import of_shapes, of_values
 from bayesdsl.data.labels import label_key
 from bayesdsl.graph import arrays
+from bayesdsl.syntax import tree
 from bayesdsl.syntax.printer import show
 from bayesdsl.syntax.tree import Expression, Index, Name
 
@@ -74,6 +75,7 @@ def _with_prior(
     declaration, indexes = (line.statement.declaration, line.indexes) if line else (None, ())
     rank = line.form.family.support.rank if line and line.form else 0
     if line and line.form:
+        _refuse_sizes_as_subscripts(scope, line)
         has_batch = indexes and declared_rank(declaration) and len(dims) > declared_rank(declaration)
         subject = replace(unknown, kind=kind_of(declared_rank(declaration) if has_batch else len(dims)))
         args["law"] = law_of(scope, line, subject, context or context_of(scope, indexes, declaration, dims))
@@ -83,6 +85,16 @@ def _with_prior(
         args["sizes"] = sizes
     kind, roles = whole_kind(dims, declaration, rank), tuple(args)
     return replace(unknown, args=tuple(args.values()), roles=roles, dims=scope.dims(unknown), kind=kind)  # type: ignore[arg-type]
+
+
+def _refuse_sizes_as_subscripts(scope: TimedScope, line: Tilde) -> None:
+    """In theta[K] ~ ddirichlet(A[K, ]), K would run along an axis on the left and be its length on the right."""
+    sizes = [
+        x for x in line.indexes if isinstance(x, Name) and x.text in scope.schema and not scope.schema[x.text].shape
+    ]
+    for node in tree.walk(line.statement.right) if sizes else ():
+        for size in (size for size in sizes if isinstance(node, Index) and size in node.indexes):
+            raise of_shapes.size_as_subscript(node.span, size.text)
 
 
 def with_exceptions(scope: TimedScope, general: Expr, lines: Sequence[Tilde | Definition]) -> Parts:

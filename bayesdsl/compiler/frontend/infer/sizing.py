@@ -41,6 +41,14 @@ class _Indexes:
     by_row: bool = False
 
 
+def _refuse_other_order(prior: Tilde, uses: Sequence[Index]) -> None:
+    """With a prior a[g, h] that is used only as a[h, g], each axis would get the labels of both."""
+    own = [x.text for x in prior.indexes if isinstance(x, Name)]
+    used = [[x.text for x in use.indexes[: len(own)] if isinstance(x, Name)] for use in uses]
+    if len(own) == len(prior.indexes) > 1 and all(x != own and sorted(x) == sorted(own) for x in used):
+        raise say.indexes_in_another_order(uses[0].span, own)
+
+
 class Sizing:
     """Works out the dimensions of each parameter once."""
 
@@ -113,6 +121,8 @@ class Sizing:
         written = [(line.indexes, not line.is_element()) for line in general]
         lefts = [x.statement.left for x in (*lines, *outline.fixed.get(name.text, ())) if x not in general]
         uses = [*(use for own in names for use in outline.indexed.get(own, ())), *lefts]
+        if general and (looked_up := [use for own in names for use in outline.indexed.get(own, ())]):
+            _refuse_other_order(general[0], looked_up)
         found: list[_Indexes] = []
         for indexes, is_size in (*written, *((use.indexes, False) for use in uses if isinstance(use, Index))):
             found.extend(_Indexes() for _ in range(len(indexes) - len(found)))

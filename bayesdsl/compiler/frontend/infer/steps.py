@@ -56,13 +56,13 @@ class TimedScope(Scope):
             raise say.not_a_time(span, f"it holds {others[0]:g}")
         numbers = step_numbers(as_column(time, list(column.labels)), levels) if levels else column.numbers
         ends = first, last = int(numbers.min()), int(numbers.max())
-        # A start may lie just before the data, as x[0] does, but no further back than some line looks.
+        # A start may lie before the data. A fixed one, such as x[0], lies no further back than some line looks.
         earliest = first if levels else first - self.timeline.longest
         for clock, subscript in self.timeline.starts.values():
             if clock.time == time:
                 is_fixed = is_literal(subscript)
                 own = _numbers(subscript, ends, levels) if is_fixed else self._labels_of_start(subscript, levels)
-                first = min([first, *(number for number in own if number >= earliest)])
+                first = min([first, *(number for number in own if number >= earliest or not is_fixed)])
         if (size := last - first + 1) > limits.STEPS:
             raise say.too_many_steps(span, size, size)
         return Dim(size, "labels", time, step_labels(first, size, levels), time=Time(first, levels, ends[0] - first))
@@ -136,7 +136,8 @@ class TimedScope(Scope):
         if not has_rows or len(groups) < axis or not all(map(self.is_data_name, groups)):
             return None
         is_fixed = _is_one_step(subscript) and not (plain.batch and plain.core)
-        if not (timed or is_fixed or self._offset_from_start(subscript, context) is not None):
+        # With its group's index before it, a column such as `first` can only be a step.
+        if not (timed or is_fixed or groups or self._offset_from_start(subscript, context) is not None):
             return None
         if isinstance(subscript, Name) and subscript.text == time and not context.grid:
             rest = node.indexes[axis + 1 :]
