@@ -2,7 +2,8 @@
 
 A finding is a wrong answer, or any exception but a BayesError. Refusals are counted apart, and listed by their message.
 `--seed S` starts at round S of the cases. A round has each feature alone and every pair, and an odd round adds one
-more feature to each. `--case N` runs one case again, and shows its data, its values and any traceback.
+more feature to each. `--case N` runs one case again, and shows its data, its values and any traceback. With
+`--questions` the laws are those of the questions about a fit.
 """
 
 import argparse
@@ -13,15 +14,16 @@ import sys
 import time
 import traceback
 
+from laws import checks, questions
 from laws.cases import NAMES, ROUND, features_of
-from laws.checks import VERDICTS, check, worst
+from laws.checks import VERDICTS, worst
 
 
 def heading(seed):
     return f"\n== case {seed}: {' + '.join(features_of(seed))}"
 
 
-def show_case(seed):
+def show_case(seed, check):
     """Prints each variant's verdict and the gravest in full, and returns whether all are right."""
     results = check(seed)
     print(heading(seed))
@@ -40,7 +42,7 @@ def print_counts(title, counts):
         print(f"{name:42}" + "".join(f"{count[verdict]:9}" for verdict in VERDICTS))
 
 
-def sweep(seeds, minutes):
+def sweep(seeds, minutes, check):
     """Prints the findings, the refusals and the counts, and returns whether there was no finding."""
     by_feature, by_variant = collections.defaultdict(collections.Counter), collections.defaultdict(collections.Counter)
     refusals, total, deadline = collections.defaultdict(list), collections.Counter(), time.monotonic() + 60 * minutes
@@ -73,15 +75,17 @@ def main():
     parser.add_argument("--case", type=int, nargs="+")
     parser.add_argument("--only", nargs="+", choices=NAMES, metavar="FEATURE", help="cases with one of these features")
     parser.add_argument("--without", nargs="+", choices=NAMES, metavar="FEATURE", default=(), help="cases with none")
+    parser.add_argument("--questions", action="store_true", help="the laws of the questions about a fit")
     options = parser.parse_args()
+    check = questions.check if options.questions else checks.check
     if options.case:
-        return int(sum(not show_case(seed) for seed in options.case) > 0)
+        return int(sum(not show_case(seed, check) for seed in options.case) > 0)
     wanted, unwanted = set(options.only or NAMES), set(options.without)
     if not wanted - unwanted:
         parser.error("no feature is left")
     seeds = itertools.count(options.seed * len(ROUND))
     seeds = (seed for seed in seeds if wanted & set(features_of(seed)) and not unwanted & set(features_of(seed)))
-    return int(not sweep(seeds, options.minutes))
+    return int(not sweep(seeds, options.minutes, check))
 
 
 if __name__ == "__main__":

@@ -1,10 +1,11 @@
-"""A seeded sample of the laws of the log density, and checks of their generator. sweep_laws.py runs many more."""
+"""A seeded sample of the laws, and checks of their generator. sweep_laws.py runs many more."""
 
 import itertools
 import math
 import random
 
 import pytest
+from laws import questions
 from laws.cases import NAMES, ROUND, build, features_of
 from laws.checks import check, worst
 from laws.summing import sum_by_enumeration
@@ -19,6 +20,15 @@ SAMPLE = [ROUND.index(tuple(sorted(pair))) for pair in itertools.pairwise([*RING
 def test_every_variant_gives_the_generators_answer(seed):
     result = worst(check(seed))
     assert result.verdict == "right", f"{result}\nTo see more, run: python tests/sweep_laws.py --case {seed}"
+
+
+@pytest.mark.parametrize("seed", SAMPLE, ids=lambda seed: f"{seed}: {' + '.join(features_of(seed))}")
+def test_every_question_gives_the_generators_answer(seed):
+    for result in questions.check(seed):
+        has_no_average = result.variant == "average group" and "has a past of its own" in str(result)
+        assert result.verdict == "right" or has_no_average, (
+            f"{result}\nRun tests/sweep_laws.py --questions --case {seed}"
+        )
 
 
 @pytest.mark.parametrize("family", ["normal", "Poisson", "ordered", "right censoring", "unknown for each label"])

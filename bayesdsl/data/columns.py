@@ -137,6 +137,8 @@ class Table(Mapping[str, Column]):
     def __init__(self, data: Any = None) -> None:
         data = read_data(data) if isinstance(data, str | os.PathLike) else data
         self._raw, self._is_one_table = _by_name(data), not isinstance(data, Mapping)
+        # The labels of a DataFrame's rows. They are never matched with anything, and only go on to name results.
+        self.row_names = data.index if self._is_one_table and hasattr(data, "iloc") else None
         self._columns: dict[str, Column] = {}
         self._indexes: list[Any] = []
 

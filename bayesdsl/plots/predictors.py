@@ -84,15 +84,18 @@ class Predictors:
         for name, column in self.columns.items():
             if name in free:
                 continue
+            weights = self.outcome.weights if len(column.values) == len(self.outcome.weights) else 1.0
+            weights = (weights * ~column.missing.T).T
             if name in chosen:
                 value, why = chosen[name], ""
             elif self.is_label(name) and column.values.ndim == 1:
-                labels, counts = np.unique(column.values[~column.missing], return_counts=True)
+                labels, places = np.unique(column.values[~column.missing], return_inverse=True)
+                counts = np.bincount(places, weights[~column.missing])
                 value, why = labels[counts.argmax()], " (most common)" if np.ptp(counts) else " (first)"
             elif name in self._sizes:
                 value, why = np.nanquantile(column.values, 0.5, axis=0, method="higher"), " (median)"
             else:
-                value, why = np.nanmean(column.values, axis=0), " (mean)"
+                value, why = np.average(np.nan_to_num(column.values), 0, weights), " (mean)"
                 # The mean of a standardised column is 0 but for rounding.
                 value = np.where(np.abs(value) < 1e-9 * np.nanstd(column.values, axis=0), 0.0, value)
             values[name] = np.asarray(value)

@@ -19,8 +19,8 @@ def bins_of(values: Array) -> Array:
     return np.searchsorted(np.quantile(values, np.linspace(0, 1, count + 1)[1:-1]), values)
 
 
-def draw_shares(ax: Axes, across: Array, cells: Array, hits: Array, **look: Any) -> None:
-    """A dot for each cell, at the mean of `across` and of `hits` there."""
+def draw_shares(ax: Axes, across: Array, cells: Array, hits: Array, weights: Array, **look: Any) -> None:
+    """A dot for each cell, at the weighted mean of `across` and of `hits` there."""
     places = np.unique(cells, return_inverse=True)[1]
-    means = (np.bincount(places, values) / np.bincount(places) for values in (across, hits))
+    means = (np.bincount(places, weights * values) / np.bincount(places, weights) for values in (across, hits))
     ax.plot(*means, linestyle="", markersize=5.5, markeredgecolor="white", mew=0.5, gid="data", zorder=5, **look)

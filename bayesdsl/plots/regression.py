@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import functools
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
@@ -28,7 +31,19 @@ from bayesdsl.posterior.time_view import clock_of, steps_shown
 Array = np.ndarray
 _POINTS = 81
 
-_MOST_DOTS, _MOST_GROUPS, _MOST_LINES = 4000, 100, 1000
+_MOST_DOTS, _MOST_GROUPS, _MOST_LINES, _MOST_PANELS = 4000, 100, 1000, 30
+
+
+class _Picture(NamedTuple):
+    chosen: Shown
+    by: str | None
+    lines: int | None
+    prior: bool
+    prob: float
+    xlim: Any
+    at: Any
+    categories: bool
+    rng: np.random.Generator
 
 
 def plot_fit(
@@ -39,6 +54,7 @@ def plot_fit(
     prior: bool = False,
     prob: float = 0.89,
     *,
+    panels: str | None = None,
     outcome: str | None = None,
     xlim: tuple[float, float] | None = None,
     at: Mapping[str, Any] | None = None,
@@ -47,23 +63,75 @@ def plot_fit(
     data: Any = None,
     ax: Axes | None = None,
     seed: Seed = 0,
-) -> Axes:
+) -> Any:
     """The data against the column `x`, with the percentile bands that hold `prob` for the mean and for individuals.
 
     `lines` draws that many single lines instead, `prior` takes them or the bands from the prior, and `by` names a
-    column whose groups are drawn apart. Other predictors are held at their means, or at the values in `at`.
+    column whose groups are drawn apart. With `panels`, a column, it gives a figure with a panel for each label.
+    Other predictors are held at their means, or at the values in `at`.
     If `x` is the time of a sequence, it draws the fitted path, and where `xlim` goes further the forecast.
     `categories` draws the probability of each ordered category. With `prior` and `data`, a model needs no fit.
     """
-    prob, rng = probability(prob), generator(seed)
     lines = 20 if lines is True else whole(lines, "lines", 1, _MOST_LINES) if lines not in (None, False) else None
-    named = [by, *(at if isinstance(at, Mapping) else ())]
+    named = [by, panels, *(at if isinstance(at, Mapping) else ())]
     chosen = choose_shown(fit, data, bool(prior), x, named, outcome, groups)
+    picture = _Picture(chosen, by, lines, prior, probability(prob), xlim, at, categories, generator(seed))
+    if panels is not None:
+        if ax is not None:
+            raise BayesError("panels make a figure of their own", hint="leave out ax=")
+        return _draw_panels(picture, panels)
+    ax, entries, notes = _draw(picture, functools.partial(style.panel, ax, (6.4, 4.6)))
+    style.note(ax, notes)
+    style.legend(ax, entries)
+    return ax
+
+
+def _draw_panels(picture: _Picture, name: str) -> Figure:
+    predictors, at = Predictors(*(view for view, _ in picture.chosen.shares)), picture.at or {}
+    column, distinct = predictors.require(name, "panels"), predictors.distinct(name)
+    if name in (picture.chosen.x, picture.by, *at):
+        raise BayesError(f"'{name}' makes the panels, so it cannot also be x, by or in at")
+    if not predictors.is_label(name) and len(distinct) > _MOST_PANELS:
+        raise BayesError(f"'{name}' holds measurements, so it makes no panels", hint=f"use by='{name}'")
+    levels = predictors.levels(name, distinct[:_MOST_PANELS])
+    made = functools.cache(
+        lambda: style.panels(len(levels.values), (2.6, 2.0), min(5, math.isqrt(len(levels.values) - 1) + 1))
+    )
+
+    def axes_at(place: int) -> Axes:
+        axes: list[Axes] = made()[1]
+        return axes[place]
+
+    for place, (value, label) in enumerate(zip(levels.values, levels.names, strict=True)):
+        own = picture._replace(at={**at, name: label if column.text else value})
+        ax, entries, notes = _draw(own, functools.partial(axes_at, place), (name, column.values == value))
+        ax.set_title(f"{name} = {label}", fontsize="small", **style.AS_TEXT)
+    figure, axes = made()
+    limits, labels = np.array([[ax.get_xlim(), ax.get_ylim()] for ax in axes]), (ax.get_xlabel(), ax.get_ylabel())
+    for ax in axes:
+        ax.set(
+            xlabel="",
+            ylabel="",
+            xlim=(limits[:, 0].min(), limits[:, 0].max()),
+            ylim=(limits[:, 1].min(), limits[:, 1].max()),
+        )
+    style.label_grid(axes, *labels)
+    notes += [f"The first {_MOST_PANELS} of {len(distinct):,} labels."] * (len(distinct) > _MOST_PANELS)
+    style.note(figure, notes)
+    style.legend(figure, entries, loc="outside lower center", ncols=min(len(entries), 3))
+    return figure
+
+
+def _draw(
+    picture: _Picture, make_axes: Callable[[], Axes], panel: tuple[str, Array] | None = None
+) -> tuple[Axes, list[style.Entry], list[str]]:
+    """The axes, made once all is computed, with their legend and notes. A `panel` has a column and its rows."""
+    chosen, by, lines, prior, prob, xlim, at, categories, rng = picture
     shown, x = chosen.shares[0][0], chosen.x
     predictors = Predictors(*(view for view, _ in chosen.shares))
     column = predictors.require(x, "x")
     clock = clock_of(shown, x)
-    by = by or (clock.group if clock and clock.group in predictors.columns and clock.group not in named else None)
+    by = by or (clock.group if clock and clock.group in predictors.columns and clock.group not in (at or ()) else None)
     labels = None if clock and not column.ranked else _categories(predictors, x, xlim)
     low, high = (np.nanmin(column.values), np.nanmax(column.values)) if xlim is None else style.read_limits(xlim)
     parts, notes = _groups(predictors, by, x, len(column.values))
@@ -93,28 +161,29 @@ def plot_fit(
         }
         notes += [f"{name} repeats every {period} steps." for name, period in followed.items() if (period or 0) > 1]
         parts = replace(parts, shown=only_group(predictors, clock, values, parts))
+    if panel:
+        held.pop(panel[0], None)
+        parts = replace(parts, shown=panel[1] & (True if parts.shown is None else parts.shown))
     positions = np.arange(len(across), dtype=float) if labels else across
     if shows_categories(shown, categories, len(parts.names)):
         if clock and shown.name in shown.fit.program.ir.sequences:
             problem = f"the categories of '{shown.name}' follow one another, so they have no smooth path to draw"
             raise BayesError(problem, hint="sim( ) gives draws of each step")
-        predictions = predict_categories(chosen.shares, rows, shape, lines, bool(prior), prob, rng)
-        ax = style.panel(ax, (6.4, 4.6))
+        predictions = predict_categories(chosen.shares, rows, shape, lines, prior, prob, rng)
+        ax = make_axes()
         entries = draw_categories(ax, predictions, shown, positions, bool(labels), by, parts, lines)
         if chosen.has_data:
             entries += draw_category_data(ax, shown, labels.of_rows if labels else column.values, bool(labels), parts)
         _frame(ax, labels, xlim)
         ax.set_ylim(-0.03, min(1.03, 1.1 * ax.dataLim.y1))
         style.label_axes(ax, x, "prior probability" if prior else "probability")
-        style.note(ax, _notes(chosen, held) + notes + [f"Bands are {style.percent(prob)} intervals."] * (not lines))
-        style.legend(ax, entries)
-        return ax
+        return ax, entries, _notes(chosen, held) + notes + [f"Bands are {style.percent(prob)} intervals."] * (not lines)
     if clock:
-        prediction = predict_path(chosen.shares, rows, on_path.reshape(shape), lines, bool(prior), prob, rng)
+        prediction = predict_path(chosen.shares, rows, on_path.reshape(shape), lines, prior, prob, rng)
     else:
-        prediction = predict_bands(chosen.shares, rows, shape, lines, bool(prior), prob, crowd, rng)
+        prediction = predict_bands(chosen.shares, rows, shape, lines, prior, prob, crowd, rng)
 
-    ax, entries = style.panel(ax, (6.4, 4.6)), []
+    ax, entries = make_axes(), []
     dodges = np.zeros(shape[0]) if crowd or not labels else dodges_for(shape[0])
     if chosen.has_data:
         entries = _draw_data(ax, shown, column.values, labels, parts, dodges, crowd or by is None, rng, notes)
@@ -131,19 +200,17 @@ def plot_fit(
             if by is not None:
                 entries.append((Line2D([], [], color=colour, marker=style.MARKERS[place]), f"{by} = {name}"))
         entries += keys_of(prediction, source, ink, lines, prob)
-    if clock and not labels and high > (last := np.nanmax(column.values)):
+    if clock and not labels and high > (last := np.nanmax(column.values[parts.shown])):
         entries.append(
             (ax.axvline(last, color=style.GREY, linewidth=0.8, linestyle=":", gid="forecast"), "end of data")
         )
     if clock and not labels:
         ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     _frame(ax, labels, xlim)
-    _finish(ax, shown, x, bool(prior) and chosen.has_data)
+    _finish(ax, shown, x, prior and chosen.has_data)
     if prior and not lines and ax.dataLim.height > 1.01 * np.ptp(ax.get_ylim()):
         notes.append(f"The bands reach from {style.number(ax.dataLim.y0)} to {style.number(ax.dataLim.y1)}.")
-    style.note(ax, _notes(chosen, held) + notes)
-    style.legend(ax, entries)
-    return ax
+    return ax, entries, _notes(chosen, held) + notes
 
 
 def _categories(predictors: Predictors, x: str, xlim: Any) -> Levels | None:
@@ -191,15 +258,19 @@ def _draw_data(
     if len(rows) < len(up):
         lack = "missing values" + " or no trials" * (outcome.size is not None)
         notes.append(f"Not shown: {len(up) - len(rows):,} of the rows, with {lack}.")
-    rows = rows if groups.shown is None else rows[groups.shown[rows]]
+    rows = rows[(outcome.weights[rows] > 0) & (True if groups.shown is None else groups.shown[rows])]
     if outcome.is_censored:
         notes.append("A censored row is shown at its limit; the bands are for true values.")
     if categories and outcome.is_binary:
         for place in range(len(groups.values)):
             own = rows[groups.of_rows[rows] == place]
             colour, marker = ("#555555", "o") if one_colour else (style.colour(place), style.MARKERS[place])
-            draw_shares(ax, across[own] + dodges[place], across[own], up[own], color=colour, marker=marker)
+            draw_shares(
+                ax, across[own] + dodges[place], across[own], up[own], outcome.weights[own], color=colour, marker=marker
+            )
         return [(DOT, "share in the data")]
+    if np.ptp(outcome.weights):
+        notes.append("A dot is one row of the table, whatever its weight.")
     if len(rows) > _MOST_DOTS:
         notes.append(f"A random {_MOST_DOTS:,} of {len(rows):,} rows are shown.")
         rows = rng.choice(rows, _MOST_DOTS, replace=False)

@@ -16,6 +16,7 @@ from bayesdsl.compiler.messages.of_new_data import AbsentColumn
 from bayesdsl.compiler.query.measurements import latents_under
 from bayesdsl.compiler.query.scenario import Question, Scenario
 from bayesdsl.compiler.query.varying import indexes_of
+from bayesdsl.data.columns import Table
 from bayesdsl.data.labels import match
 from bayesdsl.errors import warn
 from bayesdsl.posterior.draws import Draws
@@ -115,9 +116,11 @@ class Query(Scenario):
         """New rows keep the index of their table, so that a summary can be set beside them."""
         data = self.question.data or {}
         for name in self.new if self.has_new_rows and dim.follows_data and not dim.keys else ():
-            index = data[name].index if name in data else None
-            if self.model.current(self.model.sites[name].dims[:1]) == (dim,) and np.shape(index) == (dim.size,):
-                return replace(dim, keys=tuple(np.asarray(index).tolist()))
+            index = data.row_names if isinstance(data, Table) else None
+            index = data[name].index if index is None and name in data else index
+            is_own = self.model.current(self.model.sites[name].dims[:1]) == (dim,)
+            if is_own and index is not None and len(index) == dim.size:
+                return replace(dim, keys=tuple(index.tolist()))
         return dim
 
     def _is_count(self, name: str) -> bool:

@@ -35,6 +35,13 @@ def test_a_subscript_made_from_the_time_goes_by_the_time(condition, term, expect
     assert {cell: found[cell] for cell in expected} == expected
 
 
+@pytest.mark.parametrize("ends", [{"J": 1, "K": 1}, {"J": 1, "K": 2}])
+def test_a_fit_keeps_the_ends_of_a_window(ends, tmp_path):
+    fit = bd.quap("y ~ dnorm(mu, 1); mu <- b*sum(x[g, (t - J):(t - K)]); b ~ dnorm(0, 1)", {**PANEL, **ends})
+    fit.save(tmp_path / "window.fit")
+    assert bd.link(bd.load_fit(tmp_path / "window.fit"), seed=1) == bd.link(fit, seed=1)
+
+
 def test_a_group_may_start_some_steps_before_its_rows():
     model = "y ~ dnorm(h[g, t], 1); h[g, first] <- 0; h[g, t] ~ dnorm(h[g, t - 1] + 1, 1e-6)"
     h = bd.extract_prior(model, PANEL.assign(first=PANEL["first"] - 2), n=1)

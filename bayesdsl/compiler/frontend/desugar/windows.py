@@ -42,10 +42,15 @@ def _window(node: Index, schema: Schema | None) -> Window | None:
         return None
     start, end = -start if first.is_later else start, -end if last.is_later else end
     time, way = Name(first.name, steps.span), 1 if start <= end else -1
-    backs = [
+    backs: list[Expression] = [
         Operation(("-" if back > 0 else "+",), (time, Number(float(abs(back)), time.span)), time.span) if back else time
         for back in range(start, end + way, way)
     ]
+    # The ends stay as they are written, so that the fit keeps the numbers in the data that they name.
+    backs[0], backs[-1] = steps.operands
+    if len(backs) == 1 and first.amount and last.amount:
+        both = Call(Name("pmax", time.span), (first.amount, last.amount), (None, None), time.span)
+        backs[0] = Operation(("+" if last.is_later else "-",), (time, both), time.span)
     lags = tuple(replace(node, indexes=(*groups, back)) for back in backs)
     return Window(Name("c", node.span), lags, (None,) * len(lags), node.span)
 

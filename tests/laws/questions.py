@@ -1,0 +1,217 @@
+"""Holds the questions about a fit to their laws. The fit's draws are all the generator's own values.
+
+4. A row's answer does not depend on which other rows are asked for.
+5. `link` of an outcome is the generator's mean and that of `sim`, `means` is its average, `contrast` is the difference
+   of two `means`, and `slopes` its limit.
+6. Setting a column to its own values changes nothing, and the average group owes nothing to the fitted effects.
+7. An ensemble of a fit with itself is that fit, and so is a saved copy.
+8. Changing a cell of the new data changes its row's answer.
+"""
+
+import functools
+import pickle
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+import bayesdsl as bd
+from bayesdsl.compiler.query.varying import varying_effects
+from bayesdsl.compiler.transform.discrete.marginal import marginal
+from bayesdsl.fitting.prepare import fitting_problem
+from bayesdsl.posterior.representations import Sample
+from laws.cases import build
+from laws.checks import Result
+from laws.distributions import Categories
+from laws.writing import write
+
+_SIMULATIONS = 1000
+# The means of an outcome's rows are tested together, so the limit is wide.
+_MOST_ERRORS = 6
+
+
+@dataclass
+class Case:
+    model: object
+    written: object
+    rows: list
+
+    @functools.cached_property
+    def fit(self):
+        """Discrete unknowns get one draw given the rest."""
+        problem = fitting_problem(self.written.text, self.written.data, None, None)
+        program, draws = problem.program, {name: np.asarray(x, float)[None] for name, x in self.written.values.items()}
+        if summed := marginal(program):
+            draws = summed.completed(program, draws, 1, np.random.default_rng(0))
+        return bd.Fit(
+            problem.model,
+            program,
+            Sample(program.named_draws(program.variable_draws(draws), 1), 1, {}, {"ess": 1}),
+            "importance",
+        )
+
+    @property
+    def outcome(self):
+        return self.model.outcomes[0]
+
+    @property
+    def name(self):
+        return self.outcome.columns[0]
+
+    @property
+    def covered(self):
+        return np.array([self.outcome.covers(row) for row in self.rows])
+
+    @property
+    def weights(self):
+        return self.covered * np.array([row[self.outcome.weights] if self.outcome.weights else 1 for row in self.rows])
+
+    def has(self, *words):
+        return any(word in feature for word in words for feature in self.model.features)
+
+    def ask(self, function, *arguments, fit=None, **options):
+        return function(fit or self.fit, *arguments, vars=self.name, seed=1, **options)[self.name][0]
+
+    @functools.cached_property
+    def linked(self):
+        return self.ask(bd.link)
+
+    def truth(self, shift=0):
+        """Each row's expected outcome by the generator, with `x` raised; or None where it cannot say."""
+        if self.model.ranges or not self.model.exact:
+            return None
+        laws = [
+            self.outcome.law({**row, "x": row.get("x", 0) + shift}, {}) for row in self.rows if self.outcome.covers(row)
+        ]
+        if self.linked.ndim > 1:
+            size = self.linked.shape[1]
+            return (
+                np.array([[x.probabilities.get(k + 1, 0) for k in range(size)] for x in laws])
+                if isinstance(laws[0], Categories)
+                else None
+            )
+        if self.name in self.model.logged:
+            return np.array([np.exp(law.arguments[0] + law.arguments[1] ** 2 / 2) for law in laws])
+        return np.array([np.ravel(law.mean())[0] for law in laws])
+
+    def new_rows(self, places, **changed):
+        """Some of the rows as new data, with no outcome."""
+        count, data = len(self.rows), {**self.written.data, **changed}
+        outcomes = {column for outcome in self.model.outcomes for column in outcome.columns}
+        by_row = {*self.rows[0], *self.model.row_matrices, "day", "g_code", "h_code"} - outcomes
+        taken = {name: x for name, x in data.items() if name in by_row and len(x) == count}
+        return {name: x.iloc[places] if hasattr(x, "iloc") else x[places] for name, x in taken.items()}
+
+    @property
+    def has_unknowns_of_rows(self):
+        """New rows would not have the fitted ones' latent or missing values."""
+        return self.has("each row", "missing")
+
+
+def expected_outcome(case):
+    return case.truth(), case.linked[case.covered]
+
+
+def simulated_outcome(case):
+    if case.linked.ndim > 1:
+        return None, None
+    drawn = bd.sim(case.fit, vars=case.name, n=_SIMULATIONS, seed=1)[case.name][:, case.covered]
+    error = (drawn.std(0) + 0.05 * np.sqrt(np.abs(case.linked[case.covered]))) / _SIMULATIONS**0.5
+    return 0, np.maximum(np.abs(drawn.mean(0) - case.linked[case.covered]) / error - _MOST_ERRORS, 0)
+
+
+def average_of_rows(case):
+    weights = case.weights[case.covered]
+    return np.average(case.linked[case.covered], 0, weights), case.ask(bd.means)
+
+
+def has_plain_slope(case):
+    return "x" in case.rows[0] and not case.has("lagged outcome")
+
+
+def contrast_by_the_generator(case):
+    if not has_plain_slope(case) or case.truth() is None:
+        return None, None
+    wanted = np.average(case.truth(1) - case.truth(), 0, case.weights[case.covered])
+    return wanted, case.ask(bd.contrast, {"x": "x + 1"}, {"x": "x"})
+
+
+def slope_as_a_limit(case):
+    if not has_plain_slope(case):
+        return None, None
+    above, below = (case.ask(bd.means, {"x": f"x {sign} 1e-4"}) for sign in "+-")
+    return (above - below) / 2e-4, case.ask(bd.slopes, "x")
+
+
+def own_values(case):
+    """Of every predictor that holds measurements. A lagged outcome or a modelled predictor would be simulated again."""
+    program = case.fit.program
+    names = [
+        x for x in program.ir.named("data") if program.table[x].values.ndim == 1 and np.any(program.table[x].values % 1)
+    ]
+    if not names or case.has("lagged outcome") or case.model.ranges:
+        return None, None
+    return case.ask(bd.means), case.ask(bd.means, {name: name for name in names})
+
+
+def average_group(case):
+    if not (effects := varying_effects(case.fit.program)) or case.model.ranges:
+        return None, None
+    post = bd.extract_samples(case.fit)
+    others = {**post, **{name: 0.5 * post[name] for name in effects}}
+    return case.ask(bd.link, groups="average"), case.ask(bd.link, post=others, groups="average")
+
+
+def some_rows(case):
+    if case.has_unknowns_of_rows:
+        return None, None
+    places = np.random.default_rng(0).permutation(np.flatnonzero(case.covered))[:3]
+    return case.linked[places], case.ask(bd.link, case.new_rows(places))
+
+
+def changed_cell(case):
+    if case.has_unknowns_of_rows or not has_plain_slope(case) or case.truth() is None:
+        return None, None
+    places = np.flatnonzero(case.covered)[-2:]
+    x = np.array([row["x"] for row in case.rows]) + (np.arange(len(case.rows)) == places[0])
+    return np.array([case.truth(1)[-2], case.truth()[-1]]), case.ask(bd.link, case.new_rows(places, x=x))
+
+
+def ensemble_with_itself(case):
+    both = bd.Ensemble({"one": case.fit, "two": case.fit}, pd.Series({"one": 0.5, "two": 0.5}))
+    return case.ask(bd.means), case.ask(bd.means, fit=both, n=2)
+
+
+def saved_copy(case):
+    return case.linked, case.ask(bd.link, fit=pickle.loads(pickle.dumps(case.fit)))
+
+
+LAWS = (
+    expected_outcome, simulated_outcome, average_of_rows, contrast_by_the_generator, slope_as_a_limit, own_values,
+    average_group, some_rows, changed_cell, ensemble_with_itself, saved_copy,
+)  # fmt: skip
+
+
+def _distance(law, case):
+    """The greatest gap between what the law wants and what the call gives; None if the law says nothing here."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        warnings.simplefilter("error", RuntimeWarning)
+        try:
+            wanted, got = law(case)
+        except Exception as error:
+            return error
+    if wanted is None:
+        return None
+    gaps = np.abs(got - wanted) / (1 + np.abs(wanted))
+    return float(np.max(np.where(np.isnan(wanted) & np.isnan(got), 0, gaps)))
+
+
+def check(seed, names=None):
+    """A `Result` for each law that bears on a case. Its rows are in a random order."""
+    model = build(seed, names=names)
+    rows = [model.rows[place] for place in np.random.default_rng([seed, 2]).permutation(len(model.rows))]
+    case = Case(model, write(model, rows), rows)
+    distances = {law.__name__.replace("_", " "): _distance(law, case) for law in LAWS}
+    return [Result(name, case.written, 0, got) for name, got in distances.items() if got is not None]
