@@ -29,10 +29,13 @@ def _b_splines(call: Apply, shape: Shape, points: Node, knots: Node, _df: Node) 
         raise of_values.spline_of_unknown(x.span)
     if not np.all(np.diff(ends) > 0):
         raise of_values.too_few_values(x.span, shape[1], df.span)
-    at = np.where(np.isfinite(points.value), points.value, ends[0])
+    is_finite = np.isfinite(points.value)
+    at = np.where(is_finite, points.value, ends[0])
     if at.min() < ends[0] or at.max() > ends[-1]:
         warn(of_values.spline_extrapolated(x.span, ends[0], ends[-1], call.span))
-    return constant(BSpline.design_matrix(at, np.pad(ends, degree, mode="edge"), degree, extrapolate=True).toarray())
+    basis = BSpline.design_matrix(at, np.pad(ends, degree, mode="edge"), degree, extrapolate=True).toarray()
+    basis[~is_finite] = np.nan
+    return constant(basis)
 
 
 def _recurrence(summary: Summary, _: Shape, x: Node) -> Node:

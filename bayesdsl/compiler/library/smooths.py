@@ -7,6 +7,8 @@ each coefficient apart from the others, and s is the typical distance from the l
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
 from bayesdsl import limits
@@ -31,13 +33,22 @@ _KNOTS = 20
 _CLOSEST = 1e-4
 
 
-def knot_count(b: Builder, x: Expr, k: Expr | None) -> int:
+def _table_name(subject: str, count: int) -> str:
+    return f"smooth({subject}, k = {count})"
+
+
+def knot_count(b: Builder, x: Expr, subject: str, k: Expr | None, known: Collection[str]) -> int:
+    """The number of knots for x, which is written as `subject`. A basis among the `known` summaries keeps its own."""
     if not b.numeric(x).is_data:
         raise say.smooth_of_unknown(x.span)
     if len(x.dims) != 1:
         raise say.smooth_of_no_column(x.span)
+    asked = b.whole_number(k, "the number of knots", least=3) if k else None
+    for count in [asked] if asked else range(_KNOTS, 2, -1):
+        if _table_name(subject, count) in known:
+            return count
     distinct = int(np.isfinite(b.describe(x).numbers).sum())
-    count = b.whole_number(k, "the number of knots", least=3) if k else max(3, min(_KNOTS, distinct))
+    count = asked or max(3, min(_KNOTS, distinct))
     if k and count > limits.SMOOTH_KNOTS:
         raise say.too_many_knots(k.span, limits.SMOOTH_KNOTS)
     if distinct < count:
@@ -93,22 +104,26 @@ def _basis(call: Apply, shape: Shape, x: Node, basis: Node) -> Node:
     if not x.known:
         raise say.smooth_of_unknown(column)
     knots, low, width = table[:, 0], table[0, 0], np.ptp(table[:, 0])
-    at = (np.where(np.isfinite(x.value), x.value, low) - low) / width
+    is_finite = np.isfinite(x.value)
+    at = (np.where(is_finite, x.value, low) - low) / width
     if at.min() < -1e-9 or at.max() > 1 + 1e-9:
         warn(say.smooth_extrapolated(column, low, knots[-1], call.span))
-    return constant(_splines(at, (knots - low) / width, table[:, 1:]))
+    curves = _splines(at, (knots - low) / width, table[:, 1:])
+    curves[~is_finite] = np.nan
+    return constant(curves)
 
 
-def _group_means(call: Apply, shape: Shape, basis: Node, positions: Node) -> Node:
+def _group_means(_: Apply, shape: Shape, basis: Node, positions: Node) -> Node:
     """The mean of each curve in each group, with a last row of zeros for new groups."""
-    if not positions.known:
-        raise say.smooth_of_unknown(call.span)
     rows = np.bincount(positions.value.astype(int), minlength=shape[0])
     return arrays.scatter(basis, positions, shape[0]) / constant(np.maximum(rows, 1)[:, None])
 
 
-def _less_means(_: Apply, shape: Shape, basis: Node, means: Node, positions: Node) -> Node:
-    return basis - arrays.take(means, np.minimum(positions.value, means.shape[0] - 1))
+def _less_means(call: Apply, shape: Shape, basis: Node, means: Node, positions: Node) -> Node:
+    if not positions.known:
+        raise say.smooth_of_unknown(call.span)
+    table = means.value.reshape(-1, shape[1])
+    return basis - constant(table[np.minimum(positions.value, len(table) - 1).astype(int)])
 
 
 def _curve(_: Apply, shape: Shape, basis: Node, coefficients: Node, s: Node) -> Node:
@@ -122,17 +137,22 @@ def _curve(_: Apply, shape: Shape, basis: Node, coefficients: Node, s: Node) -> 
 _TABLE = Operator("smooth_table", _frozen_basis, is_elementwise=False)
 _BASIS = Operator("smooth_basis", _basis, is_elementwise=False)
 _MEANS = Operator("group_means", _group_means, is_elementwise=False)
+_KEPT = Operator("kept_group_means", lambda _, shape, means: means, is_elementwise=False)
 _CENTRED = Operator("less_group_means", _less_means, is_elementwise=False)
 _LINE = Operator("smooth_line", lambda _, shape, basis, slope: arrays.pick(basis, 0) * slope, is_elementwise=False)
 CURVE = Operator("smooth_curve", _curve, is_elementwise=False)
 
 
-def _centred_by_group(b: Builder, basis: Expr, positions: Expr, span: Span) -> Expr:
-    """Each curve has mean 0 over the fitted rows of its own group."""
+def _centred_by_group(b: Builder, basis: Expr, positions: Expr, name: str, span: Span) -> Expr:
+    """Each curve has mean 0 over the fitted rows of its own group. The means are frozen under `name`."""
+    if not positions.is_data:
+        raise say.smooth_of_unknown(span)
     count, rows = positions.mixes[0].size, basis.dims[0]
     b.require_same(basis, rows, positions, positions.dims[0], span)
     means = b.apply(_MEANS, [basis, positions], (Dim(count + 1), basis.dims[1]), span, mixes=(rows,))
-    return b.apply(_CENTRED, [basis, means, positions], basis.dims, span)
+    flat = (Dim((count + 1) * basis.dims[1].size),)
+    kept = Summary(statistic=_KEPT, text=name, args=(means,), dims=flat, kind="vector", span=span)
+    return b.apply(_CENTRED, [basis, kept, positions], basis.dims, span)
 
 
 def smooth(call: Invocation) -> Expr:
@@ -146,12 +166,12 @@ def smooth(call: Invocation) -> Expr:
     if s.is_data and not b.scalar(s) >= 0:
         raise say.bad_wiggliness(s.span)
     count = curves.dims[-1].size + 2
-    table = frozen(call, f"smooth({call.subject[1]}, k = {count})", _TABLE, count * count, (count,))
+    table = frozen(call, _table_name(call.subject[1], count), _TABLE, count * count, (count,))
     basis: Expr = b.apply(_BASIS, [x, table], (b.with_rank(x, 1).dims[0], Dim(count - 1)), span)
     if by := call.named("by"):
         if len(curves.dims) != 2 or not slope.dims:
             raise say.smooth_by_no_labels(by.span)
-        basis = _centred_by_group(b, basis, slope.args[1], span)
+        basis = _centred_by_group(b, basis, slope.args[1], f"{table.text} by {by.span.text}", span)
     rows = meet(b, [x, s], span).dims
     parts = [b.apply(_LINE, [basis, slope], rows, span), b.apply(CURVE, [basis, curves, s], rows, span)]
     return elementwise(b, ADD, parts, span)

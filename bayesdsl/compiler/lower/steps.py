@@ -69,7 +69,10 @@ def bind_on_cells(binder: Binding, expr: OnCells, _: Sequence[Value], axes: Dims
 
 
 def on_cells(binder: Binding, expr: OnCells, sources: Sequence[Binding], axes: Dims) -> Value:
-    """The values of the rows that the sources bind, each in its cell. The later source prevails, but for a start."""
+    """The values of the rows that the sources bind, each in its cell. The later source prevails, but for a start.
+
+    It does so even where its predictor is missing. A missing outcome only leaves the earlier source's value in place.
+    """
     calendar, grid = Calendar(axes[0]), axes[0]
     if expr.name in grid.clock.names:
         axis = grid.clock.names.index(expr.name)
@@ -78,12 +81,15 @@ def on_cells(binder: Binding, expr: OnCells, sources: Sequence[Binding], axes: D
     layers = [source.value(expr.args[0]) for source in sources]
     nodes, text = _in_one_coding(layers)
     row, differs, offset = np.full(grid.size, -1), np.zeros(grid.size, bool), 0
+    withdrawn: list[Fault] = []
     for source, layer, node in zip(sources, layers, nodes, strict=True):
         cells = calendar.cells_of_rows(source)
         rows = np.flatnonzero((cells >= 0) & ~np.any([np.broadcast_to(x.bad, cells.shape) for x in layer.faults], 0))
         if expr.is_start:
             has_start = row.reshape(calendar.shape).max(1) >= 0
             rows = rows[~has_start[cells[rows] // calendar.shape[1]]]
+        elif source is not sources[0] and _is_predictor(binder, expr):
+            withdrawn += [_in_cells(x, cells, cells[rows], grid.size) for x in layer.faults if not x.is_early]
         row[cells[rows]], differs[cells[rows]] = rows + offset, False
         chosen = row[cells[rows]] - offset
         differs[cells[rows][by_row(node.value[rows] != node.value[chosen]) if node.known else rows != chosen]] = True
@@ -102,12 +108,27 @@ def on_cells(binder: Binding, expr: OnCells, sources: Sequence[Binding], axes: D
             calendar.shape[1]
         )
     faults = (
+        *withdrawn,
         Fault(differs, lambda cells: say.differs_within_step(expr.span, grid.clock, calendar.labels_of(cells[0]))),
         absent.only_in(~is_early),
         replace(absent.only_in(is_early), is_early=True),
     )
     node = arrays.take(whole, np.where(row < 0, max(row.max(), 0), row))
     return Value(node, axes, expr.span, tuple(x for x in faults if x.bad.any()), text)
+
+
+def _is_predictor(binder: Binding, expr: OnCells) -> bool:
+    model = binder.model
+    names = [expr.name, *model.reach(expr.args, "definition")]
+    return not any(name in model.sequences or model.sites[name].role == "observed" for name in names)
+
+
+def _in_cells(fault: Fault, cells: Array, filled: Array, size: int) -> Fault:
+    """A fault of rows as one of their cells, but for the cells that other rows have `filled`."""
+    rows = np.flatnonzero(np.broadcast_to(fault.bad, cells.shape) & (cells >= 0) & ~np.isin(cells, filled))
+    bad = np.zeros(size, bool)
+    bad[cells[rows]] = True
+    return Fault(bad, lambda needed: fault.error(rows[np.isin(cells[rows], needed)]))
 
 
 def _in_one_coding(layers: Sequence[Value]) -> tuple[list[Node], tuple[str, ...] | None]:

@@ -18,6 +18,7 @@ from bayesdsl.compiler.library import smooths
 from bayesdsl.compiler.library.functions import FUNCTIONS
 from bayesdsl.compiler.library.vectors import missing_count
 from bayesdsl.distributions.family import COUNTS, SIMPLEX, VECTOR, Domain, Form
+from bayesdsl.syntax.printer import show
 from bayesdsl.syntax.tree import Call, Expression, Index, Operation
 
 
@@ -103,9 +104,8 @@ def _after(scope: Scope, left: Expression) -> Dims:
 
 
 def _curves(scope: Scope, given: Mapping[str, Expression]) -> Dims:
-    count = smooths.knot_count(
-        scope, scope.typed(given["x"], FITTED), scope.typed(given["k"], FITTED) if "k" in given else None
-    )
+    x, k = scope.typed(given["x"], FITTED), scope.typed(given["k"], FITTED) if "k" in given else None
+    count = smooths.knot_count(scope, x, show(given["x"]), k, scope.settings.summaries)
     return (Dim(1), Dim(count - 2)) if "by" in given else (Dim(count - 2),)
 
 
