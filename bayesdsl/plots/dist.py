@@ -20,7 +20,7 @@ from bayesdsl.plots import style
 from bayesdsl.plots.dens import leave_headroom
 from bayesdsl.plots.marginals import MOST_BARS
 from bayesdsl.posterior.extraction import prior_draws
-from bayesdsl.posterior.job import unfitted_program
+from bayesdsl.posterior.generating import unfitted_program
 from bayesdsl.syntax import tree
 
 _POINTS = 600

@@ -34,6 +34,7 @@ class Draws(Mapping[str, np.ndarray]):
         arrays: Mapping[str, Any],
         axes: Mapping[str, Dims] | None = None,
         context: Callable[[], Binder] | None = None,
+        summaries: Mapping[str, np.ndarray] | None = None,
     ) -> None:
         self._arrays = {name: np.atleast_1d(values) for name, values in arrays.items()}
         if len({len(values) for values in self._arrays.values()}) > 1:
@@ -42,6 +43,8 @@ class Draws(Mapping[str, np.ndarray]):
         self.axes = {name: given.get(name, tuple(map(Dim, x.shape[1:]))) for name, x in self._arrays.items()}
         # What the other names in an expression mean: the model's data and definitions.
         self._context = context
+        # The frozen summaries, such as mean(x) or a smooth's basis, with which these parameters have their meaning.
+        self.summaries = dict(summaries or {})
 
     @property
     def size(self) -> int:
@@ -71,7 +74,7 @@ class Draws(Mapping[str, np.ndarray]):
         return same_names and all(np.array_equal(self[name], other[name], equal_nan=True) for name in self)  # type: ignore[index]
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Draws, (self._arrays, self.axes)
+        return Draws, (self._arrays, self.axes, None, self.summaries)
 
     def elements(self, name: str) -> list[str]:
         return element_names(name, self.axes[name])
@@ -92,8 +95,12 @@ class Draws(Mapping[str, np.ndarray]):
         draws = self
         for name, expression in expressions.items():
             values, axes = draws._evaluate(expression)
-            draws = Draws(draws._arrays | {name: values}, draws.axes | {name: axes}, self._context)
+            draws = draws.with_arrays({name: values}, {name: axes})
         return draws
+
+    def with_arrays(self, arrays: Mapping[str, np.ndarray], axes: Mapping[str, Dims]) -> Draws:
+        """These draws with some names added or replaced."""
+        return Draws({**self._arrays, **arrays}, {**self.axes, **axes}, self._context, self.summaries)
 
     def _evaluate(self, expression: str) -> tuple[np.ndarray, Dims]:
         parsed = parse_expression(expression)

@@ -19,14 +19,16 @@ from bayesdsl.data.columns import Table
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fitted import Fitted, require_fit
-from bayesdsl.posterior.job import DEFAULT_DRAWS, as_counts, unfitted_program
+from bayesdsl.posterior.generating import unfitted_program
+from bayesdsl.posterior.job import DEFAULT_DRAWS, as_counts
 from bayesdsl.posterior.outputs import Outputs
 
 
 def as_draws(outputs: Outputs, arrays: Mapping[str, np.ndarray]) -> Draws:
-    """With a program, expressions on them may use the model's data and definitions too."""
-    program = outputs.program
-    return Draws(arrays, outputs.axes, (lambda: Scenario(program).binder) if program else None)
+    """With a program, expressions on them may use the model's data and definitions, and they keep its summaries."""
+    if (program := outputs.program) is None:
+        return Draws(arrays, outputs.axes)
+    return Draws(arrays, outputs.axes, lambda: Scenario(program).binder, program.ir.summaries)
 
 
 def extract_samples(fit: Fitted, n: int | None = None, *, seed: Seed = None) -> Draws:

@@ -1,8 +1,4 @@
-"""A model with chosen values as the source of a whole data set.
-
-The text does not say whether `x ~ dnorm(0, 1)` is a coefficient's prior or a variable's distribution. A name that was
-given no value is taken for a variable, unless it has the marks of a parameter that was forgotten.
-"""
+"""A model with no fit, but with chosen values or a fit's draws, as the source of predictions and whole data sets."""
 
 from __future__ import annotations
 
@@ -14,15 +10,21 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.ir.expr import Expr
+from bayesdsl.compiler.ir.dims import Dims
 from bayesdsl.compiler.ir.model import ModelIR
-from bayesdsl.compiler.library.operators import MULTIPLY, applies
+from bayesdsl.compiler.ir.settings import Settings
+from bayesdsl.compiler.lower.binder import Binder
+from bayesdsl.compiler.lower.calendar import Calendar
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.pipeline import compile_program, read_settings
 from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.data.columns import Column, Table
+from bayesdsl.distributions.rescaling import RESCALINGS, unit_of
 from bayesdsl.model import ModelLike, as_model
+from bayesdsl.posterior.draws import Draws
+from bayesdsl.posterior.left_out import variables_among_left_out
 from bayesdsl.syntax import tree
+from bayesdsl.syntax.printer import show
 
 
 @dataclass(frozen=True)
@@ -32,10 +34,67 @@ class DataSource:
     # The single values that were given none, and are to be drawn all the same.
     variables: Collection[str]
 
+    def on_rows(self, draws: Draws) -> Draws:
+        """The draws with each simulated series as a column of the data, where the model made it step by step."""
+        model, arrays, axes = self.program.ir, dict(draws), dict[str, Dims](draws.axes)
+        binder = Binder(model, self.program.table)
+        for name, scan in model.sequences.items():
+            if name not in draws or scan.role != "parameter":
+                continue
+            cells, factors = Calendar(scan.grid).cells_of_rows(binder), len(scan.grid.factors)
+            # With one row for each step, nothing would show that a hidden state was in another order than the rows.
+            is_like_a_column = factors == 1 and np.array_equal(np.sort(cells), np.arange(scan.grid.size))
+            if is_like_a_column or not _is_hidden(model, name):
+                by_cell = arrays[name].reshape(draws.size, scan.grid.size, *arrays[name].shape[1 + factors :])
+                arrays[name] = by_cell[:, cells]
+                axes[name] = (*model.sites[scan.grid.clock.time].dims, *axes[name][factors:])
+        return draws.with_arrays(arrays, axes)
+
+
+def _is_hidden(model: ModelIR, name: str) -> bool:
+    """Whether a sequence only stands behind some other variable, which does not act back on it."""
+    behind = model.reach([model.sites[name].body], "definition", "parameter")
+    readers = downstream(model, [name]) - {*behind}
+    return any(model.sites[x].role != "definition" for x in readers & model.sites.keys())
+
+
+def _frozen_settings(constraints: Any, post: Any) -> Settings:
+    return replace(read_settings(None, constraints), summaries=post.summaries if isinstance(post, Draws) else {})
+
+
+def _with_frozen_numbers(
+    statements: Sequence[tree.Statement], summaries: Mapping[str, np.ndarray], table: Table
+) -> Sequence[tree.Statement]:
+    """A summary of a column that is now simulated is written out, since the compiler freezes only those of data."""
+
+    def frozen(node: tree.Expression) -> tree.Expression | None:
+        if not isinstance(node, tree.Call) or len(node.arguments) != 1:
+            return None
+        function, (x,), span = node.function.text, node.arguments, node.span
+        statistics = [name for name in RESCALINGS.get(function, (function,)) if name]
+        found = [summaries.get(f"{name}({show(x)})") for name in statistics]
+        values = [float(value) for value in found if value is not None and not np.ndim(value)]
+        if len(values) < len(found) or all(name.text in table for name in tree.names(x)):
+            return None
+        if function not in RESCALINGS:
+            return tree.Number(values[0], span)
+        shifted = tree.Operation(("-",), (x, tree.Number(values[0], span)), span, bracketed=True)
+        unit = unit_of(function, *values) if values[1:] else 1.0
+        return tree.Operation(("/",), (shifted, tree.Number(unit, span)), span, bracketed=True)
+
+    return [replace(x, right=tree.rewritten(x.right, frozen)) for x in statements] if summaries else statements
+
+
+def unfitted_program(model: ModelLike, data: Any, constraints: Any, post: Any = None) -> Program:
+    """The model on this data. If `post` is draws of a fit or a prior, the frozen summaries are theirs."""
+    settings, table = _frozen_settings(constraints, post), Table(data)
+    return compile_program(_with_frozen_numbers(as_model(model).statements, settings.summaries, table), table, settings)
+
 
 def read_source(model: ModelLike, data: Any, post: Any, constraints: Any, asked: Collection[str]) -> DataSource:
     """With no rows in the data, each draw is one row. A name that is `asked` for is a variable."""
-    statements, settings, table = as_model(model).statements, read_settings(None, constraints), Table(data)
+    settings, table = _frozen_settings(constraints, post), Table(data)
+    statements = _with_frozen_numbers(as_model(model).statements, settings.summaries, table)
     described = {name.text for x in statements for name in tree.names(x.left)}
     drawn = {name.text for x in statements if x.operator == "~" for name in tree.names(x.left) if name is x.left}
     mentioned = {name.text for x in statements for name in tree.names(*x.parts())}
@@ -52,7 +111,7 @@ def read_source(model: ModelLike, data: Any, post: Any, constraints: Any, asked:
     given = {str(name).partition("[")[0] for name in post.keys()} if hasattr(post, "keys") else set()  # noqa: SIM118
     rows = [dim for x in kept if x in program.ir.sites for dim in program.ir.sites[x].dims[:1] if dim.kind == "rows"]
     predictors = [program.ir.sites[x] for x in program.ir.named("data") if x in table]
-    variables = _variables(
+    variables = variables_among_left_out(
         program.ir, statements, given, {*given, *chosen}, [*asked, *redrawn], any(x.dims for x in predictors)
     )
     lengths = {dim.size for dim in rows} or {len(table[x].values) for x in table if variables and table[x].values.ndim}
@@ -103,45 +162,6 @@ def _by_label(value: Any) -> Any:
     import pandas as pd
 
     return pd.Series(value)
-
-
-def _variables(
-    model: ModelIR,
-    statements: Sequence[tree.Statement],
-    given: set[str],
-    valued: set[str],
-    asked: Collection[str],
-    uses_rows: bool,
-) -> set[str]:
-    parameters = model.named("parameter")
-    left_out = {name for name in parameters if name not in given and not model.sites[name].dims}
-    effects = [name for name in parameters if name in given or any(x.column for x in model.sites[name].dims)]
-    forgotten = set(model.reach([model.sites[name].body for name in effects], "definition", "parameter"))
-    forgotten |= {x for x in left_out if not model.is_whole(x) and any(u.limits for u in model.unknowns(x))}
-    for statement in statements:
-        targets = {name.text for name in tree.names(statement.left)}
-        forgotten |= targets if targets & given else set()
-    found = left_out - forgotten
-    if uses_rows:
-        # Beside real columns, a left-out name is more likely a coefficient, unless it has one.
-        found = {x for x in found if model.is_whole(x)} | (found & _with_coefficients(model, valued))
-    found |= left_out & {*asked}
-    return found | (left_out & downstream(model, found)) - forgotten
-
-
-def _with_coefficients(model: ModelIR, valued: set[str]) -> set[str]:
-    def uses(x: Expr) -> set[str]:
-        return set(model.reach([x], "definition"))
-
-    products = [x.args for x in model.expressions if applies(x, MULTIPLY)]
-    pairs = [pair for args in products for pair in (args, args[::-1])]
-    columns = {name for name in model.named("data") if model.sites[name].dims} - valued
-    return {
-        name
-        for factor, other in pairs
-        if uses(other) & valued and not uses(factor) & (columns | valued)
-        for name in uses(factor)
-    }
 
 
 def _declared(statement: tree.Statement, model: ModelIR, variables: Collection[str], rows: int) -> tree.Statement:

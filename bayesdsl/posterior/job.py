@@ -10,27 +10,21 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.arguments import Seed, check_answer_size, generator, one_of, whole
-from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages.of_new_data import AbsentColumn
-from bayesdsl.compiler.pipeline import compile_program, read_settings
 from bayesdsl.compiler.query.scenario import Question, Scenario
 from bayesdsl.data.columns import Table
 from bayesdsl.errors import BayesError, listing, warn
-from bayesdsl.model import ModelLike, as_model
+from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.generating import DataSource
+from bayesdsl.posterior.generating import DataSource, unfitted_program
 from bayesdsl.posterior.given import read_post
 from bayesdsl.posterior.representations import evenly_spaced
 
 DEFAULT_DRAWS = 1000
 _LESS = "with n=, or for fewer rows or names, with data= or vars="
-
-
-def unfitted_program(model: ModelLike, data: Any, constraints: Any) -> Program:
-    return compile_program(as_model(model).statements, Table(data), read_settings(None, constraints))
 
 
 def as_counts(values: np.ndarray) -> np.ndarray:
@@ -71,7 +65,7 @@ class Job:
             hint = "pass a fit, or values such as post={'a': 1, 'sigma': 2}; extract_prior draws from the prior"
             raise BayesError("a model without a fit needs values for its parameters", hint=hint)
         else:
-            self.program, table = unfitted_program(source, data, constraints), None
+            self.program, table = unfitted_program(source, data, constraints, post), None
         self._variables = source.variables if isinstance(source, DataSource) else ()
         read = None if post is None else read_post(self.program, post)
         self.post: dict[str, np.ndarray] | None = read[0] if read else None

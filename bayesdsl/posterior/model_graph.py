@@ -10,16 +10,31 @@ from bayesdsl.causal.dagitty import as_dag
 from bayesdsl.causal.dags import Dag
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.model import Line, ModelIR
-from bayesdsl.compiler.ir.nodes import Apply, Density, Law, Ref
+from bayesdsl.compiler.ir.nodes import Apply, Density, Law, Ref, SameText
 from bayesdsl.compiler.ir.outcomes import outcomes_of
-from bayesdsl.compiler.library.operators import ADD, LONG_SUM, MULTIPLY, SUBTRACT, applies
+from bayesdsl.compiler.library.operators import (
+    ADD,
+    BINARY,
+    DIVIDE,
+    LONG_SUM,
+    MULTIPLY,
+    NEGATE,
+    SUBTRACT,
+    TESTS,
+    TRUTH,
+    UNARY,
+    applies,
+)
 from bayesdsl.compiler.query.simulation import separate_means
 from bayesdsl.compiler.query.varying import indexes_of
+from bayesdsl.distributions.mean_arguments import mean_arguments
 from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import ordered
 from bayesdsl.model import Model
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.job import unfitted_program
+from bayesdsl.posterior.generating import unfitted_program
+
+_LINEAR = (ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATE)
 
 
 def dag(graph: Any, data: Any = None) -> Dag:
@@ -80,15 +95,61 @@ class Structure:
     def lines(self, name: str) -> set[Line]:
         return {target.line for target in self.outcomes.get(name, ())}
 
-    def behind(self, roots: Iterable[Expr], predictors_only: bool = False) -> set[str]:
-        """The variables that expressions use. Trial counts, known scales, offsets and bounds are no predictors."""
+    def mean_inputs(self, name: str) -> list[Expr]:
+        """Those of its inputs that can move its mean."""
+        if name not in self.outcomes:
+            return self._sources(name)
+        targets, found = self.outcomes[name], list[Expr]()
+        for target in targets:
+            line, means = target.line, separate_means(self.model, target.line)
+            if line.law and not all(applies(step, *_LINEAR) for step, _ in target.steps if isinstance(step, Apply)):
+                # The spread of log(y) moves the mean of y.
+                found += [means[target.place], *line.law.args[1:]] if means else line.law.args
+            else:
+                found.append(means[target.place] if means else line.density)
+        restricted = [x.line for x in targets if x.line.is_restricted]
+        formulas = {tuple(x.span.text for x in _of_mean(line.density)) for line in restricted}
+        for line in (x.line for x in targets if x.line.condition):
+            assert line.condition
+            # A condition that chooses between means acts as ifelse( ) does. Any other adjusts only for what it fixes.
+            if len(formulas) > 1 or not line.is_restricted:
+                found.append(line.condition)
+            elif len(restricted) == 1:
+                found += self._fixed_by(line.condition)
+        return found
+
+    def _fixed_by(self, condition: Expr) -> list[Expr]:
+        """What has one value in all the rows that meet a condition."""
+        is_negated = applies(condition, UNARY["!"]) and not applies(self.model.behind(condition.args[0]), *TESTS)
+        if is_negated or applies(condition, BINARY["&"], TRUTH):
+            return [x for arg in condition.args for x in self._fixed_by(arg)]
+        if applies(condition, BINARY["=="]) or isinstance(condition, SameText):
+            sides = [x for x in condition.args if x.dims]
+            return sides if len(sides) == 1 and isinstance(sides[0], Ref) else []
+        body = self.model.behind(condition)
+        is_variable = isinstance(condition, Ref) and condition.name in self.variables
+        return [condition] if is_variable else [] if body is condition else self._fixed_by(body)
+
+    def selectors(self, name: str) -> set[str]:
+        """The variables that say how much each row counts in its lines, or whether it does. It may be one itself."""
+        lines = self.lines(name)
+        found = self.behind(line.modifiers["weights"] for line in lines if "weights" in line.modifiers)
+        # A condition on the outcome itself only shares its values out among its lines.
+        conditions = self.behind(line.condition for line in lines if line.condition and line.is_restricted)
+        return found | (conditions - {name})
+
+    def behind(self, roots: Iterable[Expr], predictors_only: bool = False, of_mean: bool = False) -> set[str]:
+        """The variables that expressions use. Trial counts, known scales, offsets and bounds are no predictors.
+
+        With `of_mean`, only the arguments that can move a distribution's mean are looked into.
+        """
 
         def inputs(x: Expr) -> Sequence[Expr]:
             if isinstance(x, Ref):
                 return () if x.name in self.variables else self._sources(x.name)
             if x.is_frozen or (predictors_only and _is_incidental(x, self.model)):
                 return [arg for arg in x.args if not arg.is_data]
-            return x.args
+            return _of_mean(x) if of_mean else x.args
 
         roots = [x for x in roots if not (predictors_only and x.is_data)]
         return {x.name for x in ordered(roots, inputs) if isinstance(x, Ref) and x.name in self.variables}
@@ -96,12 +157,22 @@ class Structure:
     def parents(self, name: str, predictors_only: bool = False) -> set[str]:
         return self.behind(self.inputs(name), predictors_only) - {name}
 
+    def mean_parents(self, name: str) -> set[str]:
+        return self.behind(self.mean_inputs(name), of_mean=True) - {name}
+
     def columns(self, name: str) -> set[str]:
         """What an outcome, or a definition of data, is made of."""
         sources = [x.source for x in self.outcomes[name]] if name not in self.model.sites else []
         site = self.model.sites.get(name)
         is_made = site is not None and site.role == "definition" and site.body.is_data
         return self.behind([site.body] if site and is_made else sources)
+
+
+def _of_mean(x: Expr) -> Sequence[Expr]:
+    """The arguments of an expression; of a distribution, those that can move its mean."""
+    if not isinstance(x, Law) or any(x.has_ends):
+        return x.args
+    return [x.args[place] for place in sorted(mean_arguments(x.form))]
 
 
 def _is_incidental(x: Expr, model: ModelIR) -> bool:

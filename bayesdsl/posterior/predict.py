@@ -15,7 +15,7 @@ from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.ensembles import Ensemble, members
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.generating import read_source
+from bayesdsl.posterior.generating import DataSource, read_source
 from bayesdsl.posterior.job import DEFAULT_DRAWS, Job
 
 
@@ -110,9 +110,10 @@ def sim(
         source = read_source(fit, data, {} if post is None else post, constraints, asked)
         post = source.post
     ask = functools.partial(_outcomes, vars=vars)
-    return _predict(
+    draws = _predict(
         ask, source, post, n, seed, data=data, new_groups=new_groups, constraints=constraints, groups=groups
     )
+    return source.on_rows(draws) if isinstance(source, DataSource) else draws
 
 
 def _outcomes(job: Job, vars: str | Iterable[str] | None) -> Draws:

@@ -16,7 +16,7 @@ from bayesdsl.posterior.ensembles import Ensemble
 from bayesdsl.posterior.extraction import prior_draws
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.job import unfitted_program
+from bayesdsl.posterior.generating import unfitted_program
 from bayesdsl.posterior.outcome_view import OutcomeView, outcome_views
 from bayesdsl.posterior.predict import read_groups
 from bayesdsl.posterior.representations import Sample

@@ -144,20 +144,24 @@ class Sizing:
             raise of_space.one_map(line.span)
         if line.form.family.on_map and len(found) == 1 and found[0] and found[0].column:
             return found
-        if not rank and ((found and all(found)) or all(isinstance(x, Number) for x in line.arguments.values())):
+        ends = [end for end in line.ends if end]
+        is_constant = all(isinstance(x, Number) for x in (*line.arguments.values(), *ends))
+        if not rank and ((found and all(found)) or is_constant):
             return found
         context = context_of(scope, line.indexes, None, found[: len(line.indexes)])
 
-        def dims_of(parameter: str) -> Dims:
-            return scope.dims(from_cells(scope, scope.number(line.arguments[parameter], context)))
+        def dims_of(argument: Expression) -> Dims:
+            return scope.dims(from_cells(scope, scope.number(argument, context)))
 
         def batch_of(parameter: str) -> Dims:
-            return dims_of(parameter)[: -1 if domains[parameter].rank else None]
+            return dims_of(line.arguments[parameter])[: -1 if domains[parameter].rank else None]
 
         if not rank:
-            return _fill(found, max(attempts(functools.partial(batch_of, x) for x in domains), key=len, default=()))
+            sources = [functools.partial(batch_of, x) for x in domains] + [functools.partial(dims_of, x) for x in ends]
+            return _fill(found, max(attempts(sources), key=len, default=()))
         ranked = sorted((x for x in domains if domains[x].rank), key=lambda x: -domains[x].rank)
-        shown = () if len(line.targets) > 1 else next(attempts(functools.partial(dims_of, x) for x in ranked), ())
+        sources = [functools.partial(dims_of, line.arguments[x]) for x in ranked]
+        shown = () if len(line.targets) > 1 else next(attempts(sources), ())
         if shown and (not found or found[-1] is None):
             return [*found[:-1], shown[-1]]
         if shown and len(found) == len(line.indexes) and found[-1] and not self._is_last(name, found, shown[-1]):
