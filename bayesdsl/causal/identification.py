@@ -13,16 +13,19 @@ from bayesdsl.causal.effect_paths import Effect
 from bayesdsl.errors import BayesError, listing
 
 
-def require_identified(graph: DagLike, exposure: Names, outcome: Names, conditioned: Iterable[str]) -> None:
+def require_identified(
+    graph: DagLike, exposure: Names, outcome: Names, conditioned: Iterable[str], note: str = ""
+) -> None:
     """Refuses unless `conditioned`, less exposures and outcomes, meets the adjustment criterion for the total effect.
 
     Every name must be in the graph. An unobserved variable may be among them, as a model's latent variable is.
+    A `note` is added to the refusal.
     """
     effect = Effect(as_dag(graph), exposure, outcome)
     given = effect.graph.named(conditioned) - effect.exposures - effect.outcomes
     if fault := _mediator(effect, given) or _open_path(effect, given) or _descendant(effect, given):
         asked = f"the total effect of {listing(sorted(effect.exposures))} on {listing(sorted(effect.outcomes))}"
-        raise BayesError(f"this model does not identify {asked}: {fault}", hint=_remedy(effect, given))
+        raise BayesError(f"this model does not identify {asked}: {fault}{note}", hint=_remedy(effect, given))
 
 
 def _route(network: nx.DiGraph, starts: Iterable[Vertex], ends: Iterable[Vertex]) -> list[Vertex]:

@@ -2,6 +2,7 @@
 
 It averages over the variables that it leaves as they are, so those must be an adjustment set. It simulates the
 modelled mediators on the way, so each line must have all that its outcome depends on among them.
+Only what can move a line's mean adjusts for anything. Its condition, its weights and its spread can only do harm.
 """
 
 from __future__ import annotations
@@ -55,7 +56,8 @@ class _Check:
                 found.add(own)
         return found
 
-    def _parents(self, name: str) -> list[str]:
+    def _used(self, name: str) -> list[str]:
+        """The variables in a name's distribution that the graph has, or must have."""
         structure = self.structure
         found = structure.parents(name, predictors_only=True) | (structure.parents(name) & {*self.graph.nodes})
         # A latent variable that no other line measures is only noise, and adjusts for nothing.
@@ -67,6 +69,48 @@ class _Check:
             or x in self._exposed
             or any(x in structure.parents(other) for other in others)
         )
+
+    def _bystanders(self, name: str) -> set[str]:
+        """The graph's variables that bear on how a line is fitted, as its sd or its weights do, but not on its mean."""
+        structure = self.structure
+        used = self._in_graph(self._used(name)) - self._in_graph([name])
+        for selector in structure.selectors(name):
+            is_made = selector in self.model.sites and selector not in self.graph.nodes
+            used |= (structure.columns(selector) if is_made else {selector}) & {*self.graph.nodes}
+        return used - self._in_graph(self._movers(name))
+
+    def _movers(self, name: str) -> list[str]:
+        return sorted(self.structure.mean_parents(name).intersection(self._used(name)))
+
+    def _is_separated(self, own: set[str], others: set[str], given: set[str]) -> bool:
+        return own.isdisjoint(others) and nx.is_d_separator(self.graph.network, own, others, given - own - others)
+
+    def _parents(self, name: str) -> list[str]:
+        """What moves its mean, less any effect of the exposures that tells nothing about it, given the rest."""
+        kept, own, bystanders = self._movers(name), self._in_graph([name]), self._bystanders(name)
+        if any(len(line.targets) > 1 for line in self.structure.lines(name)):
+            return kept
+        exposures = self._in_graph(self._exposed)
+        affected = progeny(self.graph.network, exposures) - exposures
+        for parent in list(kept):
+            nodes, rest = self._in_graph([parent]), self._in_graph(x for x in kept if x != parent)
+            if nodes <= affected and all(self._is_separated(own, nodes, x) for x in (rest, rest | bystanders)):
+                kept.remove(parent)
+        return kept
+
+    def _require_no_selection(self, name: str, exposures: set[str], effects: set[str], given: set[str]) -> None:
+        """A line's bystanders adjust for nothing, but they can open a path or block one."""
+        own, bystanders = self._in_graph([name]), self._bystanders(name)
+        if not bystanders or self._is_separated(own, bystanders, self._in_graph(self._parents(name))):
+            return
+        if selected := bystanders & (own | effects):
+            problem = (
+                f"this model does not identify the total effect of {listing(sorted(exposures))} on "
+                f"{listing(sorted(effects))}: the line for '{name}' selects its rows by {listing(sorted(selected))}"
+            )
+            raise BayesError(problem, hint="use all the rows, or model the selection with a truncation T[ , ]")
+        note = f" (the condition, weights or spread of '{name}' use {listing(sorted(bystanders))})"
+        require_identified(self.graph, exposures, effects, given | bystanders, note)
 
     def require(self, outcome: str, changed: Collection[str]) -> None:
         self._exposed = changed
@@ -80,8 +124,13 @@ class _Check:
         parents = {x: self._in_graph(self._parents(x)) for x in lines}
         own = {x: self._in_graph([x]) for x in lines}
         given = set().union(*parents.values()) - set().union(*own.values()) - exposures
-        if not self._has_instrument(outcome, changed, given, effects):
-            require_identified(self.graph, exposures, effects, given)
+        bystanders = set().union(*map(self._bystanders, lines))
+        if not all(self._has_instrument(outcome, changed, x, effects) for x in (given, given | bystanders - exposures)):
+            idle = sorted(bystanders - given - exposures - effects)
+            note = f" ({listing(idle)} cannot move the mean, which alone adjusts)" if idle else ""
+            require_identified(self.graph, exposures, effects, given, note)
+            for x in lines:
+                self._require_no_selection(x, exposures, effects, given)
         known = exposures | given
         for x in lines:
             joint = {other for other in lines if self.structure.lines(other) & self.structure.lines(x)}
