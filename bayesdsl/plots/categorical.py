@@ -15,13 +15,14 @@ from bayesdsl.plots.marks import DOT, dodges_for, draw_bands, draw_boxes, draw_l
 from bayesdsl.plots.predictors import Levels
 from bayesdsl.plots.raw_shares import bins_of, draw_shares
 from bayesdsl.posterior.outcome_view import OutcomeView
+from bayesdsl.posterior.replicates import weights_of
 
 Array = np.ndarray
 _DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")
 
 
 def shows_categories(outcome: OutcomeView, asked: bool, groups: int) -> bool:
-    if not asked and outcome.family != "dcategorical":
+    if not asked and outcome.family.categories != "unordered":
         return False
     if not outcome.categories:
         raise BayesError(f"'{outcome.name}' has no categories to draw", hint="leave out categories=")
@@ -60,10 +61,14 @@ def draw_categories(
 def draw_category_data(ax: Axes, outcome: OutcomeView, across: Array, boxes: bool, groups: Levels) -> list[style.Entry]:
     observed, count = outcome.observed_categories, len(groups.names)
     dodges = dodges_for(len(outcome.categories) * count) * boxes
+    weights = weights_of(outcome)
     for place in range(count):
-        rows = np.flatnonzero(np.isfinite(across + observed) & (groups.of_rows == place))
-        cells = across[rows] if boxes else bins_of(across[rows])
+        rows = np.flatnonzero(np.isfinite(across + observed) & (groups.of_rows == place) & (weights > 0))
+        cells = np.unique(across[rows] if boxes else bins_of(across[rows]), return_inverse=True)[1]
+        # Each row is scaled by its weight beside the others of its cell, so that a plain mean is the weighted one.
+        scale = weights[rows] * (np.bincount(cells) / np.bincount(cells, weights[rows]))[cells]
         for k in range(len(outcome.categories)):
             look = {"color": style.colour(k), "marker": style.MARKERS[place]}
-            draw_shares(ax, across[rows] + dodges[k * count + place], cells, observed[rows] == k, **look)
+            at = across[rows] + dodges[k * count + place]
+            draw_shares(ax, at * scale, cells, (observed[rows] == k) * scale, **look)
     return [(DOT, "share in the data")]

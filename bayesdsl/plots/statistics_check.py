@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,18 +13,56 @@ from matplotlib.lines import Line2D
 
 from bayesdsl.arguments import one_of
 from bayesdsl.data.columns import as_column
-from bayesdsl.errors import BayesError, suggest
+from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.plots import style
 from bayesdsl.posterior.outcome_view import OutcomeView
+from bayesdsl.posterior.replicates import Replicates
 
 Array = np.ndarray
 _MOST_GROUPS = 200
-_STATISTICS: dict[str, Callable[[Array], Any]] = {
-    "mean": np.mean, "median": np.median, "min": np.min, "max": np.max, "sum": np.sum,
-    "sd": lambda x: np.std(x, ddof=1) if len(x) > 1 else np.nan,
-    "var": lambda x: np.var(x, ddof=1) if len(x) > 1 else np.nan,
-    "zeros": lambda x: np.mean(x == 0),
-}  # fmt: skip
+_MOST_REPEATED_ROWS = 1_000_000
+
+
+def weighted_mean(values: Array, weights: Array) -> Array:
+    return np.asarray(values @ weights / weights.sum())
+
+
+def _variance(values: Array, weights: Array) -> Array:
+    squares = np.square(values - weighted_mean(values, weights)[:, None]) @ weights
+    return np.asarray(squares / (weights.sum() - 1 if weights.sum() > 1 else np.nan))
+
+
+def _median(values: Array, weights: Array) -> Array:
+    if not np.ptp(weights):
+        return np.asarray(np.median(values, 1))
+    order = values.argsort(1)
+    shares, ranked = weights[order].cumsum(1) / weights.sum(), np.take_along_axis(values, order, 1)
+    middles = [(shares < 0.5 + slack).sum(1) for slack in (-1e-12, 1e-12)]
+    return np.asarray(np.mean([ranked[np.arange(len(values)), places] for places in middles], 0))
+
+
+# Each takes data sets by rows, and the weight of each row.
+_STATISTICS: dict[str, Callable[[Array, Array], Array]] = {
+    "mean": weighted_mean,
+    "median": _median,
+    "min": lambda values, _: values.min(1),
+    "max": lambda values, _: values.max(1),
+    "sum": np.matmul,
+    "sd": lambda values, weights: np.sqrt(_variance(values, weights)),
+    "var": _variance,
+    "zeros": lambda values, weights: weighted_mean(values == 0, weights),
+}
+
+
+def _of_each_data_set(function: Callable[[Array], Any], values: Array, weights: Array) -> Array:
+    """The user's own statistic, which is given each row as often as its weight says."""
+    if (weights % 1).any() or ((weights > 1).any() and weights.sum() > _MOST_REPEATED_ROWS):
+        problem = f"a function for stat needs whole weights that add up to {_MOST_REPEATED_ROWS:,} at most"
+        raise BayesError(problem, hint=f"name one of {listing(_STATISTICS, 8)}, which take any weights")
+    found = [function(x.repeat(weights.astype(int))) for x in values]
+    if any(np.ndim(x) or np.asarray(x).dtype.kind not in "biuf" for x in found):
+        raise BayesError("stat must give one number for the values of a data set")
+    return np.array(found, float)
 
 
 @dataclass(frozen=True)
@@ -37,25 +76,15 @@ class Check:
     simulated: Array
 
 
-def compute_check(outcome: OutcomeView, simulated: Array, stat: Any, by: Any) -> Check:
-    function = stat if callable(stat) else _STATISTICS[one_of(stat, "stat", list(_STATISTICS))]
+def compute_check(outcome: OutcomeView, data: Replicates, stat: Any, by: Any) -> Check:
+    function = partial(_of_each_data_set, stat) if callable(stat) else _STATISTICS[one_of(stat, "stat", [*_STATISTICS])]
     name = getattr(stat, "__name__", "statistic").replace("<lambda>", "statistic") if callable(stat) else stat
-    if outcome.is_censored:
-        raise BayesError(f"'{outcome.name}' is censored, so the data has no {name}", hint="leave out stat= and by=")
-    observed = outcome.observed.ravel()
-    usable = np.isfinite(observed) & np.isfinite(simulated).any(0)
-    groups = {"": usable} if by is None else {k: x & usable for k, x in _members(outcome, by).items()}
-    groups = {label: rows for label, rows in groups.items() if rows.any()}
-
-    def of(values: Array) -> float:
-        if np.ndim(found := function(values)) or np.asarray(found).dtype.kind not in "biuf":
-            raise BayesError("stat must give one number for the values of a data set")
-        return float(found)
-
-    seen = np.array([of(observed[rows]) for rows in groups.values()])
+    members = {"": np.full(outcome.observed.size, True)} if by is None else _members(outcome, by)
+    groups = {label: data.among(own) for label, rows in members.items() if (own := rows.ravel()[data.rows]).any()}
+    seen = np.array([function(x.observed[None], x.weights)[0] for x in groups.values()])
     if not np.isfinite(seen).any():
         raise BayesError(f"the {name} of '{outcome.name}' is not a number", hint="each group may need more rows")
-    made = np.array([[of(values) for values in simulated[:, rows]] for rows in groups.values()]).T
+    made = np.column_stack([function(x.simulated, x.weights) for x in groups.values()])
     label = f"{'share of zeros' if stat == 'zeros' else name} of {outcome.name}"
     return Check(label, None if by is None else by if isinstance(by, str) else "group", list(groups), seen, made)
 
@@ -85,8 +114,11 @@ def draw_by_group(ax: Axes, check: Check, prob: float) -> list[style.Entry]:
     return draw_intervals(ax, places, observed, ends, "simulated median", prob)
 
 
-def draw_intervals(ax: Axes, across: Array, observed: Array, ends: Any, centre: str, prob: float) -> list[style.Entry]:
+def draw_intervals(
+    ax: Axes, across: Array, observed: Array, ends: Any, centre: str, prob: float, weights: Array | None = None
+) -> list[style.Entry]:
     """Each observed value against the lower end, the centre and the upper end of its simulations."""
+    weights = np.ones(len(across)) if weights is None else weights
     (lower, middle, upper), size, colour = ends, 5 if len(across) <= 60 else 2.5, style.colour(0)
     outside = (observed < lower) | (observed > upper)
     ax.vlines(across, lower, upper, color=colour, alpha=0.4, linewidth=0.7 * size, gid="simulated interval")
@@ -95,7 +127,7 @@ def draw_intervals(ax: Axes, across: Array, observed: Array, ends: Any, centre: 
     (beyond,) = ax.plot(across[outside], observed[outside], "D", color=style.colour(1), markersize=size, gid="outside")
     return [
         (within, "observed"),
-        (beyond, f"observed outside the interval: {outside.sum()} of {len(across)}"),
+        (beyond, f"observed outside the interval: {weights[outside].sum():.7g} of {weights.sum():.7g}"),
         (marks, centre),
         (Line2D([], [], color=colour, alpha=0.4, linewidth=3.5), f"{style.percent(prob)} of simulations"),
     ]
