@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections import ChainMap
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +20,9 @@ from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.pipeline import compile_program, read_settings
 from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.data.columns import Column, Table
+from bayesdsl.data.labels import match
 from bayesdsl.distributions.rescaling import RESCALINGS, unit_of
+from bayesdsl.errors import BayesWarning, warn
 from bayesdsl.model import ModelLike, as_model
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.left_out import variables_among_left_out
@@ -36,30 +39,47 @@ class DataSource:
 
     def on_rows(self, draws: Draws) -> Draws:
         """The draws with each simulated series as a column of the data, where the model made it step by step."""
-        model, arrays, axes = self.program.ir, dict(draws), dict[str, Dims](draws.axes)
-        binder = Binder(model, self.program.table)
-        for name, scan in model.sequences.items():
-            if name not in draws or scan.role != "parameter":
-                continue
-            cells, factors = Calendar(scan.grid).cells_of_rows(binder), len(scan.grid.factors)
-            # With one row for each step, nothing would show that a hidden state was in another order than the rows.
-            is_like_a_column = factors == 1 and np.array_equal(np.sort(cells), np.arange(scan.grid.size))
-            if is_like_a_column or not _is_hidden(model, name):
-                by_cell = arrays[name].reshape(draws.size, scan.grid.size, *arrays[name].shape[1 + factors :])
-                arrays[name] = by_cell[:, cells]
-                axes[name] = (*model.sites[scan.grid.clock.time].dims, *axes[name][factors:])
+        model, arrays, axes = self.program.ir, dict[str, np.ndarray](), dict[str, Dims]()
+        for name in (name for name in model.named("parameter") if name in draws):
+            if found := self._places_of_rows(name):
+                (index, places, rank), values = found, draws[name]
+                arrays[name] = values.reshape(draws.size, -1, *values.shape[1 + rank :])[:, places]
+                axes[name] = (*model.sites[index].dims, *draws.axes[name][rank:])
         return draws.with_arrays(arrays, axes)
+
+    def _places_of_rows(self, name: str) -> tuple[str, np.ndarray, int] | None:
+        """If a name is to be a column: its index, each row's place along its first axes, and the number of those."""
+        model, table = self.program.ir, self.program.table
+        site = model.sites[name]
+        if site.scan:
+            grid = site.scan.grid
+            cells = Calendar(grid).cells_of_rows(Binder(model, table))
+            # With one row for each step, nothing would show that a hidden state was in another order than the rows.
+            is_like_a_column = len(grid.factors) == 1 and np.array_equal(np.sort(cells), np.arange(grid.size))
+            is_column = is_like_a_column or not _is_hidden(model, name)
+            return (grid.clock.time, cells, len(grid.factors)) if is_column else None
+        index = site.dims[0].column if site.dims else None
+        if not index or index not in table or _is_hidden(model, name):
+            return None
+        labels, inverse = table[index].distinct
+        places = match(labels, site.dims[0].names())[inverse]
+        return (index, places, 1) if np.array_equal(np.sort(places), np.arange(site.dims[0].size)) else None
 
 
 def _is_hidden(model: ModelIR, name: str) -> bool:
-    """Whether a sequence only stands behind some other variable, which does not act back on it."""
+    """Whether a name only stands behind some other variable, which does not act back on it."""
     behind = model.reach([model.sites[name].body], "definition", "parameter")
     readers = downstream(model, [name]) - {*behind}
     return any(model.sites[x].role != "definition" for x in readers & model.sites.keys())
 
 
 def _frozen_settings(constraints: Any, post: Any) -> Settings:
-    return replace(read_settings(None, constraints), summaries=post.summaries if isinstance(post, Draws) else {})
+    summaries = post.summaries if isinstance(post, Draws) else {}
+    names = post.keys() if hasattr(post, "keys") and not summaries else ()
+    if any(re.match(r"smooth_\w*_curves\b", str(name)) for name in names):
+        problem = "post has a smooth's coefficients but not its basis, so a new basis is made from this data"
+        warn(BayesWarning(problem, hint="pass the draws as extract_samples gives them, or pass the fit with post="))
+    return replace(read_settings(None, constraints), summaries=summaries)
 
 
 def _with_frozen_numbers(

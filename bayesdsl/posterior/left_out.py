@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.model import ModelIR
-from bayesdsl.compiler.ir.nodes import Gather, Number, Ref
+from bayesdsl.compiler.ir.nodes import Number, Ref
 from bayesdsl.compiler.library.operators import ADD, LONG_SUM, MULTIPLY, SUBTRACT, applies
 from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.syntax import tree
@@ -71,9 +71,10 @@ class _Uses:
             return True
         if any(self._names(other) & self.left_out - {name} for other in multipliers):
             return False
+        is_correlated = any(len(x.names) > 1 for x in self.model.unknowns(name))
         is_common_cause = any(x in self._parents[other] for x in readers for other in readers)
         is_in_a_plain_line = any(not self._parents[x] & self.valued for x in readers)
-        return is_common_cause or is_in_a_plain_line or self._is_beside_an_intercept(name)
+        return is_correlated or is_common_cause or is_in_a_plain_line or self._is_beside_an_intercept(name)
 
     def _is_beside_an_intercept(self, name: str) -> bool:
         sums = (self._terms(x) for x in self.model.expressions if applies(x, ADD, SUBTRACT, LONG_SUM))
@@ -87,5 +88,5 @@ class _Uses:
         return [term for arg in expr.args for term in self._terms(arg)] if is_sum else [expr]
 
     def _is_intercept(self, term: Expr) -> bool:
-        base = term.args[0] if isinstance(term, Gather) else term
-        return isinstance(base, Ref) and base.name in self.valued
+        """An effect such as e[g] is none, since a grand mean often stands beside it."""
+        return isinstance(term, Ref) and term.name in self.valued

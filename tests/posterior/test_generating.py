@@ -71,6 +71,7 @@ SEPARATE = "y ~ dnorm(a + b*x, s); x ~ dnorm(0, 1); a ~ dnorm(0, 10); b ~ dnorm(
         (SEPARATE, {"a": 1, "s": 1}, "b"),
         ("y ~ dpois(exp(a + b*x)); x ~ dnorm(0, 1); a ~ dnorm(0, 1)", {"b": 1}, "a"),
         ("y ~ dnorm(b*(x - c), 1); x ~ dnorm(0, 1); c ~ dnorm(0, 9)", {"b": 1}, "c"),
+        ("y ~ dnorm(a + e[g], 1); g ~ dcategorical(c(0.5, 0.5)); a ~ dnorm(0, 9)", {"e": [-1, 1]}, "a"),
         ("y ~ dnorm(mu, s); mu ~ dnorm(0, 10)", {"s": 1}, "mu"),
         ("y ~ dnorm(a + b*x + c*x^2, 1); x ~ dnorm(0, 1); c ~ dnorm(0, 1)", {"a": 1, "b": 1}, "c"),
         ("y ~ dnorm(v*x/(k + x), 1); x ~ dexp(1); k ~ dlnorm(0, 1)", {"v": 1}, "k"),
@@ -103,6 +104,8 @@ def test_a_series_comes_in_the_order_of_the_rows():
     model = "y[t] ~ dnorm(x + phi*y[t - 1], 1e-9); y[1] ~ dnorm(x, 1e-9)"
     fake = bd.sim(model, {"t": t, "x": 10.0**t}, {"phi": 1}, 2)
     np.testing.assert_allclose(fake["y"], [[1110, 10, 11110, 110]] * 2)
+    unlagged = bd.sim("y[t] ~ dnorm(b*x, 1e-9)", {"t": t, "x": 10.0**t}, {"b": 1}, 1)
+    np.testing.assert_allclose(unlagged["y"], [10.0**t])
     hidden = "y ~ dnorm(level[t], 1e-9); level[t] ~ dnorm(level[t - 1], q); level[1] ~ dnorm(0, 1)"
     fake = bd.sim(hidden, {"t": t}, {"q": 1}, 2, seed=1)
     np.testing.assert_allclose(fake["y"], fake["level"], atol=1e-6)
@@ -149,6 +152,14 @@ def test_a_model_with_draws_keeps_their_summaries(curve, term):
         for kept in (post, pickle.loads(pickle.dumps(post.assign(twice="2*a")))):
             np.testing.assert_allclose(bd.link(model, new, kept)["mu"], right, atol=1e-9)
         assert (bd.sim(model, new, post, seed=1)["y"] - right).std() == pytest.approx(0.3, rel=0.1)
+
+
+def test_a_smooths_coefficients_without_their_basis_are_warned_of(curve):
+    model = "y ~ dnorm(mu, 0.3); mu <- smooth(x, 1, k = 4)"
+    post = bd.extract_prior(model, curve, 5)
+    for bare in (dict(post), post.to_frame()):
+        with pytest.warns(bd.BayesWarning, match="not its basis"):
+            bd.link(model, {"x": np.arange(9)}, bare)
 
 
 def test_a_simulated_predictor_is_standardized_as_the_fitted_one_was(curve):
