@@ -26,9 +26,10 @@ from bayesdsl.posterior.source import DEFAULT_DRAWS
 
 
 def as_draws(outputs: Outputs, arrays: Mapping[str, np.ndarray]) -> Draws:
-    """With a program, expressions on them may use the model's data and definitions too."""
-    program = outputs.program
-    return Draws(arrays, outputs.axes, (lambda: Scenario(program).binder) if program else None)
+    """With a program, expressions on them may use the model's data and definitions, and they keep its summaries."""
+    if (program := outputs.program) is None:
+        return Draws(arrays, outputs.axes)
+    return Draws(arrays, outputs.axes, lambda: Scenario(program).binder, program.ir.summaries)
 
 
 def extract_samples(fit: Fitted, n: int | None = None, *, seed: Seed = None) -> Draws:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.model import Line
-from bayesdsl.compiler.ir.nodes import GroupValue, OnCells, Positions, Ref, Scan
+from bayesdsl.compiler.ir.nodes import Apply, Given, GroupValue, OnCells, Positions, Ref, Scan
 from bayesdsl.compiler.ir.outcomes import Target, size_argument, trials_of
 from bayesdsl.compiler.library.operators import BINARY, applies
-from bayesdsl.compiler.lower.program import Variable
+from bayesdsl.compiler.lower.binder import Binder
+from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.query.scenario import Question
 from bayesdsl.compiler.query.varying import Groups, mere_labels, varying_effects
 from bayesdsl.data.columns import Column
@@ -22,6 +23,7 @@ from bayesdsl.distributions.continuous import FLAT
 from bayesdsl.distributions.family import Family
 from bayesdsl.errors import BayesError, warn
 from bayesdsl.graph.node import ordered
+from bayesdsl.graph.plan import evaluate
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.expected import Mean, Quantity, category_axis, expected_value, settled
 from bayesdsl.posterior.fit import Fit
@@ -60,7 +62,7 @@ class OutcomeView:
     def weights(self) -> Array:
         """How many rows each fitted row counts as."""
         found = line_weights(self.scenario, self.lines)
-        return np.ones(len(self.observed)) if found is None else found
+        return np.ones(self.observed.shape[:1]) if found is None else found
 
     @functools.cached_property
     def uses(self) -> Mapping[str, Any]:
@@ -245,6 +247,17 @@ class OutcomeView:
         """That of the individuals at each point, given all that they share."""
         quantity = quantity or expected_value(query, self.name)
         return Mean(query, {self.name: quantity}, is_held=self._is_shared, median=True)
+
+
+def on_the_left(program: Program, target: Target, values: Array) -> Array:
+    """Values of an outcome on the scale of its line's left side, such as log(y)."""
+    if not (steps := [(step, place) for step, place in target.steps if isinstance(step, Apply)]):
+        return values
+    expr: Expr = Given(name="outcome", span=target.source.span)
+    for step, place in reversed(steps):
+        expr = replace(step, args=(*step.args[:place], expr, *step.args[place + 1 :]), dims=(), is_data=False)
+    node = Binder(program.ir, program.table).value(expr).node
+    return evaluate([node], {"outcome": values.ravel().astype(float)}, values.size)[0].reshape(values.shape)
 
 
 def outcome_views(fit: Fit) -> dict[str, OutcomeView]:

@@ -184,7 +184,8 @@ def sim(
     else:
         model, rows = _with_rows(fit, data, post, constraints)
     ask = functools.partial(_simulated, vars=vars, first=members(model)[0] if isinstance(model, Ensemble) else None)
-    return _predict(ask, model, read_question(model, rows, groups, new_groups), post, n, seed)
+    draws = _predict(ask, model, read_question(model, rows, groups, new_groups), post, n, seed)
+    return model.on_rows(draws) if isinstance(model, DataSource) else draws
 
 
 def _simulated(query: Query, source: Source, vars: Names, first: Fitted | None) -> Draws:

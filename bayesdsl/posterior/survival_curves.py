@@ -11,7 +11,7 @@ import numpy as np
 from bayesdsl.arguments import Seed, generator
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.model import Line
-from bayesdsl.compiler.ir.nodes import Apply, Law
+from bayesdsl.compiler.ir.nodes import Law
 from bayesdsl.compiler.ir.outcomes import Target
 from bayesdsl.compiler.lower.records import read_record
 from bayesdsl.compiler.lower.terms import rows_where
@@ -28,7 +28,7 @@ from bayesdsl.posterior.ensembles import Ensemble
 from bayesdsl.posterior.estimands import Estimand
 from bayesdsl.posterior.expected import Quantity
 from bayesdsl.posterior.fit import Fit
-from bayesdsl.posterior.outcome_view import OutcomeView
+from bayesdsl.posterior.outcome_view import OutcomeView, on_the_left
 from bayesdsl.posterior.population import Population
 from bayesdsl.posterior.query import Query
 from bayesdsl.posterior.source import Source
@@ -127,7 +127,7 @@ def survival_chances(query: Query, name: str, times: Array, is_transformed: bool
             law = replace(law, args=law.args[:count] + law.args[count + 1 :], has_ends=(False, law.has_ends[1]))
         own = binder.value(law).check(holds).distribution
         assert own
-        ends = times if is_transformed else _on_the_left(query, target, times)
+        ends = times if is_transformed else _rising(query, target, times)
         # The small step passes over a probability at exactly 0.
         beyond = np.floor(ends) + 1 if own.support.whole else ends + 1e-200
         each = [arrays.broadcast(maths.exp(own.log_between(constant(t), None)), (rows.size,)) for t in beyond]
@@ -143,17 +143,12 @@ def _law_of(name: str, line: Line) -> Law:
     return line.law
 
 
-def _on_the_left(query: Query, target: Target, times: Array) -> Array:
+def _rising(query: Query, target: Target, times: Array) -> Array:
     """The times, transformed as the outcome is on the left of its line."""
-    values = constant(np.append(times, times.max() + 1))
-    for step, place in reversed(target.steps):
-        if not isinstance(step, Apply):
-            raise BayesError(f"'{target.source.span.text}' holds categories, so it has no survival curve", step.span)
-        nodes = [values if own == place else query.binder.value(x).node for own, x in enumerate(step.args)]
-        values = step.operator.code(*nodes)
-    if not values.known or np.isnan(values.value).any() or values.value[-1] <= values.value[times.argmax()]:
+    values = on_the_left(query.program, target, np.append(times, times.max() + 1))
+    if np.isnan(values).any() or values[-1] <= values[times.argmax()]:
         raise BayesError(f"'{target.line.span.text}' must have a value at each of the times, and rise with them")
-    return np.asarray(values.value[:-1])
+    return values[:-1]
 
 
 def empirical_survival(data: Lifetimes, is_count: bool) -> tuple[Array, Array]:
