@@ -355,6 +355,14 @@ SCREEN_BATCHES = 10
 # At an R-hat of 1.01, about 1.4% of the variance of "is it below the median?" lies between the half chains.
 HALVES_APART = 0.008
 
+# ---- Bridge sampling
+
+# The most coordinates whose correlations are estimated, and the most weight that the estimate gets.
+MOST_BRIDGE_CORRELATED, MOST_BRIDGE_TRUST = 1000, 0.999
+# A mode with fewer draws than this gets no Gaussian of its own.
+FEWEST_FOR_A_BRIDGE = 50
+MOST_BRIDGE_ROUNDS, BRIDGE_TOLERANCE = 1000, 1e-8
+
 # ---- Grids
 
 # So many points are evaluated at a time.

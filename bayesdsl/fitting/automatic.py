@@ -12,21 +12,27 @@ import numpy as np
 from bayesdsl import switches
 from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Program
+from bayesdsl.compiler.transform.discrete.marginal import continuous
+from bayesdsl.compiler.transform.natural import natural_log_density
+from bayesdsl.compiler.transform.standard_form import in_standard_form
 from bayesdsl.distributions.continuous import LOGNORMAL, NORMAL
 from bayesdsl.distributions.multivariate import MULTI_NORMAL
 from bayesdsl.engines import tuning
 from bayesdsl.engines.importance.collapsing import collapsed_target, standard_target, whole_target
 from bayesdsl.engines.importance.sampling import Refused, Target, importance_sample
 from bayesdsl.engines.importance.survey import Survey
+from bayesdsl.engines.integral import Integral
+from bayesdsl.engines.mcmc.bridge import bridge
 from bayesdsl.engines.mcmc.short_chains import Refusal
 from bayesdsl.engines.mcmc.short_runs import short_runs
 from bayesdsl.engines.progress import Progress
+from bayesdsl.errors import BayesWarning
 from bayesdsl.fitting.completion import with_discrete_draws
 from bayesdsl.fitting.exploration import blas_held_for, explore, surveyed, why_not_plain
 from bayesdsl.fitting.initialisation import Schedule
 from bayesdsl.fitting.multimodality import in_percent, symmetry_warnings
 from bayesdsl.fitting.prepare import Problem, fitting_problem
-from bayesdsl.fitting.sampled import as_fit, check_draws_fit_in_memory, sample
+from bayesdsl.fitting.sampled import as_fit, check_draws_fit_in_memory, from_earlier_fit, sample
 from bayesdsl.fitting.weighing import Exploration
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.chain_checks import chain_warnings, mixing
@@ -39,12 +45,20 @@ _GAUSSIAN = {NORMAL, LOGNORMAL, MULTI_NORMAL}
 
 
 def fit(
-    model: ModelLike, data: Any = None, n: int = 4000, *, seed: Seed = None, start: Any = None, constraints: Any = None
+    model: ModelLike | Fit,
+    data: Any = None,
+    n: int = 4000,
+    *,
+    seed: Seed = None,
+    start: Any = None,
+    constraints: Any = None,
 ) -> Fit:
     """`n` draws of the posterior, by the cheapest exact method that passes its own checks, and by NUTS if none does.
 
-    `Fit.method` says which ran, and `Fit.reason` why.
+    `Fit.method` says which ran, and `Fit.reason` why. An earlier fit may stand for the model. It brings its data and
+    constraints, unless others are given.
     """
+    model, data, constraints = from_earlier_fit(model, data, constraints)
     count, rng = whole(n, "n"), generator(seed)
     return fit_problem(fitting_problem(model, data, start, constraints), rng, count)
 
@@ -56,6 +70,17 @@ class _Job:
     rng: np.random.Generator
     # In each chain.
     draws: int
+    # Whether the density's integral is wanted too. The method that succeeds leaves it here.
+    integrates: bool = False
+    integral: Integral | None = None
+
+    @classmethod
+    def of(cls, problem: Problem, rng: np.random.Generator, draws: int, integrates: bool = False) -> _Job:
+        return cls(problem, explore(problem), rng, max(draws, tuning.fewest_draws(problem.program.size)), integrates)
+
+    def bridge(self, explored: Exploration, positions: np.ndarray) -> None:
+        if self.integrates:
+            self.integral = bridge(explored.density, explored.modes or [explored.origin], positions, self.rng)
 
 
 # A method gives a fit, or says why its checks failed, or gives nothing if it does not apply.
@@ -66,15 +91,29 @@ def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000) -
     check_draws_fit_in_memory(problem, count)
     draws = -(-count // _CHAINS)
     with blas_held_for(problem.program):
-        result = with_discrete_draws(problem, lambda summed: _fit_continuous(summed, rng, draws), rng, _CHAINS, draws)
+        result = with_discrete_draws(problem, lambda summed: _run(_Job.of(summed, rng, draws)), rng, _CHAINS, draws)
     assert isinstance(result.posterior, Sample)
     result.posterior.settings["n"] = count
     return result.announced()
 
 
-def _fit_continuous(problem: Problem, rng: np.random.Generator, draws: int) -> Fit:
-    job = _Job(problem, explore(problem), rng, max(draws, tuning.fewest_draws(problem.program.size)))
-    reasons = _obstacles(problem.program, job.explored)
+def integrate(problem: Problem, rng: np.random.Generator, count: int) -> tuple[Integral, list[BayesWarning]]:
+    """The integral of the density, from a run of the method that `fit` would choose, and any reasons to doubt it."""
+    program = continuous(problem.program)
+    if not program.variables:
+        return Integral(float(natural_log_density(program).value)), []
+    problem = replace(problem, program=in_standard_form(replace(program, reported=[])))
+    check_draws_fit_in_memory(problem, count)
+    with blas_held_for(program):
+        warnings = _run(job := _Job.of(problem, rng, -(-count // _CHAINS), integrates=True)).warnings
+    assert job.integral
+    # Mirror images spoil a mean and not an integral. But where there are more than two, the search may miss some.
+    harmless = [x.problem for x in symmetry_warnings(job.explored, np.ones(2))] if len(job.explored.modes) == 2 else []
+    return job.integral, [warning for warning in warnings if warning.problem not in harmless]
+
+
+def _run(job: _Job) -> Fit:
+    reasons = _obstacles(job.problem.program, job.explored)
     for method in _METHODS:
         if isinstance(result := method(job), Fit):
             result.warnings += job.explored.warnings
@@ -82,7 +121,8 @@ def _fit_continuous(problem: Problem, rng: np.random.Generator, draws: int) -> F
         reasons += [result] if result else []
     else:
         schedule = Schedule(_CHAINS, job.draws, most_thinning=tuning.MOST_THINNING)
-        result = sample(problem, surveyed(job.explored, rng), rng, schedule)
+        result, explored, positions = sample(job.problem, surveyed(job.explored, job.rng), job.rng, schedule)
+        job.bridge(explored, positions)
     result.reason = "; ".join(filter(None, (*reasons, result.reason)))
     return result
 
@@ -106,6 +146,7 @@ def _resampled(job: _Job, make_target: Callable[[Exploration], Target | None], m
         if _learns_a_mode(job, outcome.survey) and (result := _resampled(job, make_target, method)):
             return result
         return "with the Gaussian effects integrated out, " * (method == "collapsed") + outcome.reason
+    job.integral = outcome.integral
     # No draw can diverge, but a program that fits a multilevel model may well ask.
     statistics = {"diverging": np.zeros((_CHAINS, job.draws))} if method == "collapsed" else {}
     settings = {"ess": outcome.ess, "pareto_k": outcome.pareto_k}
@@ -173,10 +214,13 @@ def _by_short_chains(job: _Job) -> Fit | str | None:
                 explored.density, explored.origin, job.rng, _CHAINS, draws, progress, patient, explored.survey
             )
             for trace, settings in runs:
+                # The fit's draws are written over the positions.
+                positions = trace.positions.copy() if job.integrates else trace.positions
                 result = as_fit(job.problem, explored, trace, settings, "hmc")
                 mixed = mixing(result, screened=True)
                 if not mixed.is_poor(tuning.SHORT_CHAINS_MARGIN) and not chain_warnings(result, mixed):
                     result.reason = f"each chain is {settings['short_chains'] // _CHAINS} short ones, end to end"
+                    job.bridge(explored, positions)
                     return result
     except Refusal as refusal:
         return f"short chains were given up, because {refusal}"

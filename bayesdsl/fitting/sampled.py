@@ -58,10 +58,7 @@ def ulam(
 
     An earlier fit may stand for the model. It brings its data and constraints, unless others are given.
     """
-    if isinstance(model, Fit):
-        earlier = Recipe.of(model.model, model.program)
-        model, data = earlier.model, earlier.columns if data is None else data
-        constraints = earlier.settings.constraints if constraints is None else constraints
+    model, data, constraints = from_earlier_fit(model, data, constraints)
     if control is not None:
         if not isinstance(control, Mapping) or set(control) - {"adapt_delta", "max_treedepth"}:
             raise BayesError("control takes only adapt_delta and max_treedepth", hint="pass them as arguments of ulam")
@@ -87,11 +84,20 @@ def ulam(
     check_draws_fit_in_memory(problem, schedule.chains * max(schedule.draws, warmup or 0))
     return with_discrete_draws(
         problem,
-        lambda summed: sample(summed, surveyed(explore(summed), rng), rng, schedule),
+        lambda summed: sample(summed, surveyed(explore(summed), rng), rng, schedule)[0],
         rng,
         schedule.chains,
         schedule.draws,
     ).announced()
+
+
+def from_earlier_fit(model: ModelLike | Fit, data: Any, constraints: Any) -> tuple[ModelLike, Any, Any]:
+    """The model, data and constraints. A fit in the model's place supplies those that are not given."""
+    if not isinstance(model, Fit):
+        return model, data, constraints
+    earlier = Recipe.of(model.model, model.program)
+    data = earlier.columns if data is None else data
+    return earlier.model, data, earlier.settings.constraints if constraints is None else constraints
 
 
 def check_draws_fit_in_memory(problem: Problem, draws: int) -> None:
@@ -100,7 +106,10 @@ def check_draws_fit_in_memory(problem: Problem, draws: int) -> None:
 
 
 @serial_blas()
-def sample(problem: Problem, explored: Exploration, rng: np.random.Generator, schedule: Schedule) -> Fit:
+def sample(
+    problem: Problem, explored: Exploration, rng: np.random.Generator, schedule: Schedule
+) -> tuple[Fit, Exploration, np.ndarray]:
+    """The fit; and the form that was sampled in the end, with the chains' positions in it."""
     with Progress() as progress:
         start = begin_chains(problem, explored, rng, schedule, progress)
         sampler, draws, thinning = start.warm_up.sampler, schedule.draws, 1
@@ -128,7 +137,7 @@ def sample(problem: Problem, explored: Exploration, rng: np.random.Generator, sc
     fit.warnings += chain_warnings(fit, mixed)
     if discarded and not trace.statistics["diverging"].any():
         fit.warnings += _hidden_funnel(start.explored, discarded)
-    return fit
+    return fit, start.explored, trace.positions
 
 
 def _draw_until_smooth(sampler: Sampler, schedule: Schedule) -> tuple[Trace, float, int]:

@@ -3,14 +3,33 @@
 import math
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+
+from bayesdsl.posterior.intervals import HPDI
 
 Array = np.ndarray
 _BARS, _PLAIN_BARS = "▁▂▃▄▅▆▇█", "_.:-=+*#"
 _BINS = 12
 _BLOCK_ELEMENTS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """Which centre and which interval. The interval leaves out twice `tail` of the mass."""
+
+    tail: float
+    is_narrowest: bool = False
+    is_median: bool = False
+
+    @property
+    def columns(self) -> list[str]:
+        ends = [f"{round(100 * share, 8):g}%" for share in (self.tail, 1 - self.tail)]
+        if self.is_narrowest:
+            ends = [f"{round(100 * (1 - 2 * self.tail), 8):g}% {side}" for side in ("lower", "upper")]
+        return ["median" if self.is_median else "mean", "sd", *ends]
 
 
 def _sorted_blocks(values: Array) -> Iterator[Array]:
@@ -23,10 +42,10 @@ def _sorted_blocks(values: Array) -> Iterator[Array]:
 
 
 @np.errstate(all="ignore")
-def _of_sorted(block: Array, tail: float) -> Array:
+def _of_sorted(block: Array, wanted: Wanted) -> Array:
     if not (count := block.shape[1]):
         return np.full((4, len(block)), math.nan)
-    mean, places = block.mean(1), np.array([tail, 1 - tail]) * (count - 1)
+    mean, places = block.mean(1), np.array([0.5, wanted.tail, 1 - wanted.tail]) * (count - 1)
     gaps, below, above = (
         block - mean[:, None],
         block[:, np.floor(places).astype(int)],
@@ -34,15 +53,18 @@ def _of_sorted(block: Array, tail: float) -> Array:
     )
     ends = np.where(below == above, below, below + places % 1 * (above - below))
     ends[np.isnan(block[:, -1])] = math.nan
-    return np.vstack([mean, np.sqrt(np.vecdot(gaps, gaps) / (count - 1)), ends.T])
+    median, *interval = ends.T
+    if wanted.is_narrowest:
+        interval = list(HPDI(block.T, 1 - 2 * wanted.tail))
+    return np.vstack([median if wanted.is_median else mean, np.sqrt(np.vecdot(gaps, gaps) / (count - 1)), *interval])
 
 
-def moments(values: Array, tail: float) -> Array:
-    """For draws by columns, four rows: the mean, the sd, and the ends of the percentile interval."""
-    return np.hstack([np.zeros((4, 0)), *(_of_sorted(block, tail) for block in _sorted_blocks(values))])
+def moments(values: Array, wanted: Wanted) -> Array:
+    """For draws by columns, four rows: the centre, the sd, and the ends of the interval."""
+    return np.hstack([np.zeros((4, 0)), *(_of_sorted(block, wanted) for block in _sorted_blocks(values))])
 
 
-def described(values: Array, tail: float) -> list[list[Any]]:
+def described(values: Array, wanted: Wanted) -> list[list[Any]]:
     """For each column, the same of the values that are not missing, and their histogram."""
     try:
         bars = _BARS.encode(getattr(sys.stdout, "encoding", None) or "utf-8") and _BARS
@@ -50,9 +72,9 @@ def described(values: Array, tail: float) -> list[list[Any]]:
         bars = _PLAIN_BARS
     rows = []
     for block in _sorted_blocks(values):
-        for column, figures in zip(block, _of_sorted(block, tail).T, strict=True):
-            if not np.isfinite(figures[0]):
-                figures, column = _of_sorted(column[None, ~np.isnan(column)], tail)[:, 0], column[np.isfinite(column)]
+        for column, figures in zip(block, _of_sorted(block, wanted).T, strict=True):
+            if not np.isfinite(figures[:2]).all():
+                figures, column = _of_sorted(column[None, ~np.isnan(column)], wanted)[:, 0], column[np.isfinite(column)]
             rows.append([*figures, _histogram(column, bars)])
     return rows
 

@@ -24,7 +24,7 @@ from bayesdsl.posterior.representations import evenly_spaced
 Array = np.ndarray
 OutcomeNames = str | Iterable[str] | None
 Score = Callable[[Array], dict[str, Array]]
-_DEFAULT_DRAWS = 4000
+DEFAULT_DRAWS = 4000
 # A row whose log likelihood varies less than this has importance weights too even to need smoothing.
 _EVEN_WEIGHTS = 1e-3
 # With more rows than this, effects are first integrated out under a few draws, which serve where the result is steady.
@@ -55,13 +55,16 @@ def _psis_columns(block: Array, every_k: bool) -> dict[str, Array]:
 def _scored(
     outcome: Observations, variables: Mapping[str, Array], count: int, score: Score, may_be_impossible: bool = False
 ) -> pd.DataFrame:
-    places, parts = [], []
+    """A row with a weight above 1 is scored as one of so many copies, and each score counts that many times."""
+    places, parts, weights = [], [], outcome.weights()
     for rows, block in outcome.blocks(variables, count):
         if (bad := ~(block.sum(1) < np.inf if may_be_impossible else np.isfinite(block.sum(1)))).any():
             problem = f"some draws make '{outcome.name}' impossible in row {rows[bad][0] + 1:,}, so it has no score"
             raise BayesError(problem, hint="the quadratic approximation is poor here; use fit( ) or ulam( )")
         places.append(rows)
-        parts.append(score(block))
+        copies = np.maximum(weights[np.searchsorted(outcome.rows, rows)], 1)
+        scores = score(block / copies[:, None] if copies.max() > 1 else block)
+        parts.append({name: x if name == "k" else copies * x for name, x in scores.items()})
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return pd.DataFrame(columns, np.concatenate(places)).sort_index().rename_axis("row")
 
@@ -80,8 +83,8 @@ def lppd_by_row(fit: Fitted, chosen: Sequence[Observations], draws: Mapping[str,
     return _each_outcome(fit, chosen, draws, table_of)["lppd"]
 
 
-def _draws_for(fit: Fitted, name: str, n: int | None, seed: Seed) -> tuple[dict[str, Array], int]:
-    count = fit.default_draws(_DEFAULT_DRAWS) if n is None else whole(n, "n")
+def draws_for(fit: Fitted, name: str, n: int | None, seed: Seed) -> tuple[dict[str, Array], int]:
+    count = fit.default_draws(DEFAULT_DRAWS) if n is None else whole(n, "n")
     if count < 50:
         raise BayesError(f"{name} needs at least 50 draws, not {count}")
     return fit.draws(count, generator(seed)), count
@@ -89,8 +92,14 @@ def _draws_for(fit: Fitted, name: str, n: int | None, seed: Seed) -> tuple[dict[
 
 def standard_error(table: pd.DataFrame, values: Array) -> float:
     """Of a sum over rows. Several outcomes of one row count as one observation, and so does a group left out whole."""
-    sums = pd.Series(values, table.index).groupby(level=-1).sum()
-    return math.sqrt(len(sums) * sums.var()) if len(sums) > 1 and np.isfinite(sums).all() else math.nan
+    sums = pd.Series(values, table.index).groupby(level=-1).sum().to_numpy()
+    counts = np.ones(len(sums))
+    if "copies" in table and table.index.names[-1] != "group":
+        weights = table["copies"].groupby(level=-1).max().to_numpy()
+        sums, counts = sums[weights > 0], np.maximum(weights[weights > 0], 1)
+    if (total := counts.sum()) < 2 or not np.isfinite(sums).all():
+        return math.nan
+    return math.sqrt(total / (total - 1) * (counts @ np.square(sums / counts - sums.sum() / total)))
 
 
 def totals(table: pd.DataFrame) -> pd.Series:
@@ -100,7 +109,12 @@ def totals(table: pd.DataFrame) -> pd.Series:
 
 
 def by_units(table: pd.DataFrame, chosen: Sequence[Observations]) -> pd.DataFrame:
-    """Where there are discrete unknowns, a table of scores says what was left out, and has those units' labels."""
+    """The table with the rows' weights as `copies`, if they have any.
+
+    Where there are discrete unknowns, it says what was left out, and has those units' labels.
+    """
+    if np.any((weights := np.concatenate([own.by_unit().weights() for own in chosen])) != 1):
+        table = table.assign(copies=weights)
     if not (found := [own.units for own in chosen if own.units]):
         return table
     if any(own.unit != found[0].name for own in chosen):
@@ -133,13 +147,13 @@ def waic(
 ) -> Any:
     """The widely applicable information criterion, with `lppd`, `penalty` and `se`; or a table of them by row."""
     chosen = chosen_observations(require_fit(fit, "waic").program, outcome)
-    draws, _ = _draws_for(fit, "waic", n, seed)
-    columns = by_units(_each_outcome(fit, chosen, draws, functools.partial(_scored, score=_lppd_and_variance)), chosen)
+    draws, _ = draws_for(fit, "waic", n, seed)
+    columns = _each_outcome(fit, chosen, draws, functools.partial(_scored, score=_lppd_and_variance))
     lppd, penalty = columns["lppd"], columns["variance"]
-    if found := rows_above(penalty, _LARGEST_WAIC_PENALTY, "the penalty"):
+    table = by_units(pd.DataFrame({"waic": -2 * (lppd - penalty), "lppd": lppd, "penalty": penalty}), chosen)
+    of_one_copy = table["penalty"] / np.maximum(table.get("copies", 1), 1)
+    if found := rows_above(of_one_copy, _LARGEST_WAIC_PENALTY, "the penalty"):
         warn(BayesWarning(f"{found}, so WAIC is unreliable", hint="use psis or kfold"))
-    table = pd.DataFrame({"waic": -2 * (lppd - penalty), "lppd": lppd, "penalty": penalty})
-    table.attrs = columns.attrs
     return table if pointwise else totals(table)
 
 
@@ -171,10 +185,12 @@ def psis_table(
         if (summed := without_single_unknowns(fit.program, outcome.name)) is not None:
             steadier = _scored(replace(outcome, terms=[summed]), variables, count, lambda x: _psis_columns(x, every_k))
             table[["left_out", "k"]] = steadier[["left_out", "k"]]
-        integrated = _without_own_effects(fit.program, outcome, variables, count)
+        # The other copies of a weighted row still hold its effect in place.
+        single = outcome.among(outcome.rows[outcome.weights() <= 1])
+        integrated = _without_own_effects(fit.program, single, variables, count)
         table.loc[integrated.index, ["left_out", "k"]] = integrated
         # No weights can reach the values that such a row rules out.
-        table.loc[rows_on_a_bound(outcome, variables, count), "k"] = np.inf
+        table.loc[rows_on_a_bound(single, variables, count), "k"] = np.inf
         return table
 
     table = _each_outcome(fit, chosen, draws, table_of)
@@ -187,21 +203,3 @@ def psis_table(
 def influential_rows(table: pd.DataFrame, count: int) -> str | None:
     """The rows whose Pareto k is too high for `count` draws, in words."""
     return rows_above(table["k"], largest_reliable_k(count), "Pareto k")
-
-
-def psis(
-    fit: Fitted, outcome: OutcomeNames = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None
-) -> Any:
-    """Leave-one-out cross-validation by Pareto-smoothed importance sampling. The table by row adds Pareto `k`.
-
-    An effect that belongs to one row is integrated out of that row's likelihood.
-    """
-    chosen = chosen_observations(require_fit(fit, "psis").program, outcome)
-    draws, count = _draws_for(fit, "psis", n, seed)
-    table = psis_table(fit, chosen, draws, pointwise)
-    if found := influential_rows(table, count):
-        hint = "look at those rows, try a likelihood with heavier tails, or use kfold"
-        if not influential_rows(table, _DEFAULT_DRAWS):
-            hint = f"{count:,} draws are too few for those rows; use {_DEFAULT_DRAWS:,}"
-        warn(BayesWarning(f"{found}, so the score is unreliable", hint=hint))
-    return table if pointwise else totals(table)

@@ -44,7 +44,7 @@ def is_whole_column(term: Term) -> bool:
     )
 
 
-def _given_other_rows(term: Term) -> Node:
+def given_other_rows(term: Term) -> Node:
     """Each row's density given all the others, which is what leaving one row out needs."""
     assert term.distribution
     return NORMAL.log_density(term.value, *given_the_rest(term.value, *term.distribution.arguments))
@@ -96,7 +96,7 @@ class Observations:
         """Some of the rows, and their log likelihoods as rows by draws. `draws` are of the variables."""
         for term in self.terms:
             if is_whole_column(term):
-                yield self.rows, evaluate([_given_other_rows(term)], draws, count)[0].T[self.rows]
+                yield self.rows, evaluate([given_other_rows(term)], draws, count)[0].T[self.rows]
             elif not term.shape:
                 yield self.rows, evaluate([term.pointwise()], draws, count)[0][None]
             else:
@@ -125,6 +125,13 @@ class Observations:
                 kind, low, high, weight = (x.reshape(*term.shape[:1] or (1,), -1).mean(1) for x in record)
                 found[:, own] = np.array([kind, low * (kind > 0), high * (kind > 0), weight])[:, self.places(term)]
         return found
+
+    def weights(self) -> Array:
+        """How many rows each stands for."""
+        if not any(record_of(term.distribution) for term in self.terms):
+            return np.ones(len(self.rows))
+        kind, _, _, weight = self.recorded()
+        return np.where(kind == Kind.IGNORED, 0, np.nan_to_num(weight, nan=1))
 
     def among(self, rows: Array) -> Observations:
         kept = np.isin(self.rows, rows)

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesdsl.arguments import Seed, generator, probability, whole
+from bayesdsl.arguments import Seed, generator, one_of, probability, whole
 from bayesdsl.compiler.ir.dims import Dims, element_names, name_of
 from bayesdsl.data.columns import SparseMatrix, Table
 from bayesdsl.errors import BayesError, DataError, listing, nearest, suggest
 from bayesdsl.keywords import require_known
-from bayesdsl.posterior.column_statistics import described, moments
+from bayesdsl.posterior.column_statistics import Wanted, described, moments
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.extraction import as_draws
 from bayesdsl.posterior.fitted import Fitted, require_fit
@@ -67,17 +68,30 @@ def _selected(axes: Mapping[str, Dims], depth: int, pars: str | Iterable[str] | 
         yield name, slice(None) if wanted in axes else [elements.index(wanted)]
 
 
-def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str] | None = None) -> pd.DataFrame:
+def precis(
+    x: Any,
+    prob: float = 0.89,
+    depth: int = 2,
+    pars: str | Iterable[str] | None = None,
+    *,
+    interval: str = "pi",
+    centre: str = "mean",
+) -> pd.DataFrame:
     """The mean, sd and percentile interval of each element of a fit, of draws, or of a table's columns.
 
-    `depth` 1 shows scalars, 2 adds vectors, and 3 shows everything.
+    `depth` 1 shows scalars, 2 adds vectors, and 3 shows everything. `interval="hdi"` gives the narrowest interval, and
+    `centre="median"` the median in place of the mean.
     """
-    tail = (1 - probability(prob)) / 2
-    columns = ["mean", "sd", *(f"{round(100 * share, 8):g}%" for share in (tail, 1 - tail))]
+    figures = Wanted(
+        (1 - probability(prob)) / 2,
+        is_narrowest=one_of(interval, "interval", ("pi", "hdi")) == "hdi",
+        is_median=one_of(centre, "centre", ("mean", "median")) == "median",
+    )
+    columns = figures.columns
     if isinstance(x, Fitted):
         axes = x.outputs.axes
         columns += ["rhat", "ess_bulk"] * isinstance(x.posterior, Sample)
-        summarise = _FitRows(x, tail)
+        summarise = _FitRows(x, figures)
     else:
         arrays = x if isinstance(x, Draws) else _numeric_columns(x)
         axes = (
@@ -89,7 +103,7 @@ def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str]
 
         def summarise(name: str, chosen: Any) -> list[Any]:  # type: ignore[misc]
             values = arrays[name].reshape(len(arrays[name]), -1)[:, chosen]
-            return described(values, tail)
+            return described(values, figures)
 
     index, rows = [], []
     for name, wanted in _selected(axes, depth, pars):
@@ -98,7 +112,7 @@ def precis(x: Any, prob: float = 0.89, depth: int = 2, pars: str | Iterable[str]
         rows += list(summarise(name, chosen))
     table = pd.DataFrame(rows, index, columns)
     # The diagonal of a correlation matrix varies only by rounding.
-    return table.assign(sd=table["sd"].mask(table["sd"] < 1e-15 * table["mean"].abs(), 0.0))
+    return table.assign(sd=table["sd"].mask(table["sd"] < 1e-15 * table[centre].abs(), 0.0))
 
 
 def weighted_quantiles(values: np.ndarray, weights: np.ndarray, shares: Iterable[float]) -> np.ndarray:
@@ -108,39 +122,56 @@ def weighted_quantiles(values: np.ndarray, weights: np.ndarray, shares: Iterable
     return np.asarray(values[order][np.minimum(places, len(values) - 1)])
 
 
+def _narrowest(values: np.ndarray, weights: np.ndarray, mass: float) -> np.ndarray:
+    """The shortest run of rising values that holds the mass; of several, the one that holds most."""
+    totals = weights.cumsum()
+    lasts = np.searchsorted(totals, totals - weights + mass - 1e-12)
+    firsts = np.flatnonzero(lasts < len(values))
+    lasts = lasts[firsts]
+    best = np.lexsort(((totals - weights)[firsts] - totals[lasts], lasts - firsts))[0]
+    return np.asarray(values[[firsts[best], lasts[best]]])
+
+
 class _FitRows:
-    def __init__(self, fit: Fitted, tail: float) -> None:
-        self.fit, self.tail = fit, tail
+    def __init__(self, fit: Fitted, wanted: Wanted) -> None:
+        self.fit, self.wanted = fit, wanted
         self._draws: Draws | None = None
         self._ends: np.ndarray | None = None
         self._places = described_by(fit.posterior, fit.outputs).places()
 
     def __call__(self, name: str, chosen: Any) -> Any:
-        posterior, tail = self.fit.posterior, self.tail
+        posterior, wanted, tail = self.fit.posterior, self.wanted, self.wanted.tail
         if isinstance(posterior, Sample):
             chains = posterior.by_chain([name])[..., chosen]
             extra = posterior.examine(chains, ("rhat", "bulk"))
-            return np.transpose([*moments(chains.reshape(-1, chains.shape[2]), tail), *extra])
+            return np.transpose([*moments(chains.reshape(-1, chains.shape[2]), wanted), *extra])
         if name not in self._places or np.any(self._places[name][chosen] < 0):
-            self._draws = self._draws or to_draws(self.fit)
-            values = self._draws[name]
-            return np.transpose(moments(values.reshape(len(values), -1)[:, chosen], tail))
+            return self._simulated(name, chosen)
         places = self._places[name][chosen]
         if isinstance(posterior, Gaussian):
             mean, sd = posterior.mode[places], np.linalg.norm(posterior.factor[places], axis=1)
             self._ends = posterior.intervals(self.fit.outputs, tail) if self._ends is None else self._ends
-            return np.transpose([mean, sd, *self._ends[:, places]])
-        rows = []
-        for values, weights in ((posterior.axes[k], posterior.marginal(k)) for k in places):
-            mean = values @ weights
-            rows.append(
-                [
-                    mean,
-                    math.sqrt(np.square(values - mean) @ weights),
-                    *weighted_quantiles(values, weights, (tail, 1 - tail)),
-                ]
-            )
-        return rows
+            rows = np.transpose([mean, sd, *self._ends[:, places]])
+            # A normal's median and narrowest interval are the usual ones, until a bound cuts it short.
+            reach = NormalDist().inv_cdf(1 - tail) * sd
+            is_cut = np.abs(rows[:, 2:] - np.transpose([mean - reach, mean + reach])).max(1, initial=0) > 0.01 * sd
+            if (wanted.is_median or wanted.is_narrowest) and is_cut.any():
+                differs = [wanted.is_median, False, wanted.is_narrowest, wanted.is_narrowest]
+                rows = np.where(np.outer(is_cut, differs), self._simulated(name, chosen), rows)
+            return rows
+        return [self._weighted(posterior.axes[k], posterior.marginal(k)) for k in places]
+
+    def _simulated(self, name: str, chosen: Any) -> np.ndarray:
+        self._draws = self._draws or to_draws(self.fit)
+        values = self._draws[name]
+        return np.transpose(moments(values.reshape(len(values), -1)[:, chosen], self.wanted))
+
+    def _weighted(self, values: np.ndarray, weights: np.ndarray) -> list[float]:
+        mean, tail = values @ weights, self.wanted.tail
+        median, *ends = weighted_quantiles(values, weights, (0.5, tail, 1 - tail))
+        if self.wanted.is_narrowest:
+            ends = list(_narrowest(values, weights, 1 - 2 * tail))
+        return [median if self.wanted.is_median else mean, math.sqrt(np.square(values - mean) @ weights), *ends]
 
 
 def rounded(table: pd.DataFrame, digits: int = 3, least_decimals: int = 2) -> pd.DataFrame:

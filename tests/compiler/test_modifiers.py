@@ -89,8 +89,9 @@ def test_scores_use_each_rows_own_likelihood():
     data = tobit()
     fit = bd.quap("y ~ dnorm(a, 1) & censored(right = y >= 0.5) & weights(w); a ~ dnorm(0, 1)", data)
     a, y = bd.extract_samples(fit, 20_000, seed=1)["a"][:, None], data["y"]
-    rows = data["w"] * np.where(y >= 0.5, stats.norm.logsf(y, a), stats.norm.logpdf(y, a))
-    assert_allclose(bd.waic(fit, n=20_000, pointwise=True, seed=2)["lppd"], np.log(np.exp(rows).mean(0)), atol=0.02)
+    rows, copies = np.where(y >= 0.5, stats.norm.logsf(y, a), stats.norm.logpdf(y, a)), np.maximum(data["w"], 1)
+    lppd = copies * np.log(np.exp(data["w"] / copies * rows).mean(0))
+    assert_allclose(bd.waic(fit, n=20_000, pointwise=True, seed=2)["lppd"], lppd, atol=0.02)
     assert_allclose(bd.kfold(fit, 4, seed=1)["kfold"], bd.psis(fit, seed=1).iloc[0], atol=4)
 
 

@@ -161,3 +161,10 @@ def test_thousands_of_groups_need_no_dense_matrix():
     tracemalloc.stop()
     mean, sd = moments(*spread_posterior(data))
     assert peak < 8 * 4000**2 and fit.coef["spread"] == pytest.approx(mean, abs=sd)
+
+
+def test_an_earlier_fit_stands_for_its_model_data_and_constraints():
+    earlier = bd.quap("y ~ dnorm(m, 1); m ~ dnorm(0, 1)", {"y": [1.0]}, constraints={"m": (0, None)})
+    for data, mean in ((None, 0.5), ({"y": [-1.0]}, -0.5)):
+        truth = stats.truncnorm(-mean / 0.5**0.5, np.inf, mean, 0.5**0.5).mean()
+        assert bd.fit(earlier, data, seed=1).coef["m"] == pytest.approx(truth, abs=0.03)

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import bayesdsl as bd
-from bayesdsl.posterior.stacking import stacking_weights
+from bayesdsl.workflow.stacking import stacking_weights
 
 ON, OFF = {"x": 1}, {"x": 0}
 LOGIT = (

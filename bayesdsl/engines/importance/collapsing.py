@@ -8,6 +8,7 @@ that would still be a true importance weight.
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,8 @@ from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.importance.sampling import Target
 from bayesdsl.engines.optimise.curvature import Pattern
 from bayesdsl.engines.optimise.mode import Mode, shares_of_mass
+
+_LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
 
 
 def _eliminate(matrix: Array, count: int) -> Array:
@@ -47,7 +50,9 @@ class Collapsed:
         self._batch = max(
             16, tuning.COLLAPSE_ELEMENTS // (self._steps.shape[1] * max(density.size, density.work // 20))
         )
-        self.target = Target(self._rest, self._weigh, _work(density, gaussian), *margins(modes, self._rest))
+        target = Target(self._rest, self._weigh, _work(density, gaussian), *margins(modes, self._rest))
+        log_scales = np.log(np.delete(self._scales, self._rest)).sum()
+        self.target = replace(target, log_constant=log_scales + gaussian.size * _LOG_ROOT_TWO_PI)
 
     def is_exact(self) -> bool:
         """Whether different draws give one density, at each of a few points."""
@@ -129,7 +134,9 @@ def standard_target(density: Density, modes: list[Mode], scores: Array, rng: np.
             gaps = density.values(checked) + 0.5 * np.square(checked) @ scores - weigh(checked[:, rest])[0]
         return points if np.all(np.abs(gaps) < tuning.GAUSSIAN_WITHIN) else None
 
-    return None if completed(_trial_points(target, rng)) is None else replace(target, completed=completed)
+    if completed(_trial_points(target, rng)) is None:
+        return None
+    return replace(target, completed=completed, log_constant=scores.sum() * _LOG_ROOT_TWO_PI)
 
 
 def _work(density: Density, gaussian: Pattern) -> int:

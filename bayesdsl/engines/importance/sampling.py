@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ from bayesdsl.engines.importance.pareto import smoothed
 from bayesdsl.engines.importance.pool import Pool, effective_share, normalised
 from bayesdsl.engines.importance.proposals import Proposal, StudentT
 from bayesdsl.engines.importance.survey import Survey
+from bayesdsl.engines.integral import Integral
 from bayesdsl.graph.op import Array
 
 _HEAVY_TAILS = "the posterior's tails are too heavy for importance sampling"
@@ -32,6 +34,8 @@ class Target:
     shares: Array
     # Lengthens the draws that were chosen, or gives None if that fails its check.
     completed: Callable[[Array], Array | None] = lambda draws: draws
+    # What `weigh` leaves out of the log of the integral over the other coordinates.
+    log_constant: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -43,6 +47,7 @@ class Accepted:
     pareto_k: float
     # Each mode's share of the draws.
     shares: Array
+    integral: Integral
 
 
 @dataclass(frozen=True)
@@ -197,7 +202,10 @@ class _Sampler:
             return Refused("the effects were not Gaussian throughout")
         reason = f"Pareto k is {k:.2f}, and {share:.0%} of {wanted:,} proposals were effective"
         shares = np.bincount(proposal.nearest_modes(proposed.scores), weights, len(proposal.guards))
-        return Accepted(points, reason, _effective_draws(self._factor @ proposed.scores, chosen), k, shares)
+        # A proposal's density is in whitened coordinates, and lacks a power of pi.
+        log_constant = np.linalg.slogdet(self._factor)[1] + len(self._centre) / 2 * math.log(math.pi)
+        integral = Integral.of_ratios(log_ratios, log_constant + self._target.log_constant)
+        return Accepted(points, reason, _effective_draws(self._factor @ proposed.scores, chosen), k, shares, integral)
 
     def _fault(self, proposal: Proposal, log_ratios: Array, k: float, share: float) -> str | None:
         if not k < tuning.LARGEST_PARETO_K:

@@ -9,22 +9,29 @@ import pandas as pd
 
 from bayesdsl.arguments import Seed
 from bayesdsl.errors import BayesError
-from bayesdsl.posterior.comparison import scores_by_row
-from bayesdsl.posterior.criteria import OutcomeNames, psis
+from bayesdsl.posterior.criteria import OutcomeNames
 from bayesdsl.posterior.ensembles import Ensemble
 from bayesdsl.posterior.fitted import Fitted
 from bayesdsl.posterior.summaries import named_fits
+from bayesdsl.workflow.comparison import scores_by_row
+from bayesdsl.workflow.leave_one_out import psis
 
 
 def ensemble(
-    *fits: Any, func: Any = psis, outcome: OutcomeNames = None, n: int | None = None, seed: Seed = 0, **named: Fitted
+    *fits: Any,
+    func: Any = psis,
+    outcome: OutcomeNames = None,
+    n: int | None = None,
+    refit: bool = False,
+    seed: Seed = 0,
+    **named: Fitted,
 ) -> Ensemble:
     """The fits with their stacking weights, for `link`, `sim`, `contrast`, `slopes` and `plot_fit`.
 
     The other arguments are those of `compare`.
     """
-    models = named_fits("ensemble", fits, named, ("func", "outcome", "n", "seed"))
-    tables = scores_by_row(models, func, outcome, n, seed)
+    models = named_fits("ensemble", fits, named, ("func", "outcome", "n", "refit", "seed"))
+    tables = scores_by_row(models, func, outcome, n, refit, seed)
     # Several outcomes of one row are one observation.
     levels = [[name for name in table.index.names if name != "outcome"] for table in tables.values()]
     logs = np.column_stack(
