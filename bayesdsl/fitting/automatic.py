@@ -30,7 +30,7 @@ from bayesdsl.errors import BayesWarning
 from bayesdsl.fitting.completion import with_discrete_draws
 from bayesdsl.fitting.exploration import blas_held_for, explore, surveyed, why_not_plain
 from bayesdsl.fitting.initialisation import Schedule
-from bayesdsl.fitting.multimodality import in_percent, symmetry_warnings
+from bayesdsl.fitting.multimodality import in_percent, integral_warnings, symmetry_warnings
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.fitting.sampled import as_fit, check_draws_fit_in_memory, from_earlier_fit, sample
 from bayesdsl.fitting.weighing import Exploration
@@ -107,9 +107,7 @@ def integrate(problem: Problem, rng: np.random.Generator, count: int) -> tuple[I
     with blas_held_for(program):
         warnings = _run(job := _Job.of(problem, rng, -(-count // _CHAINS), integrates=True)).warnings
     assert job.integral
-    # Mirror images spoil a mean and not an integral. But where there are more than two, the search may miss some.
-    harmless = [x.problem for x in symmetry_warnings(job.explored, np.ones(2))] if len(job.explored.modes) == 2 else []
-    return job.integral, [warning for warning in warnings if warning.problem not in harmless]
+    return job.integral, integral_warnings(job.explored, warnings)
 
 
 def _run(job: _Job) -> Fit:

@@ -11,6 +11,7 @@ from bayesdsl.fitting.linearity import is_linear
 from bayesdsl.fitting.weighing import Exploration
 
 _CHOOSE_ONE = "choose one mode with a prior or with constraints="
+_MIRRORED = "that fit the data equally well, so a mean over them describes none"
 
 
 def in_percent(shares: Array) -> str:
@@ -24,7 +25,15 @@ def symmetry_warnings(explored: Exploration, shares: Array) -> list[BayesWarning
     _, means, sds = _separating(explored)
     if np.max(np.abs(means - means[0]) / (sds + sds[0])) < tuning.SEPARATE:
         return []
-    return [_warning(explored, "that fit the data equally well, so a mean over them describes none")]
+    return [_warning(explored, _MIRRORED)]
+
+
+def integral_warnings(explored: Exploration, warnings: list[BayesWarning]) -> list[BayesWarning]:
+    """A fit's warnings, as they bear on its integral. Mirror images do no harm, if the search has found them all."""
+    kept = [warning for warning in warnings if not warning.problem.endswith(_MIRRORED)]
+    if len(kept) < len(warnings) and len(explored.modes) > 2:
+        kept.append(_warning(explored, "that mirror one another, and the search may have missed others"))
+    return kept
 
 
 def unmixed_warnings(explored: Exploration, positions: Array | None) -> list[BayesWarning]:

@@ -11,18 +11,23 @@ import pandas as pd
 from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.engines.integral import Integral
-from bayesdsl.errors import BayesError, BayesWarning, listing, warn
+from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, listing, warn
 from bayesdsl.fitting.automatic import integrate
 from bayesdsl.fitting.prepare import Problem
+from bayesdsl.graph import arrays
+from bayesdsl.graph.plan import evaluate
+from bayesdsl.posterior.extraction import extract_prior
 from bayesdsl.posterior.fitted import Fitted, require_fit
 from bayesdsl.posterior.pointwise import Observations, observations
 from bayesdsl.workflow.comparability import refuse_different_data
-from bayesdsl.workflow.outcome_summaries import summaries_in_priors
+from bayesdsl.workflow.outcome_summaries import described_columns, summaries_in_priors
 from bayesdsl.workflow.prior_mass import prior_mass
 
 _FEWEST_DRAWS = 1000
 # Of the log. Above this, the estimate of the error is itself unsteady.
 _LARGEST_ERROR = 0.2
+# How many draws of the prior are checked for invalid arguments, and the share of them that may have some.
+_PRIOR_DRAWS, _MOST_INVALID = 1000, 0.01
 
 
 def evidence(fit: Fitted, *, n: int = 8000, seed: Seed = None) -> pd.Series:
@@ -31,6 +36,7 @@ def evidence(fit: Fitted, *, n: int = 8000, seed: Seed = None) -> pd.Series:
     It samples the model afresh, with `n` draws, so the method of the fit does not matter. Every prior must be proper.
     """
     (found,) = _evidences({"": require_fit(fit, "evidence")}, n, seed)
+    _warn_of_transformed_outcomes(fit.program)
     return pd.Series({"log_evidence": found.log, "mcse": found.error})
 
 
@@ -63,11 +69,39 @@ def _evidences(fits: Mapping[str, Fitted], n: int, seed: Seed) -> list[Integral]
         for summary in summaries_in_priors(fit.program)[:1]:
             problem = f"a prior uses '{summary.span.text}', and so counts the outcome twice"
             doubts.append(BayesWarning(problem, summary.span, "write a number that was chosen without the outcome"))
+        doubts += _invalid_arguments(fit, rng)
         subject = f"the evidence of {name}" if name else "the evidence"
         for doubt in doubts:
             warn(BayesWarning(f"{subject} is unreliable: {doubt.problem}", doubt.span, doubt.hint))
         found.append(result)
     return found
+
+
+def _invalid_arguments(fit: Fitted, rng: np.random.Generator) -> list[BayesWarning]:
+    """In dnorm(0, 2*s) nothing bounds s, so its prior is not cut, and what lies below 0 gives no data any chance."""
+    program = fit.program
+    laws = [(x.distribution, x.span) for x in program.variables]
+    laws += [(x.distribution, x.line.span) for x in program.terms if x.distribution]
+    tests = [(arrays.sum_over(1 - test), span) for law, span in laws for test in law.validity() if not test.known]
+    if not tests:
+        return []
+    try:
+        with holding_warnings():
+            draws = program.variable_draws(extract_prior(fit, n=_PRIOR_DRAWS, seed=rng))
+    except BayesError:
+        # Some proper priors cannot be simulated.
+        return []
+    # A draw of a vector that falls outside its bounds is NaN, and no part of the prior.
+    kept = np.ones(_PRIOR_DRAWS, bool)
+    for variable in (x for x in program.variables if x.distribution.is_cut and x.distribution.support.rank):
+        kept &= ~np.isnan(draws[variable.key].reshape(_PRIOR_DRAWS, -1)).any(1)
+    for failures, (_, span) in zip(evaluate([test for test, _ in tests], draws, _PRIOR_DRAWS), tests, strict=True):
+        if (share := np.sum(failures[kept] != 0) / max(kept.sum(), 1)) > _MOST_INVALID:
+            problem = (
+                f"about {share:.0%} of the prior gives this line an invalid argument, and counts against the model"
+            )
+            return [BayesWarning(problem, span, "use a link, or priors that keep the arguments in range")]
+    return []
 
 
 def _columns(program: Program) -> list[Observations]:
@@ -79,6 +113,17 @@ def _columns(program: Program) -> list[Observations]:
         else:
             found.append(own)
     return sorted(found, key=lambda own: own.name)
+
+
+def _warn_of_transformed_outcomes(program: Program) -> None:
+    """A Bayes factor needs no such warning, since both its models have the same Jacobian or are refused."""
+    for own in _columns(program):
+        line = own.terms[0].line
+        columns = (program.table[name].values for name in described_columns(program.ir, line))
+        if np.any(own.counted() == 0) and not any(np.isin(own.values, values).all() for values in columns):
+            problem = f"this is the evidence for '{line.value.span.text}', and not for the data on its own scale"
+            hint = "compare it only with models on this scale; in place of log(y) ~ dnorm, write y ~ dlnorm"
+            warn(BayesWarning(problem, line.value.span, hint))
 
 
 def _refuse_different_data(first: Program, second: Program) -> None:

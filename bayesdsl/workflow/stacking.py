@@ -39,19 +39,27 @@ def ensemble(
     )
     if not np.isfinite(logs.max(1)).all():
         raise BayesError("some rows are impossible under every model, so no weights are better than others")
-    return Ensemble(models, pd.Series(stacking_weights(logs), list(models), name="weight"))
+    # The copies of a weighted row are each an observation.
+    first, counts = next(iter(tables.values())), np.ones(len(logs))
+    if "copies" in first:
+        counts = np.maximum(first["copies"].groupby(levels[0]).max().to_numpy(), 1)
+    return Ensemble(models, pd.Series(stacking_weights(logs / counts[:, None], counts), list(models), name="weight"))
 
 
-def stacking_weights(logs: np.ndarray) -> np.ndarray:
-    """The weights that maximise the log score of the mixture, for log densities as rows by models."""
+def stacking_weights(logs: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
+    """The weights that maximise the log score of the mixture, for log densities as rows by models.
+
+    Each row counts once, or `counts` times.
+    """
     from scipy import optimize
 
     densities, size = np.exp(logs - logs.max(1, keepdims=True)), logs.shape[1]
+    shares = np.full(len(logs), 1 / len(logs)) if counts is None else counts / counts.sum()
 
     # With the sum of the weights added, the least loss is where they sum to 1, and bounds are the only constraint.
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         mixed = densities @ weights
-        return weights.sum() - np.log(mixed).mean(), 1 - (1 / mixed) @ densities / len(mixed)
+        return weights.sum() - shares @ np.log(mixed), 1 - (shares / mixed) @ densities
 
     start, options = np.full(size, 1 / size), {"ftol": 1e-15, "gtol": 1e-10}
     found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-12, None)] * size, options=options)

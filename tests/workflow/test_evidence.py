@@ -128,8 +128,8 @@ CASES = {
         "y ~ dnorm(m, 1) & censored(right = y >= 1); m ~ dnorm(0, 1)", {"y": np.minimum(Y, 1)},
         lambda: quadrature(lambda m: rows(np.where(Y < 1, norm(Y, m), stats.norm.logsf(1, m))) + norm(m), (-4, 4)),
     ),
-    "transformed outcome": (
-        "log(y) ~ dnorm(m, 1); m ~ dnorm(0, 2)", {"y": np.exp(Y)}, lambda: gaussian(Y, np.eye(20) + 4),
+    "lognormal": (
+        "y ~ dlnorm(m, 1); m ~ dnorm(0, 2)", {"y": np.exp(Y)}, lambda: gaussian(Y, np.eye(20) + 4) - Y.sum(),
     ),
     "cutpoints": ("k ~ dordlogit(0, cut); cut ~ dnorm(0, 1.5)", {"k": K}, lambda: cutpoints((0, 1.5), (0, 1.5))),
     "named cutpoints": (
@@ -276,6 +276,46 @@ def test_a_prior_that_is_not_known_to_be_proper_is_refused(lines, said):
 def test_a_prior_that_uses_the_outcome_is_warned_of():
     with pytest.warns(bd.BayesWarning, match=r"mean\(y\).*twice"):
         bd.evidence(bd.quap("y ~ dnorm(m, 1); m ~ dnorm(mean(y), 1)", {"y": Y}), seed=1)
+
+
+@pytest.mark.parametrize("lines", ["log(y) ~ dnorm(m, 1)", "z <- log(y); z ~ dnorm(m, 1)"])
+def test_a_transformed_outcome_has_its_own_evidence_and_says_so(lines):
+    with pytest.warns(bd.BayesWarning, match="not for the data on its own scale"):
+        found = bd.evidence(bd.quap(f"{lines}; m ~ dnorm(0, 2)", {"y": np.exp(Y)}), seed=1)
+    assert_near(found, CASES["normal mean"][2]())
+
+
+def test_a_prior_that_reaches_invalid_arguments_is_warned_of():
+    with pytest.warns(bd.BayesWarning, match=r"about [45]\d% of the prior"):
+        bd.evidence(bd.quap("y ~ dnorm(0, 2*s); s ~ dcauchy(0, 1)", {"y": Y}), seed=1)
+
+
+@pytest.mark.parametrize(
+    "prior",
+    [
+        "corr_matrix[4]: u ~ dlkjcorr(1.5)",
+        "cholesky_factor_corr[3]: u ~ lkj_corr_cholesky(2)",
+        "simplex[3]: u ~ dbeta(2, 2)",
+        "sum_to_zero[4]: u ~ dstudent(4, 0, 1)",
+        "ordered[3]: u ~ dnorm(v, 1); v ~ dnorm(0, 1)",
+        "ordered[3]: u ~ dnorm(c(1, 0, -1), 1)",
+        "u ~ dunif(0, v); v ~ dexp(1)",
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*no outcome depends on it")
+def test_a_prior_that_the_data_never_meet_changes_nothing(prior):
+    model, data, truth = CASES["normal mean"]
+    assert_near(bd.evidence(bd.fit(f"{model}; {prior}", data, seed=1), seed=1), truth())
+
+
+def test_more_than_two_mirrored_modes_are_warned_of():
+    model = "y ~ dnorm(m[z], 1); z[i] ~ dcategorical(c(1, 1, 1)/3); {}[3]: m ~ dnorm(0, 4)"
+    data = {"y": np.r_[Y - 4, X, Y + 4]}
+    in_order = bd.evidence(bd.quap(model.format("ordered"), data), seed=1)
+    with pytest.warns(bd.BayesWarning, match="more than one mode"):
+        fit = bd.quap(model.format("vector"), data)
+    with pytest.warns(bd.BayesWarning, match="may have missed others"):
+        assert bd.evidence(fit, seed=1)["log_evidence"] == pytest.approx(in_order["log_evidence"], abs=0.02)
 
 
 def test_the_bayes_factor_of_a_correlation():

@@ -88,6 +88,19 @@ def test_a_weight_counts_as_that_many_rows(score):
     assert_allclose(weighted, written_out, atol=0.05)
 
 
+def test_stacking_counts_weighted_rows():
+    rows = pd.DataFrame({"y": [0, 1], "w": [70, 30]})
+    fits = [bd.quap(f"y ~ dbern(p) & weights(w); p ~ dbeta({shapes})", rows) for shapes in ("1e5, 9e5", "9e5, 1e5")]
+    # A mixture of chances of 0.1 and 0.9 is best where it gives the observed 0.3.
+    assert_allclose(bd.ensemble(*fits).weights, [0.75, 0.25], atol=0.005)
+
+
+def test_an_outcome_of_the_sequence_in_another_table_is_refused():
+    model = "y ~ dnorm(l[t], 1); z ~ dnorm(l[u], 1); l[t] ~ dnorm(l[t - 1], 1); l[1] ~ dnorm(0, 1)"
+    with pytest.raises(bd.BayesError, match="'z' is not in the rows of 'y'"):
+        bd.kfold(bd.quap(model, {"t": T, "y": Y, "u": T[::2], "z": Y[::2]}), 3, outcome="y")
+
+
 def test_psis_refits_only_the_rows_that_need_it():
     fit = bd.fit("y ~ dnorm(b*x, 0.5); b ~ dnorm(0, 2)", {"x": X, "y": FAR}, n=20_000, seed=1)
     with pytest.warns(bd.BayesWarning, match="refit=True"):
