@@ -9,22 +9,29 @@ import pandas as pd
 
 from bayesdsl.arguments import Seed
 from bayesdsl.errors import BayesError
-from bayesdsl.posterior.comparison import scores_by_row
-from bayesdsl.posterior.criteria import OutcomeNames, psis
+from bayesdsl.posterior.criteria import OutcomeNames
 from bayesdsl.posterior.ensembles import Ensemble
 from bayesdsl.posterior.fitted import Fitted
 from bayesdsl.posterior.summaries import named_fits
+from bayesdsl.workflow.comparison import scores_by_row
+from bayesdsl.workflow.leave_one_out import psis
 
 
 def ensemble(
-    *fits: Any, func: Any = psis, outcome: OutcomeNames = None, n: int | None = None, seed: Seed = 0, **named: Fitted
+    *fits: Any,
+    func: Any = psis,
+    outcome: OutcomeNames = None,
+    n: int | None = None,
+    refit: bool = False,
+    seed: Seed = 0,
+    **named: Fitted,
 ) -> Ensemble:
     """The fits with their stacking weights, for `link`, `sim`, `contrast`, `slopes` and `plot_fit`.
 
     The other arguments are those of `compare`.
     """
-    models = named_fits("ensemble", fits, named, ("func", "outcome", "n", "seed"))
-    tables = scores_by_row(models, func, outcome, n, seed)
+    models = named_fits("ensemble", fits, named, ("func", "outcome", "n", "refit", "seed"))
+    tables = scores_by_row(models, func, outcome, n, refit, seed)
     # Several outcomes of one row are one observation.
     levels = [[name for name in table.index.names if name != "outcome"] for table in tables.values()]
     logs = np.column_stack(
@@ -32,19 +39,27 @@ def ensemble(
     )
     if not np.isfinite(logs.max(1)).all():
         raise BayesError("some rows are impossible under every model, so no weights are better than others")
-    return Ensemble(models, pd.Series(stacking_weights(logs), list(models), name="weight"))
+    # The copies of a weighted row are each an observation.
+    first, counts = next(iter(tables.values())), np.ones(len(logs))
+    if "copies" in first:
+        counts = np.maximum(first["copies"].groupby(levels[0]).max().to_numpy(), 1)
+    return Ensemble(models, pd.Series(stacking_weights(logs / counts[:, None], counts), list(models), name="weight"))
 
 
-def stacking_weights(logs: np.ndarray) -> np.ndarray:
-    """The weights that maximise the log score of the mixture, for log densities as rows by models."""
+def stacking_weights(logs: np.ndarray, counts: np.ndarray | None = None) -> np.ndarray:
+    """The weights that maximise the log score of the mixture, for log densities as rows by models.
+
+    Each row counts once, or `counts` times.
+    """
     from scipy import optimize
 
     densities, size = np.exp(logs - logs.max(1, keepdims=True)), logs.shape[1]
+    shares = np.full(len(logs), 1 / len(logs)) if counts is None else counts / counts.sum()
 
     # With the sum of the weights added, the least loss is where they sum to 1, and bounds are the only constraint.
     def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
         mixed = densities @ weights
-        return weights.sum() - np.log(mixed).mean(), 1 - (1 / mixed) @ densities / len(mixed)
+        return weights.sum() - shares @ np.log(mixed), 1 - (shares / mixed) @ densities
 
     start, options = np.full(size, 1 / size), {"ftol": 1e-15, "gtol": 1e-10}
     found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-12, None)] * size, options=options)
