@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesdsl.distributions import sampling
 from bayesdsl.distributions.distribution import Distribution
-from bayesdsl.distributions.family import Domain, Family, Form
+from bayesdsl.distributions.family import REAL, Domain, Family, Form
 from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import Node, constant
 
@@ -65,6 +65,10 @@ def transported(value: Node, before: Distribution, after: Distribution, has_valu
 
 def _no_density(*_: Node) -> Node:
     raise BayesError("new outcomes cannot inform an effect that the question also moves", hint="leave them out")
+
+
+# The distribution of a value that is known.
+CERTAIN = Form(Transported("<-", {"value": REAL}, REAL, _no_density, lambda rng, shape, x: x), {"value": REAL})
 
 
 def _by_score(distribution: Distribution) -> bool:

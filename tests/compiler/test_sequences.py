@@ -238,6 +238,17 @@ def test_questions_that_are_refused(data, words):
         bd.link(fit_at(WALK.replace("dnorm(z[t], 1)", "dnorm(mu, 1); mu <- z[t]"), SERIES, b=1, z=X), data)
 
 
+@pytest.mark.parametrize("steps", [range(7, 9), range(7, 40), range(4, 40), [39]])
+def test_a_forecast_feeds_back_through_a_recursion(steps):
+    text = "y ~ dnorm(m[t], 1e-12); m[t] <- 0.3 + b*sin(y[t - 1]) + 0.5*e[t - 1]; e[t] <- y[t] - 0.8*m[t]; e[1] <- 0"
+    m, e, y = {}, {1: 0}, dict(enumerate(Y, 1))
+    for t in range(2, 40):
+        m[t] = 0.3 + 2 * np.sin(y[t - 1]) + 0.5 * e[t - 1]
+        e[t] = y.setdefault(t, m[t]) - 0.8 * m[t]
+    found = bd.sim(fit_at(text + "; b ~ dflat()", SERIES, b=2), {"t": steps})["y"]
+    assert_allclose(found[0], [m[t] for t in steps], atol=1e-6)
+
+
 def test_the_prior_of_coupled_sequences():
     text = "z[1] ~ dnorm(0, 1); v[1] ~ dnorm(1, 1); z[t] ~ dnorm(m[t], 1); m[1] <- 0"
     text += "; m[t] <- z[t - 1] + v[t]; v[t] ~ dnorm(-z[t - 1], 1)"

@@ -80,11 +80,10 @@ def bind_rules(
 ) -> None:
     """Gives the variable its terms and its range. `others` are the variables whose cells its rules may look up."""
     assert variable.stepping
-    sequences = {x.node for x in others if x.stepping}
     for rule in (rule for rule, chosen in cells.items() if isinstance(rule.right, Law) and chosen.any()):
         term = rule_term(binder, variable, rule, cells[rule])
         term = replace(term, distribution=functools.reduce(cut, scan.limits, term.distribution))
-        variable.stepping.terms += _with_direct_lookups(term, sequences)
+        variable.stepping.terms += with_direct_lookups(term, others)
     if not variable.structure:
         variable.distribution = cut(variable.distribution, _widest([x.distribution for x in variable.stepping.terms]))
 
@@ -102,11 +101,12 @@ def _origins(x: Node, positions: Array) -> list[tuple[Node, Array]]:
     return found
 
 
-def _with_direct_lookups(term: Term, sequences: set[Node]) -> Iterator[Term]:
+def with_direct_lookups(term: Term, variables: Sequence[Variable]) -> Iterator[Term]:
     """The term in parts, in each of which a lookup reads one sequence's own variable, or none. The longest comes first.
 
     A sequence with known or given cells is put together from pieces, which would hide what each step depends on.
     """
+    sequences = {x.node for x in variables if x.stepping}
 
     def lookups(part: Term) -> dict[Node, list[tuple[Node, Array]]]:
         assert part.distribution

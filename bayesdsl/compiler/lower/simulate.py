@@ -24,6 +24,7 @@ from bayesdsl.graph.plan import Plan
 
 Array = np.ndarray
 _CHUNK_ELEMENTS = 1 << 20
+_STEPPING_CHUNKS = 16
 _MOST_THREADS = 4
 _ORDERING_ROUNDS = 3000
 
@@ -130,6 +131,8 @@ class Simulation:
     def run(self, given: Mapping[str, Array], count: int, rng: np.random.Generator) -> list[Array]:
         results = [np.empty((count, *self.plan.steps[slot].shape)) for slot in self.plan.outputs]
         chunk = max(1, _CHUNK_ELEMENTS // max([self.plan.widest, *(variable.node.size for variable in self.order)]))
+        # Each chunk goes through all the steps, so small ones would make the time grow as their square.
+        chunk *= _STEPPING_CHUNKS if any(variable.stepping for variable in self.order) else 1
 
         def fill(start: int, rng: np.random.Generator) -> list[int]:
             """Gives the number of each variable's values that are NaN."""

@@ -64,6 +64,9 @@ class QueryBinder(NewDataBinder):
             return self._feedback.on_cells(expr.name).at(expr.span)
         return self._on_cells(expr, args, axes)
 
+    def _as_fitted(self, expr: made.AsFitted, _: Sequence[Value], axes: Dims) -> Value:
+        return self.fitted.site(expr.name).check()
+
     def _fed_back(self, expr: made.FedBack, args: Sequence[Value], axes: Dims) -> Value:
         return self._feedback.on_rows(expr, args[0], axes)
 
@@ -82,6 +85,7 @@ class QueryBinder(NewDataBinder):
     handlers: ClassVar[Mapping[type[Expr], Handler]] = {
         **NewDataBinder.handlers,
         OnCells: _cells_of_outcome,
+        made.AsFitted: _as_fitted,
         made.FedBack: _fed_back,
         made.ObservedTotal: _observed_total,
         made.OfLevel: _of_level,

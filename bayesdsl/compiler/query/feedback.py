@@ -88,7 +88,12 @@ class Feedback:
             binder.variables.append(variable)
             binder.keep(draw, Value(variable.node, axes, line.span))
             self._draws[rule.line] = draw, chosen
-            binder.later.append(lambda: variable.terms.append(hidden.rule_term(binder, variable, rule, chosen)))
+
+            def bind_rule() -> None:
+                term = hidden.rule_term(binder, variable, rule, chosen)
+                variable.terms.extend(hidden.with_direct_lookups(term, binder.variables))
+
+            binder.later.append(bind_rule)
         shared, shared_cells = self._draws[rule.line]
         if not np.array_equal(shared_cells, chosen):
             raise say.partly_given(line.span)

@@ -69,6 +69,13 @@ class Reopened(Expr):
 
 
 @node
+class AsFitted(Expr):
+    """A definition, with the value that it has in the fit."""
+
+    name: str
+
+
+@node
 class GivenOthers(Expr):
     """A multivariate normal draw, moved to agree with the parts that were observed.
 

@@ -18,7 +18,7 @@ from bayesdsl.compiler.lower.steps import cells_of_rules
 from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages import of_time as say
 from bayesdsl.compiler.query.binding import NewDataBinder
-from bayesdsl.compiler.query.model import Reopened, Reopening, RewrittenModel
+from bayesdsl.compiler.query.model import AsFitted, Reopened, Reopening, RewrittenModel
 from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.data.columns import Column
 from bayesdsl.graph import arrays
@@ -78,12 +78,16 @@ def fitted_cells(binder: NewDataBinder, scan: Scan, exists: Array | None) -> tup
 
 
 def kept_cells(binder: NewDataBinder, name: str) -> Array:
-    """Which cells of a hidden sequence keep their given draws."""
+    """Which cells of a sequence keep their given draws, or their fitted values."""
     model, scan = binder.model, binder.model.sequences[name]
     calendar = Calendar(binder.dim(scan.grid))
     kept = np.zeros(calendar.grid.size, bool)
     for given in (x for x in find(Given, [model.sites[name].body]) if x.name == name):
         kept[fitted_cells(binder, scan, given.exists)[1]] = True
+    for fitted in (x for x in find(AsFitted, [model.sites[name].body]) if x.name == name):
+        # New rows may change what a definition reads, from their first step on.
+        kept[fitted_cells(binder, scan, binder.value(fitted).exists)[1]] = True
+        kept &= calendar.step_of_cell < calendar.extent([binder])[0].repeat(calendar.shape[1])
     if (reopening := model.reopened.get(name, "later")) == "later":
         return kept
     first = calendar.extent([binder])[0].repeat(calendar.shape[1]) if reopening == "asked" else 0

@@ -21,11 +21,12 @@ from bayesdsl.compiler.query import new_data, substitutes, varying
 from bayesdsl.compiler.query.binder import QueryBinder
 from bayesdsl.compiler.query.group_tables import with_group_tables
 from bayesdsl.compiler.query.model import RewrittenModel
+from bayesdsl.compiler.query.recursions import recursions_to_step, with_stepped_recursions
 from bayesdsl.compiler.query.reopening import reopened_sequences, with_cells, with_later_steps
 from bayesdsl.compiler.query.simulation import with_simulation
 from bayesdsl.compiler.transform.gaussian.reparameterise import standard_scores
 from bayesdsl.data.columns import Column
-from bayesdsl.errors import BayesWarning, warn
+from bayesdsl.errors import BayesError, BayesWarning, warn
 from bayesdsl.graph.node import ordered
 
 
@@ -95,8 +96,20 @@ class Scenario:
                 ir = replace(ir, resized={**ir.resized, lookup.searched: grown})
         ir, self.new = new_data.aligned(ir, self.new)
         new_data.refuse_moved_sites(ir, program.table, self.new)
-        self.binder = self._binder(ir)
+        self.binder = self._with_quick_recursions(ir) or self._binder(ir)
         self.model = self.binder.model
+
+    def _with_quick_recursions(self, ir: RewrittenModel) -> QueryBinder | None:
+        """None if there are none, or if one has a step with no value, which is a fault only where it is needed."""
+        if not (names := recursions_to_step(ir, self._simulated)):
+            return None
+        binder = self._binder(with_stepped_recursions(ir, names))
+        try:
+            for name in names:
+                binder.site(name)
+        except BayesError:
+            return None
+        return binder
 
     def _is_regrouped(self, dim: Dim) -> bool:
         owners = {name for name in self.program.parameters if dim in self.program.ir.sites[name].dims}
