@@ -20,7 +20,7 @@ from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.fitting.searching import lowered_density
 from bayesdsl.graph.plan import Plan
 from bayesdsl.model import ModelLike
-from bayesdsl.posterior.given import read_post
+from bayesdsl.posterior.predict.given import read_post
 
 
 class CompiledModel:

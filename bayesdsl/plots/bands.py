@@ -10,8 +10,8 @@ import numpy as np
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.extraction import extract_prior, extract_samples
-from bayesdsl.posterior.outcome_view import OutcomeView
+from bayesdsl.posterior.predict.extraction import extract_prior, extract_samples
+from bayesdsl.posterior.views.outcome_view import OutcomeView
 
 Array = np.ndarray
 # The outcome in each model that is drawn, and that model's share of the draws.

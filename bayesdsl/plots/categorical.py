@@ -14,7 +14,7 @@ from bayesdsl.plots.bands import Prediction
 from bayesdsl.plots.marks import DOT, dodges_for, draw_bands, draw_boxes, draw_lines
 from bayesdsl.plots.predictors import Levels
 from bayesdsl.plots.raw_shares import bins_of, draw_shares
-from bayesdsl.posterior.outcome_view import OutcomeView
+from bayesdsl.posterior.views.outcome_view import OutcomeView
 
 Array = np.ndarray
 _DASHES: tuple[Any, ...] = ("-", "--", ":", "-.")

@@ -19,8 +19,8 @@ from bayesdsl.model import Model
 from bayesdsl.plots import style
 from bayesdsl.plots.dens import leave_headroom
 from bayesdsl.plots.marginals import MOST_BARS
-from bayesdsl.posterior.extraction import prior_draws
-from bayesdsl.posterior.generating import unfitted_program
+from bayesdsl.posterior.predict.extraction import prior_draws
+from bayesdsl.posterior.predict.generating import unfitted_program
 from bayesdsl.syntax import tree
 
 _POINTS = 600

@@ -10,7 +10,7 @@ import numpy as np
 from bayesdsl.data.columns import Column
 from bayesdsl.plots.bands import Prediction, Shares, posts_for, quantiles, summarised
 from bayesdsl.plots.predictors import Levels, Predictors
-from bayesdsl.posterior.time_view import Clock, begun, path_draws
+from bayesdsl.posterior.views.time_view import Clock, begun, path_draws
 
 Array = np.ndarray
 _LONGEST_CYCLE = 366

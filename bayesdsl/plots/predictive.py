@@ -23,9 +23,9 @@ from bayesdsl.plots.statistics_check import Check, compute_check, draw_by_group,
 from bayesdsl.plots.survival import draw_survival
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
-from bayesdsl.posterior.outcome_view import OutcomeView, outcome_views
-from bayesdsl.posterior.replicates import Replicates, integral_transform, replicate
 from bayesdsl.posterior.summaries import density_curve, weighted_quantiles
+from bayesdsl.posterior.views.outcome_view import OutcomeView, outcome_views
+from bayesdsl.posterior.views.replicates import Replicates, integral_transform, replicate
 
 Array = np.ndarray
 _FEW_ROWS, _MOST_ROWS, _CURVES, _MOST_COUNTS, _MOST_LABELS, _MOST_REPEATS = 60, 500, 40, 40, 20, 100_000

@@ -11,7 +11,7 @@ import numpy as np
 from bayesdsl.data.columns import Column, as_column
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.plots import style
-from bayesdsl.posterior.outcome_view import OutcomeView
+from bayesdsl.posterior.views.outcome_view import OutcomeView
 
 Array = np.ndarray
 

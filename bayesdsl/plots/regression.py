@@ -24,9 +24,9 @@ from bayesdsl.plots.marks import DOT, dodges_for, draw_bands, draw_boxes, draw_l
 from bayesdsl.plots.over_time import only_group, path_rows, predict_path
 from bayesdsl.plots.predictors import Levels, Predictors
 from bayesdsl.plots.raw_shares import draw_shares
-from bayesdsl.posterior.outcome_view import OutcomeView
-from bayesdsl.posterior.shown import Shown, choose_shown
-from bayesdsl.posterior.time_view import clock_of, steps_shown
+from bayesdsl.posterior.views.outcome_view import OutcomeView
+from bayesdsl.posterior.views.shown import Shown, choose_shown
+from bayesdsl.posterior.views.time_view import clock_of, steps_shown
 
 Array = np.ndarray
 _POINTS = 81

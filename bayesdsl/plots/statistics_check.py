@@ -15,8 +15,8 @@ from bayesdsl.arguments import one_of
 from bayesdsl.data.columns import as_column
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.plots import style
-from bayesdsl.posterior.outcome_view import OutcomeView
-from bayesdsl.posterior.replicates import Replicates
+from bayesdsl.posterior.views.outcome_view import OutcomeView
+from bayesdsl.posterior.views.replicates import Replicates
 
 Array = np.ndarray
 _MOST_GROUPS = 200

@@ -13,12 +13,12 @@ from bayesdsl.arguments import Seed, generator, one_of, probability, whole
 from bayesdsl.distributions.modified import Kind
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.plots import style
-from bayesdsl.posterior.expected import Strata
+from bayesdsl.posterior.effects.survival_curves import Lifetimes, empirical_survival, lifetimes, survival_chances
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
-from bayesdsl.posterior.outcome_view import OutcomeView, outcome_views
-from bayesdsl.posterior.source import Source
-from bayesdsl.posterior.survival_curves import Lifetimes, empirical_survival, lifetimes, survival_chances
+from bayesdsl.posterior.predict.expected import Strata
+from bayesdsl.posterior.predict.source import Source
+from bayesdsl.posterior.views.outcome_view import OutcomeView, outcome_views
 
 Array = np.ndarray
 _TIMES, _DRAWS, _MOST_ROWS, _MOST_MARKS, _MOST_GROUPS, _BANDS = 60, 400, 2000, 100, 24, 3

@@ -17,8 +17,8 @@ from bayesdsl.errors import BayesError, DataError, listing, nearest, suggest
 from bayesdsl.keywords import require_known
 from bayesdsl.posterior.column_statistics import Wanted, described, moments
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.extraction import as_draws
 from bayesdsl.posterior.fitted import Fitted, require_fit
+from bayesdsl.posterior.predict.extraction import as_draws
 from bayesdsl.posterior.representations import Gaussian, Lattice, Sample, described_by
 
 # Enough draws of `quap`, for what has no formula, that the second decimal of a probability is right.

@@ -24,11 +24,11 @@ from bayesdsl.fitting.automatic import fit
 from bayesdsl.fitting.prepare import Recipe, read_problem
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.extraction import prior_draws
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.outputs import Outputs
-from bayesdsl.posterior.query import Query
-from bayesdsl.posterior.source import Source
+from bayesdsl.posterior.predict.extraction import prior_draws
+from bayesdsl.posterior.predict.query import Query
+from bayesdsl.posterior.predict.source import Source
 from bayesdsl.workflow.recensoring import recensored
 from bayesdsl.workflow.workers import run_all
 

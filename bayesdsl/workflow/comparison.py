@@ -11,9 +11,9 @@ import pandas as pd
 
 from bayesdsl.arguments import Seed, generator, one_of
 from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, warn
-from bayesdsl.posterior.criteria import OutcomeNames, standard_error, totals, waic
 from bayesdsl.posterior.fitted import Fitted
 from bayesdsl.posterior.pointwise import chosen_observations
+from bayesdsl.posterior.scores.criteria import OutcomeNames, standard_error, totals, waic
 from bayesdsl.posterior.summaries import named_fits
 from bayesdsl.workflow.comparability import refuse_different_data, refuse_different_units
 from bayesdsl.workflow.forward_folds import has_sequence

@@ -12,10 +12,10 @@ import pandas as pd
 from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.data.columns import Column, as_column
 from bayesdsl.errors import BayesError, BayesWarning, listing, suggest, warn
-from bayesdsl.posterior.criteria import OutcomeNames, by_units, lppd_by_row, totals
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
 from bayesdsl.posterior.pointwise import Observations, chosen_observations
+from bayesdsl.posterior.scores.criteria import OutcomeNames, by_units, lppd_by_row, totals
 from bayesdsl.workflow.folds import Fold, score_folds
 from bayesdsl.workflow.forward_folds import forward_folds, steps_to_leave_out
 

@@ -20,12 +20,12 @@ from bayesdsl.errors import BayesError, holding_warnings, listing
 from bayesdsl.fitting.automatic import fit_problem
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.graph.plan import evaluate
-from bayesdsl.posterior.criteria import influential_rows, psis_table
-from bayesdsl.posterior.extraction import prior_draws
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
 from bayesdsl.posterior.pointwise import observations, total_log_likelihood
+from bayesdsl.posterior.predict.extraction import prior_draws
 from bayesdsl.posterior.representations import Named, flatten
+from bayesdsl.posterior.scores.criteria import influential_rows, psis_table
 from bayesdsl.posterior.summaries import precis
 from bayesdsl.workflow.power_scaling import sensitivities
 

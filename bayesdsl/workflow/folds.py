@@ -18,7 +18,6 @@ from bayesdsl.fitting.gridded import grid_problem
 from bayesdsl.fitting.prepare import Problem, Recipe
 from bayesdsl.fitting.quadratic import quap_problem
 from bayesdsl.graph import arrays
-from bayesdsl.posterior.criteria import lppd_by_row
 from bayesdsl.posterior.fitted import Fitted
 from bayesdsl.posterior.pointwise import (
     Observations,
@@ -27,6 +26,7 @@ from bayesdsl.posterior.pointwise import (
     given_other_rows,
     is_whole_column,
 )
+from bayesdsl.posterior.scores.criteria import lppd_by_row
 from bayesdsl.workflow.outcome_summaries import described_columns, summarised_without
 from bayesdsl.workflow.workers import run_all
 

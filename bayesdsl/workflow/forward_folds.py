@@ -11,9 +11,9 @@ from bayesdsl.compiler.lower.calendar import step_numbers
 from bayesdsl.compiler.lower.program import Program, Term
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError
-from bayesdsl.posterior.criteria import OutcomeNames
 from bayesdsl.posterior.fitted import Fitted
 from bayesdsl.posterior.pointwise import Observations, chosen_observations
+from bayesdsl.posterior.scores.criteria import OutcomeNames
 from bayesdsl.workflow.folds import Fold
 
 Array = np.ndarray

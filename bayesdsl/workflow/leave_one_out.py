@@ -12,7 +12,9 @@ import pandas as pd
 from bayesdsl.arguments import Seed, generator
 from bayesdsl.engines.importance.pareto import largest_reliable_k
 from bayesdsl.errors import BayesError, BayesWarning, warn
-from bayesdsl.posterior.criteria import (
+from bayesdsl.posterior.fitted import Fitted, require_fit
+from bayesdsl.posterior.pointwise import Observations, chosen_observations
+from bayesdsl.posterior.scores.criteria import (
     DEFAULT_DRAWS,
     OutcomeNames,
     draws_for,
@@ -20,8 +22,6 @@ from bayesdsl.posterior.criteria import (
     psis_table,
     totals,
 )
-from bayesdsl.posterior.fitted import Fitted, require_fit
-from bayesdsl.posterior.pointwise import Observations, chosen_observations
 from bayesdsl.workflow.folds import Fold, score_folds
 
 

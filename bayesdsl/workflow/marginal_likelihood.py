@@ -16,9 +16,9 @@ from bayesdsl.fitting.automatic import integrate
 from bayesdsl.fitting.prepare import Problem
 from bayesdsl.graph import arrays
 from bayesdsl.graph.plan import evaluate
-from bayesdsl.posterior.extraction import extract_prior
 from bayesdsl.posterior.fitted import Fitted, require_fit
 from bayesdsl.posterior.pointwise import Observations, observations
+from bayesdsl.posterior.predict.extraction import extract_prior
 from bayesdsl.workflow.comparability import refuse_different_data
 from bayesdsl.workflow.outcome_summaries import described_columns, summaries_in_priors
 from bayesdsl.workflow.prior_mass import prior_mass

@@ -9,9 +9,9 @@ import pandas as pd
 
 from bayesdsl.arguments import Seed
 from bayesdsl.errors import BayesError
-from bayesdsl.posterior.criteria import OutcomeNames
-from bayesdsl.posterior.ensembles import Ensemble
 from bayesdsl.posterior.fitted import Fitted
+from bayesdsl.posterior.predict.ensembles import Ensemble
+from bayesdsl.posterior.scores.criteria import OutcomeNames
 from bayesdsl.posterior.summaries import named_fits
 from bayesdsl.workflow.comparison import scores_by_row
 from bayesdsl.workflow.leave_one_out import psis

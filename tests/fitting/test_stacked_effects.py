@@ -22,7 +22,7 @@ from bayesdsl.fitting.prepare import fitting_problem
 from bayesdsl.fitting.searching import lowered_density
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import constant, placeholder
-from bayesdsl.posterior.informing import measured_draws, units_of
+from bayesdsl.posterior.predict.informing import measured_draws, units_of
 
 FIRST, SECOND = Dim(2), Dim(3)
 

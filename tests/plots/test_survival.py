@@ -9,7 +9,7 @@ from scipy import stats
 import bayesdsl as bd
 from bayesdsl.distributions.modified import Kind
 from bayesdsl.plots.style import drawn
-from bayesdsl.posterior.survival_curves import Lifetimes, empirical_survival
+from bayesdsl.posterior.effects.survival_curves import Lifetimes, empirical_survival
 
 RNG = np.random.default_rng(1)
 ARM = np.arange(150) % 2

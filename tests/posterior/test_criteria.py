@@ -9,7 +9,7 @@ from cases import KNOWN_NOISE, known_noise_posterior, line_data
 from scipy import stats
 
 import bayesdsl as bd
-from bayesdsl.posterior.criteria import influential_rows
+from bayesdsl.posterior.scores.criteria import influential_rows
 
 LEVEL = "y ~ dnorm(a, 2); a ~ dnorm(0, 10)"
 

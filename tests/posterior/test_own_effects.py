@@ -7,8 +7,8 @@ from scipy import special, stats
 
 import bayesdsl as bd
 from bayesdsl.errors import holding_warnings
-from bayesdsl.posterior.own_effects import integrated_blocks
 from bayesdsl.posterior.pointwise import observations
+from bayesdsl.posterior.scores.own_effects import integrated_blocks
 
 ROWS = 12
 IDS = np.arange(1, ROWS + 1)

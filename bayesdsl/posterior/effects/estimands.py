@@ -17,13 +17,13 @@ from bayesdsl.compiler.messages.of_new_data import AbsentColumn
 from bayesdsl.data.labels import is_reordering
 from bayesdsl.errors import BayesError, BayesWarning, warn
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.ensembles import Ensemble, has_unordered_categories, members
-from bayesdsl.posterior.expected import Combine, Mean, Quantity, expected_value, settled
+from bayesdsl.posterior.effects.population import Population, settable
 from bayesdsl.posterior.fitted import require_fit
-from bayesdsl.posterior.population import Population, settable
-from bayesdsl.posterior.predict import read_question
-from bayesdsl.posterior.query import Query
-from bayesdsl.posterior.source import DEFAULT_DRAWS, Source
+from bayesdsl.posterior.predict.calls import read_question
+from bayesdsl.posterior.predict.ensembles import Ensemble, has_unordered_categories, members
+from bayesdsl.posterior.predict.expected import Combine, Mean, Quantity, expected_value, settled
+from bayesdsl.posterior.predict.query import Query
+from bayesdsl.posterior.predict.source import DEFAULT_DRAWS, Source
 
 Array = np.ndarray
 Setting = Mapping[str, Any]
@@ -87,7 +87,7 @@ class Estimand:
         self, model: ModelIR, outcomes: Sequence[str], changed: Collection[str], held: Collection[str] = ()
     ) -> None:
         if self.dag is not None:
-            from bayesdsl.posterior.graph_check import require_effect_identified
+            from bayesdsl.posterior.effects.graph_check import require_effect_identified
 
             for name in (name for name in outcomes if name not in outcomes_of(model)):
                 problem = f"a graph checks the effect on an outcome, and '{name}' is a definition"

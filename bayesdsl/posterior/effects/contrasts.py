@@ -17,12 +17,12 @@ from bayesdsl.compiler.query.varying import Groups
 from bayesdsl.data.labels import Label
 from bayesdsl.errors import BayesError, holding_warnings, listing
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.ensembles import Ensemble, members
-from bayesdsl.posterior.estimands import Estimand, Setting, Sides
-from bayesdsl.posterior.expected import Combine
+from bayesdsl.posterior.effects.estimands import Estimand, Setting, Sides
+from bayesdsl.posterior.effects.population import Population
 from bayesdsl.posterior.fit import Fit
-from bayesdsl.posterior.population import Population
-from bayesdsl.posterior.source import Source
+from bayesdsl.posterior.predict.ensembles import Ensemble, members
+from bayesdsl.posterior.predict.expected import Combine
+from bayesdsl.posterior.predict.source import Source
 
 Array = np.ndarray
 # The steps of a derivative, in sds of the column. What is simulated needs a long one, or noise is all that shows.

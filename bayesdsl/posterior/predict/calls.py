@@ -19,11 +19,11 @@ from bayesdsl.data.labels import as_label, match
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.ensembles import Ensemble, has_unordered_categories, members
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.generating import DataSource, read_source, unfitted_program
-from bayesdsl.posterior.query import Query
-from bayesdsl.posterior.source import DEFAULT_DRAWS, Source
+from bayesdsl.posterior.predict.ensembles import Ensemble, has_unordered_categories, members
+from bayesdsl.posterior.predict.generating import DataSource, read_source, unfitted_program
+from bayesdsl.posterior.predict.query import Query
+from bayesdsl.posterior.predict.source import DEFAULT_DRAWS, Source
 
 Names = str | Iterable[str] | None
 

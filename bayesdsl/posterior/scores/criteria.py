@@ -17,9 +17,9 @@ from bayesdsl.compiler.transform.discrete.units import without_single_unknowns
 from bayesdsl.engines.importance.pareto import largest_reliable_k, leave_one_out
 from bayesdsl.errors import BayesError, BayesWarning, listing, warn
 from bayesdsl.posterior.fitted import Fitted, require_fit
-from bayesdsl.posterior.own_effects import integrated_blocks
 from bayesdsl.posterior.pointwise import Observations, chosen_observations, rows_on_a_bound
 from bayesdsl.posterior.representations import evenly_spaced
+from bayesdsl.posterior.scores.own_effects import integrated_blocks
 
 Array = np.ndarray
 OutcomeNames = str | Iterable[str] | None

@@ -32,7 +32,7 @@ from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import ordered
 from bayesdsl.model import Model
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.generating import unfitted_program
+from bayesdsl.posterior.predict.generating import unfitted_program
 
 _LINEAR = (ADD, SUBTRACT, MULTIPLY, DIVIDE, NEGATE)
 

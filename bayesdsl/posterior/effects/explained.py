@@ -14,13 +14,12 @@ from bayesdsl.errors import BayesError
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.expected import expected_value
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
-from bayesdsl.posterior.population import line_weights
-from bayesdsl.posterior.predict import read_question
-from bayesdsl.posterior.query import Query
-from bayesdsl.posterior.source import DEFAULT_DRAWS, Source
+from bayesdsl.posterior.predict.calls import read_question
+from bayesdsl.posterior.predict.expected import expected_value, line_weights
+from bayesdsl.posterior.predict.query import Query
+from bayesdsl.posterior.predict.source import DEFAULT_DRAWS, Source
 
 Array = np.ndarray
 _BLOCK_ELEMENTS = 1 << 20

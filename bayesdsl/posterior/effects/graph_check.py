@@ -19,7 +19,7 @@ from bayesdsl.compiler.ir.model import ModelIR
 from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.graph.node import ordered
-from bayesdsl.posterior.model_graph import Structure
+from bayesdsl.posterior.effects.model_graph import Structure
 
 
 def require_effect_identified(

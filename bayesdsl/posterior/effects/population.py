@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections import ChainMap
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -14,10 +13,8 @@ from bayesdsl.arguments import one_of
 from bayesdsl.compiler.frontend.infer.queries import typed_query
 from bayesdsl.compiler.ir.dims import Dim, shape_of
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.model import Line, ModelIR
+from bayesdsl.compiler.ir.model import ModelIR
 from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.terms import rows_where
-from bayesdsl.compiler.messages.of_new_data import AbsentColumn
 from bayesdsl.compiler.query.interventions import refuse_unknown_effects
 from bayesdsl.compiler.query.new_data import can_be_set
 from bayesdsl.compiler.query.scenario import Question, Scenario
@@ -27,8 +24,8 @@ from bayesdsl.data.alignment import line_up
 from bayesdsl.data.columns import Column, Table, as_column
 from bayesdsl.data.labels import as_label
 from bayesdsl.errors import BayesError, DataError, ModelError, counted, listing, suggest
-from bayesdsl.posterior.expected import Quantity, Strata
-from bayesdsl.posterior.query import Query
+from bayesdsl.posterior.predict.expected import Quantity, Strata, line_weights
+from bayesdsl.posterior.predict.query import Query
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.parser import parse_expression
 
@@ -199,18 +196,6 @@ class Population:
         if not expr.dims:
             raise ModelError(f"'{name}' cannot be set to one unknown value", parsed.span, f"write 0*{name} + {text}")
         return expr
-
-
-def line_weights(query: Query, lines: Sequence[Line]) -> np.ndarray | None:
-    """How many rows each row counts as, by the weights( ) of its line. New rows that lack them count once."""
-    weights, binder = None, query.binder if query.has_new_rows else query.binder.observed
-    for line in (line for line in lines if "weights" in line.modifiers and line.batch):
-        with contextlib.suppress(AbsentColumn):
-            length, own = binder.dim(line.batch[0]).size, binder.value(line.modifiers["weights"]).node.value
-            holds = rows_where(binder.value(line.condition), length) if line.condition else np.ones(length, bool)
-            own = np.nan_to_num(own.reshape(length, -1).mean(1) if own.shape else own)
-            weights = np.where(holds, own, 1 if weights is None else weights)
-    return weights
 
 
 def _changed(model: ModelIR, name: str, names: Iterable[str]) -> set[str]:

@@ -12,10 +12,10 @@ from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.lower.program import Record
 from bayesdsl.compiler.lower.records import read_record
 from bayesdsl.compiler.lower.terms import rows_where
-from bayesdsl.posterior.extraction import extract_samples
 from bayesdsl.posterior.fit import Fit
-from bayesdsl.posterior.outcome_view import OutcomeView, on_the_left
-from bayesdsl.posterior.predict import sim
+from bayesdsl.posterior.predict.calls import sim
+from bayesdsl.posterior.predict.extraction import extract_samples
+from bayesdsl.posterior.views.outcome_view import OutcomeView, on_the_left
 
 Array = np.ndarray
 _USUAL_VALUES, _MOST_VALUES = 5_000_000, 20_000_000

@@ -25,11 +25,10 @@ from bayesdsl.errors import BayesError, warn
 from bayesdsl.graph.node import ordered
 from bayesdsl.graph.plan import evaluate
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.expected import Mean, Quantity, category_axis, expected_value, settled
 from bayesdsl.posterior.fit import Fit
-from bayesdsl.posterior.population import line_weights
-from bayesdsl.posterior.query import Query
-from bayesdsl.posterior.source import Source
+from bayesdsl.posterior.predict.expected import Mean, Quantity, category_axis, expected_value, line_weights, settled
+from bayesdsl.posterior.predict.query import Query
+from bayesdsl.posterior.predict.source import Source
 
 Array = np.ndarray
 

@@ -13,7 +13,7 @@ from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.given import read_post
+from bayesdsl.posterior.predict.given import read_post
 from bayesdsl.posterior.representations import evenly_spaced
 
 DEFAULT_DRAWS = 1000

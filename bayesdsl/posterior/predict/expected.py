@@ -5,6 +5,7 @@ The average is part of the graph, which runs for a few draws at a time. So no ar
 
 from __future__ import annotations
 
+import contextlib
 import copy
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from bayesdsl.compiler.ir.nodes import Level
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.terms import rows_where
+from bayesdsl.compiler.messages.of_new_data import AbsentColumn
 from bayesdsl.compiler.query.expectation import category_shares, expectation
 from bayesdsl.compiler.query.scenario import Scenario
 from bayesdsl.compiler.transform.rows.cells import Cells
@@ -29,8 +31,8 @@ from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, constant, inputs_under
 from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.rows import select_rows
-from bayesdsl.posterior.informing import Informing
-from bayesdsl.posterior.source import Source
+from bayesdsl.posterior.predict.informing import Informing
+from bayesdsl.posterior.predict.source import Source
 
 Array = np.ndarray
 Combine = Callable[..., Array]
@@ -67,6 +69,18 @@ class Quantity:
         if not conditions or not all(conditions):
             return np.ones(length, bool)
         return np.asarray(np.any([rows_where(scenario.binder.value(x), length) for x in conditions if x], 0))
+
+
+def line_weights(scenario: Scenario, lines: Sequence[Line]) -> Array | None:
+    """How many rows each row counts as, by the weights( ) of its line. New rows that lack them count once."""
+    weights, binder = None, scenario.binder if scenario.has_new_rows else scenario.binder.observed
+    for line in (line for line in lines if "weights" in line.modifiers and line.batch):
+        with contextlib.suppress(AbsentColumn):
+            length, own = binder.dim(line.batch[0]).size, binder.value(line.modifiers["weights"]).node.value
+            holds = rows_where(binder.value(line.condition), length) if line.condition else np.ones(length, bool)
+            own = np.nan_to_num(own.reshape(length, -1).mean(1) if own.shape else own)
+            weights = np.where(holds, own, 1 if weights is None else weights)
+    return weights
 
 
 def category_axis(scenario: Scenario, line: Line) -> Dim:

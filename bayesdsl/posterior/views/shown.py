@@ -13,14 +13,14 @@ from bayesdsl.compiler.ir.nodes import Ref
 from bayesdsl.compiler.query.varying import Groups, group_predictors, indexes_of
 from bayesdsl.errors import BayesError
 from bayesdsl.model import as_model
-from bayesdsl.posterior.ensembles import Ensemble
-from bayesdsl.posterior.extraction import prior_draws
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.generating import unfitted_program
-from bayesdsl.posterior.outcome_view import OutcomeView, outcome_views
-from bayesdsl.posterior.predict import read_groups
+from bayesdsl.posterior.predict.calls import read_groups
+from bayesdsl.posterior.predict.ensembles import Ensemble
+from bayesdsl.posterior.predict.extraction import prior_draws
+from bayesdsl.posterior.predict.generating import unfitted_program
 from bayesdsl.posterior.representations import Sample
+from bayesdsl.posterior.views.outcome_view import OutcomeView, outcome_views
 
 _LATENT_DRAWS = 400
 

@@ -20,9 +20,9 @@ from bayesdsl.data.columns import Table
 from bayesdsl.data.labels import match
 from bayesdsl.errors import warn
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.expected import Mean, Quantity, expected_value, settled
-from bayesdsl.posterior.informing import Informing
-from bayesdsl.posterior.source import Source
+from bayesdsl.posterior.predict.expected import Mean, Quantity, expected_value, settled
+from bayesdsl.posterior.predict.informing import Informing
+from bayesdsl.posterior.predict.source import Source
 
 Array = np.ndarray
 _LESS = "with n=, or for fewer rows or names, with data= or vars="

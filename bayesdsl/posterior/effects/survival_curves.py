@@ -24,14 +24,14 @@ from bayesdsl.errors import BayesError
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.ensembles import Ensemble
-from bayesdsl.posterior.estimands import Estimand
-from bayesdsl.posterior.expected import Quantity
+from bayesdsl.posterior.effects.estimands import Estimand
+from bayesdsl.posterior.effects.population import Population
 from bayesdsl.posterior.fit import Fit
-from bayesdsl.posterior.outcome_view import OutcomeView, on_the_left
-from bayesdsl.posterior.population import Population
-from bayesdsl.posterior.query import Query
-from bayesdsl.posterior.source import Source
+from bayesdsl.posterior.predict.ensembles import Ensemble
+from bayesdsl.posterior.predict.expected import Quantity
+from bayesdsl.posterior.predict.query import Query
+from bayesdsl.posterior.predict.source import Source
+from bayesdsl.posterior.views.outcome_view import OutcomeView, on_the_left
 
 Array = np.ndarray
 _MOST_STEPS, _SETTLED = 2000, 1e-7

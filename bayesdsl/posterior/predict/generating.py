@@ -25,7 +25,7 @@ from bayesdsl.distributions.rescaling import RESCALINGS, unit_of
 from bayesdsl.errors import BayesWarning, warn
 from bayesdsl.model import ModelLike, as_model
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.left_out import variables_among_left_out
+from bayesdsl.posterior.scores.left_out import variables_among_left_out
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.printer import show
 

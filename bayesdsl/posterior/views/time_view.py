@@ -16,9 +16,9 @@ from bayesdsl.compiler.query.model import FedBack
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError
 from bayesdsl.posterior.draws import Draws
-from bayesdsl.posterior.expected import expected_value, settled
-from bayesdsl.posterior.outcome_view import OutcomeView
-from bayesdsl.posterior.source import Source
+from bayesdsl.posterior.predict.expected import expected_value, settled
+from bayesdsl.posterior.predict.source import Source
+from bayesdsl.posterior.views.outcome_view import OutcomeView
 
 Array = np.ndarray
 _MOST_STEPS = 200_000

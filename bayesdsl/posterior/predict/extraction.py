@@ -19,10 +19,10 @@ from bayesdsl.data.columns import Table
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fitted import Fitted, require_fit
-from bayesdsl.posterior.generating import unfitted_program
 from bayesdsl.posterior.outputs import Outputs
-from bayesdsl.posterior.query import as_counts
-from bayesdsl.posterior.source import DEFAULT_DRAWS
+from bayesdsl.posterior.predict.generating import unfitted_program
+from bayesdsl.posterior.predict.query import as_counts
+from bayesdsl.posterior.predict.source import DEFAULT_DRAWS
 
 
 def as_draws(outputs: Outputs, arrays: Mapping[str, np.ndarray]) -> Draws:

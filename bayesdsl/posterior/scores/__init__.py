@@ -1,0 +1,1 @@
+"""The likelihood of each observation, and the scores that need no refit."""

@@ -1,0 +1,1 @@
+"""An outcome as a picture shows it."""
