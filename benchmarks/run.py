@@ -23,6 +23,7 @@ SUITES = {
     "sampling": suite_sampling.run,
     "small": suite_small.run,
     "after": suite_solo.after_a_fit,
+    "questions": suite_solo.questions,
     "hard": suite_solo.hard_cases,
     "scale": suite_solo.scale,
     "growth": suite_solo.growth,

@@ -7,6 +7,7 @@ import report
 HARD = ["many_predictors", "latent_process", "social_relations"]
 # Models of 10,000 rows, each with a column to contrast.
 AFTER = {"regression": "x1", "slopes": "x"}
+FORECASTS = (200, 400, 800)
 ROWS = (100_000, 1_000_000)
 # Each model's measure of size, and the smaller of its two sizes.
 GROWING = {
@@ -27,6 +28,18 @@ def after_a_fit(runner):
     report.table(["Seconds", *names], [[model, *seconds.values()] for model, seconds in calls.items()])
     worst = {name: max(seconds[name] / seconds["numpy"] for seconds in calls.values()) for name in names[1:]}
     report.targets([report.at_most(f"{name}: time over NumPy's", ratio, 4) for name, ratio in worst.items()])
+
+
+def questions(runner):
+    found = runner.once("bayesdsl.questions", steps=list(FORECASTS))
+    report.paragraph("### Forecasts and contrasts in time")
+    report.paragraph("From fits to 100 steps, with 4,000 draws.")
+    report.table(
+        ["Seconds for steps", *map(str, FORECASTS)], [[name, *own] for name, own in found["forecasts"].items()]
+    )
+    growth = {name: own[-1] / own[0] for name, own in found["forecasts"].items()}
+    targets = [report.at_most(f"{name}: time at four times the steps", ratio, 5) for name, ratio in growth.items()]
+    report.targets([*targets, report.at_most("seconds for a contrast on a hidden state", found["contrast"], 1)])
 
 
 def fit_row(title, result):

@@ -93,6 +93,27 @@ def after_a_fit(trial, model, column):
     return {"calls": seconds | {"contrast": seconds_of(bd.contrast, fitted, {column: 1}, {column: 0})}}
 
 
+def questions(trial, steps):
+    """Forecasts of each length from three models of time, and a contrast that moves a hidden state."""
+    rng = np.random.default_rng(0)
+    data = {"t": np.arange(1, 101), "x": rng.integers(2, size=100), "y": rng.normal(size=100).cumsum()}
+    level = "y ~ dnorm(z[t], s); z[t] ~ dnorm(z[t - 1]{}, q); z[1] ~ dnorm(0, 5); c(s, q) ~ dlnorm(-1, 0.3)"
+    models = {
+        "local level": level.format(""),
+        "GARCH": "y ~ dnorm(0, sqrt(h[t])); h[1] <- 1; h[t] <- 1 + a*y[t - 1]^2 + b*h[t - 1]; c(a, b) ~ dunif(0, 0.5)",
+        "moving average": "y ~ dnorm(m[t], 1); m[t] <- b*e[t - 1]; e[t] <- y[t] - m[t]; e[1] <- 0; b ~ dunif(-1, 1)",
+    }
+    with trial.timed():
+        fits = {name: bd.fit(text, data, seed=trial.seed) for name, text in models.items()}
+        driven = bd.fit(level.format(" + b*x") + "; b ~ dnorm(0, 1)", data, seed=trial.seed)
+
+    def forecast(fitted, count):
+        return min(seconds_of(bd.sim, fitted, {"t": 101 + np.arange(count)}) for _ in range(2))
+
+    forecasts = {name: [forecast(fitted, count) for count in steps] for name, fitted in fits.items()}
+    return {"forecasts": forecasts, "contrast": seconds_of(bd.contrast, driven, {"x": 1}, {"x": 0})}
+
+
 def growth(trial, model, sizes):
     """At each size: the least seconds to compile and for one gradient, and the peak of memory over both."""
 

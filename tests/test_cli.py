@@ -51,6 +51,21 @@ def test_save_plot_and_predict(capsys):
     assert rows["mu[1]"]["mean"] == pytest.approx(mu.mean()) and rows["height[1]"]["sd"] > 3
 
 
+def test_means_and_pairs_of_a_saved_fit(capsys):
+    assert main(["fit", "heights.model", "people.csv", "--save", "heights.fit", "--seed", "1"]) == 0
+    found = {}
+    for command in (
+        ["means", "heights.fit", "sex=male"],
+        ["means", "heights.fit", "sex=female"],
+        ["contrast", "heights.fit", "sex"],
+    ):
+        capsys.readouterr()
+        assert main([*command, "--format", "json"]) == 0
+        ((name, found[command[-1]]),) = json.loads(capsys.readouterr().out).items()
+    assert name == "height[male - female]"
+    assert found["sex"]["mean"] == pytest.approx(found["sex=male"]["mean"] - found["sex=female"]["mean"])
+
+
 def test_check_shows_the_ir(capsys):
     assert main(["check", "heights.model", "people.csv", "--ir"]) == 0
     assert "dim sex: 2 labels (female and male)" in capsys.readouterr().out.splitlines()

@@ -1,0 +1,38 @@
+"""plot_fit with a panel for each label."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+from compiling import fit_at
+
+import bayesdsl as bd
+from bayesdsl.plots.style import drawn
+
+ROWS = pd.DataFrame({"g": list("aaabbb"), "x": [0, 1, 2.5] * 2, "y": [1.0, 2, 3, 7, 8, 9], "w": [1, 1, 1, 1, 1, 5]})
+MODEL = "y ~ dnorm(a[g] + b*x, 1) & weights(w); a[g] ~ dnorm(0, 5); b ~ dnorm(0, 1)"
+
+
+@pytest.fixture
+def fit():
+    yield fit_at(MODEL, ROWS, 4, a=[1, 7], b=2)
+    plt.close("all")
+
+
+def test_each_panel_has_its_own_line_and_data_on_shared_limits(fit):
+    first, second = bd.plot_fit(fit, "x", panels="g").axes
+    assert [first.get_title(), second.get_title()] == ["g = a", "g = b"]
+    assert first.get_ylim() == second.get_ylim()
+    for ax, intercept, observed in ((first, 1, [1, 2, 3]), (second, 7, [7, 8, 9])):
+        across, up = drawn(ax, "mean")[0].get_data()
+        np.testing.assert_allclose(up, intercept + 2 * across)
+        assert list(drawn(ax, "data")[0].get_ydata()) == observed
+
+
+def test_a_held_predictor_is_at_its_weighted_mean(fit):
+    assert f"x = {np.average(ROWS.x, weights=ROWS.w):.3g} (mean)" in bd.plot_fit(fit, "g").get_title("left")
+
+
+def test_the_column_of_the_panels_has_no_other_part(fit):
+    with pytest.raises(bd.BayesError, match="makes the panels"):
+        bd.plot_fit(fit, "x", by="g", panels="g")
