@@ -101,7 +101,7 @@ def questions(trial, steps):
     models = {
         "local level": level.format(""),
         "GARCH": "y ~ dnorm(0, sqrt(h[t])); h[1] <- 1; h[t] <- 1 + a*y[t - 1]^2 + b*h[t - 1]; c(a, b) ~ dunif(0, 0.5)",
-        "moving average": "y ~ dnorm(m[t], 1); m[t] <- b*e[t - 1]; e[t] <- y[t] - m[t]; e[1] <- 0; b ~ dunif(-1, 1)",
+        "moving average": "y ~ dnorm(m[t], 1); m[t] <- b*e[t - 1]; e[t] <- y[t] - m[t]; m[1] <- 0; b ~ dunif(-1, 1)",
     }
     with trial.timed():
         fits = {name: bd.fit(text, data, seed=trial.seed) for name, text in models.items()}

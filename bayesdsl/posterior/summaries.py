@@ -54,6 +54,8 @@ def _numeric_columns(x: Any) -> dict[str, np.ndarray]:
 def _selected(axes: Mapping[str, Dims], depth: int, pars: str | Iterable[str] | None) -> Iterator[tuple[str, Any]]:
     """Each name to show, and which of its elements. A name in `pars` is shown whatever its depth."""
     depth = whole(depth, "depth", 1, 3)
+    # Pairs by labels, for one, would otherwise give an empty table.
+    depth = 3 if depth == 2 and all(len(own) > 1 for own in axes.values()) else depth
     if pars is None:
         yield from ((name, slice(None)) for name, own in axes.items() if len(own) < depth or depth == 3)
         return

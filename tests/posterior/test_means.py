@@ -68,6 +68,7 @@ def test_every_pair_of_labels_is_compared_in_their_own_order(scale, sign, compar
 def test_pairs_are_compared_within_each_label_of_by():
     found = bd.contrast(logistic(), "drug", data=ROWS, by="sex")
     assert_allclose(found["y[B - A,f]"], (chances("B") - chances("A"))[:, ROWS.sex == "f"].mean(1))
+    assert list(bd.precis(found).index) == found.elements("y")
 
 
 @pytest.mark.parametrize(
