@@ -30,6 +30,8 @@ DETACHED = {
     "models_1/other_index": "b[h]",
     "models_1/row_lookup": "x",
     "models_1/vector_density": "normal_lpdf",
+    "models_2/half_step": "x[t %/% 2]",
+    "models_2/modelled_group_value": "once for each group",
     "models_2/own_prior_and_step": "u[1]",
     "models_2/own_prior_with_gaps": "'d'",
     "models_2/steps_and_switches": "pmax(t - 1, 1)",

@@ -151,6 +151,8 @@ AFTER_VERSION_2 = {
     ),
     "wide_simplex": Case("g ~ dcategorical(w); simplex[3]:w ~ dunif(0, 1)", ROWS),
     "narrow_simplex": Case("g ~ dcategorical(w); simplex[3]:w ~ dunif(0, 0.5)", ROWS, methods=BOTH),
+    "half_step": Case("y | t > 1 ~ dnorm(mu, 1); mu <- b*x[t %/% 2]" + B, SHUFFLED, methods="quap"),
+    "modelled_group_value": Case(NORMAL + "a[g]; a[g] ~ dnorm(u, 1); u ~ dnorm(b, 1)" + B, ROWS, methods="quap"),
     "censored_blank": Case("y2 ~ dnorm(mu, 1) & censored(left = t == 4); mu <- b*u" + B, GAPS, ROWS),
 }  # fmt: skip
 

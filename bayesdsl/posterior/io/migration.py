@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim
+from bayesdsl.compiler.lower.program import Program
 from bayesdsl.posterior.io import version_1
 from bayesdsl.posterior.io.archive import Get, Manifest
 from bayesdsl.posterior.io.contents import ChangedMeaning, Contents, SavedModel
@@ -52,6 +53,7 @@ def migrated(contents: Contents, manifest: Manifest) -> Contents:
     """With the outputs that today's compiler gives. It raises ChangedMeaning if the model may be another one now."""
     saved, program = contents.saved, contents.saved.program
     require_same_subscripts(saved, all_by_position=_follows_version_1(manifest))
+    _require_same_counts(program)
     if _follows_version_1(manifest):
         version_1.require_same_meaning(saved)
     today = described_by(contents.posterior, Outputs.of(program))
@@ -66,6 +68,15 @@ def migrated(contents: Contents, manifest: Manifest) -> Contents:
     contents = replace(contents, posterior=posterior, outputs=today)
     _require_plausible(contents)
     return contents
+
+
+def _require_same_counts(program: Program) -> None:
+    """The line of a group's predictor counted in every row. With no parameter in it, that moved no posterior."""
+    for term in (term for term in program.terms if term.line.counted and term.shape[0] < term.length):
+        if not (term.distribution and term.distribution.is_fixed):
+            raise ChangedMeaning(
+                f"the line for '{term.outcome}' counted once for each row, and now once for each group"
+            )
 
 
 def _with_known_starts_merged(contents: Contents, today: Outputs) -> Contents:

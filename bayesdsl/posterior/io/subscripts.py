@@ -106,4 +106,5 @@ class _Subscripts:
         signs = {sign for x in self._nodes_under(index) if isinstance(x, Operation) for sign in x.operators}
         # A product, or a sum of columns, works out a row's number, as (g - 1)*n + k does.
         is_shifted = len(names) == 1 and "*" not in signs and bool(signs & {"+", "-"})
-        return [name for name in names if is_shifted or name in self.times]
+        times = {*self.times, *(grid.clock.time for grid in self.program.ir.time_grids)}
+        return [name for name in names if is_shifted or name in times]
