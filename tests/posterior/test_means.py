@@ -148,6 +148,12 @@ def test_marginal_r2_is_the_share_of_all_the_variance_that_the_average_group_has
     assert_allclose(bd.r2(fit, groups="average")["y"], fixed.var(1) / whole)
 
 
+def test_an_ensemble_gives_categories_only_for_the_outcome_that_has_no_order():
+    model = "drug ~ dcategorical(p); simplex[3]:p ~ ddirichlet(1); k ~ dordlogit(0, cut); cut ~ dnorm(0, 1)"
+    fit = fit_at(model, ROWS.assign(k=[1, 2, 3] * 2), 4, p=[0.5, 0.25, 0.25], cut=[-1, 1])
+    assert bd.means(bd.Ensemble({"a": fit, "b": fit}, pd.Series({"a": 0.5, "b": 0.5}))) == bd.means(fit)
+
+
 def test_an_ensemble_numbers_categories_as_its_first_fit_does():
     model = "drug ~ dcategorical(p); simplex[3]:p ~ ddirichlet(1)"
     only_b = {"own": fit_at(model, ROWS, 4, p=[0, 0, 1]), "sorted": fit_at(model, ROWS.astype(str), 4, p=[0, 1, 0])}

@@ -97,6 +97,35 @@ def test_a_label_with_a_line_of_its_own_is_no_member_of_the_population(line, own
     assert_allclose(bd.link(fit, {"x": [0]}, groups="average")["mu"], 7)
 
 
+@pytest.mark.parametrize("lines", ["mu <- a[g]; a[g] ~ dnorm(b*U[g], 1)", "mu <- a[g] + b*U[g]; a[g] ~ dnorm(0, b)"])
+def test_the_average_group_keeps_its_own_entry_of_a_table(lines):
+    fit = fit_at(f"y ~ dnorm(mu, 1); {lines}; b ~ dexp(1)", {**TOWNS, "U": pd.Series([5, 6, 7], list("abc"))}, a=A, b=2)
+    assert_allclose(bd.link(fit, {"g": ["c", "b"]}, groups="average")["mu"], [[14, 12]])
+    with pytest.raises(bd.BayesError, match="'g'"):
+        bd.link(fit, {"x": [0]}, groups="average")
+
+
+def test_a_score_over_the_root_of_a_precision_varies():
+    fit = fit_at("y ~ dnorm(mu, 1); mu <- 5 + a[g]/sqrt(p); a[g] ~ dnorm(0, 1); p ~ dexp(1)", TOWNS, a=A, p=4)
+    assert_allclose(bd.link(fit, groups="average")["mu"], 5)
+
+
+def test_two_indexes_of_one_effect_take_one_choice():
+    fit = fit_at("y ~ dnorm(a[g] - a[h], 1); a[g] ~ dnorm(0, s); s ~ dexp(1)", TOWNS.assign(h=list("bccaab")), a=A, s=1)
+    assert_allclose(bd.means(fit, groups={"g": "average", "h": "average"})["y"], 0)
+    with pytest.raises(bd.ModelError, match="look up the same effects"):
+        bd.means(fit, groups={"g": "average"})
+
+
+def test_a_nested_group_follows_a_predictor_above_it_and_keeps_its_effect_when_it_is_set():
+    model = "y ~ dnorm(a[g], 1); a[g] ~ dnorm(r[region], 1); r[region] ~ dnorm(b*v, 1); b ~ dflat()"
+    fit = fit_at(model, TOWNS.assign(v=[0, 0, 0, 0, 1, 1]), a=A, r=[4, -1], b=2)
+    assert_allclose(bd.contrast(fit, {"v": 1}, {"v": 0}, data={"g": ["a", "c"]})["y"], 2)
+    assert_allclose(bd.means(fit, {"g": "c"}, groups="average")["y"], A[2])
+    with pytest.raises(bd.BayesError, match="'region'"):
+        bd.means(fit, {"v": [1, 0]}, data={"g": ["a", "c"]})
+
+
 def test_a_discrete_unknown_is_averaged_over_for_the_average_group():
     fit = fit_at("y ~ dnorm(4*z[g], 1); z[g] ~ dbern(p); p ~ dbeta(1, 1)", TOWNS, 2, z=1, p=[0.25, 0.5])
     assert_allclose(bd.means(fit, groups="average")["y"], [1, 2])
@@ -123,5 +152,7 @@ def test_new_outcomes_update_the_fitted_state_too_as_a_kalman_filter_does():
     assert (drawn["y"][:, 2].mean(), drawn["y"][:, 2].var()) == pytest.approx((mean, variance + 1), abs=0.05)
     # A row that has its outcome is still a forecast.
     assert drawn["y"][:, 0].mean() == pytest.approx(fit.coef["z[4]"], abs=0.04)
+    with pytest.raises(bd.BayesError, match="would be informed by them"):
+        bd.means(fit, data=rows)
     with pytest.raises(bd.BayesError, match="too few of the fit's draws agree"):
         bd.link(fit, {"t": [5, 6], "y": [40, 40]}, seed=1)

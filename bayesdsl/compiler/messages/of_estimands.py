@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from bayesdsl.errors import DataError, ModelError, Span
+from collections.abc import Sequence
+
+from bayesdsl.errors import DataError, ModelError, Span, listing
 
 
 def group_predictor_needed(column: str, index: str, span: Span) -> DataError:
@@ -39,3 +41,8 @@ def column_not_following(outcome: str, column: str, span: Span) -> ModelError:
         f"'{outcome}' follows what is set, but this uses '{column}', from which it is computed, and which does not"
     )
     return ModelError(problem, span, f"use '{outcome}' here, or write the line about '{column}' itself")
+
+
+def one_effect_for_both(indexes: Sequence[str]) -> ModelError:
+    problem = f"{listing(indexes)} look up the same effects, so groups= cannot treat them differently"
+    return ModelError(problem, hint="make the same choice for each, and set none of them")

@@ -165,10 +165,13 @@ class NewDataBinder(VariableBinder):
     def _by_label(self, expr: nodes.GroupValue, fitted_index: Column, index: Column | None, axes: Dims) -> Value:
         """An intervention changes a fitted group's value. New rows give only those of new groups."""
         column, labels, count = expr.args[0], list(axes[0].names()), expr.dims[0].size
-        if expr.name in self.model.intervened and index and column.dims[0] in self.model.resized:
-            value = self.value(column).check()
-            # A group that has no new rows is not needed, so any value will do for it.
-            rows = np.maximum(lookups.first_rows(value, index, expr.index, labels), 0)
+        if expr.name in self.model.intervened and column.dims[0] in self.model.resized:
+            value, rows = self.value(column).check(), np.zeros(len(labels), int)
+            # Unless all rows have one value, they must say which group each is in.
+            if index or not value.node.known or np.ptp(value.node.value, axis=0).any():
+                index = index or self.site(expr.index).as_column()
+                # A group that has no new rows is not needed, so any value will do for it.
+                rows = np.maximum(lookups.first_rows(value, index, expr.index, labels), 0)
             return Value(arrays.take(value.node, rows), axes, expr.span, text=value.text)
         body = self.model.sites[expr.name].body
         is_set = column.dims[0] in self.model.altered and not isinstance(body, nodes.Refused)

@@ -62,6 +62,7 @@ class Scenario:
         self.new = {name: column for name, column in self.new.items() if name not in question.redrawn}
         if self.has_new_rows:
             self.new = with_group_tables(ir, program.table, self.new)
+        varying.refuse_two_choices(ir, question.groups, question.own_groups)
         # The varying effects that are not as they were fitted.
         self.regrouped = varying.varying_effects(program, question.groups, question.own_groups)
         if self.regrouped and self.has_new_rows:
@@ -160,6 +161,7 @@ class Scenario:
         regrouped = frozenset(given & self.regrouped.keys())
         given -= regrouped
         following = substitutes.downstream(ir, self.regrouped) if self.regrouped else set()
+        following -= {name for name in given if any(dim.column in question.own_groups for dim in ir.sites[name].dims)}
         moved = {name for name in following & given if any(dim.column for dim in ir.sites[name].dims)}
         moved |= {*question.redrawn} & given if question.intervened else set()
         moved = {name for name in moved if self._has_own_noise(ir, name)}

@@ -45,6 +45,13 @@ def choice_for(groups: Groups, indexes: Collection[str | None], kept: Collection
     return next((groups[name] for name in groups if name in indexes), "fitted")
 
 
+def refuse_two_choices(model: ModelIR, groups: Groups, kept: Collection[str]) -> None:
+    """For indexes that share their effects, as the two sides do in skill[home] - skill[away]."""
+    for columns in () if isinstance(groups, str) else indexes_of(model).values():
+        if len({choice_for(groups, [name], kept) for name in columns if name}) > 1:
+            raise say.one_effect_for_both(sorted(filter(None, columns)))
+
+
 def _scaled(program: Program, group_dims: Collection[Dim]) -> Iterator[Node]:
     """The unknowns that are multiplied by a scale, as z is in a + z[g]*sigma, and u in sigma*(u[g] + v[g])."""
     scales = {v.node for v in program.variables if v.distribution.range()[0] is not None and not v.structure}
@@ -53,9 +60,9 @@ def _scaled(program: Program, group_dims: Collection[Dim]) -> Iterator[Node]:
     roots = [node for term in program.terms for node in term.nodes()]
     roots += [node for v in program.variables for node in v.distribution.nodes()]
     for node in ordered(roots):
-        if node.op not in ("mul", "matmul") or any(x.known for x in node.inputs):
+        if node.op not in ("mul", "matmul", "div") or any(x.known for x in node.inputs):
             continue
-        for part, factor in (node.inputs, node.inputs[::-1]):
+        for part, factor in [node.inputs] if node.op == "div" else (node.inputs, node.inputs[::-1]):
             behind = inputs_under([factor])
             if factor.op == "exp" or not scales.isdisjoint(behind):
                 # An item's own slope times skill - hardness is no scale of the hardness.
@@ -112,6 +119,9 @@ def mere_labels(model: ModelIR, effects: Collection[str]) -> dict[str, list[str]
     sites = [x for x in model.sites.values() if x.role != "definition" and x.name not in effects and not x.scan]
     free = own - {dim for x in sites if not (x.is_column and x.dims[1:] == x.dims[:1]) for dim in x.dims}
     needed = {name for dim, columns in indexes.items() if dim not in free for name in columns}
+    # An index into any other table picks that group's own data.
+    lookups = (x.args[0] for x in model.find(Positions) if x.searched not in free)
+    needed |= {index.name for index in lookups if isinstance(index, _COLUMNS)}
     for x in (x for x in model.expressions if not isinstance(x, (Positions, *_COLUMNS))):
         # The label of a system of equations only tells its rows apart.
         label = x.args[x.times] if isinstance(x, Solution) and x.label else None

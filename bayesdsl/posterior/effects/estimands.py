@@ -20,7 +20,7 @@ from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.effects.population import Population, settable
 from bayesdsl.posterior.fitted import require_fit
 from bayesdsl.posterior.predict.calls import read_question
-from bayesdsl.posterior.predict.ensembles import Ensemble, has_unordered_categories, members
+from bayesdsl.posterior.predict.ensembles import Ensemble, members, with_categories
 from bayesdsl.posterior.predict.expected import Combine, Mean, Quantity, expected_value, settled
 from bayesdsl.posterior.predict.query import Query
 from bayesdsl.posterior.predict.source import DEFAULT_DRAWS, Source
@@ -102,7 +102,7 @@ class Estimand:
         quantity: Callable[[Query, str], Quantity] | None = None,
     ) -> Sides:
         """The average of each outcome's expected value, or of another `quantity` of it, under each setting."""
-        model, categories = population.program.ir, self.categories or has_unordered_categories(self.source)
+        model, categories = population.program.ir, with_categories(self.source, self.categories)
         # A member of an ensemble may do without a column, which then has no effect in it.
         queries = [population.intervene({k: x for k, x in own.items() if k in model.sites}) for own in settings]
         for name, targets in outcomes_of(model).items() if isinstance(self.weights, str) else ():
@@ -113,10 +113,16 @@ class Estimand:
         trials = {name: _trial_counts(population, queries, name) for name in outcomes}
 
         def averaged(query: Query, name: str) -> Quantity:
-            own = quantity(query, name) if quantity else expected_value(query, name, categories)
+            own = quantity(query, name) if quantity else expected_value(query, name, categories(name))
             return population.averaged(own, trials[name])
 
-        parts = population.factual(list(settings[0])).without_own_evidence(outcomes).items()
+        as_they_are = population.factual(list(settings[0]))
+        for name in as_they_are.with_gaps_to_inform(outcomes):
+            problem = (
+                f"the rows that have '{name}' would be forecasts, and those that lack it would be informed by them"
+            )
+            raise BayesError(problem, hint=f"average a definition with vars=, or get each row from link(vars='{name}')")
+        parts = as_they_are.without_own_evidence(outcomes).items()
         means = [
             [Mean(x, {name: averaged(x, name) for name in own}, factual) for x in queries] for factual, own in parts
         ]

@@ -20,7 +20,7 @@ from bayesdsl.errors import BayesError, listing
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fitted import Fitted
-from bayesdsl.posterior.predict.ensembles import Ensemble, has_unordered_categories, members
+from bayesdsl.posterior.predict.ensembles import Ensemble, members, with_categories
 from bayesdsl.posterior.predict.generating import DataSource, read_source, unfitted_program
 from bayesdsl.posterior.predict.query import Query
 from bayesdsl.posterior.predict.source import DEFAULT_DRAWS, Source
@@ -112,7 +112,7 @@ def link(
     draws it afresh ("new"); a dict makes that choice for each index.
     """
     model, rows = _with_rows(fit, data, post, constraints)
-    ask = functools.partial(_linked, vars=_as_list(vars), categories=categories or has_unordered_categories(model))
+    ask = functools.partial(_linked, vars=_as_list(vars), categories=with_categories(model, categories))
     return _predict(ask, model, read_question(model, rows, groups, new_groups), post, n, seed)
 
 
@@ -122,7 +122,7 @@ def _is_shown(value: Value) -> bool:
     return value.text is None and not (len(shape) == 2 and shape[0] == shape[1] > 20)
 
 
-def _linked(query: Query, source: Source, vars: Names, categories: bool) -> Draws:
+def _linked(query: Query, source: Source, vars: Names, categories: Callable[[str], bool]) -> Draws:
     program = query.program
     if vars is None:
         return query.draw(source, _definitions(query), simulated=False)
@@ -136,7 +136,7 @@ def _linked(query: Query, source: Source, vars: Names, categories: bool) -> Draw
     drawn = query.only_in_rows(drawn, [name for name in others if name in program.parameters])
     if not outcomes:
         return drawn
-    expected = query.mean(source, outcomes, categories)
+    expected = query.mean(source, outcomes, list(filter(categories, outcomes)))
     both, axes = {**drawn, **expected}, drawn.axes | expected.axes
     return Draws({name: both[name] for name in names}, axes, lambda: query.binder)
 

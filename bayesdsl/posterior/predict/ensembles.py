@@ -53,12 +53,11 @@ def members(source: Fitted | Ensemble) -> list[Any]:
     return list(source.fits.values()) if isinstance(source, Ensemble) else [source]
 
 
-def has_unordered_categories(source: Any) -> bool:
-    """Whether an ensemble has a member whose outcome is a probability for each category. The others must then be so."""
-    laws = (
-        (line.law for fit in members(source) for line in fit.program.ir.lines) if isinstance(source, Ensemble) else ()
-    )
-    return any(law and law.form.family.categories == "unordered" for law in laws)
+def with_categories(source: Any, asked: bool) -> Callable[[str], bool]:
+    """Whether an outcome is to have a probability for each category. It must if it has in any fit of an ensemble."""
+    lines = [line for fit in members(source) for line in fit.program.ir.lines] if isinstance(source, Ensemble) else []
+    unordered = {line.outcome for line in lines if line.law and line.law.form.family.categories == "unordered"}
+    return lambda name: asked or name in unordered
 
 
 def _along(part: Draws, name: str, axes: Dims) -> np.ndarray:

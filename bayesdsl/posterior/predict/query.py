@@ -69,21 +69,23 @@ class Query(Scenario):
             outcomes = self.outcomes.keys() & own if simulated else set()
             found = {name: query.value(name, name in outcomes) for name in own}
             values, arrays = values | found, arrays | query._run(source, found, outcomes)
-        for name in self._with_gaps_to_inform(names if simulated else ()):
+        for name in self.with_gaps_to_inform(names if simulated else ()):
             gaps = by_row(self.new[name].missing)
             arrays[name][:, gaps] = self._run(source, {name: self.value(name, True)}, [name])[name][:, gaps]
         arrays = {name: as_counts(x) if simulated and self._is_count(name) else x for name, x in arrays.items()}
         return self._as_draws({name: arrays[name] for name in names}, {name: x.axes for name, x in values.items()})
 
-    def mean(self, source: Source, names: Sequence[str], categories: bool = False) -> Draws:
-        """The expected value in each row. With `categories`, an ordered outcome has a probability for each."""
+    def mean(self, source: Source, names: Sequence[str], categories: Collection[str] = ()) -> Draws:
+        """The expected value in each row. An ordered outcome among the `categories` has a probability for each."""
         arrays, axes = dict[str, Array](), dict[str, Dims]()
         for query, own in self.without_own_evidence(names).items():
-            found = query.mean_of(source, {name: expected_value(query, name, categories) for name in own})
+            found = query.mean_of(source, {name: expected_value(query, name, name in categories) for name in own})
             arrays, axes = arrays | dict(found), axes | found.axes
-        for name in self._with_gaps_to_inform(names):
+        for name in self.with_gaps_to_inform(names):
             gaps = by_row(self.new[name].missing)
-            arrays[name][:, gaps] = self.mean_of(source, {name: expected_value(self, name, categories)})[name][:, gaps]
+            arrays[name][:, gaps] = self.mean_of(source, {name: expected_value(self, name, name in categories)})[name][
+                :, gaps
+            ]
         return self._as_draws({name: arrays[name] for name in names}, axes)
 
     def mean_of(self, source: Source, quantities: Mapping[str, Quantity]) -> Draws:
@@ -150,7 +152,7 @@ class Query(Scenario):
         )
         return frozenset(joint if has_say else ())
 
-    def _with_gaps_to_inform(self, names: Sequence[str]) -> list[str]:
+    def with_gaps_to_inform(self, names: Sequence[str]) -> list[str]:
         """The outcomes with a hidden sequence behind them, whose observed rows inform their missing ones."""
         found = []
         for name in (name for name in names if name in self.observed and self.new[name].missing.any()):

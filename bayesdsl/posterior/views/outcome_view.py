@@ -228,7 +228,7 @@ class OutcomeView:
     def chances(self, data: Mapping[str, Column], post: Draws, rng: np.random.Generator) -> Array:
         """Draws of each category's probability in each new row."""
         source = Source(self.fit, post, None, rng)
-        return np.hstack([x.mean(source, [self.name], categories=True)[self.name] for x in self._queries(data)])
+        return np.hstack([x.mean(source, [self.name], categories=[self.name])[self.name] for x in self._queries(data)])
 
     def centre(self, data: Mapping[str, Column], post: Draws, rng: np.random.Generator) -> tuple[str, Array | None]:
         """Draws of the "mean" in each new row, or of the "median" if the mean may be infinite.
