@@ -117,7 +117,9 @@ def simulated_outcome(case):
     if case.linked.ndim > 1:
         return None, None
     drawn = bd.sim(case.fit, vars=case.name, n=_SIMULATIONS, seed=1)[case.name][:, case.covered]
-    error = (drawn.std(0) + 0.05 * np.sqrt(np.abs(case.linked[case.covered]))) / _SIMULATIONS**0.5
+    # A rare count may never be drawn, and its sd is then about the root of its mean.
+    root = np.sqrt(np.abs(case.linked[case.covered]))
+    error = np.where(drawn.any(0), drawn.std(0) + 0.05 * root, root) / _SIMULATIONS**0.5
     return 0, np.maximum(np.abs(drawn.mean(0) - case.linked[case.covered]) / error - _MOST_ERRORS, 0)
 
 
