@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from scipy import special
 
@@ -12,12 +11,6 @@ from bayesdsl.plots.style import drawn
 
 SURE = "; a ~ dnorm(1, 0.0001); b ~ dnorm(2, 0.0001)"
 LINE = "w ~ dnorm(a + b*x, 1)"
-
-
-@pytest.fixture(autouse=True)
-def closing():
-    yield
-    pyplot.close("all")
 
 
 @pytest.fixture(scope="module")

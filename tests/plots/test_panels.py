@@ -1,6 +1,5 @@
 """plot_fit with a panel for each label."""
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
@@ -15,8 +14,7 @@ MODEL = "y ~ dnorm(a[g] + b*x, 1) & weights(w); a[g] ~ dnorm(0, 5); b ~ dnorm(0,
 
 @pytest.fixture
 def fit():
-    yield fit_at(MODEL, ROWS, 4, a=[1, 7], b=2)
-    plt.close("all")
+    return fit_at(MODEL, ROWS, 4, a=[1, 7], b=2)
 
 
 def test_each_panel_has_its_own_line_and_data_on_shared_limits(fit):

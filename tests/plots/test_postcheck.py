@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -13,12 +12,6 @@ from bayesdsl.plots.style import drawn
 
 PRIORS = "; c(a, b) ~ dnorm(0, 2)"
 LINES = {"y": "y ~ dnorm(a + b*x, 1)", "k": "k ~ dpois(exp(a + b*x))", "hit": "hit ~ dbern(inv_logit(a + b*x))"}
-
-
-@pytest.fixture(autouse=True)
-def closing():
-    yield
-    pyplot.close("all")
 
 
 @pytest.fixture(scope="module")

@@ -12,7 +12,7 @@ from bayesdsl.compiler.ir.nodes import Apply, Data, GroupValue
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.library.from_r import IS_MISSING
 from bayesdsl.compiler.lower.binder import Binder
-from bayesdsl.compiler.lower.gaps import COUNTED_ROWS
+from bayesdsl.compiler.lower.gaps import COUNTED_ROWS, first_in_group
 from bayesdsl.compiler.messages import of_shapes
 from bayesdsl.data.columns import Column
 
@@ -35,7 +35,7 @@ def count_once_for_each_group(model: ModelIR, table: Mapping[str, Column]) -> Mo
 def _require_constant(model: ModelIR, table: Mapping[str, Column], line: Line, index: str) -> None:
     """Any one of a group's rows must then say the same as another."""
     groups = Binder(model, table).observed.site(index).node.value
-    first = np.unique(groups, return_index=True)[1][np.unique(groups, return_inverse=True)[1]]
+    first = first_in_group(np.ones(len(groups), bool), groups)
     shared = {x.name for x in model.find(GroupValue) if x.index == index}
     for name, span in model.reach(line.parts(), "definition").items():
         site = model.sites[name]

@@ -18,7 +18,7 @@ from bayesdsl.graph.node import Node, Shape, constant
 Array = np.ndarray
 
 
-def _first_in_group(chosen: Array, groups: Array) -> Array:
+def first_in_group(chosen: Array, groups: Array) -> Array:
     """For each row, the first of the chosen rows in its group, or -1."""
     inverse = np.unique(groups, return_inverse=True)[1]
     first = np.full(inverse.max() + 1, -1)
@@ -28,18 +28,18 @@ def _first_in_group(chosen: Array, groups: Array) -> Array:
 
 def gaps_by_group(missing: Array, groups: Array) -> Array:
     """For each row, the number of its group among those with no value at all, or -1."""
-    is_gap, first = _first_in_group(~missing, groups) < 0, _first_in_group(np.ones(len(missing), bool), groups)
+    is_gap, first = first_in_group(~missing, groups) < 0, first_in_group(np.ones(len(missing), bool), groups)
     return np.where(is_gap, np.searchsorted(np.unique(first[is_gap]), first), -1)
 
 
 def _counted(missing: Node, groups: Node) -> Node:
     gaps, every = by_row(missing.value == 1), np.ones(groups.size, bool)
-    observed = _first_in_group(~gaps, groups.value)
-    return constant(np.where(observed < 0, _first_in_group(every, groups.value), observed) == np.arange(len(gaps)))
+    observed = first_in_group(~gaps, groups.value)
+    return constant(np.where(observed < 0, first_in_group(every, groups.value), observed) == np.arange(len(gaps)))
 
 
 def _as_in_first_row(_: Apply, shape: Shape, x: Node, groups: Node) -> Node:
-    return arrays.take(x, _first_in_group(np.ones(groups.size, bool), groups.value))
+    return arrays.take(x, first_in_group(np.ones(groups.size, bool), groups.value))
 
 
 # One row of each group: the first that was observed, if any was.
@@ -62,7 +62,7 @@ def bind_filled(binder: Binding, expr: Filled, args: Sequence[Value], axes: Dims
     if others[1:]:
         groups = binder.observed.value(expr.args[2]).node.value
         gaps = gaps_by_group(missing, groups)
-        source = np.where(missing, _first_in_group(~missing, groups), source)
+        source = np.where(missing, first_in_group(~missing, groups), source)
     else:
         gaps = np.where(missing, missing.cumsum().reshape(values.shape) - 1, -1)
         if missing.sum() != filling.size:

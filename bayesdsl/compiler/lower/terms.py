@@ -33,10 +33,20 @@ def rows_where(condition: Value, length: int) -> np.ndarray:
     return np.broadcast_to(condition.node.value != 0, length)
 
 
+def rows_of_line(binder: Binding, line: Line, length: int) -> np.ndarray:
+    """The rows in which a line holds: all of them, if it has no condition."""
+    return rows_where(binder.value(line.condition), length) if line.condition else np.ones(length, bool)
+
+
+def ranked_nodes(distribution: Distribution) -> list[tuple[Node, int]]:
+    """Its arguments and bounds, each with the number of axes that one value of it has."""
+    ranks = [max(domain.rank, distribution.support.rank) for domain in distribution.form.parameters.values()] + [0, 0]
+    return list(zip(distribution.nodes(), ranks, strict=False))
+
+
 def varying_nodes(distribution: Distribution, batch_rank: int, length: int) -> list[Node]:
     """Those of its arguments and bounds that have a value for each row."""
-    ranks = [max(domain.rank, distribution.support.rank) for domain in distribution.form.parameters.values()] + [0, 0]
-    pairs = zip(distribution.nodes(), ranks, strict=False)
+    pairs = ranked_nodes(distribution)
     return [node for node, rank in pairs if node.ndim == batch_rank + rank and node.shape[0] == length]
 
 

@@ -12,11 +12,10 @@ from bayesdsl.compiler.ir.dims import shape_of
 from bayesdsl.compiler.ir.nodes import Scan, Unknown
 from bayesdsl.compiler.lower import hidden
 from bayesdsl.compiler.lower.program import Term, Variable
-from bayesdsl.compiler.lower.terms import on_rows
+from bayesdsl.compiler.lower.terms import on_rows, ranked_nodes
 from bayesdsl.compiler.messages import of_estimands as say
 from bayesdsl.compiler.query.binding import NewDataBinder
 from bayesdsl.compiler.query.reopening import fitted_cells
-from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.transport import can_be_transported, transported
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, Shape
@@ -38,11 +37,6 @@ def _taken(node: Node, batch: Shape, rank: int, places: Array) -> Node:
     core = node.shape[node.ndim - rank :]
     flat = arrays.reshape(arrays.broadcast(node, (*batch, *core)), (math.prod(batch), *core))
     return arrays.take(flat, np.maximum(places, 0))
-
-
-def _ranks(distribution: Distribution) -> dict[Node, int]:
-    ranks = [max(domain.rank, distribution.support.rank) for domain in distribution.form.parameters.values()]
-    return dict(zip(distribution.nodes(), [*ranks, 0, 0], strict=False))
 
 
 def fitted_elements(binder: NewDataBinder, name: str, positions: Array) -> Node:
@@ -71,7 +65,7 @@ def moved_variable(binder: NewDataBinder, expr: Unknown, variable: Variable) -> 
     law = functools.reduce(hidden.cut, expr.limits, binder.fitted.value(expr.law).distribution)
     assert law
     if shape_of(expr.dims) == whole.shape:
-        ranks = _ranks(law)
+        ranks = dict(ranked_nodes(law))
         law = law.rewritten(lambda node: _taken(node, batch, ranks[node], places))
     has_value = (places >= 0).reshape(places.shape + (1,) * rank)
     value = _taken(whole, batch, rank, places)

@@ -19,7 +19,7 @@ from bayesdsl.errors import BayesError, BayesWarning, warn
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.effects.population import Population, settable
 from bayesdsl.posterior.fitted import require_fit
-from bayesdsl.posterior.predict.calls import read_question
+from bayesdsl.posterior.predict.calls import read_question, reusable
 from bayesdsl.posterior.predict.ensembles import Ensemble, members, with_categories
 from bayesdsl.posterior.predict.expected import Combine, Mean, Quantity, expected_value, settled
 from bayesdsl.posterior.predict.query import Query
@@ -47,7 +47,7 @@ class Estimand:
     @classmethod
     def of(cls, function: str, fit: Any, vars: Any, *others: Any) -> Estimand:
         source = fit if isinstance(fit, Ensemble) else require_fit(fit, function)
-        return cls(source, list(vars) if isinstance(vars, Iterable) and not isinstance(vars, str) else vars, *others)
+        return cls(source, reusable(vars), *others)
 
     def require_settable(self, names: Iterable[Any]) -> None:
         choices = dict.fromkeys(name for fit in members(self.source) for name in settable(fit.program.ir))
@@ -72,8 +72,7 @@ class Estimand:
             fitted = ChainMap(*(dict(other.program.table) for other in (fit, *members(self.source))))
             weights, by = map(self._like_the_data, (self.weights, self.by))
             population = Population(fit.program, fitted, weights, by, question)
-            for warning in population.untouched.warnings():
-                warn(warning)
+            population.untouched.warn_of_new_data()
             return ask(Source(fit, None, count, rng, _DRAWS), population, outcomes)
 
         return self.source.mix(of_fit, n, _DRAWS) if isinstance(self.source, Ensemble) else of_fit(self.source, n)

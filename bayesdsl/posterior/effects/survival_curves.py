@@ -14,7 +14,7 @@ from bayesdsl.compiler.ir.model import Line
 from bayesdsl.compiler.ir.nodes import Law
 from bayesdsl.compiler.ir.outcomes import Target
 from bayesdsl.compiler.lower.records import read_record
-from bayesdsl.compiler.lower.terms import rows_where
+from bayesdsl.compiler.lower.terms import rows_of_line
 from bayesdsl.compiler.query.varying import Groups
 from bayesdsl.data.columns import as_column
 from bayesdsl.data.labels import as_label
@@ -68,7 +68,7 @@ def lifetimes(outcome: OutcomeView) -> Lifetimes:
             )
         value = binder.value(line.value)
         record, rows = read_record(binder, line, value), ~np.isnan(value.node.value)
-        rows &= rows_where(binder.value(line.condition), len(rows)) if line.condition else True
+        rows &= rows_of_line(binder, line, len(rows))
         own = record.kind, record.low, record.high, record.weight * (record.kind != Kind.IGNORED)
         entry = _entry(outcome.scenario.binder.value(line.density).distribution)
         if entry is not None and np.isin(record.kind, (Kind.LEFT, Kind.INTERVAL)).any():
@@ -121,7 +121,7 @@ def survival_chances(query: Query, name: str, times: Array, is_transformed: bool
     for target in targets:
         line, law = target.line, _law_of(name, target.line)
         rows = binder.dim(line.batch[0])
-        holds = rows_where(binder.value(line.condition), rows.size) if line.condition else np.ones(rows.size, bool)
+        holds = rows_of_line(binder, line, rows.size)
         if _entry(Query(query.program).binder.value(law).distribution if law.has_ends[0] else None) is not None:
             count = len(law.form.parameters)
             law = replace(law, args=law.args[:count] + law.args[count + 1 :], has_ends=(False, law.has_ends[1]))

@@ -88,7 +88,8 @@ def _with_rows(model: Any, data: Any, post: Any, constraints: Any) -> tuple[Any,
     return unfitted_program(model, data, constraints, post), None
 
 
-def _as_list(names: Names) -> Names:
+def reusable(names: Names) -> Names:
+    """A generator of names as a list, since each fit of an ensemble goes through them."""
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else names
 
 
@@ -112,7 +113,7 @@ def link(
     draws it afresh ("new"); a dict makes that choice for each index.
     """
     model, rows = _with_rows(fit, data, post, constraints)
-    ask = functools.partial(_linked, vars=_as_list(vars), categories=with_categories(model, categories))
+    ask = functools.partial(_linked, vars=reusable(vars), categories=with_categories(model, categories))
     return _predict(ask, model, read_question(model, rows, groups, new_groups), post, n, seed)
 
 
@@ -177,7 +178,7 @@ def sim(
     With a model in place of a fit, `post` holds the parameter values to simulate from, and the other names are drawn:
     for each row of `data`, or without it, as one row in each draw.
     """
-    vars = _as_list(vars)
+    vars = reusable(vars)
     if not isinstance(fit, Fitted | Ensemble) and (post is not None or data is None):
         asked = vars if isinstance(vars, list) else [str(vars)]
         model, rows = read_source(fit, data, {} if post is None else post, constraints, asked), None

@@ -19,7 +19,7 @@ from bayesdsl.compiler.ir.model import Line
 from bayesdsl.compiler.ir.nodes import Level
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.simulate import Simulation
-from bayesdsl.compiler.lower.terms import rows_where
+from bayesdsl.compiler.lower.terms import rows_of_line, rows_where
 from bayesdsl.compiler.messages.of_new_data import AbsentColumn
 from bayesdsl.compiler.query.expectation import category_shares, expectation
 from bayesdsl.compiler.query.scenario import Scenario
@@ -77,7 +77,7 @@ def line_weights(scenario: Scenario, lines: Sequence[Line]) -> Array | None:
     for line in (line for line in lines if "weights" in line.modifiers and line.batch):
         with contextlib.suppress(AbsentColumn):
             length, own = binder.dim(line.batch[0]).size, binder.value(line.modifiers["weights"]).node.value
-            holds = rows_where(binder.value(line.condition), length) if line.condition else np.ones(length, bool)
+            holds = rows_of_line(binder, line, length)
             own = np.nan_to_num(own.reshape(length, -1).mean(1) if own.shape else own)
             weights = np.where(holds, own, 1 if weights is None else weights)
     return weights

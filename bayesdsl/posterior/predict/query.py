@@ -46,9 +46,12 @@ class Query(Scenario):
     def of(cls, source: Source, question: Question = Question()) -> Query:  # noqa: B008
         """With the warnings about its new data given."""
         query = cls(source.program, replace(question, given=source.post))
-        for warning in query.warnings():
-            warn(warning)
+        query.warn_of_new_data()
         return query
+
+    def warn_of_new_data(self) -> None:
+        for warning in self.warnings():
+            warn(warning)
 
     def available(self, names: Iterable[str], simulated: bool = False) -> list[str]:
         """The names, but for those of a table of the model for which no new rows were given."""
@@ -83,9 +86,8 @@ class Query(Scenario):
             arrays, axes = arrays | dict(found), axes | found.axes
         for name in self.with_gaps_to_inform(names):
             gaps = by_row(self.new[name].missing)
-            arrays[name][:, gaps] = self.mean_of(source, {name: expected_value(self, name, name in categories)})[name][
-                :, gaps
-            ]
+            informed = self.mean_of(source, {name: expected_value(self, name, name in categories)})
+            arrays[name][:, gaps] = informed[name][:, gaps]
         return self._as_draws({name: arrays[name] for name in names}, axes)
 
     def mean_of(self, source: Source, quantities: Mapping[str, Quantity]) -> Draws:

@@ -21,7 +21,7 @@ from bayesdsl.compiler.query.varying import Groups, mere_labels, varying_effects
 from bayesdsl.data.columns import Column
 from bayesdsl.distributions.continuous import FLAT
 from bayesdsl.distributions.family import Family
-from bayesdsl.errors import BayesError, warn
+from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import ordered
 from bayesdsl.graph.plan import evaluate
 from bayesdsl.posterior.draws import Draws
@@ -185,8 +185,7 @@ class OutcomeView:
         """A plot sets its predictors, so none of them tells about anything else."""
         question = Question(data=data, uninformative=list(data), groups=self.groups, own_groups=self.named)
         query = Query(self.fit.program, question)
-        for warning in query.warnings():
-            warn(warning)
+        query.warn_of_new_data()
         return query
 
     def _queries(self, data: Mapping[str, Column]) -> list[Query]:
