@@ -25,7 +25,7 @@ from bayesdsl.fitting.weighing import Exploration
 from bayesdsl.posterior.representations import Sample
 
 if TYPE_CHECKING:
-    from bayesdsl.compiler.transform.gaussian.block import GaussianBlock
+    from bayesdsl.compiler.transform.gaussian.quadratic import Quadratic
 
 
 class Collapse(ABC):
@@ -86,13 +86,13 @@ class _OfGaussianBlock(Collapse):
         self._variables, self._is_tied = variables, is_tied
 
     @functools.cached_property
-    def _block(self) -> GaussianBlock | None:
+    def _block(self) -> Quadratic | None:
         # SciPy's sparse arrays are slow to import, and most models do not need them.
-        from bayesdsl.compiler.transform.gaussian.block import GaussianBlock
+        from bayesdsl.compiler.transform.gaussian.quadratic import Quadratic
         from bayesdsl.graph.jacobian import Intractable
 
         with contextlib.suppress(Intractable):
-            return GaussianBlock(self._program, self._variables)
+            return Quadratic(self._program, self._variables)
         return None
 
     @property

@@ -4,6 +4,7 @@ A matrix is the last two axes of a node. Any axes before them make a stack of ma
 must not get a batch of LAPACK calls (see `threads.py`), so a stack's algebra is written with elementwise operations.
 """
 
+import itertools
 import math
 from collections.abc import Sequence
 
@@ -121,6 +122,22 @@ def stack(pieces: Sequence[Operand], axis: int = -1) -> Node:
     nodes = [as_node(piece) for piece in pieces]
     shape = np.broadcast_shapes(*(node.shape for node in nodes))
     return concat([add_axis(broadcast(node, shape), axis) for node in nodes], axis)
+
+
+def unstack(x: Node, axis: int = 0) -> list[Node]:
+    """Each position along an axis."""
+    return [pick(x, position, axis) for position in range(x.shape[axis])]
+
+
+def end_to_end(pieces: Sequence[Node]) -> Node:
+    """All their elements, as one vector."""
+    return concat([reshape(x, (x.size,)) for x in pieces])
+
+
+def split_like(vector: Node, pieces: Sequence[Node]) -> list[Node]:
+    """The inverse of `end_to_end`: stretches of the vector, with the shapes of the pieces."""
+    ends = itertools.accumulate(x.size for x in pieces)
+    return [reshape(part(vector, end - x.size, end), x.shape) for x, end in zip(pieces, ends, strict=True)]
 
 
 def cumsum(x: Node, axis: int = -1, backwards: bool = False) -> Node:
@@ -257,4 +274,7 @@ def product_over(x: Node) -> Node:
 
 
 def diagonal(x: Node) -> Node:
-    return sum_over(apply("where", constant(np.eye(x.shape[-1])), x, 0), -1)
+    size = x.shape[-1]
+    if x.ndim == 2 and size > _SMALL_IN_A_STACK:
+        return take(reshape(x, (size * size,)), np.arange(size) * (size + 1))
+    return sum_over(apply("where", constant(np.eye(size)), x, 0), -1)

@@ -43,11 +43,7 @@ def recurrence(offsets: Sequence[Node], slopes: Mapping[Edge, Node], backwards: 
         return list(offsets)
     shape = np.broadcast_shapes(*(x.shape for x in (*offsets, *slopes.values())))
     inputs = tuple(arrays.broadcast(x, shape) for x in (*offsets, *slopes.values()))
-    return _unstacked(build("recurrence", inputs, (tuple(slopes), backwards), (len(offsets), *shape)))
-
-
-def _unstacked(node: Node) -> list[Node]:
-    return [arrays.pick(node, place, 0) for place in range(node.shape[0])]
+    return arrays.unstack(build("recurrence", inputs, (tuple(slopes), backwards), (len(offsets), *shape)))
 
 
 def _solve(attr: tuple[tuple[Edge, ...], bool], *operands: Array) -> Array:
@@ -119,10 +115,10 @@ def _traced_solve(attr: tuple[tuple[Edge, ...], bool], *operands: Traced) -> Tra
 
 def _solve_gradient(g: Node, node: Node, positions: list[int]) -> Iterator[Node]:
     (edges, backwards), count = node.attr, node.shape[0]
-    sign, states = -1 if backwards else 1, _unstacked(node)
+    sign, states = -1 if backwards else 1, arrays.unstack(node)
     pairs = zip(edges, node.inputs[count:], strict=True)
     turned = {Edge(source, state, back): shifted(slope, -sign * back) for (state, source, back), slope in pairs}
-    pulls = recurrence(_unstacked(g), turned, not backwards)
+    pulls = recurrence(arrays.unstack(g), turned, not backwards)
     for position in positions:
         edge = edges[position - count] if position >= count else None
         yield pulls[edge.state] * shifted(states[edge.source], sign * edge.back) if edge else pulls[position]
@@ -142,7 +138,7 @@ define(
 
 def band_factor(diagonals: Sequence[Node]) -> list[Node]:
     """The Cholesky factor of a symmetric matrix. Element i of vector k is that of row i and column i - k, in both."""
-    return _unstacked(build("band factor", tuple(diagonals), None, (len(diagonals), *diagonals[0].shape)))
+    return arrays.unstack(build("band factor", tuple(diagonals), None, (len(diagonals), *diagonals[0].shape)))
 
 
 def _factor(_: None, *diagonals: Array) -> Array:
@@ -173,9 +169,9 @@ def _traced_factor(_: None, *diagonals: Traced) -> Traced:
 
 def _factor_gradient(g: Node, node: Node, positions: list[int]) -> Iterator[Node]:
     """The matrix's slopes solve a recurrence, from the last row up. State 0 is the furthest diagonal."""
-    c, width = _unstacked(node), node.shape[0] - 1
+    c, width = arrays.unstack(node), node.shape[0] - 1
     offsets, slopes = list[Node](), {}
-    for m, given in enumerate(_unstacked(g)):
+    for m, given in enumerate(arrays.unstack(g)):
         share = 1 / (shifted(c[0] - 1, m) + 1) if m else 0.5 / c[0]
         offsets.insert(0, given * share)
         for k in range(m):

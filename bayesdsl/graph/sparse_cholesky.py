@@ -157,13 +157,13 @@ class SparseCholesky:
             self._stages.append(stage := _Stage(rest, np.where(blocks < 0, -1, self._inner[blocks]), present))
             rest, present = stage.rest, stage.left
         pivots = [stage.pivots for stage in self._stages]
-        if count := len(self._border):
+        if len(self._border):
             corner = matrix.at(self._border[:, None], self._border)
             if self._stages:
                 self._links = self._forward(matrix.at(self._inner[:, None], self._border))
                 corner = corner - arrays.matmul(arrays.transpose(self._links), self._links)
             self._corner = _cholesky(corner)
-            pivots.append(arrays.take(arrays.reshape(self._corner, (count**2,)), np.arange(count) * (count + 1)))
+            pivots.append(arrays.diagonal(self._corner))
         order = np.concatenate([*(stage.rows for stage in self._stages), self._border])
         # The factor's diagonal, and the share of each of the matrix's that the earlier rows left unexplained.
         self.pivots = arrays.concat(pivots)

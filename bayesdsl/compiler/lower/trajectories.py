@@ -202,7 +202,7 @@ def _from_last_dose(expr: Solution, systems: _Systems, inputs: Sequence[Node], e
         given = [select_rows([x], batch)[0] if x.shape and len(batch) < len(ends) else x for x in values]
         after.append(after_doses(system, given, times.clip(0), _amounts(times, cells, chosen)))
         tables.append(np.c_[batch.repeat(times.shape[1]), times.ravel()])
-    states = [arrays.concat([arrays.reshape(x, (x.size,)) for x in parts]) for parts in zip(*after, strict=True)]
+    states = [arrays.end_to_end(parts) for parts in zip(*after, strict=True)]
     # Complex numbers sort by their real parts first, so one search finds each row's place among its own system's.
     events = np.vstack(tables) @ [1, 1j]
     order, solved = np.argsort(events, kind="stable"), []

@@ -1,97 +1,60 @@
-"""Integrating out the unknowns that are jointly Gaussian given the rest, and drawing them afterwards.
+"""`GaussianBlock`: unknowns that are jointly Gaussian given the rest.
 
-Their precision Q is minus the Jacobian of the log density's gradient, which is affine in them.
-The integral is the density at their mean, over that of their Gaussian there, and needs only a factor of Q.
+Its log density is t(shift) x - t(x) Q x / 2, plus a constant. Everything that is done with it needs only a factor of
+the precision Q, which is as simple as the model allows.
+
+| Unknowns                                                        | Factor   | Made in        |
+| --------------------------------------------------------------- | -------- | -------------- |
+| one effect for each group, or for each area of a map            | diagonal | `effect_forms` |
+| a few correlated effects for each group                         | by group | `effect_forms` |
+| a hidden sequence                                               | banded   | `smoothing`    |
+| a process, or related species                                   | dense    | `conditioning` |
+| a process whose covariance has been diagonalised                | diagonal | `spectral`     |
+| any in which the log density is a quadratic, alone or together  | sparse   | `quadratic`    |
+
+Where the likelihood is Gaussian, so is the block, and it is integrated out. Elsewhere it is an approximation, and the
+sampler moves its standard scores. That is a change of variables with its exact Jacobian, so a poor approximation costs
+speed and nothing else.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
 
-import numpy as np
-
-from bayesdsl.compiler.ir.dims import Dim
-from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.transform.gaussian.precision import Precision
-from bayesdsl.compiler.transform.marginal_program import integral_term, marginal_program, terms_using
-from bayesdsl.compiler.transform.natural import new_total
-from bayesdsl.distributions.distribution import Distribution
-from bayesdsl.distributions.table import DISTRIBUTIONS
-from bayesdsl.distributions.zero_sum import SumsToZero
-from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.affine import is_quadratic
-from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.jacobian import jacobian
-from bayesdsl.graph.node import Node, constant, literal, placeholder
-from bayesdsl.graph.op import Array
-from bayesdsl.graph.plan import Plan, evaluate
-from bayesdsl.graph.substitution import Substitution
-
-# A pivot that is less than this share of its diagonal entry is mostly rounding. The density is then taken as 0.
-_LOST_TO_ROUNDING = 1e-14
-# Where the posterior has any mass, the pivots must stay well clear of that.
-_LEAST_PIVOT = 1e-12
-SCORES = "standard scores"
+from bayesdsl.compiler.transform.gaussian.factors import Factor
+from bayesdsl.graph import arrays
+from bayesdsl.graph.node import Node
 
 
-def _coordinates(variable: Variable) -> tuple[Node, Node]:
-    """Free coordinates, and the variable as a linear function of them that keeps lengths."""
-    if isinstance(structure := variable.structure, SumsToZero):
-        free = placeholder(f"{variable.key} (free)", structure.free_shape(variable.node.shape))
-        return free, structure.constrain(free)
-    return variable.node, variable.node
-
-
+@dataclass(frozen=True)
 class GaussianBlock:
-    """`rest` is the program of the other variables, each of which it reports under its key.
+    """A Gaussian, as a factor A of its precision and t(A) times its mean."""
 
-    Terms that are not Gaussian in the block keep it from being integrated out. `rest` then has its standard scores
-    given all the other terms, under the key `SCORES`. It raises `Intractable` if the precision is too large.
-    """
+    factor: Factor
+    whitened_mean: Node
 
-    def __init__(self, program: Program, variables: Collection[Variable]) -> None:
-        self.variables, nodes = list(variables), {v.node for v in variables}
-        self._free, self._values = zip(*map(_coordinates, variables), strict=True)
-        terms, total = terms_using(program, variables), new_total()
-        gaussian = [term for term in terms if is_quadratic(term.density(), nodes)]
-        for variable in variables:
-            total.add(variable.distribution.log_density(variable.node, inside=True), variable.batch_shape)
-        for term in gaussian:
-            total.add(term.density(), term.shape, merge=True)
-        joint = Substitution({v.node: x for v, x in zip(variables, self._values, strict=True)})(total.node())
-        slope = arrays.concat([arrays.reshape(x, (x.size,)) for x in gradient(joint, self._free)])
-        self.size, self.is_integrated_out = slope.size, gaussian == terms
-        self._precision = Precision(jacobian(-slope, self._free), [x.size for x in self._free])
-        whitened_mean = self._precision.whitened(self._with(constant(np.zeros(self.size)))(slope))
+    @classmethod
+    def of(cls, factor: Factor, shift: Node) -> GaussianBlock:
+        """The one whose log density has this slope at 0."""
+        return cls(factor, factor.whitened(shift))
+
+    @property
+    def mean(self) -> Node:
+        return self.factor.coloured(self.whitened_mean)
+
+    def at(self, scores: Node) -> Node:
+        """The unknowns that have these standard scores. Standard normal scores give a draw."""
+        return self.factor.coloured(self.whitened_mean + scores)
+
+    @property
+    def log_jacobian(self) -> list[Node]:
+        """Arrays that sum to the log of the Jacobian of `at`."""
+        return self.factor.log_jacobian
+
+    def log_integral(self, log_density: Callable[[Node], Node]) -> Node:
+        """The log of the integral of a density that is proportional to this one."""
         # Rounding in the mean can only lower this, where it could raise a difference of sums of squares.
-        peak = self._with(self._precision.coloured(whitened_mean))(joint)
-        integral = peak - self._precision.log_root + self.size * math.log(2 * math.pi) / 2
-        is_sound = arrays.sum_over(self._precision.unexplained > _LOST_TO_ROUNDING) >= self.size
-        self.work = Plan([integral]).work
-
-        scores = placeholder(SCORES, (self.size,))
-        self._drawn = list(map(self._with(self._precision.coloured(whitened_mean + scores)), self._values))
-        in_scores = Substitution({v.node: x for v, x in zip(variables, self._drawn, strict=True)})
-        kept = [term.rewritten(in_scores) for term in program.terms if term not in gaussian]
-        others = [v for v in program.variables if v not in variables]
-        if not self.is_integrated_out:
-            normal = Distribution(DISTRIBUTIONS["dnorm"][0], (literal(0), literal(1)))
-            others.append(Variable(scores, (Dim(self.size),), normal, self.variables[0].span, (SCORES,)))
-        marginal = integral_term(gaussian, maths.where(is_sound, integral, -math.inf))
-        self.rest = marginal_program(program, others, [*kept, marginal])
-
-    def _with(self, vector: Node) -> Substitution:
-        ends = np.cumsum([x.size for x in self._free]).tolist()
-        parts = (arrays.part(vector, end - x.size, end) for x, end in zip(self._free, ends, strict=True))
-        return Substitution({x: arrays.reshape(part, x.shape) for x, part in zip(self._free, parts, strict=True)})
-
-    def draws(self, others: Mapping[str, Array], count: int, rng: np.random.Generator) -> dict[str, Array] | None:
-        """A draw of each of its variables for each draw of the others, by key. None if rounding may matter."""
-        scores = rng.standard_normal((count, self.size)) if self.is_integrated_out else others[SCORES]
-        pivots, *values = evaluate([self._precision.unexplained, *self._drawn], {**others, SCORES: scores}, count)
-        return {v.key: x for v, x in zip(self.variables, values, strict=True)} if pivots.min() >= _LEAST_PIVOT else None
-
-    def is_accurate(self, others: Mapping[str, Array], count: int) -> bool:
-        """Whether enough digits are left in the factor, at each draw of the other variables."""
-        return bool(evaluate([self._precision.unexplained], others, count)[0].min() >= _LEAST_PIVOT)
+        peak = log_density(self.mean)
+        return sum(map(arrays.sum_over, self.log_jacobian), peak) + self.whitened_mean.size * math.log(2 * math.pi) / 2

@@ -1,10 +1,11 @@
 """The change of variables for each kind of effect, given the evidence about it. `reparameterise` has the idea."""
 
 import math
+from collections.abc import Sequence
 
-import numpy as np
-
-from bayesdsl.compiler.transform.gaussian.correlated import jointly
+from bayesdsl.compiler.transform.gaussian import conditioning
+from bayesdsl.compiler.transform.gaussian.block import GaussianBlock
+from bayesdsl.compiler.transform.gaussian.factors import DiagonalFactor, GroupMatrix, dot
 from bayesdsl.compiler.transform.gaussian.reparameterise import MOST_IN_SEQUENCE
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.continuous import NORMAL
@@ -16,11 +17,10 @@ from bayesdsl.graph.node import Node, constant, literal
 _ZERO, _ONE = literal(0), literal(1)
 
 
-def _score(free: Node, mu: Node, sigma: Node, precision: Node, shift: Node) -> tuple[Node, Node]:
-    """The effect's score under its prior, and the log of that score's derivative."""
-    log_slope = -0.5 * maths.log(1 + precision * maths.square(sigma))
-    slope = maths.exp(log_slope)
-    return slope * (free + slope * sigma * (shift - precision * mu)), log_slope
+def _normal_scores(block: GaussianBlock, free: Node) -> tuple[Node, list[Node]]:
+    """The scores under a normal prior, and the terms of their density with the Jacobian."""
+    scores = block.at(free)
+    return scores, [NORMAL.log_density(scores, _ZERO, _ONE), *block.log_jacobian]
 
 
 def _has_bounds(distribution: Distribution) -> bool:
@@ -61,17 +61,17 @@ def _unbounded(
     assert family.location_scale
     location, scale = family.location_scale
     mu, sigma = unit * arguments[location], unit * arguments[scale]
-    score, log_slope = _score(free, mu, sigma, precision, shift)
-    arguments[location], arguments[scale] = _ZERO, _ONE
-    return mu + sigma * score, [family.log_density(score, *arguments), log_slope]
+    block = conditioning.one_by_one(mu, sigma, precision, shift)
+    score, arguments[location], arguments[scale] = block.at(free), _ZERO, _ONE
+    return mu + sigma * score, [family.log_density(score, *arguments), *block.log_jacobian]
 
 
 def _within_bounds(free: Node, distribution: Distribution, precision: Node, shift: Node) -> tuple[Node, list[Node]]:
     mu, sigma = unconstrained_shape(distribution)
-    score, log_slope = _score(free, mu, sigma, precision, shift)
-    effect = mu + sigma * score
+    block = conditioning.one_by_one(mu, sigma, precision, shift)
+    effect = mu + sigma * block.at(free)
     value, log_jacobian = transforms.constrain(effect, None, effect.shape, *distribution.range())
-    terms = (distribution.log_density(value, inside=True), log_jacobian, log_slope, maths.log(sigma))
+    terms = (distribution.log_density(value, inside=True), log_jacobian, *block.log_jacobian, maths.log(sigma))
     return effect, [arrays.broadcast(term, effect.shape) for term in terms]
 
 
@@ -93,8 +93,16 @@ def unconstrained_shape(distribution: Distribution) -> tuple[Node, Node]:
     return mu, sigma
 
 
-def _rows(x: Node, axis: int = 0) -> list[Node]:
-    return [arrays.pick(x, k, axis) for k in range(x.shape[axis])]
+def _entries(matrices: Node) -> GroupMatrix:
+    return [arrays.unstack(row) for row in arrays.unstack(matrices)]
+
+
+def _jointly(
+    free: Node, mu: Sequence[Node], root: GroupMatrix, precision: Node, shift: Sequence[Node]
+) -> tuple[list[Node], Node, list[Node]]:
+    """Each of a group's effects; their scores, in rows as `free` is; and the terms of their prior with the Jacobian."""
+    scores, terms = _normal_scores(conditioning.by_group(mu, root, _entries(precision), shift), free)
+    return [mean + dot(row, arrays.unstack(scores)) for mean, row in zip(mu, root, strict=True)], scores, terms
 
 
 def _columns(x: Node, size: int) -> list[Node]:
@@ -108,24 +116,22 @@ def _correlated(
     size = free.shape[-1]
     factor = [
         [scale * arrays.pick(row, j) if j <= i else _ZERO for j in range(size)]
-        for i, (scale, row) in enumerate(zip(_columns(sigma, size), _rows(lower, -2), strict=True))
+        for i, (scale, row) in enumerate(zip(_columns(sigma, size), arrays.unstack(lower, -2), strict=True))
     ]
-    precisions = [_rows(row) for row in _rows(arrays.reshape(precision, (size, size, *free.shape[:-1])))]
-    effects, scores, terms = jointly(
-        _columns(free, size), _columns(mu, size), factor, precisions, _columns(shift, size)
+    precision = arrays.reshape(precision, (size, size, *free.shape[:-1]))
+    effects, _, terms = _jointly(
+        arrays.move_axis(free, -1, 0), _columns(mu, size), factor, precision, _columns(shift, size)
     )
-    return arrays.stack(effects), terms + [NORMAL.log_density(score, _ZERO, _ONE) for score in scores]
+    return arrays.stack(effects), terms
 
 
 def multiplied_scores(free: Node, factor: Node, precision: Node, shift: Node) -> tuple[Node, Node, list[Node]]:
     """For one of `score_products`: the product, the variable, and the terms of its prior with the Jacobian."""
     if free.ndim == 1:
-        score, log_slope = _score(free, _ZERO, factor, precision, shift)
-        return factor * score, score, [NORMAL.log_density(score, _ZERO, _ONE), log_slope]
-    rows, precisions = ([_rows(row) for row in _rows(x)] for x in (factor, precision))
-    effects, scores, terms = jointly(_rows(free), [_ZERO] * len(rows), rows, precisions, _rows(shift))
-    terms += [NORMAL.log_density(score, _ZERO, _ONE) for score in scores]
-    return arrays.stack(effects, 0), arrays.stack(scores, 0), terms
+        scores, terms = _normal_scores(conditioning.one_by_one(_ZERO, factor, precision, shift), free)
+        return factor * scores, scores, terms
+    effects, scores, terms = _jointly(free, [_ZERO] * free.shape[0], _entries(factor), precision, arrays.unstack(shift))
+    return arrays.stack(effects, 0), scores, terms
 
 
 def _in_sequence(
@@ -141,11 +147,11 @@ def _in_sequence(
     for k in range(size):
         row = arrays.pick(lower, k, -2)
         weights = [scales[k] * arrays.pick(row, j) for j in range(k + 1)]
-        mean = sum((weight * score for weight, score in zip(weights, scores, strict=False)), means[k])
-        score, log_slope = _score(frees[k], mean, weights[k], precisions[k], shifts[k])
+        mean = means[k] + dot(weights, scores)
+        score, more = _normal_scores(conditioning.one_by_one(mean, weights[k], precisions[k], shifts[k]), frees[k])
         scores.append(score)
         effects.append(mean + weights[k] * score)
-        terms += [NORMAL.log_density(score, _ZERO, _ONE), log_slope]
+        terms += more
     return arrays.stack(effects), terms
 
 
@@ -155,17 +161,15 @@ def _summing_to_zero(
     """Each element is scaled as if the others were known, and shrunk as if it had no neighbours."""
     zero_sum, (mu, sigma) = family.zero_sum, arguments
     prior = 1 / maths.square(sigma)
-    spread = zero_sum.free_elements(precision + prior * constant(family.stiffness))
+    factor = DiagonalFactor(zero_sum.free_elements(precision + prior * constant(family.stiffness)))
     centre = zero_sum.centred((shift + prior * mu) / (precision + prior))
-    effect = centre + zero_sum.constrain(free / maths.sqrt(spread))
-    return effect, [family.log_density(effect, mu, sigma), -0.5 * maths.log(spread)]
+    effect = centre + zero_sum.constrain(factor.coloured(free))
+    return effect, [family.log_density(effect, mu, sigma), *factor.log_jacobian]
 
 
 def _whole_vector(free: Node, mu: Node, lower: Node, precision: Node, shift: Node) -> tuple[Node, list[Node]]:
-    """The same for one correlated vector, such as a Gaussian process, with matrices in place of the scalars."""
+    """For one correlated vector, such as a Gaussian process."""
     upper = arrays.transpose(lower)
-    root = arrays.cholesky(constant(np.eye(free.size)) + arrays.matmul(upper * precision, lower))
-    pull = arrays.add_axis(arrays.matmul(upper, shift - precision * mu))
-    score = arrays.reshape(arrays.solve(root, arrays.solve(root, pull) + arrays.add_axis(free), True), free.shape)
-    terms = [NORMAL.log_density(score, _ZERO, _ONE), -maths.log(arrays.diagonal(root))]
-    return mu + arrays.matmul(lower, score), terms
+    gain, pull = arrays.matmul(upper * precision, lower), arrays.matmul(upper, shift - precision * mu)
+    scores, terms = _normal_scores(conditioning.all_together(gain, pull), free)
+    return mu + arrays.matmul(lower, scores), terms

@@ -16,6 +16,7 @@ import numpy as np
 from bayesdsl.compiler.lower.program import Program, Term, Variable
 from bayesdsl.compiler.transform.discrete.cutoffs import open_counts
 from bayesdsl.compiler.transform.discrete.marginal import continuous
+from bayesdsl.compiler.transform.gaussian import conditioning
 from bayesdsl.compiler.transform.gaussian.knots import rewritten
 from bayesdsl.compiler.transform.gaussian.marginal import MOST_BESIDE, Layer, factors_of
 from bayesdsl.compiler.transform.gaussian.spectral import Range, Spectral
@@ -34,14 +35,10 @@ _STEPS, _SHARES, _SLIGHT_GAIN = 30, 0.5 ** np.arange(12), 0.01
 _RIDGE = 0.01
 
 
-def _flat(nodes: Sequence[Node]) -> Node:
-    return arrays.concat([arrays.reshape(x, (x.size,)) for x in nodes])
-
-
 def _shaped(flat: Node, variables: Sequence[Variable]) -> dict[Node, Node]:
     """For each variable's node, its stretch of a flat vector."""
-    ends = itertools.pairwise(np.cumsum([0, *(v.node.size for v in variables)]).tolist())
-    return {v.node: arrays.reshape(arrays.part(flat, *x), v.node.shape) for v, x in zip(variables, ends, strict=True)}
+    nodes = [v.node for v in variables]
+    return dict(zip(nodes, arrays.split_like(flat, nodes), strict=True))
 
 
 def _coefficients(program: Program, processes: Sequence[Variable], likelihood: Node) -> list[Variable]:
@@ -80,7 +77,7 @@ def pseudo_data(program: Program, processes: list[Variable], point: Mapping[str,
     (slope,), sources = gradient(likelihood, [values]), [values, *(v.node for v in others)]
     bends = zip(gradient(arrays.sum_over(slope * direction), sources), sources, strict=True)
     heights, slopes = Plan([likelihood]), Plan([slope])
-    hessians = Plan([_flat([arrays.broadcast(bend, source.shape) for bend, source in bends])])
+    hessians = Plan([arrays.end_to_end([arrays.broadcast(bend, source.shape) for bend, source in bends])])
     factors = Plan([x for v in processes for x in factors_of(v)]).over_draws({}, 1, point)
     lower, scores = block_diag(*(x[0] for x in factors)), np.zeros(size)
     for _ in range(_STEPS):
@@ -102,7 +99,7 @@ def pseudo_data(program: Program, processes: list[Variable], point: Mapping[str,
     cross, centre = hessian[:, size:], np.concatenate([[], *(np.ravel(point[v.key]) for v in others)])
     columns = np.linalg.solve(design.T, np.column_stack([pull - cross @ centre, cross]))
     columns[:, 0] += design @ at[" values"]
-    coefficients, term = _flat([constant([1.0]), *sources[1:]]), program.terms[0]
+    coefficients, term = arrays.end_to_end([constant([1.0]), *sources[1:]]), program.terms[0]
     designs = np.split(design, np.cumsum([v.node.size for v in processes])[:-1], 1)
     return Layer(program, term, processes, designs, columns, coefficients, literal(1), literal(0), False)
 
@@ -115,11 +112,11 @@ def _by_factorising(layer: Layer, scores: Node) -> tuple[Node, Node]:
     whitened = arrays.concat(
         [arrays.matmul(constant(design[:, a:b]), x) for (a, b), x in zip(ends, factors, strict=True)]
     )
-    root = arrays.cholesky(constant(np.eye(layer.size)) + arrays.matmul(arrays.transpose(whitened), whitened))
-    pull = arrays.add_axis(arrays.matmul(arrays.transpose(whitened), layer.residual))
-    normal = arrays.reshape(arrays.solve(root, arrays.solve(root, pull) + arrays.add_axis(scores), True), scores.shape)
+    turned = arrays.transpose(whitened)
+    block = conditioning.all_together(arrays.matmul(turned, whitened), arrays.matmul(turned, layer.residual))
+    normal = block.at(scores)
     values = arrays.concat([arrays.matmul(x, arrays.part(normal, *end)) for end, x in zip(ends, factors, strict=True)])
-    return values, -arrays.sum_over(maths.square(normal) / 2 + maths.log(arrays.diagonal(root)))
+    return values, arrays.sum_over(sum(block.log_jacobian, -maths.square(normal) / 2))
 
 
 def _by_spectra(spectral: Spectral, scores: Node) -> tuple[Node, Node]:
@@ -144,7 +141,7 @@ class Scored:
     @classmethod
     def of(cls, layer: Layer, spectral: Spectral | None, is_approximate: bool) -> Scored:
         program, processes = layer.program, layer.blocks
-        scores = _flat([v.node for v in processes])
+        scores = arrays.end_to_end([v.node for v in processes])
         flat, log_density = _by_spectra(spectral, scores) if spectral else _by_factorising(layer, scores)
         values, left_out = _shaped(flat, processes), {v.key for v in processes if is_approximate}
         zeros = Substitution({v.node: constant(np.zeros(v.node.shape)) for v in processes if is_approximate})

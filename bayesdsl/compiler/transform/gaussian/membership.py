@@ -20,7 +20,7 @@ def gaussian_variables(program: Program, terms: Sequence[Term]) -> list[Variable
     """As many as can be, by the priors and these terms, the largest first. No other variable's prior uses one."""
     densities = [term.density() for term in terms]
     densities += [v.distribution.log_density(v.node, inside=True) for v in program.variables]
-    whole = arrays.concat([arrays.reshape(x, (x.size,)) for x in densities])
+    whole = arrays.end_to_end(densities)
     users: dict[Node, set[Variable]] = {v.node: set() for v in program.variables}
     for variable in program.variables:
         for node in inputs_under([*variable.distribution.nodes(), *([variable.after.node] if variable.after else [])]):

@@ -17,12 +17,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.transform.gaussian.correlated import MOST_JOINTLY
 from bayesdsl.distributions.zero_sum import ZeroSumNormal
 from bayesdsl.graph.affine import picked_elements
 from bayesdsl.graph.node import Node, inputs_under, ordered
 
-# Correlated effects up to this many per group are taken one after another, each given those before it.
+# Up to so many correlated effects of a group are taken jointly. With more, the factor's graph costs more than it saves.
+MOST_JOINTLY = 3
+# Up to so many are taken one after another, each given those before it.
 MOST_IN_SEQUENCE = 8
 
 # A vector with a fixed prior counts as latent from this length.

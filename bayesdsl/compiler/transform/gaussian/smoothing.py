@@ -15,6 +15,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Term, Variable
+from bayesdsl.compiler.transform.gaussian.block import GaussianBlock
+from bayesdsl.compiler.transform.gaussian.factors import BandedFactor, DiagonalFactor
 from bayesdsl.compiler.transform.gaussian.paths import Path, distance, lags_in, places_in, rule_shape
 from bayesdsl.compiler.transform.gaussian.reparameterise import Evidence
 from bayesdsl.distributions import transforms
@@ -22,7 +24,7 @@ from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.affine import is_affine
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, placeholder
-from bayesdsl.graph.recurrences import Edge, band_factor, recurrence, shifted
+from bayesdsl.graph.recurrences import shifted
 from bayesdsl.graph.substitution import Substitution
 
 _ZERO = literal(0)
@@ -131,52 +133,46 @@ def smoothed(
         root[k] = joined(functools.partial(_scaled_slope, k))
     offset = joined(lambda rule: rule.offset / rule.scale)
     precision, shift = (spread(own[place] for own in evidence) for place in (0, 1))
-    factor, found, terms = _Factor(root, precision), {}, []
+    factor, found, terms = _path_factor(root, precision), {}, []
+
+    def whitened_mean(offset: Node, shift: Node) -> Node:
+        return factor.whitened(sum((shifted(x * offset, -k) for k, x in root.items()), shift))
+
     if path.level is None:
-        mean = factor.whitened(offset, shift)
+        mean = whitened_mean(offset, shift)
     else:
         at_zero, at_one = (Substitution({path.level.node: literal(value)})(offset) for value in (0, 1))
         lift = constant(
             np.column_stack([np.isin(range(size), places[x]) & (x is path.lifted) for x in members]).ravel()
         )
         unit = sum((x * shifted(lift, k) for k, x in root.items()), _ZERO) if path.lifted else at_one - at_zero
-        mean, moved = factor.whitened(at_zero, shift), factor.whitened(unit, _ZERO)
+        mean, moved = whitened_mean(at_zero, shift), whitened_mean(unit, _ZERO)
         firmness, pull = (arrays.sum_over(moved * x - unit * y) for x, y in ((moved, unit), (mean, at_zero)))
-        found[path.level], log_slope = _level(path.level, scores[path.level], maths.maximum(-firmness, 0), pull)
-        mean, terms = mean + found[path.level] * moved, [log_slope]
-    columns = arrays.reshape(factor.coloured(mean + spread(scores[x] for x in members)), (size, len(members)))
+        level = _level(path.level, maths.maximum(-firmness, 0), pull)
+        found[path.level] = level.at(scores[path.level])
+        mean, terms = mean + found[path.level] * moved, level.log_jacobian
+    block = GaussianBlock(factor, mean)
+    columns = arrays.reshape(block.at(spread(scores[x] for x in members)), (size, len(members)))
     found |= {x: arrays.reshape(_own(arrays.pick(columns, k), places[x]), x.node.shape) for k, x in enumerate(members)}
-    return found, [*terms, -maths.log(factor.lead)]
+    return found, [*terms, *block.log_jacobian]
 
 
-def _level(level: Variable, score: Node, precision: Node, shift: Node) -> tuple[Node, Node]:
-    """From what the data says about it with the path integrated out. It gives the log of its derivative too."""
+def _level(level: Variable, precision: Node, shift: Node) -> GaussianBlock:
+    """From its prior, and what the data says about it with the path integrated out."""
     if places := level.distribution.family.location_scale:
         mu, sigma = (level.distribution.arguments[place] for place in places)
         precision, shift = precision + 1 / maths.square(sigma), shift + mu / maths.square(sigma)
-    return shift / precision + score / maths.sqrt(precision), -0.5 * maths.log(precision)
+    return GaussianBlock.of(DiagonalFactor(precision), shift)
 
 
-class _Factor:
-    """The Cholesky factor L of the path's precision, which is t(root) root plus that of the evidence."""
-
-    def __init__(self, root: Mapping[int, Node], precision: Node) -> None:
-        self.root, nothing = root, arrays.broadcast(0, precision.shape)
-        diagonals = [
-            sum((shifted(root[m] * root[m + k], -m) for m in root if m + k in root), nothing if k else precision)
-            for k in range(max(root) + 1)
-        ]
-        self.lead, *rest = band_factor(diagonals) if diagonals[1:] else [maths.sqrt(diagonals[0])]
-        self.inverse, self.edges = 1 / self.lead, {Edge(0, 0, k): x for k, x in enumerate(rest, 1)}
-
-    def whitened(self, offset: Node, shift: Node) -> Node:
-        """t(L) times the path's mean."""
-        pull = sum((shifted(x * offset, -k) for k, x in self.root.items()), shift)
-        return recurrence([pull * self.inverse], {edge: -x * self.inverse for edge, x in self.edges.items()})[0]
-
-    def coloured(self, scores: Node) -> Node:
-        slopes = {edge: -shifted(x, -edge.back) * self.inverse for edge, x in self.edges.items()}
-        return recurrence([scores * self.inverse], slopes, backwards=True)[0]
+def _path_factor(root: Mapping[int, Node], precision: Node) -> BandedFactor:
+    """For t(root) root plus the precision of the evidence."""
+    nothing = arrays.broadcast(0, precision.shape)
+    diagonals = [
+        sum((shifted(root[m] * root[m + k], -m) for m in root if m + k in root), nothing if k else precision)
+        for k in range(max(root) + 1)
+    ]
+    return BandedFactor(diagonals)
 
 
 def _scaled_slope(distance: int, rule: _Linear) -> Node:

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesdsl.compiler.transform.gaussian import conditioning
 from bayesdsl.compiler.transform.gaussian.marginal import Layer, covariance_of
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, ordered
@@ -148,8 +149,9 @@ class Spectral:
         """
         vectors = np.hstack([vectors for _, vectors in self._spectra.values()])
         turned = arrays.reshape(arrays.matmul(constant(vectors.T), scores), self._values.shape)
-        spread = self._sd * constant(np.sqrt(self._values)) / maths.sqrt(self._variances)
-        each = arrays.add_axis(self._weights) * spread * (spread * self._residuals + turned)
+        sds = self._sd * constant(np.sqrt(self._values))
+        block = conditioning.one_by_one(literal(0), sds, literal(1), self._residuals)
+        each = arrays.add_axis(self._weights) * sds * block.at(turned)
         return arrays.matmul(constant(vectors), arrays.reshape(each, (each.size,)))
 
     def better_range(self, draws: Mapping[str, Array], margin: float) -> dict[str, Range]:

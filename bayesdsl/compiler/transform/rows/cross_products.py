@@ -61,7 +61,7 @@ def _coefficients(piece: Piece, chosen: dict[Node, Node]) -> list[Node]:
     if not piece.is_dense:
         return [chosen[piece.source]]
     flat = arrays.reshape(piece.source, (piece.source.size,))
-    return [arrays.pick(flat, k) for k in range(flat.size)]
+    return arrays.unstack(flat)
 
 
 def _roots_by_cell(columns: np.ndarray, cells: Cells) -> tuple[np.ndarray, np.ndarray]:

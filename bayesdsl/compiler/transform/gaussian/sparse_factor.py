@@ -1,4 +1,4 @@
-"""The factor of a Gaussian block's precision matrix.
+"""The factor of a `GaussianBlock`'s precision, whatever its pattern.
 
 A large dense variable whose part of it is a weighted sum of two constant matrices, as in ridge regression or for
 related species, is first rotated so that both are diagonal. That takes one eigendecomposition, and spares a dense
@@ -25,8 +25,8 @@ _ROTATED_FROM, _DENSE_SHARE, _MOST_OTHERS, _MOST_FACTORS = 24, 0.1, 0.25, 50
 _IN_SPAN = 1e-22
 
 
-class Precision:
-    """The matrix Q of variables with these sizes, the largest first, as A t(A) for some square A."""
+class SparseFactor:
+    """For the precision Q of variables with these sizes, the largest first."""
 
     def __init__(self, matrix: Jacobian, sizes: Sequence[int]) -> None:
         self._size, self._rotation = sum(sizes), _rotation(matrix, sizes)
@@ -37,17 +37,14 @@ class Precision:
         values = weighted_sums(matrix.weights[upper], matrix.factors)
         self._factor = SparseCholesky(self._size, matrix.rows[upper], matrix.columns[upper], values)
         self.unexplained = self._factor.unexplained
-        # Half the log of its determinant.
-        self.log_root = arrays.sum_over(maths.log(self._factor.pivots))
+        self.log_jacobian = [-arrays.sum_over(maths.log(self._factor.pivots))]
         if self._rotation is not None:
-            self.log_root -= constant(np.linalg.slogdet(self._rotation)[1])
+            self.log_jacobian.append(constant(np.linalg.slogdet(self._rotation)[1]))
 
     def whitened(self, vector: Node) -> Node:
-        """The x with A x = vector."""
         return self._factor.whitened(vector if self._rotation is None else _first_times(self._rotation.T, vector))
 
     def coloured(self, vector: Node) -> Node:
-        """The x with t(A) x = vector."""
         solved = self._factor.coloured(vector)
         return solved if self._rotation is None else _first_times(self._rotation, solved)
 
