@@ -19,6 +19,8 @@ def adjustment_sets(
 
     The result is `[set()]` if nothing is needed, and `[]` if no set works. `exposure` and `outcome` are a name or
     several, by default those marked in the graph. Variables marked `[adjusted]` are in every set.
+
+    Sets for the direct effect assume a linear model. A list longer than `max_results` is cut, with a warning.
     """
     direct = one_of(effect, "effect", ("total", "direct")) == "direct"
     asked = Effect(as_dag(graph), exposure, outcome)

@@ -40,6 +40,10 @@ def implied_independencies(graph: DagLike, data: Any = None, prob: float = 0.89,
     """A list of `(a, b, given)`, for each minimal set of observed variables that separates two others.
 
     With `data`, it is a table with a row for each: the partial correlation, its interval and the rows used.
+
+    A partial correlation sees only linear dependence, and uses the rows in which its variables are all present. A
+    column of labels may be among those given, but as one of the pair it must have two labels. A list longer than
+    `max_results` is cut, with a warning, so that each pair has one entry before any has two.
     """
     prob = probability(prob)
     found = first_of(_in_turns(as_dag(graph)), max_results, "independencies")

@@ -34,6 +34,10 @@ def dataset(name: str) -> pd.DataFrame | dict[str, Any]:
     """One of the book's tables or matrices, such as "Howell1", downloaded once and cached.
 
     If the environment variable BAYESDSL_DATA names a folder, the table is read from there instead.
+
+    Case does not matter. A matrix is a DataFrame with labels on both sides. "KosterLeckie" is a dict of two tables,
+    which may also be asked for as "kl_dyads" and "kl_households". The cache is ~/.cache/bayesdsl/datasets on Linux.
+    Downloads follow HTTPS_PROXY and REQUESTS_CA_BUNDLE. Files in BAYESDSL_DATA are read without a checksum.
     """
     wanted, names = re.sub(r"\.(csv|rda)$", "", str(name).strip().casefold()), [*SHA256, *_PARTS]
     table = next((known for known in names if known.casefold() == wanted), None)

@@ -31,6 +31,30 @@ def read_data(path: str | os.PathLike[str]) -> pd.DataFrame | dict[str, Any]:
     """Read a CSV (any usual separator), Excel, Parquet, Arrow, JSON, JSON Lines, R, Stata, SPSS or SAS file.
 
     The result is a DataFrame, or a dict for a JSON or R file that holds something other than one table.
+
+    Text may be in UTF-8, UTF-16 with a byte-order mark, or Windows-1252. Spaces separate values only in .txt and .dat
+    files, or between quoted values. A workbook must have one visible sheet of numbers, with its formulas computed.
+
+    In text and workbooks:
+
+    - The missing values are an empty cell, NA, N/A, n/a, n.a., #N/A, <NA>, NaN, NULL, null and a point, and among
+      numbers None. A spreadsheet's error, such as #REF!, is missing among labels, and makes a column of numbers text.
+    - T and F are text. So are codes such as 007 and 1E2, and whole numbers too long for a float if int64 cannot hold
+      them.
+    - Thousands are read where they can be nothing else, as in 1,250.5, 1.012.500, 1 250 and 1'250.
+    - An empty line among the values of a one-column file is skipped with a warning, so write NA for a missing value.
+    - A matrix that was saved with its row names is `read_data(path).set_index("column_1")`.
+
+    Dates, periods and nested values of typed files become text, which a model can read as dates. An index of pandas
+    becomes a column, unless it is unnamed whole numbers. Parquet does not keep the order of categories that are
+    numbers, whereas Feather does.
+
+    From R, a vector of one element in a list is a scalar, and a named vector is a Series. A matrix in the column `m`
+    becomes the columns m.1, m.2 and so on. A sparse matrix is SciPy's, or a DataFrame if it has names. A difftime is
+    its number, and a time with no zone is shown in this computer's zone. Functions and formulas are left out, and so,
+    with a warning, are environments and other S4 objects. A fitted model such as a glm is refused.
+
+    The labels of a SAS file are read from NAME.sas7bcat or formats.sas7bcat, if that lies beside it.
     """
     file = _checked_file(path)
     return parse_data(read_bytes(file), file)

@@ -30,6 +30,23 @@ def glimmer(formula: str, data: Any, family: str = "gaussian", link: str | None 
 
     Factors get a reference level, predictors are centred, and each parameter gets a prior that is weak on the scale of
     `data`. Nothing in the formula is run.
+
+    The families are these, each with its default link first:
+
+    - gaussian, student: identity or log
+    - lognormal: identity, for the outcome's log
+    - bernoulli, binomial, beta: logit, probit or cloglog. Of two labels, the second is the success.
+    - poisson, negbinomial, gamma: log
+    - ordinal: logit or probit, for whole numbers or an ordered categorical
+    - weibull, cox: log. A positive coefficient means a later event for weibull, and an earlier one for cox.
+
+    Each prior lets its predictor move the outcome by about 2.5 of the outcome's sds, or by 2.5 on the scale of a link.
+    A predictor of 0s and 1s is not centred, and nor is one whose centring would change the model, as in (1 + x || g).
+    As in brms, `||` also separates a factor's levels.
+
+    Text and booleans are factors, and a date is a number of days. A smooth may be written s(x, k = 10, by = f), and
+    late entry Surv(entry, time, event). After cbind(won, lost), new data gives `trials`. If an interaction has a
+    combination with no rows, you are warned, and only the priors speak for it.
     """
     with serial_blas():
         return Model(_write(parse_formula(formula), Table(data), *family_and_link(family, link)))

@@ -51,6 +51,11 @@ def postcheck(
     `stat`, a name such as "sd" or a function, shows that statistic instead, and `by` shows it for each label.
     But for "pit", a censored outcome is shown as by `plot_survival`. Several outcomes get a panel each, and the figure
     is returned.
+
+    The names for `stat` are "mean", "median", "sd", "var", "min", "max", "sum" and "zeros". A function needs whole
+    weights. In "pit", the band holds the whole curve with probability `prob`, and a count or a censored row takes a
+    random place among the simulations that it may equal. The rows were also used for the fit, so a model with an effect
+    for every few rows can look too wide.
     """
     prob, rng, kind = probability(prob), generator(seed), one_of(kind, "kind", ("auto", "rows", "distribution", "pit"))
     outcomes = outcome_views(require_fit(fit, "postcheck"))

@@ -20,6 +20,8 @@ def plot_calibration(calibration: Any, pars: Names = None, prob: float = 0.99) -
     """A histogram of each element's ranks, with the band that holds `prob` of the bars if they are uniform.
 
     Of more than twelve elements it shows the least uniform.
+
+    A U shape means that the posterior is too narrow, a hump that it is too wide, and a slope that it is biased.
     """
     table = getattr(calibration, "ranks", None)
     if not isinstance(table, pd.DataFrame) or table.empty:

@@ -73,6 +73,17 @@ def plot_fit(
     Other predictors are held at their means, or at the values in `at`.
     If `x` is the time of a sequence, it draws the fitted path, and where `xlim` goes further the forecast.
     `categories` draws the probability of each ordered category. With `prior` and `data`, a model needs no fit.
+
+    An index that is held takes its most common label, and a number of trials its median. Labels, and columns of two
+    values, get a box for each value. `by` gives bands to 7 groups at most and a line each to more, and draws a
+    continuous column at its 10%, 50% and 90% points. `panels` shows the first 30 labels. Of more than 4,000 rows, a
+    random 4,000 are shown. `outcome` is by default the first that `x` predicts, and `groups` is as in `means`.
+
+    The vertical axis is a probability for a binary outcome or unordered categories, a proportion for a binomial, and
+    the mean category for an ordered outcome. For `log(y) ~` it is y itself. Where the mean may be infinite, and with
+    `prior`, the centre is the median. If `x` is latent, the data are placed at its posterior means. Along a time, other
+    predictors keep their fitted values; past those, one that has gone through the same cycle twice goes on repeating,
+    and any other is held.
     """
     lines = 20 if lines is True else whole(lines, "lines", 1, _MOST_LINES) if lines not in (None, False) else None
     named = [by, panels, *(at if isinstance(at, Mapping) else ())]

@@ -40,6 +40,9 @@ def plot_survival(
 
     `by` names a column: each of its labels gets a curve, or each third of the rows if it is a measurement.
     A curve averages over its own rows, with their predictors and effects, as the data's curve does.
+
+    With left or interval censoring the data's curve is Turnbull's. With late entry both curves are of the whole
+    lifetime.
     """
     prob, views = probability(prob), outcome_views(require_fit(fit, "plot_survival"))
     censored = [name for name, view in views.items() if view.is_censored] or list(views)

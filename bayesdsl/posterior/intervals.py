@@ -79,5 +79,9 @@ def mean_hdi(x: Any, prob: float = 0.89) -> pd.DataFrame:
 
 
 def mean_pi(x: Any, prob: float = 0.89) -> pd.DataFrame:
-    """The mean and the percentile interval of each column of draws."""
+    """The mean and the percentile interval of each column of draws.
+
+    Given `Draws` with one name, the rows keep their labels. So `new.join(mean_pi(sim(fit, new)))` sets the predictions
+    beside the new rows.
+    """
     return _with_mean(x, prob, PI)

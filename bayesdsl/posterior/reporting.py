@@ -48,6 +48,9 @@ def format_table(
     `x` is a table such as `precis` and `compare` give, or else a fit or draws, which go to `precis` with `prob`,
     `depth` and `pars`; a dict of those gives one table. A row is rounded to two significant digits of its sd, a
     comparison's scores to one decimal, and any other table to three significant digits.
+
+    Labels stay text: they are escaped, and in CSV one that starts like a formula gets a `'`. The LaTeX needs no
+    package, unless a label has letters that are neither Latin nor Greek.
     """
     style = one_of(format, "format", ("markdown", "latex", "csv"))
     options: dict[str, Any] = {"prob": prob, "depth": depth, "pars": pars}

@@ -83,6 +83,10 @@ def precis(
 
     `depth` 1 shows scalars, 2 adds vectors, and 3 shows everything. `interval="hdi"` gives the narrowest interval, and
     `centre="median"` the median in place of the mean.
+
+    `pars` chooses names, such as "a", or elements, such as "a[1]". A sampled fit also gets `rhat` and `ess_bulk`, and
+    draws and tables get a text `histogram`. For `quap` and `grid` the rows of parameters are exact, except that an
+    interval of `quap` is simulated if a bound cuts it short.
     """
     figures = Wanted(
         (1 - probability(prob)) / 2,

@@ -91,6 +91,9 @@ def calibrate(
     """Draws parameters from the prior and outcomes from them, refits `n` times, and ranks the true values.
 
     `data` gives the predictors and the number of rows; the values of any outcome in it are not used.
+
+    Fake outcomes are censored as the real ones were. Weights are refused, and the parameters of the baseline of dcox
+    are not ranked. The result has `ranks`, `coverage` and `plot()`. `executor` runs the fits, as in `kfold`.
     """
     if not callable(fitter):
         raise BayesError(f"fitter must be a function such as fit, quap or ulam, not {fitter!r}")

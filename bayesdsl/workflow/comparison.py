@@ -70,6 +70,10 @@ def compare(
     """The fits from best to worst, with each one's difference from the best, that difference's se, and its weight.
 
     `refit` is passed on to `psis`. With `kfold`, all get the same folds, which leave out the future if any fit must.
+
+    `func` is `psis`, `waic`, `kfold`, or something like `functools.partial(kfold, k=5)`. Fits are refused if their
+    outcomes differ in values, order, transformation, censoring or weights, or if they leave out different units. So is
+    a discrete likelihood against a continuous one, though it cannot tell which a `custom` line is.
     """
     models = named_fits("compare", fits, named, ("func", "outcome", "n", "refit", "seed"))
     tables = scores_by_row(models, func, outcome, n, refit, seed)

@@ -40,6 +40,14 @@ def kfold(
     scored as a new group. Labels and summaries of predictors, such as mean(x), stay those of all the data; those of
     the outcome are taken afresh in each fold. For a sequence, each fold is a block of steps, predicted from the steps
     before it. With `like`, a fit of the same rows that has a sequence, the folds are those that it needs.
+
+    A refit uses `quap` or `grid` if the fit did, and otherwise `fit`. With `group`, `se` is over the groups. The copies
+    of a weighted row are dealt among the folds. Other outcomes stay in the fit unless `outcome` names them too, but for
+    a sequence no outcome is seen from the fold's first step on.
+
+    `executor` is any `concurrent.futures.Executor`, such as Dask's `client.get_executor()`, and does not change the
+    result. Python warns when a process pool forks after JAX has started;
+    `mp_context=multiprocessing.get_context("spawn")` avoids that.
     """
     chosen, rng = chosen_observations(require_fit(fit, "kfold").program, outcome), generator(seed)
     labels, count = None if group is None else _group_labels(fit, group, chosen), whole(n, "n")

@@ -68,7 +68,12 @@ class Diagnosis(list[Finding]):
 
 
 def diagnose(fit: Fit, *, seed: Seed = 0) -> Diagnosis:
-    """Checks the chains or the approximation, influential rows, and what the priors decide."""
+    """Checks the chains or the approximation, influential rows, and what the priors decide.
+
+    The result is a list of findings, each with `kind`, `problem`, `advice` and `names`. The kinds are "chains",
+    "approximation", "influence", "uninformed" and "sensitivity". The last raises the fixed priors to a power near 1,
+    and examines at most 200 elements, those of the smallest parameters.
+    """
     rng, program = generator(seed), require_fit(fit, "diagnose").program
     kind = "approximation" if fit.method in ("quap", "grid") else "chains"
     findings = Diagnosis(Finding(kind, warning.problem, warning.hint or "") for warning in fit.warnings)

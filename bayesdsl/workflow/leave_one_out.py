@@ -39,6 +39,10 @@ def psis(
 
     An effect that belongs to one row is integrated out of that row's likelihood. With `refit`, each row whose `k` is
     too high is scored by a fit that leaves it out, and gets a `k` of 0.
+
+    The rows are counted as in `waic`. If a row has several effects of its own, only one is integrated out. There is a
+    warning if `k` is above 0.7 or, with S draws, above 1 - 1/log10(S). There is one too for a row that holds a bound in
+    place, as the largest value does under dunif(0, t). `executor` runs the refits, as in `kfold`.
     """
     chosen, rng = chosen_observations(require_fit(fit, "psis").program, outcome), generator(seed)
     if not isinstance(refit, bool | np.bool_):

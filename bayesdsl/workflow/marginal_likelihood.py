@@ -34,6 +34,14 @@ def evidence(fit: Fitted, *, n: int = 8000, seed: Seed = None) -> pd.Series:
     """The log of the marginal likelihood, `log_evidence`, and its Monte Carlo standard error, `mcse`.
 
     It samples the model afresh, with `n` draws, so the method of the fit does not matter. Every prior must be proper.
+
+    It is the evidence for all the data that the model describes, as written on the left of `~`. So `log(y) ~ dnorm(mu,
+    s)` gives the evidence for log(y), with a warning. Each prior is normalised within its range, whatever set that
+    range, and the `bounds` of a grid are ignored. A `custom` likelihood is taken as written, so it must keep its
+    constants. A part of the prior that gives a distribution an invalid argument counts with a likelihood of 0.
+
+    It warns if `mcse` is large, if a prior uses a summary of the outcome, or if more than two modes mirror one another.
+    To avoid the last, give a mixture `ordered` means.
     """
     (found,) = _evidences({"": require_fit(fit, "evidence")}, n, seed)
     _warn_of_transformed_outcomes(fit.program)
@@ -41,7 +49,11 @@ def evidence(fit: Fitted, *, n: int = 8000, seed: Seed = None) -> pd.Series:
 
 
 def bayes_factor(m1: Fitted, m0: Fitted, *, n: int = 8000, seed: Seed = None) -> pd.Series:
-    """The `evidence` of `m1` over that of `m0`: `bayes_factor` and its `mcse`, and then the same for its log."""
+    """The `evidence` of `m1` over that of `m0`: `bayes_factor` and its `mcse`, and then the same for its log.
+
+    It refuses the fits that `compare` does, and fits that describe different columns, as when only one imputes a
+    predictor.
+    """
     fits = {"m1": require_fit(m1, "bayes_factor"), "m0": require_fit(m0, "bayes_factor")}
     _refuse_different_data(m1.program, m0.program)
     first, second = _evidences(fits, n, seed)

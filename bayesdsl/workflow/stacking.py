@@ -29,6 +29,9 @@ def ensemble(
     """The fits with their stacking weights, for `link`, `sim`, `contrast`, `slopes` and `plot_fit`.
 
     The other arguments are those of `compare`.
+
+    Its predictions have the names that all the models share, matched by label. `sim` numbers categories as the first
+    does.
     """
     models = named_fits("ensemble", fits, named, ("func", "outcome", "n", "refit", "seed"))
     tables = scores_by_row(models, func, outcome, n, refit, seed)

@@ -1,4 +1,8 @@
-"""What dcox takes from the fitted data: the knots of its baseline, and the centre of its linear model."""
+"""What dcox takes from the fitted data: the knots of its baseline, and the centre of its linear model.
+
+The knots lie at quantiles of the event times. By default there are about twice as many as the cube root of the number
+of events. The baseline is the data's crude hazard, which ignores the predictors, times a height at each knot.
+"""
 
 from __future__ import annotations
 

@@ -54,10 +54,34 @@ def means(
 ) -> Draws:
     """The average of each expected outcome, with the columns in `setting` set in all rows, or with nothing set.
 
-    What lies downstream of them follows, unless it is set too. For a column of numbers, text is an expression, such as
-    "x + 1". The average is over the fitted rows or those of `data`, with the column `weights`, for each label of `by`.
-    `vars` chooses among the outcomes, and may name a definition with a number for each row. With `categories`, an
-    ordered outcome has a probability for each. `dag` refuses a model that does not identify the setting's effect.
+    `setting` maps columns, definitions or latent values to one value, or to one for each row. For a column of numbers,
+    text is an expression, such as "age + sd(age)".
+
+    - `data` has the rows to average over, by default the fitted ones. What is set need not be among its columns. A fit
+      keeps only the columns that its model uses, so pass `data` to use any other in `by` or `weights`.
+    - `weights` is a column's name, or a number for each row. By default they are the weights( ) of the outcome's line.
+    - `by` is a column of labels, a list of them, or an expression such as "year(date)". It uses the values from before
+      anything was set, so `by` the treatment gives the effect on the treated.
+    - `vars` chooses among the outcomes, and may name a definition with a number for each row. By default it is every
+      column with a `~` line.
+    - `groups="average"` puts every varying effect at its population's mean, given any predictors of the group. "new"
+      draws it afresh, and {"subject": "average"} chooses for one index. An effect varies if its prior has parameters,
+      if it is discrete, or if it is a standard score, map or process times a scale. A group's smooth does not vary. An
+      index that is set, or named in `by`, keeps its fitted effects.
+    - `new_groups="sample"` draws the effects of labels that were not fitted.
+    - `categories=True` gives an ordered outcome a probability for each category. Unordered categories always have one.
+    - `dag` refuses a model that does not identify the setting's effect in that causal graph, as `contrast` explains.
+
+    The result is on the outcome's scale. A binomial gives counts, or a probability if its trials are set to 1.
+
+    Whatever depends on a name that is set follows it, unless it is set too. An outcome, such as a mediator, is
+    integrated out or simulated. A group's effect or a row's latent value keeps its departure from its prior's mean, in
+    units of the prior's scale, or else keeps its quantile. A hidden state keeps those departures at every step, and
+    with `data` it stays as fitted before the first step there. A discrete unknown is averaged over its new prior. Where
+    the model does not say what would happen, the call is refused.
+
+    Setting a column of doses to one number sets the size of every dose, and adds none. The rows of the doses count in
+    the average, unless the outcome's line has a condition that leaves them out.
     """
     estimand = Estimand.of("means", fit, vars, data, weights, by, groups, new_groups, dag, categories)
     if not isinstance(setting := {} if setting is None else setting, Mapping):
@@ -96,6 +120,20 @@ def contrast(
 
     With a column's name in place of the two, it compares every pair of that column's labels. `scale="ratio"` divides
     the two averages, and `scale="odds"` their odds. The rest is as in `means`.
+
+    With `dag`, the call is refused unless it computes the total effect in that graph:
+
+    - The columns behind the outcome must be an adjustment set. Definitions and transformations are seen through, unless
+      the graph has the definition's own name.
+    - A variable is adjusted for only if it can move the outcome's mean, so dnorm(a + b*x, z) does not adjust for z. A
+      condition such as `y | z == 1 ~` does adjust for z, but `y | z > 0 ~` does not.
+    - A line's condition and its weights( ) select rows, so they must not use a collider, a mediator or an effect of the
+      outcome.
+    - A mediator may be in the model if it has a line of its own, with all that it depends on.
+    - A latent variable adjusts if the graph has its name and another line measures it. An exposure that shares a
+      multivariate line with the outcome needs an instrument instead.
+    - Every predictor and index must be in the graph. Trials, offsets, known scales, bounds and weights need not be. If
+      the weights come from how the rows were sampled, put them in the graph with their causes.
     """
     estimand = Estimand.of("contrast", fit, vars, data, weights, by, groups, new_groups, dag, categories)
     sign, compared = _SCALES[one_of(scale, "scale", list(_SCALES))]
@@ -206,7 +244,10 @@ def slopes(
     dag: Any = None,
     seed: Seed = None,
 ) -> Draws:
-    """The derivative of the `means` as `x` rises in all rows. The rest is as in `means`."""
+    """The derivative of the `means` as `x` rises in all rows. The rest is as in `means`.
+
+    It is refused where the mean jumps at a value in the rows. For a column of dates it is the change in a day.
+    """
     estimand = Estimand.of("slopes", fit, vars, data, weights, by, groups, new_groups, dag, categories)
 
     def ask(source: Source, population: Population, outcomes: list[str]) -> Draws:

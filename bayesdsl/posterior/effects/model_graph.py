@@ -41,6 +41,13 @@ def dag(graph: Any, data: Any = None) -> Dag:
     """A causal graph, from dagitty's text such as "X -> Y; X <- Z -> Y; U [unobserved]", or from a file of it.
 
     For a fit, or a model with its `data`, it is the graph among the model's columns and latent variables.
+
+    It also reads Graphviz's `digraph { }` and GML. In those, `observed="no"` or `label="Unobserved Confounders"` marks
+    an unobserved variable, `dir=both` is `<->`, and `dir=back` reverses an arrow. Colours, shapes and subgraphs are
+    ignored. A variable is unobserved only if it is marked so, and not because the data lack it, as in DoWhy. The second
+    number of `pos` counts downwards.
+
+    Cycles, undirected edges, MAGs and PAGs are refused. So is a question about an effect in a graph with `[selected]`.
     """
     if isinstance(graph, Fitted):
         return _of_model(graph.program.ir if data is None else unfitted_program(graph.model, data, None).ir)

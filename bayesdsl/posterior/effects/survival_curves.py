@@ -94,6 +94,8 @@ def survival(
     """The probability of outlasting each of the `times`, averaged over rows as in `means`.
 
     By default it is of the censored outcomes, if there are any.
+
+    The times are in the column's own units. The probability is that of a whole lifetime, whatever the time of entry.
     """
     estimand = Estimand.of("survival", fit, vars, data, weights, by, groups, new_groups)
     column = as_column("times", times)

@@ -1,4 +1,20 @@
-"""Files of versions 1 and 2, which carry no check, as today's text, data and draws."""
+"""Files of versions 1 and 2, which carry no check, as today's text, data and draws.
+
+These are converted, and predict as they did:
+
+- In either version, the numbered coefficients of a labelled matrix take the names of its columns.
+- In version 2, `x_drawn` and `x` of a sequence with a known start become the one parameter `x`. Steps after a group's
+  last row leave `coef`.
+- In version 1, the forms that `version_1.respelt` rewrites.
+
+These open without their model, as does any model that is now refused:
+
+- In either version, a subscript such as log(x)[t - 1] that went by the row's position, unless `t` runs 1, 2, 3 and so
+  on down the rows; and a group's predictor whose own line has parameters, and counted in every row.
+- In version 2, `d[0] ~` beside `d[dose] ~`, if the doses have gaps, or if a number picked a column's value at a dose.
+- In version 1, u[g] or x[t - 1] within one table, unless the index numbers the rows; a parameter as long as the rows
+  inside c( ) or softmax( ); normal_lpdf or its kin of a vector, unless it is summed; and cutpoints for each group.
+"""
 
 from __future__ import annotations
 

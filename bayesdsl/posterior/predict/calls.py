@@ -111,9 +111,26 @@ def link(
 ) -> Draws:
     """Draws of the model's definitions, such as `mu`, for the fitted rows or for new ones.
 
-    `vars` may also name an outcome, for its expected value in each row, or an effect. With `categories`, an ordered
-    outcome has a probability for each. `groups` puts every varying effect at its population's mean ("average"), or
-    draws it afresh ("new"); a dict makes that choice for each index.
+    - `data` needs only the predictors, and a single value fills a column. Single numbers, and data that does not run
+      over the rows, such as a distance matrix, carry over from the fit.
+    - `vars` chooses the names. It may also name an outcome, for its expected value in each row, or an effect. Square
+      matrices of more than 20 rows are left out unless it names them.
+      An expected value averages over the future steps of a hidden state, so it varies less than a definition does.
+    - `n` is the number of draws. By default a sampled fit gives all of its own, in the same order to every function,
+      and a fit by `quap` or `grid` gives 1,000.
+    - `post` holds other draws, such as the prior's, or one value for each parameter. A model may then stand in place of
+      the fit, and varying effects that `post` lacks are drawn. `Draws` remember summaries such as mean(x) from the
+      fitted rows. A dict or a DataFrame does not, so with a model those are computed from `data`.
+    - `groups` puts every varying effect at its population's mean ("average"), or draws it afresh ("new"). A dict makes
+      that choice for each index, as in `means`.
+    - `new_groups="sample"` draws the effect of a label that was not fitted. If its prior is fixed, you are warned.
+    - `categories=True` gives an ordered outcome a probability for each category.
+
+    A definition or a row's latent value in `data` is set to that value. An outcome in `data` informs what it depends
+    on: a measurement informs its row's true value, and one part of a multivariate outcome informs the other. A new
+    group's outcomes inform its effect only to predict another outcome, so that held-out rows never help to predict
+    themselves. The parameters keep their posterior, unless the outcomes inform a hidden state. The draws are then
+    resampled by how well they predict those outcomes, and the call is refused if too few are left.
     """
     model, rows = _with_rows(fit, data, post, constraints)
     ask = functools.partial(_linked, vars=reusable(vars), categories=with_categories(model, categories))
@@ -177,12 +194,23 @@ def sim(
     seed: Seed = None,
     constraints: Any = None,
 ) -> Draws:
-    """Draws of simulated outcomes.
+    """Draws of simulated outcomes. The arguments are those of `link`.
 
-    An outcome that is in `data` is held fixed for those that depend on it, and informs what it depends on; one
-    left out is simulated first.
-    With a model in place of a fit, `post` holds the parameter values to simulate from, and the other names are drawn:
-    for each row of `data`, or without it, as one row in each draw.
+    An outcome that is in `data` is held fixed for those that depend on it, and informs what it depends on. One that is
+    left out is simulated first. Values are simulated without censoring, and once for each row whatever its weight.
+
+    Text categories are numbered from 1. The result's `categories` has their labels, and `to_frame(labels=True)` shows
+    them. Rows that have a `custom` line are NaN, and an outcome with no other rows is refused.
+
+    With a model in place of a fit, `post` holds the parameter values to simulate from, and those need no priors. The
+    other names are drawn for each row of `data`. Without `data` each draw is one row, so `sim(model, post=values,
+    n=500).to_frame()` is a whole data set. A name that may be a forgotten parameter, such as `a` in `a + b*x`, is an
+    error; list it in `vars` if it is a variable. A series has a value for each row of `data`. So has a hidden state if
+    each step has one row, and otherwise it is labelled by its groups and steps.
+
+    For a fitted series, fitted steps are simulated given the fitted states and the observed outcomes before them. Later
+    steps go on from each draw's last state, and feed the simulated outcomes back. Where the new rows have an outcome,
+    the steps after it use that value. A new group starts from its start, or from the first values in its rows.
     """
     vars = reusable(vars)
     if not isinstance(fit, Fitted | Ensemble) and (post is not None or data is None):

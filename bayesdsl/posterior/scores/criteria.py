@@ -145,7 +145,14 @@ def rows_above(values: pd.Series, limit: float, what: str) -> str | None:
 def waic(
     fit: Fitted, outcome: OutcomeNames = None, n: int | None = None, *, pointwise: bool = False, seed: Seed = None
 ) -> Any:
-    """The widely applicable information criterion, with `lppd`, `penalty` and `se`; or a table of them by row."""
+    """The widely applicable information criterion, with `lppd`, `penalty` and `se`; or a table of them by row.
+
+    It is on the deviance scale, so smaller is better. A model with several outcomes needs `outcome`, a name or a list.
+    Imputed cells are not scored, and a censored row is scored by the probability of its interval. A whole column under
+    one multi_normal is scored row by row, each given the others. A row with a weight above 1 counts as that many
+    copies, of which one is left out; the table by row then has `copies`. Rows that share a discrete unknown, and the
+    options of one choice, are left out together.
+    """
     chosen = chosen_observations(require_fit(fit, "waic").program, outcome)
     draws, _ = draws_for(fit, "waic", n, seed)
     columns = _each_outcome(fit, chosen, draws, functools.partial(_scored, score=_lppd_and_variance))
