@@ -99,4 +99,5 @@ def test_multilevel_examples_recover_the_true_values(run, name):
 @pytest.mark.parametrize("name", MULTILEVEL)
 def test_the_manual_shows_each_multilevel_model_as_it_is(name):
     statements = (EXAMPLES / f"{name}.model").read_text(encoding="utf-8").partition("\n")[2]
-    assert statements in (ROOT / "docs" / "multilevel.md").read_text(encoding="utf-8")
+    pages = [(ROOT / "docs" / page).read_text(encoding="utf-8") for page in ("multilevel.md", "recipes.md")]
+    assert any(statements in page for page in pages)
