@@ -36,6 +36,10 @@ def _choice_for_each_draw(general: Callable[..., Array], test: Array, yes: Array
     return yes if np.all(test == 1) else general(test, yes, no)
 
 
+def _choice_if_none_is_missing(general: Callable[..., Array], test: Array, yes: Array, no: Array) -> Array:
+    return general(test, yes, no) if np.isnan(test).any() else np.where(test != 0, yes, no)
+
+
 def _draws_outermost(function: Callable[..., Array], shape: tuple[int, ...], *operands: Array) -> Array:
     """Each draw's matrix lies in one piece, as LAPACK wants it. NumPy keeps that layout in what it computes from it."""
     spare = np.empty((max(x.shape[-1] for x in operands), *shape), np.result_type(*operands))
@@ -99,6 +103,8 @@ class Evaluator:
             test_shape, yes_shape = (self.plan.steps[slot].shape for slot in inputs[:2])
             if not test_shape and yes_shape == shape:
                 return functools.partial(_choice_for_each_draw, function)
+            if self._dtype is not np.float32:
+                return functools.partial(_choice_if_none_is_missing, function)
         return function if op.elementwise else functools.partial(function, attr)
 
     def __call__(self, inputs: Mapping[Any, Array]) -> list[Array]:

@@ -15,6 +15,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.fingerprints import fingerprints, merged
 from bayesdsl.graph.node import Node, Shape, build, constant, downstream
 from bayesdsl.graph.op import OPS, Array
 
@@ -252,10 +253,14 @@ class _Derivation:
         down, across = np.divmod(slopes.row_of_each_entry(), count)
         across, unknowns, which = _distinct_pairs(across, slopes.unknowns[slopes.matrix.indices])
         _check(max(rows, length) * (width := len(across)))
-        dense = arrays.reshape(
-            weighted_sums(*self._by_cell(slopes, down * width + which, length * width)), (length, width)
+        # Columns that are alike, as when many vectors share one covariance matrix, are taken once.
+        firsts, kinds = merged(
+            fingerprints(which, [down, slopes.factors[slopes.matrix.indices], slopes.matrix.data], width)
         )
-        numbers = self._factors.added(build(op, (left, dense), attr, (rows, width)))
+        weights, factors = self._by_cell(slopes, down * width + which, length * width)
+        dense = weighted_sums(weights[_numbers((length, width))[:, firsts].ravel()], factors)
+        product = build(op, (left, arrays.reshape(dense, (length, len(firsts)))), attr, (rows, len(firsts)))
+        numbers = self._factors.added(product).reshape(product.shape)[:, kinds].ravel()
         cells = (np.arange(rows)[:, None] * count + across).ravel(), np.arange(rows * width)
         matrix = sparse.csr_array((np.ones(rows * width), cells), (rows * count, rows * width))
         return _Slopes(matrix, np.tile(unknowns, rows), numbers)

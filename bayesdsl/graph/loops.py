@@ -191,13 +191,19 @@ def _pullback(g: Node, node: Node, positions: list[int]) -> Iterator[Node]:
     slopes = dict(zip(wanted, gradient(total, [inputs[at] for at in wanted]), strict=True))
     sums = {at: _fresh(inputs[at].shape) for at in summed}
     starts = dict(zip(weights[:count], given, strict=False)) | {x: arrays.broadcast(0, x.shape) for x in sums.values()}
-    shared = Substitution(dict(zip(inputs[varying:], node.inputs[varying:], strict=True)))
+    # What was kept is read back and not computed again, which may spare a wide state.
+    kept = {x: part for x, part in list(zip(results, loop.parts(node), strict=True))[count:] if x.inputs}
+    read_back = {x: _fresh(x.shape) for x in kept}
+    shared = Substitution(dict(zip(inputs[varying:], node.inputs[varying:], strict=True)) | read_back)
     body = [shared(slopes[at] + sums.get(at, 0)) for at in wanted]
 
     def sequence(at: int) -> Node:
-        return _before_each_step(node, at) if at < count else [*node.inputs[:varying], *given[count:]][at]
+        return (
+            _before_each_step(node, at) if at < count else [*node.inputs[:varying], *given[count:], *kept.values()][at]
+        )
 
-    found = _closed(starts, [*inputs[:varying], *weights[count:]], sequence, body, loop.steps, not loop.backwards)
+    rows = [*inputs[:varying], *weights[count:], *read_back.values()]
+    found = _closed(starts, rows, sequence, body, loop.steps, not loop.backwards)
     return (found[wanted.index(at)] for at in positions)
 
 

@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.graph.arrays import peak, reshape, sum_over, take
+from bayesdsl.graph.arrays import concat, cumsum, peak, reshape, sum_over, take
 from bayesdsl.graph.node import Node, Operand, apply, as_node, constant
 from bayesdsl.graph.op import OPS, UNLIMITED, Limits
 
@@ -25,6 +25,8 @@ maximum = functools.partial(apply, "max")
 minimum = functools.partial(apply, "min")
 equal = functools.partial(apply, "eq")
 where = functools.partial(apply, "where")
+# A rising factorial is a running sum of logs up to so many factors, if that is quicker than an lgamma for each count.
+_MOST_FACTORS, _LOGS_FOR_AN_LGAMMA = 128, 4
 
 
 def _fused_log(x: Node) -> Node | None:
@@ -111,8 +113,8 @@ def log1mexp(x: Node) -> Node:
 
 
 def logaddexp(a: Node, b: Node) -> Node:
-    first = a > b
-    high, low = where(first, a, b), where(first, b, a)
+    # At a tie, each of these passes its slope to its first argument.
+    high, low = maximum(b, a), minimum(a, b)
     return high + log1p(exp(low - maximum(high, -1e308)))
 
 
@@ -150,7 +152,11 @@ def log_rising(a: Node, k: Node) -> Node:
     if k.known and k.ndim == 1 and not (a.shape or a.known):
         counts, places = np.unique(k.value, return_inverse=True)
         # Counts repeat. Padding them to a power of 2 lets compiled code serve other data of the same kind.
-        if 4 * (length := 1 << (len(counts) - 1).bit_length()) <= k.size:
+        length = 1 << (len(counts) - 1).bit_length()
+        if np.isin(counts, range(_MOST_FACTORS)).all() and counts[-1] <= _LOGS_FOR_AN_LGAMMA * length:
+            logs = log(a + constant(np.arange((2 << int(counts[-1] // 2).bit_length()) - 1)))
+            return take(concat([constant([0.0]), cumsum(logs)]), k)
+        if 4 * length <= k.size:
             return take(log_rising(a, constant(np.pad(counts, (0, length - len(counts)), "edge"))), places)
     return where(a < 1e6, lgamma(a + k) - lgamma(a), (a + k - 0.5) * log1p(k / a) + k * (log(a) - 1))
 

@@ -14,7 +14,7 @@ from bayesdsl.graph import arrays
 from bayesdsl.graph.affine import is_affine
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.loops import fold
-from bayesdsl.graph.node import Node, apply, literal, ordered, placeholder
+from bayesdsl.graph.node import Node, apply, downstream, literal, ordered, placeholder
 from bayesdsl.graph.recurrences import Edge, recurrence, shifted
 from bayesdsl.graph.rows import RowFunction, keeps_rows_apart
 from bayesdsl.graph.substitution import Substitution
@@ -125,14 +125,16 @@ def _looped(formulas: Sequence[Node], reads: Mapping[Node, tuple[int, int]], gri
             known[state, 0] = function(groups, dict(zip(given, rows, strict=True)) | read)[0]
         now = [arrays.broadcast(known[state, 0], (groups,)) for state in range(len(formulas))]
         moved = [arrays.concat([arrays.add_axis(now[s]), arrays.part(pasts[s], 0, depths[s] - 1)]) for s in wide]
-        next_states = [*(now[state] if back == 1 else known[state, back - 1] for state, back in keys), *moved]
-        # The states are kept at every step too, since the gradient needs them.
-        return [*next_states, *next_states, *(now[state] for state in wide)]
+        lags = [now[state] if back == 1 else known[state, back - 1] for state, back in keys]
+        # The gradient needs the lags at every step, but of a window only what is computed from it.
+        windowed = downstream(now, pasts.values())
+        reduced = [x for x in windowed if x.ndim == 1 and any(y.ndim > 1 and y in windowed for y in x.inputs)]
+        return [*lags, *moved, *lags, *(now[state] for state in wide), *reduced]
 
     sequences = [arrays.take(x, by_step) if groups > 1 else arrays.add_axis(x, 1) for x in given]
     starts = [arrays.broadcast(1, shape) for shape in [(groups,)] * len(keys) + [(groups, depths[s]) for s in wide]]
     found = fold(body, starts, sequences, steps)[len(starts) :]
-    places = [len(starts) + wide.index(s) if s in wide else keys.index((s, 1)) for s in range(len(formulas))]
+    places = [len(keys) + wide.index(s) if s in wide else keys.index((s, 1)) for s in range(len(formulas))]
     return [arrays.transpose(found[place]) for place in places]
 
 

@@ -3,17 +3,21 @@
 `dissection` finds stages of small dense blocks that do not touch. Each stage is factorised as one stack, and leaves
 its Schur complement to the later ones. A dense border comes last. It is all written on graph nodes, so it has
 gradients, and runs for many draws at once.
+
+Blocks with the same entries, as in a balanced design or a stationary series, are factorised just once.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bayesdsl.graph import arrays, dissection, maths
-from bayesdsl.graph.jacobian import MOST_ENTRIES, Intractable
+from bayesdsl.graph.fingerprints import alike_rows, fingerprints, merged
+from bayesdsl.graph.jacobian import MOST_ENTRIES, Intractable, weighted_sums
 from bayesdsl.graph.node import Node, constant
 from bayesdsl.graph.op import Array
 
@@ -25,17 +29,32 @@ class _Entries:
     size: int
     keys: Array
     values: Node
+    # Which of the values each entry has.
+    places: Array
+
+    @classmethod
+    def of(cls, size: int, keys: Array, weights: Any, factors: Node) -> _Entries:
+        """Each entry is its row of a sparse matrix times the factors."""
+        rows = np.arange(len(keys)).repeat(np.diff(weights.indptr))
+        firsts, places = merged(fingerprints(rows, [weights.indices, weights.data], len(keys)))
+        return cls(size, keys, weighted_sums(weights[firsts], factors), places)
+
+    def among(self, kept: Array) -> _Entries:
+        return replace(self, keys=self.keys[kept], places=self.places[kept])
 
     def key(self, rows: Array, columns: Array) -> Array:
         return np.asarray(np.minimum(rows, columns) * self.size + np.maximum(rows, columns))
 
-    def at(self, rows: Array, columns: Array) -> Node:
-        """They broadcast. Where either is -1, or the matrix has no entry, the value is 0."""
+    def places_at(self, rows: Array, columns: Array) -> Array:
+        """They broadcast. Where either is -1, or the matrix has no entry, the place is -1."""
         if np.broadcast(rows, columns).size > MOST_ENTRIES:
             raise Intractable
         wanted = self.key(rows, columns)
-        places = np.minimum(np.searchsorted(self.keys, wanted), len(self.keys) - 1)
-        return _picked(self.values, np.where(self.keys[places] == wanted, places, -1))
+        entries = np.minimum(np.searchsorted(self.keys, wanted), len(self.keys) - 1)
+        return np.where(self.keys[entries] == wanted, self.places[entries], -1)
+
+    def at(self, rows: Array, columns: Array) -> Node:
+        return _picked(self.values, self.places_at(rows, columns))
 
 
 def _picked(x: Node, places: Array) -> Node:
@@ -70,27 +89,30 @@ class _Stage:
         rows, columns = np.divmod(matrix.keys, matrix.size)
         is_link = (block_of[rows] < 0) != (block_of[columns] < 0)
         outer = np.where(block_of[rows] < 0, rows, columns)[is_link]
-        links = np.unique(np.maximum(block_of[rows], block_of[columns])[is_link] * matrix.size + outer)
-        neighbours = dissection.padded_lists(links % matrix.size, links // matrix.size, len(blocks))
-        blocks, neighbours = _unstacked(blocks), _unstacked(neighbours)
+        pairs = np.unique(np.maximum(block_of[rows], block_of[columns])[is_link] * matrix.size + outer)
+        neighbours = dissection.padded_lists(pairs % matrix.size, pairs // matrix.size, len(blocks))
+        places = matrix.places_at(blocks[..., None], np.hstack([blocks, neighbours])[:, None])
+        firsts, kinds = alike_rows(places.reshape(len(blocks), -1))
+        blocks, neighbours, places = map(_unstacked, (blocks, neighbours, places))
         self.rows, self.left = blocks[blocks >= 0], present[block_of[present] < 0]
         self._places, self._left_places = _places_in(present, blocks), _places_in(present, self.left)
         self._neighbours = _places_in(self.left, neighbours)
 
-        square = matrix.at(blocks[..., None], blocks[..., None, :])
-        if (is_padding := blocks < 0).any():
-            square = square + constant(is_padding[..., None] * np.eye(blocks.shape[-1]))
-        self._lower = _cholesky(square)
-        diagonals = (np.arange(blocks.size).reshape(blocks.shape) * blocks.shape[-1] + np.arange(blocks.shape[-1]))[
-            ~is_padding
-        ]
-        self.pivots = _picked(arrays.reshape(self._lower, (self._lower.size,)), diagonals)
+        def by_block(x: Node) -> Node:
+            return _picked(x, kinds) if len(kinds) > 1 else x
 
-        kept = np.flatnonzero((block_of[rows] < 0) & (block_of[columns] < 0))
-        self.rest, self._links = _Entries(matrix.size, matrix.keys[kept], _picked(matrix.values, kept)), None
+        width, places = blocks.shape[-1], places[firsts] if len(kinds) > 1 else places
+        square = _picked(matrix.values, places[..., :width])
+        if (is_padding := places.diagonal(0, -2, -1) < 0).any():
+            square = square + constant(is_padding[..., None] * np.eye(width))
+        self._lower = by_block(lower := _cholesky(square))
+        diagonals = (kinds[:, None] * width**2 + np.arange(width) * (width + 1)).reshape(blocks.shape)[blocks >= 0]
+        self.pivots = _picked(arrays.reshape(lower, (lower.size,)), diagonals)
+
+        self.rest, self._links = matrix.among((block_of[rows] < 0) & (block_of[columns] < 0)), None
         if neighbours.size:
-            self._links = _solve(self._lower, matrix.at(blocks[..., None], neighbours[..., None, :]))
-            self.rest = _complement(self.rest, neighbours, self._links)
+            self._links = by_block(links := _solve(lower, _picked(matrix.values, places[..., width:])))
+            self.rest = _complement(self.rest, neighbours, links, kinds)
 
     def forward(self, columns: Node) -> tuple[Node, Node]:
         """The blocks' part of the solution of L x = columns, and what remains of the columns for later stages."""
@@ -124,34 +146,36 @@ def _solve(lower: Node, columns: Node, transposed: bool = False) -> Node:
     return columns / lower if lower.shape[-1] == 1 else arrays.solve(lower, columns, transposed)
 
 
-def _complement(rest: _Entries, neighbours: Array, links: Node) -> _Entries:
+def _complement(rest: _Entries, neighbours: Array, links: Node, kinds: Array) -> _Entries:
     """Each block takes the cross-products of its links from the entries among its neighbours, and fills in new ones."""
     if neighbours.size * neighbours.shape[-1] > MOST_ENTRIES:
         raise Intractable
     rows, columns = neighbours[..., None], neighbours[..., None, :]
-    changed = np.where((rows >= 0) & (rows <= columns), rest.key(rows, columns), -1)
-    keys = np.union1d(rest.keys, changed[changed >= 0])
-    products = _added_up(arrays.matmul(arrays.transpose(links), links), _places_in(keys, changed), len(keys))
-    earlier = np.full(len(keys), -1)
-    earlier[np.searchsorted(keys, rest.keys)] = np.arange(len(rest.keys))
-    return _Entries(rest.size, keys, _picked(rest.values, earlier) - products)
+    changed = np.where((rows >= 0) & (rows <= columns), rest.key(rows, columns), -1).reshape(len(kinds), -1)
+    (blocks, cells), products = np.nonzero(changed >= 0), arrays.matmul(arrays.transpose(links), links)
+    keys, entries = np.unique(np.append(rest.keys, changed[blocks, cells]), return_inverse=True)
+    sources = np.append(rest.places, rest.values.size + kinds[blocks] * changed.shape[1] + cells)
+    signs, factors = np.repeat([1.0, -1.0], [len(rest.keys), len(cells)]), arrays.end_to_end([rest.values, products])
+    return _Entries.of(
+        rest.size, keys, sparse.csr_array((signs, (entries, sources)), (len(keys), factors.size)), factors
+    )
 
 
 class SparseCholesky:
     """L with L t(L) a matrix whose rows are reordered. Its values are NaN if the matrix is not positive definite.
 
-    The matrix is given by its entries on and above the diagonal, row by row. The diagonal must be among them.
+    The matrix is given by its entries on and above the diagonal, row by row, each as its row of sparse `weights` times
+    the `factors`. The diagonal must be among them.
     """
 
-    def __init__(self, size: int, rows: Array, columns: Array, values: Node) -> None:
-        matrix = _Entries(size, rows * size + columns, values)
+    def __init__(self, size: int, rows: Array, columns: Array, weights: Any, factors: Node) -> None:
+        matrix = _Entries.of(size, rows * size + columns, weights, factors)
         cells = np.append(rows, columns), np.append(columns, rows)
         pattern = sparse.csr_array((np.ones(2 * len(rows)), cells), (size, size))
         pattern.data[:] = 1
         is_border = dissection.border(pattern)
         self._inner, self._border = np.flatnonzero(~is_border), np.flatnonzero(is_border)
-        kept = np.flatnonzero(~is_border[rows] & ~is_border[columns])
-        rest, present = _Entries(size, matrix.keys[kept], _picked(values, kept)), self._inner
+        rest, present = matrix.among(~is_border[rows] & ~is_border[columns]), self._inner
         self._stages: list[_Stage] = []
         for blocks in dissection.stages(pattern[self._inner][:, self._inner]):
             self._stages.append(stage := _Stage(rest, np.where(blocks < 0, -1, self._inner[blocks]), present))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
 
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.gradient import gradient
@@ -24,13 +25,29 @@ PATTERNS = {
 
 
 @pytest.mark.parametrize("name", PATTERNS)
+def test_a_matrix_whose_entries_repeat_has_the_same_factor(name):
+    """The diagonal is a or b, and every other entry is c, so many blocks are alike and a few are not."""
+    filled, (a, b, c) = PATTERNS[name] | (GAPS == 0), (70.0, 90.0, -1.0)
+    which = np.where(GAPS > 0, 2, PLACES % 21 == 20)
+    matrix, (rows, columns) = filled * np.array([a, b, c])[which], np.nonzero(np.triu(filled))
+    weights, abc = sparse.csr_array(np.eye(3)[which[rows, columns]]), placeholder("abc", (3,))
+    factor = SparseCholesky(64, rows, columns, weights, abc)
+    log_determinant = 2 * arrays.sum_over(maths.log(factor.pivots))
+    roots = [log_determinant, factor.coloured(factor.whitened(constant(PLACES))), *gradient(log_determinant, [abc])]
+    logs, solutions, slopes = evaluate(roots, {"abc": np.array([[a, b, c]])}, 1)
+    np.testing.assert_allclose(logs[0], np.linalg.slogdet(matrix)[1])
+    np.testing.assert_allclose(solutions[0], np.linalg.solve(matrix, PLACES))
+    np.testing.assert_allclose(slopes[0], np.bincount(which[filled], np.linalg.inv(matrix)[filled], 3), atol=1e-12)
+
+
+@pytest.mark.parametrize("name", PATTERNS)
 def test_the_factor_gives_determinants_solutions_and_their_slopes(name):
     rng, filled = np.random.default_rng(0), PATTERNS[name] | (GAPS == 0)
     matrix = np.triu(rng.normal(size=filled.shape) * filled, 1)
     matrix += matrix.T + np.diag(np.abs(matrix + matrix.T).sum(1) + 1)
     (rows, columns), vector = np.nonzero(np.triu(filled)), rng.normal(size=64)
     values = placeholder("values", rows.shape)
-    factor = SparseCholesky(64, rows, columns, values)
+    factor = SparseCholesky(64, rows, columns, sparse.eye_array(len(rows), format="csr"), values)
     log_determinant = 2 * arrays.sum_over(maths.log(factor.pivots))
     roots = [log_determinant, factor.coloured(factor.whitened(constant(vector))), *gradient(log_determinant, [values])]
     logs, solutions, slopes = evaluate(roots, {"values": np.outer([1, 2], matrix[rows, columns])}, 2)
@@ -40,7 +57,8 @@ def test_the_factor_gives_determinants_solutions_and_their_slopes(name):
 
 
 def test_a_matrix_that_is_not_positive_definite_has_no_factor():
-    factor = SparseCholesky(2, np.array([0, 0, 1]), np.array([0, 1, 1]), placeholder("values", (3,)))
+    weights, values = sparse.eye_array(3, format="csr"), placeholder("values", (3,))
+    factor = SparseCholesky(2, np.array([0, 0, 1]), np.array([0, 1, 1]), weights, values)
     assert np.isnan(evaluate([factor.pivots], {"values": np.array([[1.0, 2, 1]])}, 1)[0]).any()
 
 
@@ -49,7 +67,7 @@ def test_the_jacobian_of_an_affine_graph_follows_its_other_inputs():
     design, index, scales = rng.normal(size=(7, 3)), rng.integers(4, size=7), rng.uniform(1, 2, 7)
     u, b, s = placeholder("u", (4,)), placeholder("b", (3,)), placeholder("s", (7,))
     vector = (arrays.take(u, index) - arrays.matmul(constant(design), b)) / s + arrays.sum_over(u) * s + 5
-    sparse, dense = jacobian(vector, [u, b]), np.zeros((7, 7))
-    dense[sparse.rows, sparse.columns] = evaluate([sparse.entries()], {"s": scales[None]}, 1)[0][0]
+    found, dense = jacobian(vector, [u, b]), np.zeros((7, 7))
+    dense[found.rows, found.columns] = evaluate([found.entries()], {"s": scales[None]}, 1)[0][0]
     expected = np.hstack([np.eye(4)[index] / scales[:, None] + scales[:, None], -design / scales[:, None]])
     np.testing.assert_allclose(dense, expected)

@@ -48,6 +48,7 @@ def _define_with_stacks(op: Op) -> None:
             rows=lambda node: range(len(node.inputs)),
             mixes=lambda node: [[1, 2]] * len(node.inputs),
             calls_out=lambda attr, shape: True,
+            serial=True,
         )
     )
 

@@ -12,6 +12,9 @@ from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.node import Node
 from bayesdsl.graph.op import IN_ALL, IN_FIRST, Array, Limits, Op, Traced, aligned_rows, as_first_input, define
 
+# With this many elements in each slice, a running sum is quicker slice by slice.
+_LONG_SLICE = 500
+
 
 def _rows_unless_first_axis(node: Node) -> Sequence[int]:
     """For a node whose `attr` is, or begins with, the lowest axis that it works along."""
@@ -133,7 +136,15 @@ define(
 
 def _cumsum(attr: tuple[int, bool], x: Array) -> Array:
     axis, backwards = attr
-    return np.flip(np.flip(x, axis).cumsum(axis), axis) if backwards else x.cumsum(axis)
+    if backwards:
+        return np.flip(_cumsum((axis, False), np.flip(x, axis)), axis)
+    if x.size < _LONG_SLICE * x.shape[axis]:
+        return x.cumsum(axis)
+    # NumPy's own would run down each column in turn, far apart in memory.
+    sums = np.moveaxis(result := x.copy(), axis, 0)
+    for earlier, later in itertools.pairwise(sums):
+        later += earlier
+    return result
 
 
 def _traced_cumsum(attr: tuple[int, bool], x: Traced) -> Traced:

@@ -13,6 +13,8 @@ from bayesdsl.graph.node import Node, apply
 from bayesdsl.graph.op import Array, Rule, Traced, between, define_elementwise
 from bayesdsl.graph.ops import gamma, logarithms
 
+_LONG_ARRAY = 4000
+
 
 def _define(name: str, *rules: Rule, **facts: Any) -> None:
     """A function that SciPy and JAX both have under this name."""
@@ -78,6 +80,13 @@ def _define_gamma(
     )
 
 
+def _digamma(x: Array) -> Array:
+    """The series takes a whole array at a time, and so in 32 bits is several times as quick as SciPy for a long one."""
+    if x.dtype == np.float32 and x.size > _LONG_ARRAY:
+        return np.asarray(gamma.digamma(x, np.log, np.minimum))
+    return np.asarray(scipy_special.digamma(x))
+
+
 _define_gamma(
     "lgamma",
     "digamma",
@@ -89,7 +98,7 @@ _define_gamma(
 _define_gamma(
     "digamma",
     "trigamma",
-    lambda x: scipy_special.digamma(x),
+    _digamma,
     lambda x: gamma.digamma(x, logarithms.log, lax.min),
     lambda value, angle, xp: value - math.pi / xp.tan(angle),
     math.nan,

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -22,24 +21,29 @@ _CHUNK_ELEMENTS = 1 << 18
 _FEWEST_DRAWS = 16
 
 
-def _weights(stage: Stage) -> list[Node]:
+def _thresholds(stage: Stage) -> list[Node]:
+    """Each state's chance plus that of those before it, but for the last state. For a chain, also given the next."""
     weights = maths.exp(stage.last - maths.maximum(arrays.peak(stage.last, 0), FLOOR))
-    return [weights, origins(stage.logs)] if stage.is_chain else [weights]
+    return list(map(_shares_so_far, [weights, origins(stage.logs)] if stage.is_chain else [weights]))
 
 
-def _chosen(weights: Array, uniform: Array) -> Array:
-    """A position along the first axis, in proportion to its weight."""
-    sums = list(itertools.accumulate(weights))
-    threshold, chosen = uniform * sums.pop(), np.zeros(weights.shape[1:], np.min_scalar_type(len(weights)))
-    for so_far in sums:
-        chosen += so_far <= threshold
+def _shares_so_far(weights: Node) -> Node:
+    sums = arrays.cumsum(weights, 0)
+    return arrays.part(sums, 0, weights.shape[0] - 1, 0) / arrays.pick(sums, weights.shape[0] - 1, 0)
+
+
+def _chosen(thresholds: Array, uniform: Array) -> Array:
+    """How many of the thresholds, which are along the first axis, each number has reached."""
+    chosen = np.zeros(thresholds.shape[1:], np.min_scalar_type(len(thresholds)))
+    for threshold in thresholds:
+        chosen += threshold <= uniform
     return chosen
 
 
-def _paths(last: Array, weights: Array, rng: np.random.Generator) -> Array:
+def _paths(last: Array, thresholds: Array, rng: np.random.Generator) -> Array:
     """Steps by chains by draws. Each state of each step picks where it came from, and the last one's line is kept."""
     # Only one state's pick is used in each step, so they can share a random number.
-    picks = _chosen(weights, rng.random(weights.shape[2:]))
+    picks = _chosen(thresholds, rng.random(thresholds.shape[2:]))
     pointers = np.moveaxis(picks.reshape(*picks.shape[:2], -1), 1, 0)[:0:-1]
 
     def follow(state: Array, step: Array) -> Array:
@@ -49,19 +53,23 @@ def _paths(last: Array, weights: Array, rng: np.random.Generator) -> Array:
     return np.concatenate([earlier[::-1].reshape(-1, *last.shape), last[None]])
 
 
-def _given_neighbours(weights: Array, cases: Array, axis: int) -> Array:
-    if weights.shape[axis] > 1:
-        weights = np.take_along_axis(weights, cases.reshape(*[1] * (weights.ndim - 2), *cases.shape), axis)
-    return weights.squeeze(axis)
+def _of_blocks(stage: Stage, thresholds: Array, cases: Array, axis: int) -> Array:
+    """Those of each block's history, given the states of its neighbours, which are along the axis."""
+    if stage.is_merged:
+        thresholds = thresholds.take(stage.histories, -2)
+    if thresholds.shape[axis] > 1:
+        thresholds = np.take_along_axis(thresholds, cases.reshape(*[1] * (thresholds.ndim - 2), *cases.shape), axis)
+    return thresholds.squeeze(axis)
 
 
 def draw_states(
     stages: Sequence[Stage], states: States, draws: Mapping[str, Array], count: int, rng: np.random.Generator
 ) -> dict[str, Array]:
     """Draws by key, given those of the other variables."""
-    plan = Plan([node for stage in stages[::-1] for node in _weights(stage)])
+    plan = Plan([node for stage in stages[::-1] for node in _thresholds(stage)])
+    widest = max(plan.widest, *(x.logs.size // x.logs.shape[-1] * len(x.own) for x in stages))
     results = {variable.key: np.empty((count, *variable.node.shape)) for variable in states.numbers}
-    chunk = max(_CHUNK_ELEMENTS // plan.widest, min(_FEWEST_DRAWS, 32 * _CHUNK_ELEMENTS // plan.widest), 1)
+    chunk = max(_CHUNK_ELEMENTS // widest, min(_FEWEST_DRAWS, 32 * _CHUNK_ELEMENTS // widest), 1)
     # Each chunk has random numbers of its own, so that the draws do not depend on the number of cores.
     seed = int(rng.integers(2**63))
 
@@ -76,9 +84,9 @@ def draw_states(
             cases = np.zeros((len(stage.own), size), int)
             for elements in stage.neighbours.T:
                 cases = cases * states.count[elements[0]] + found[elements]
-            chosen = _chosen(_given_neighbours(next(outputs), cases, 1), rng.random(cases.shape))
+            chosen = _chosen(_of_blocks(stage, next(outputs), cases, 1), rng.random(cases.shape))
             if stage.is_chain:
-                chosen = _paths(chosen, _given_neighbours(next(outputs), cases, 2), rng)
+                chosen = _paths(chosen, _of_blocks(stage, next(outputs), cases, 2), rng)
             for elements, states_there in zip(stage.own.T[:0:-1], stage.sizes[:0:-1], strict=True):
                 chosen, found[elements] = np.divmod(chosen, states_there)
             found[stage.own.T[0]] = chosen
@@ -86,5 +94,5 @@ def draw_states(
             own = slice(numbers.flat[0], numbers.flat[-1] + 1)
             np.add(found[own].T, states.low[own], out=results[variable.key].reshape(count, -1)[part])
 
-    map_over_arrays(draw_from, range(0, count, chunk), chunk * plan.widest)
+    map_over_arrays(draw_from, range(0, count, chunk), chunk * widest)
     return results

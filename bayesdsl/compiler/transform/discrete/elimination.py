@@ -13,13 +13,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdsl import limits
+from bayesdsl import limits, switches
 from bayesdsl.compiler.transform.discrete.blocks import Blocks
-from bayesdsl.compiler.transform.discrete.factors import Table, alike_rows, looked_up
+from bayesdsl.compiler.transform.discrete.factors import MERGE_FROM, Table, alike_rows, looked_up
 from bayesdsl.compiler.transform.discrete.runs import totals_of_runs
 from bayesdsl.compiler.transform.discrete.states import States
+from bayesdsl.compiler.transform.rows.cells import equal_rows
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.cases import bare
+from bayesdsl.graph.fingerprints import fingerprints, merged
 from bayesdsl.graph.involvement import NOTHING, Crowded
 from bayesdsl.graph.node import Node, constant, literal
 from bayesdsl.graph.ops.markov import FLOOR, forward
@@ -35,8 +37,15 @@ class Stage:
     own: Array
     sizes: list[int]
     neighbours: Array
-    # By the block's states, the neighbours' states and blocks; for chains, the result of `forward`.
+    # By the block's states, the neighbours' states and histories; for chains, the result of `forward`.
     logs: Node
+    # For each block, which of the histories it has.
+    histories: Array
+
+    @property
+    def is_merged(self) -> bool:
+        """Whether some blocks share a history."""
+        return self.logs.shape[-1] < len(self.own)
 
     @property
     def is_chain(self) -> bool:
@@ -54,9 +63,21 @@ class Stage:
         # The largest term is 1, unless all are impossible. The peak then says so, and the slope is 0.
         terms = maths.maximum(arrays.sum_over(maths.exp(self.last - top), 0), 0.5)
         total = arrays.pick(peak, 0, 0) + maths.log(terms)
+        total = arrays.take_last(total, self.histories) if self.is_merged else total
         # The sum also runs over the gaps, and over a step before the first, on which nothing depends.
         spare = ((self.own == NOTHING).sum(1) + self.is_chain) @ np.log(self.sizes)
         return total - constant(spare) if spare.any() else total
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """Some of a table's rows: the block and the step of each, and the axes on which their elements lie."""
+
+    table: Table
+    rows: Array
+    block: Array
+    step: Array
+    axes: Array
 
 
 def _stages(blocks: Blocks, tables: Sequence[Table]) -> Iterator[Stage]:
@@ -67,23 +88,57 @@ def _stages(blocks: Blocks, tables: Sequence[Table]) -> Iterator[Stage]:
         length = int((members[kept] != NOTHING).any((0, 2)).sum())
         own, sizes = members[kept, :length][..., places], blocks.sizes[places].tolist()
         # The axes are the places of the step before, if it is a chain, those of the step, the neighbours, and rows.
-        shape = (*sizes * (1 + (length > 1)), *around, length * len(own))
+        states = (*sizes * (1 + (length > 1)), *around)
         neighbours, axis_of = near[kept, : len(around)], places.cumsum() - 1 + len(sizes) * (length > 1)
-        logs: Node = literal(0)
+        parts = []
         for table, of_rows in zip(tables, blocks.of_rows, strict=True):
             rows = np.flatnonzero((of_rows != NOTHING) & kept[of_rows])
             scope, block = table.scope[rows], (kept.cumsum() - 1)[of_rows[rows]]
             step = blocks.step[scope].max(1, initial=0)
             inner = axis_of[blocks.slot[scope]] - len(sizes) * (step[:, None] - blocks.step[scope])
-            outer = len(shape) - 1 - len(around) + (neighbours[block, None] < scope[..., None]).sum(-1)
+            outer = len(states) - len(around) + (neighbours[block, None] < scope[..., None]).sum(-1)
             for axes, alike in alike_rows(np.where(blocks.block[scope] == NOTHING, outer, inner)):
-                logs += _on_axes(table, rows[alike], (step * len(own) + block)[alike], axes, shape)
+                parts.append(_Rows(table, rows[alike], block[alike], step[alike], axes))
+        firsts, histories = _histories(parts, len(own))
+        logs, shape = literal(0), (*states, length * len(firsts))
+        for part in parts:
+            if (is_first := firsts[histories[part.block]] == part.block).any():
+                cells = part.step * len(firsts) + histories[part.block]
+                logs += _on_axes(part.table, part.rows[is_first], cells[is_first], part.axes, shape)
         logs, combinations = arrays.broadcast(logs, shape), math.prod(sizes)
         if length > 1:
-            logs = forward(arrays.reshape(logs, (combinations, combinations, math.prod(around), length, len(own))))
+            logs = forward(arrays.reshape(logs, (combinations, combinations, math.prod(around), length, len(firsts))))
         else:
-            logs = arrays.reshape(logs, (combinations, math.prod(around), len(own)))
-        yield Stage(own, sizes, neighbours, logs)
+            logs = arrays.reshape(logs, (combinations, math.prod(around), len(firsts)))
+        yield Stage(own, sizes, neighbours, logs, histories)
+
+
+def _histories(parts: Sequence[_Rows], count: int) -> tuple[Array, Array]:
+    """Blocks with the same densities, as animals with one capture history have, are summed over just once.
+
+    It gives the first block with each history, and the history of each block.
+    """
+    if count < MERGE_FROM or not switches.enabled("merge_rows"):
+        return np.arange(count), np.arange(count)
+    prints = np.zeros(count, np.uint64)
+    for number, part in enumerate(parts):
+        densities = (_sources(piece)[part.rows] for piece in part.table.pieces)
+        prints += fingerprints(part.block, [number, part.step, *densities], count)
+    return merged(prints)
+
+
+def _is_repeated(piece: Node) -> bool:
+    """Whether a matrix has the same values in all its rows of data."""
+    return piece.ndim == 2 and piece.op == "broadcast" and piece.inputs[0].shape == (piece.shape[0], 1)
+
+
+def _sources(piece: Node) -> Array:
+    """A number for each row of a piece, which is shared by rows that are sure to be equal."""
+    if piece.known:
+        return equal_rows(np.atleast_2d(piece.value), piece.shape[-1])[1]
+    if _is_repeated(piece):
+        return np.zeros(piece.shape[1], int)
+    return looked_up(piece if piece.ndim == 1 else arrays.transpose(piece))[1]
 
 
 def _on_axes(table: Table, rows: Array, places: Array, axes: Array, shape: tuple[int, ...]) -> Node:
@@ -113,7 +168,7 @@ def _totals(piece: Node, rows: Array, places: Array, size: int) -> Node:
     if piece.ndim == 1 and not (value := bare(piece)).shape:
         sums = _repeated(value, places, size)
         return arrays.reshape(sums, (1, sums.size))
-    if piece.ndim == 2 and piece.op == "broadcast" and piece.inputs[0].shape == (piece.shape[0], 1):
+    if _is_repeated(piece):
         return _repeated(piece.inputs[0], places, size)
     each, cases = len(rows) // size, piece.size // piece.shape[-1]
     is_whole = np.array_equal(rows, np.arange(piece.shape[-1]))

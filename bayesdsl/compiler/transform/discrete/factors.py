@@ -26,7 +26,7 @@ from bayesdsl.graph.substitution import Substitution
 Array = np.ndarray
 # Up to this many combinations of states each get a graph of their own.
 _WRITTEN_OUT = 9
-_MERGE_FROM = 64
+MERGE_FROM = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,7 +200,7 @@ def _has_alike_rows(factor: Factor, states: States, colours: Array) -> bool:
 
 def _merged(piece: Node) -> Node:
     """Rows with equal data are computed once."""
-    worth_it = piece.size >= _MERGE_FROM and not piece.known and bare(piece).shape and switches.enabled("merge_rows")
+    worth_it = piece.size >= MERGE_FROM and not piece.known and bare(piece).shape and switches.enabled("merge_rows")
     cells = Cells.of([piece], piece.size) if worth_it else None
     return arrays.take(cells.select([piece])[0], cells.of_row) if cells else piece
 

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.jacobian import Intractable, Jacobian, weighted_sums
+from bayesdsl.graph.jacobian import Intractable, Jacobian
 from bayesdsl.graph.node import Node, constant
 from bayesdsl.graph.op import Array
 from bayesdsl.graph.sparse_cholesky import SparseCholesky
@@ -34,8 +34,8 @@ class SparseFactor:
         if np.count_nonzero(matrix.rows == matrix.columns) < self._size:
             raise Intractable
         upper = np.flatnonzero(matrix.rows <= matrix.columns)
-        values = weighted_sums(matrix.weights[upper], matrix.factors)
-        self._factor = SparseCholesky(self._size, matrix.rows[upper], matrix.columns[upper], values)
+        rows, columns, weights = (x[upper] for x in (matrix.rows, matrix.columns, matrix.weights))
+        self._factor = SparseCholesky(self._size, rows, columns, weights, matrix.factors)
         self.unexplained = self._factor.unexplained
         self.log_jacobian = [-arrays.sum_over(maths.log(self._factor.pivots))]
         if self._rotation is not None:
