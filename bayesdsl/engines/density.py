@@ -170,7 +170,8 @@ class Density:
         # Each point's large matrix is in one piece, so the inner loops are long however few points there are.
         if self._largest_matrix > 40 and self.suits_numpy:
             return max(1, tuning.CALL_ELEMENTS // widest)
-        fitting = tuning.CALL_ELEMENTS // widest // tuning.FEWEST_TOGETHER * tuning.FEWEST_TOGETHER
+        elements = tuning.SERIAL_CALL_ELEMENTS if self._plan.is_serial else tuning.CALL_ELEMENTS
+        fitting = elements // widest // tuning.FEWEST_TOGETHER * tuning.FEWEST_TOGETHER
         return min(max(tuning.FEWEST_TOGETHER, fitting), tuning.MOST_TOGETHER)
 
     def suits_threads(self, count: int) -> bool:

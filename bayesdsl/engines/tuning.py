@@ -19,6 +19,8 @@ SERIAL_SIZE, SERIAL_WORK = 25, 2e6
 TINY_PARAMETERS, TINY_ROWS = 10, 1000
 # The elements in the largest array of one call to NumPy, which keeps it in the cache; and of one compiled call.
 CALL_ELEMENTS, COMPILED_CALL_ELEMENTS = 1 << 17, 1 << 21
+# The same for a density with loops in Python, where the calls cost more than the cache saves.
+SERIAL_CALL_ELEMENTS = 1 << 19
 # NumPy's inner loops run over the points, and are slow with few. With very many, they only take fresh memory.
 FEWEST_TOGETHER, MOST_TOGETHER = 16, 2048
 # The elements of any array of points or of Hessians.

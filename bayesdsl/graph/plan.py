@@ -63,6 +63,11 @@ class Plan:
                 total += math.prod(step.shape)
         return total
 
+    @functools.cached_property
+    def is_serial(self) -> bool:
+        """Whether some step is a loop in Python, which gains by taking many draws at a time."""
+        return any(OPS[step.op].serial for step in self.steps if step.inputs)
+
     def abstract(self) -> list[Node]:
         """The outputs again, with constant number k as the input named k."""
         nodes: list[Node] = []
@@ -114,7 +119,7 @@ class Plan:
         chunk = max(1, _CHUNK_ELEMENTS // max(self.widest, 1))
         # NumPy's inner loop runs over the draws, and is slow when they are only a few.
         chunk = 1 if chunk < 8 else max(chunk, 64)
-        if any(OPS[step.op].serial for step in self.steps if step.inputs):
+        if self.is_serial:
             chunk = max(chunk, min(256, _LOOPED_ELEMENTS // self.widest))
         shared = {name: np.asarray(value, float)[..., None] for name, value in (fixed or {}).items()}
 

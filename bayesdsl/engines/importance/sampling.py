@@ -94,8 +94,9 @@ class _Sampler:
         """Pilot runs refit the proposal until it is good or stops improving. A full run is then attempted."""
         proposal, earlier, attempts = self._first_proposal(), 0.0, 0
         reason = "a pilot run showed that the posterior is far from Gaussian"
-        for remaining in reversed(range(tuning.most_pilots(self._is_mixture, self._target.work))):
-            proposed = self._proposed(proposal, tuning.PILOT_SIZE)
+        remaining = tuning.most_pilots(self._is_mixture, self._target.work)
+        while True:
+            proposed, remaining = self._proposed(proposal, tuning.PILOT_SIZE), remaining - 1
             if not self._pool.is_usable:
                 break
             share, least = self._pilot_share(proposal, proposed), tuning.LEAST_EFFECTIVE_SHARE
@@ -103,6 +104,8 @@ class _Sampler:
                 if isinstance(outcome := self._attempt(proposal, proposed, chains, draws), Accepted):
                     return outcome
                 reason, attempts = outcome.reason, attempts + 1
+                # A run that nearly passed shows a mixture just where it is thin, and any other method would cost more.
+                remaining = max(remaining, int(self._is_mixture and share > least))
             if reason == _HEAVY_TAILS or attempts == tuning.MOST_ATTEMPTS or not (remaining and self._pool.is_usable):
                 break
             if (refitted := self._refitted(proposal)) is None:
