@@ -25,6 +25,7 @@ _MODULES = {
     "data.datasets": "dataset",
     "fitting.automatic": "fit",
     "fitting.compiled": "CompiledModel compile_model",
+    "fitting.exported": "stancode standata",
     "fitting.gridded": "grid",
     "fitting.quadratic": "quap",
     "fitting.sampled": "ulam",

@@ -1,4 +1,4 @@
-"""The command line: glimmer, fit, check, predict, contrast and compare."""
+"""The command line: glimmer, fit, check, predict, contrast, compare and stan."""
 
 from __future__ import annotations
 
@@ -45,10 +45,14 @@ def _parser() -> argparse.ArgumentParser:
     glimmer.add_argument("data", metavar="DATA", help="a CSV or other file of data")
     glimmer.add_argument("--family", default="gaussian", help="such as bernoulli or poisson (default gaussian)")
     glimmer.add_argument("--link", help="such as probit, in place of the family's usual link")
-    for command in (fit, check):
+    stan = commands.add_parser("stan", help="print the model as a Stan program")
+    stan.set_defaults(run=_stan, format="model")
+    stan.add_argument("--save", metavar="FILE", help="write the program to this file, and do not print it")
+    stan.add_argument("--save-data", metavar="FILE", help="write the program's data to this JSON file")
+    for command in (fit, check, stan):
         command.add_argument("model", metavar="MODEL", help="a .model file")
         command.add_argument(
-            "data", metavar="DATA", nargs=None if command is fit else "?", help="a CSV or other file of data"
+            "data", metavar="DATA", nargs="?" if command is check else None, help="a CSV or other file of data"
         )
     check.add_argument("--ir", action="store_true", help="show the typed model as the compiler holds it")
     for command in (predict, contrast, means):
@@ -82,7 +86,7 @@ def _parser() -> argparse.ArgumentParser:
     fit.add_argument(
         "--method", choices=_METHODS, default="auto", help="auto picks the quickest that passes its checks"
     )
-    for command in (fit, check, predict, glimmer):
+    for command in (fit, check, predict, glimmer, stan):
         command.add_argument("--where", metavar="CONDITION", help='use only some rows, as in "age >= 18"')
     for command in (fit, predict, contrast, means):
         command.add_argument("--prob", type=float, default=0.89, metavar="P", help="the intervals' mass (default 0.89)")
@@ -137,10 +141,10 @@ def _glimmer(options: argparse.Namespace) -> None:
     print(bd.glimmer(options.formula, _data(options), options.family, options.link).text, end="")
 
 
-def _check_outputs(options: argparse.Namespace) -> None:
-    """Before the fit, so that a slip in a path costs no time and overwrites no input."""
-    taken = {Path(options.model).resolve(), Path(options.data).resolve()}
-    for path in filter(None, (options.save, options.plot)):
+def _check_outputs(options: argparse.Namespace, *paths: str | None) -> None:
+    """Before the work, so that a slip in a path costs no time and overwrites no input."""
+    taken = {Path(os.path.expanduser(path)).resolve() for path in (options.model, options.data)}
+    for path in filter(None, paths):
         target = Path(os.path.expanduser(path)).resolve()
         if target in taken:
             raise DataError(
@@ -149,8 +153,27 @@ def _check_outputs(options: argparse.Namespace) -> None:
         if not target.parent.is_dir() or target.is_dir():
             raise DataError(f"cannot write to '{path}'", hint="give a file's name, in a folder that exists")
         taken.add(target)
-    if options.plot and Path(options.plot).suffix.lower() not in (".png", ".pdf", ".svg", ".jpg", ".jpeg"):
-        raise DataError(f"cannot draw to '{options.plot}'", hint="end its name with .png, .pdf or .svg")
+
+
+def _stan(options: argparse.Namespace) -> None:
+    model = bd.load(options.model)
+    from bayesdsl.fitting.exported import stan_program
+
+    _check_outputs(options, options.save, options.save_data)
+    program = stan_program(model, _data(options))
+    if options.save_data:
+        _write(options.save_data, json.dumps(program.data) + "\n")
+    if options.save:
+        _write(options.save, program.code)
+    else:
+        print(program.code, end="")
+
+
+def _write(path: str, text: str) -> None:
+    try:
+        Path(path).expanduser().write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise DataError(f"cannot write to '{path}': {error.strerror}") from None
 
 
 def _fit(options: argparse.Namespace) -> None:
@@ -158,7 +181,9 @@ def _fit(options: argparse.Namespace) -> None:
     from bayesdsl.arguments import probability
 
     probability(options.prob, "--prob")
-    _check_outputs(options)
+    _check_outputs(options, options.save, options.plot)
+    if options.plot and Path(options.plot).suffix.lower() not in (".png", ".pdf", ".svg", ".jpg", ".jpeg"):
+        raise DataError(f"cannot draw to '{options.plot}'", hint="end its name with .png, .pdf or .svg")
     seeded = {"seed": options.seed} if options.method in ("auto", "nuts") else {}
     fit = getattr(bd, _METHODS[options.method])(model, _data(options), **seeded)
     if options.save:

@@ -3,7 +3,7 @@
 A finding is a wrong answer, or any exception but a BayesError. Refusals are counted apart, and listed by their message.
 `--seed S` starts at round S of the cases. A round has each feature alone and every pair, and an odd round adds one
 more feature to each. `--case N` runs one case again, and shows its data, its values and any traceback. With
-`--questions` the laws are those of the questions about a fit.
+`--questions` the laws are those of the questions about a fit. With `--stan` the law is that of the export to Stan.
 """
 
 import argparse
@@ -14,7 +14,7 @@ import sys
 import time
 import traceback
 
-from laws import checks, questions
+from laws import checks, questions, stan
 from laws.cases import NAMES, ROUND, features_of
 from laws.checks import VERDICTS, worst
 
@@ -76,8 +76,9 @@ def main():
     parser.add_argument("--only", nargs="+", choices=NAMES, metavar="FEATURE", help="cases with one of these features")
     parser.add_argument("--without", nargs="+", choices=NAMES, metavar="FEATURE", default=(), help="cases with none")
     parser.add_argument("--questions", action="store_true", help="the laws of the questions about a fit")
+    parser.add_argument("--stan", action="store_true", help="compare with the log density of the Stan program")
     options = parser.parse_args()
-    check = questions.check if options.questions else checks.check
+    check = (questions if options.questions else stan if options.stan else checks).check
     if options.case:
         return int(sum(not show_case(seed, check) for seed in options.case) > 0)
     wanted, unwanted = set(options.only or NAMES), set(options.without)

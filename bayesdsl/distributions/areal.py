@@ -56,9 +56,13 @@ class Map:
         self._log_constant = (log_determinant - self._rank * math.log(2 * math.pi)) / 2
         self._stiffness = np.where(degrees == 0, 1, degrees * self._scales)
 
+    def pairs(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The two areas of each pair, and the precision of their difference at a scale of 1."""
+        return self._first, self._second, self._weights * self._scales[self._first]
+
     def _log_density(self, x: Node, _: Node, s: Node) -> Node:
-        steps = arrays.take(x, self._first) - arrays.take(x, self._second)
-        weighted = constant(self._weights * self._scales[self._first]) * maths.square(steps)
+        first, second, precisions = self.pairs()
+        weighted = constant(precisions) * maths.square(arrays.take(x, first) - arrays.take(x, second))
         energy = arrays.sum_over(weighted) if weighted.size else literal(0)
         if len(self._alone):
             energy += arrays.sum_over(maths.square(arrays.take(x, self._alone)))

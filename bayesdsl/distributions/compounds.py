@@ -131,14 +131,15 @@ def with_extra_zeros(base: Form, is_hurdle: bool, chance: str = "p") -> Form:
         return None if low is None else minimum(low, 0), None if high is None else maximum(high, 0)
 
     words = support.description if support.admits(np.zeros(())) else f"0, or {support.description}"
+    kind = "hurdle" if is_hurdle else "zero_inflated"
     family = Family(
-        f"{'hurdle' if is_hurdle else 'zero_inflated'} {base.family.name}", parts.names(chance, PROBABILITY, False),
+        f"{kind} {base.family.name}", parts.names(chance, PROBABILITY, False),
         Domain(words, support.lower and min(support.lower, 0), support.upper, whole=support.whole),
         log_density, draw, mean if parts.have_means else None, log_tail,
         bounds=bounds if base.family.bounds else None, relation=_relation(parts), has_atom=not support.whole,
         counts_successes=base.family.counts_successes,
     )  # fmt: skip
-    return Form(family, parts.names(chance, PROBABILITY, True), parts.convert)
+    return Form(family, parts.names(chance, PROBABILITY, True), parts.convert, compound=(kind, (base,)))
 
 
 @functools.cache
@@ -193,7 +194,12 @@ def with_zeros_and_ones(base: Form) -> Form:
         atoms=(0, 1),
         counts_successes=base.family.counts_successes,
     )
-    return Form(family, parts.names("p0 p1", PROBABILITY, True), lambda p0, *rest: (p0, *parts.convert(*rest)))
+    return Form(
+        family,
+        parts.names("p0 p1", PROBABILITY, True),
+        lambda p0, *rest: (p0, *parts.convert(*rest)),
+        compound=("zero_one_inflated", (base,)),
+    )
 
 
 @functools.cache
@@ -229,4 +235,4 @@ def mixture(forms: tuple[Form, ...], by_simplex: bool) -> Form:
         relation=_relation(parts, len(forms) if by_simplex else None), has_atom=forms[0].family.has_atom,
         atoms=forms[0].family.atoms, components=forms,
     )  # fmt: skip
-    return Form(family, parts.names("p", domain, True), parts.convert)
+    return Form(family, parts.names("p", domain, True), parts.convert, compound=("mixture", forms))

@@ -172,6 +172,8 @@ class Form:
     link: tuple[int, Literal["probability", "positive"]] | None = None
     # From the graphs of its arguments: a form that suits those better, and that form's arguments; or None.
     specialised: Callable[..., tuple[Form, tuple[Node, ...]] | None] | None = None
+    # If it is made of other forms: how, as in "hurdle", and of which. Their arguments follow its own.
+    compound: tuple[str, tuple[Form, ...]] | None = None
 
     @property
     def trials(self) -> int | None:

@@ -54,4 +54,9 @@ def shifted(base: Form) -> Form:
         log_tail=log_tail if family.log_tail else None, bounds=bounds, heavy_tailed=family.heavy_tailed,
         relation=relation and (lambda _, *arguments: relation[0](*arguments), relation[1]),
     )  # fmt: skip
-    return Form(moved, {_SHIFT: REAL, **base.parameters}, lambda shift, *written: (shift, *base.convert(*written)))
+    return Form(
+        moved,
+        {_SHIFT: REAL, **base.parameters},
+        lambda shift, *written: (shift, *base.convert(*written)),
+        compound=("shifted", (base,)),
+    )

@@ -53,6 +53,7 @@ def _with_correlation(mu: Node, matrix: Node, sigma: Node) -> tuple[Node, ...]:
     return mu, m.factor_of(matrix), sigma
 
 
+_POISSON, _BINOMIAL = _own(d.POISSON), _own(d.BINOMIAL)
 _GAMMA = _own(c.GAMMA, rate=1)
 _GAMMA_BY_MEAN = Form(c.GAMMA, {"mu": POSITIVE, "scale": POSITIVE}, lambda mu, scale: (mu / scale, 1 / scale))
 _MULTI_NORMAL = [
@@ -96,7 +97,7 @@ _ENTRIES: dict[str, list[Form]] = {
     "dskewnorm skew_normal": [_own(SKEW_NORMAL, location=0, scale=1, alpha=0)],
     "dexgaussian exp_mod_normal": [_own(EXGAUSSIAN)],
     "dvonmises von_mises": [_own(VON_MISES)],
-    "dbinom binomial": [_own(d.BINOMIAL)],
+    "dbinom binomial": [_BINOMIAL],
     "binomial_logit": [
         Form(d.BINOMIAL, {"size": COUNT, "alpha": REAL}, lambda size, x: (size, logistic(x)), link=(1, "probability")),
     ],
@@ -104,7 +105,7 @@ _ENTRIES: dict[str, list[Form]] = {
     "bernoulli_logit": [
         Form(d.BINOMIAL, {"alpha": REAL}, lambda x: (_ONE, logistic(x)), support=BINARY, link=(0, "probability")),
     ],
-    "dpois poisson": [_own(d.POISSON)],
+    "dpois poisson": [_POISSON],
     "poisson_log": [Form(d.POISSON, {"alpha": REAL}, lambda x: (exp(x),), link=(0, "positive"))],
     "discrete_range": [_own(d.DISCRETE_RANGE)],
     "dgeom": [_own(d.GEOMETRIC)],
@@ -120,8 +121,8 @@ _ENTRIES: dict[str, list[Form]] = {
         ),
         _own(d.BETA_BINOMIAL),
     ],
-    "dzipois": [_own(d.ZERO_INFLATED_POISSON)],
-    "dzibinom": [_own(d.ZERO_INFLATED_BINOMIAL)],
+    "dzipois": [replace(_own(d.ZERO_INFLATED_POISSON), compound=("zero_inflated", (_POISSON,)))],
+    "dzibinom": [replace(_own(d.ZERO_INFLATED_BINOMIAL), compound=("zero_inflated", (_BINOMIAL,)))],
     "dordlogit ordered_logistic": [replace(_own(d.ORDERED_LOGIT), link=(0, "probability"))],
     "dordprobit ordered_probit": [replace(_own(d.ORDERED_PROBIT), link=(0, "probability"))],
     "dcategorical categorical": [_own(d.CATEGORICAL)],

@@ -27,17 +27,25 @@ class Layout(NamedTuple):
     kind: Kind
 
 
-def lined_up(node: Node, dims: Dims, target: Dims, has_batch: bool = False) -> Node:
-    """The node with its leading axes, which are `dims`, placed so that it broadcasts along `target`.
+def places_among(dims: Dims, target: Dims, has_batch: bool = False) -> list[int]:
+    """The axis of `target` along which each of `dims` runs.
 
     A dimension that the target has twice is the first of them for a batch, and otherwise the last.
     """
     count = len(dims)
     if not count or dims == target or (dims == target[-count:] and not (has_batch and dims[0] is target[0])):
-        return node
+        return list(range(len(target) - count, len(target)))
     places: list[int] = []
     for dim in dims:
         places.append(next(place for place, own in enumerate(target) if own is dim and place not in places))
+    return places
+
+
+def lined_up(node: Node, dims: Dims, target: Dims, has_batch: bool = False) -> Node:
+    """The node with its leading axes, which are `dims`, placed so that it broadcasts along `target`."""
+    count, places = len(dims), places_among(dims, target, has_batch)
+    if places == list(range(len(target) - count, len(target))):
+        return node
     order = sorted(range(count), key=places.__getitem__)
     node = arrays.permute(node, [*order, *range(count, node.ndim)])
     sizes = dict(zip(sorted(places), node.shape, strict=False))

@@ -19,6 +19,10 @@ from bayesdsl.graph.node import Shape
 
 
 def on_map(expr: Expr, args: Sequence[Value], axes: Dims) -> Distribution:
+    return Distribution(read_map(expr, args, axes).form(), (args[1].usable(),))
+
+
+def read_map(expr: Expr, args: Sequence[Value], axes: Dims) -> Map:
     """The diagonal is ignored, since an area is no distance from itself."""
     matrix, scale = args
     if len(axes) != 1 or scale.axes:
@@ -39,7 +43,7 @@ def on_map(expr: Expr, args: Sequence[Value], axes: Dims) -> Distribution:
     if size > 3 and len(weights) == size * (size - 1) and np.ptp(weights):
         raise say.distances_as_map(matrix.span)
     once = rows < columns
-    return Distribution(Map(size, rows[once], columns[once], weights[once]).form(), (scale.usable(),))
+    return Map(size, rows[once], columns[once], weights[once])
 
 
 def with_zero_sum(

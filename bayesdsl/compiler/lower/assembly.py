@@ -20,7 +20,7 @@ from bayesdsl.data.columns import Column
 def bind_program(model: ModelIR, table: Mapping[str, Column], settings: Settings) -> Program:
     binder = VariableBinder(model, table)
     parameters = {name: binder.site(name).shown() for name in model.named("parameter")}
-    terms = [term for line in model.lines if 0 not in (term := _term(binder, line)).shape]
+    terms = [term for line in model.lines if 0 not in (term := term_of(binder, line)).shape]
     terms = [part for term in terms for part in by_kind_of_row(term)]
     terms += [term for variable in binder.variables for term in variable.terms]
     definitions = {name: binder.site(name).shown() for name in model.named("definition")}
@@ -34,7 +34,7 @@ def bind_program(model: ModelIR, table: Mapping[str, Column], settings: Settings
     return program
 
 
-def _term(binder: VariableBinder, line: Line) -> Term:
+def term_of(binder: VariableBinder, line: Line) -> Term:
     return bind_term(binder, line, binder.value(line.counted).node.value == 1 if line.counted else None)
 
 

@@ -123,14 +123,9 @@ def _systems(
 ) -> _Systems:
     """Gathers each system's inputs and jumps. `first` has one row of each."""
     values = [select_rows([x], first)[0] if x.shape else x for x in inputs]
-    ends, doses, levels = np.zeros(len(first)), [], dict[int, bool]()
-    np.maximum.at(ends, of_rows, elapsed.max(0))
+    ends, doses, levels = _ends(first, of_rows, elapsed), [], dict[int, bool]()
     for schedule, (state, _) in zip(schedules, system.pulses, strict=True):
-        jumps = [schedule.jumps(row, origins[row]) for row in first]
-        times, amounts = map(np.concatenate, zip(*jumps, strict=True))
-        owners = np.arange(len(first)).repeat([len(at) for at, _ in jumps])
-        times = _at_rows(owners, times, origins[first], of_rows, elapsed)
-        doses.append(np.c_[owners, times, amounts][times < ends[owners]])
+        doses.append(jumps_of(schedule, first, of_rows, origins, elapsed))
         if not is_doses(schedule.expr):
             # The state that jumps is the slope of the one before it.
             values[state - 1] = constant([schedule.level(row, origins[row]) for row in first])
@@ -140,6 +135,21 @@ def _systems(
         rewrite = Substitution({x: maximum(x, 0) for x in inputs_under(system.rates) if x.attr in floored})
         system = System([rewrite(rate) for rate in system.rates], system.pulses, tuple(levels))
     return _Systems(system, values, ends, doses, of_rows, floored)
+
+
+def jumps_of(schedule: Assigned, first: Array, of_rows: Array, origins: Array, elapsed: Array) -> Array:
+    """Rows of a system's number, a time since its start, and an amount, for the jumps before its last row."""
+    jumps, ends = [schedule.jumps(row, origins[row]) for row in first], _ends(first, of_rows, elapsed)
+    times, amounts = map(np.concatenate, zip(*jumps, strict=True))
+    owners = np.arange(len(first)).repeat([len(at) for at, _ in jumps])
+    times = _at_rows(owners, times, origins[first], of_rows, elapsed)
+    return np.asarray(np.c_[owners, times, amounts][times < ends[owners]])
+
+
+def _ends(first: Array, of_rows: Array, elapsed: Array) -> Array:
+    ends = np.zeros(len(first))
+    np.maximum.at(ends, of_rows, elapsed.max(0))
+    return ends
 
 
 def _at_rows(owners: Array, times: Array, origins: Array, of_rows: Array, elapsed: Array) -> Array:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
@@ -25,9 +26,14 @@ from bayesdsl.graph.op import Op, aligned_rows, define
 _MOST_CUTS = 12
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class UserFamily(Family):
+    density: Density
+
+
 def family_of(density: Density, parameters: Mapping[str, Domain]) -> Family:
     has_fixed_ends = all(end.root.known for end in density.ends)
-    return Family(
+    return UserFamily(
         density.name,
         parameters,
         _support(density),
@@ -37,6 +43,7 @@ def family_of(density: Density, parameters: Mapping[str, Domain]) -> Family:
         variance=functools.partial(integration.variances, density),
         log_tail=functools.partial(log_tail, density),
         bounds=None if has_fixed_ends else functools.partial(_bounds, density),
+        density=density,
     )
 
 

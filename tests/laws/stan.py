@@ -1,0 +1,139 @@
+"""Holds the export to its law: at any point, Stan's log density and ours differ by the same constant.
+
+The points are chosen on Stan's unconstrained scale. A twin of the program with an empty model block gives their values
+under our names, and its log density is the Jacobian, so that Stan's transforms need not be the same as ours.
+"""
+
+import re
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import stanli
+
+import bayesdsl as bd
+from bayesdsl.compiler.export.program import export
+from bayesdsl.fitting.compiled import CompiledModel
+from bayesdsl.fitting.prepare import fitting_problem
+from bayesdsl.fitting.processes import with_exact_processes
+from bayesdsl.graph.arrays import broadcast
+from bayesdsl.graph.plan import evaluate
+from laws.variants import variants
+
+# Of a difference, as a share of the log density. A differential equation's solver is the least exact part.
+TOLERANCE = 1e-6
+POINTS = 4
+
+
+class Disagreement(AssertionError):
+    pass
+
+
+def without_model(code):
+    return re.sub(r"^model \{\n.*?^\}\n", "", code, flags=re.MULTILINE | re.DOTALL)
+
+
+def constrained(twin, point):
+    """Every variable that Stan saves, at a point. A step this small leaves the chain where it is."""
+    draws = twin.sample(
+        chains=1, warmup=0, samples=1, inits=point, step_size=1e-300, max_depth=1, adapt_engaged=False, refresh=0
+    )
+    return {name: np.asarray(draws[name])[0] for name in draws.variables}
+
+
+def log_determinants(program, values, code):
+    """Stan samples correlated effects as scores, whose density is ours times the determinant of the Cholesky factor.
+
+    That is, but for a constant, one over the prior's density at its mean.
+    """
+    scored = re.findall(r"scores,(?:\s|//)+of(?:\s|//)+which(?:\s|//)+(\w+)", code)
+    laws = [x for x in program.variables if re.sub(r"\W", "_", "_".join(x.names)) in scored]
+    nodes = [x.distribution.log_density(broadcast(x.distribution.arguments[0], x.node.shape)) for x in laws]
+    draws = {
+        x.key: x.take_from({name: values[name][None] for name in x.names})
+        for x in program.variables
+        if set(x.names) <= values.keys()
+    }
+    return -sum(x.sum() for x in evaluate(nodes, draws, 1)) if nodes else 0
+
+
+def require(holds, problem):
+    if not holds:
+        raise Disagreement(problem)
+
+
+def compare(model, data, seed=0, start=None, constraints=None):
+    """Raises `Disagreement` unless the program has our log density, its bounds, and our values of what it reports."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        problem = with_exact_processes(fitting_problem(model, data, start, constraints, prior_allowed=True))
+        program, rng = export(problem.program), np.random.default_rng(seed)
+        ours = CompiledModel(problem)
+        if not ours.size:
+            return stanli.stan_to_mir(program.code)
+        stan, twin = (stanli.Model(stan_code=x, data=program.data) for x in (program.code, without_model(program.code)))
+    require(stan.n_unconstrained == ours.size, f"Stan has {stan.n_unconstrained} unknowns, and we have {ours.size}")
+    somewhere, differences, sizes = ours.constrain(rng.normal(0, 2, ours.size)), [], []
+    for _ in range(20 * POINTS):
+        point = rng.uniform(-1, 1, ours.size) * rng.choice([0.3, 1, 2])
+        saved = constrained(twin, point)
+        shown = {name: np.reshape(saved.get(program.names[name], x), x.shape) for name, x in somewhere.items()}
+        values = {name: x for name, x in shown.items() if name in problem.program.parameters}
+        wanted = ours.log_density(values) + log_determinants(problem.program, values, program.code)
+        try:
+            got, gradient = stan.log_prob_grad(point)
+        except RuntimeError:
+            got, gradient = -np.inf, 0
+        require(np.isfinite(got) == np.isfinite(wanted), f"Stan's log density is {got} where ours is {wanted}")
+        if np.isfinite(wanted):
+            require(np.isfinite(gradient).all(), "Stan's gradient is not finite")
+            differences.append(got - twin.log_prob_grad(point)[0] - wanted)
+            sizes.append(abs(wanted))
+            for name, x in ours.constrain(ours.unconstrain(values)).items():
+                is_same = np.isclose(shown[name], x, 1e-5, 1e-6) | np.isnan(x)
+                require(is_same.all() or program.names[name] not in saved, f"Stan has another value of {name}")
+        if len(differences) == POINTS:
+            break
+    require(len(differences) > 1, "too few points have a finite density")
+    errors = np.abs(np.array(differences) - differences[np.argmin(sizes)])
+    require((errors < TOLERANCE * (1 + np.array(sizes))).all(), f"the differences are {differences}")
+    # Stan's bounds must also leave out nothing that ours allow.
+    declared = re.search(r"^parameters \{\n(.*?)^\}", program.code, re.MULTILINE | re.DOTALL)[1]
+    start = {name: saved[name] for name in re.findall(r"(\w+);", re.sub("//.*", "", declared))}
+    start |= {program.names[name]: x for name, x in somewhere.items() if program.names[name] in start}
+    try:
+        twin.unconstrain(start)
+    except ValueError as error:
+        raise Disagreement(f"Stan's bounds are narrower: {error}") from None
+    return None
+
+
+@dataclass(frozen=True)
+class Result:
+    variant: str
+    written: object
+    # The exception that the comparison raised, if any.
+    got: Exception | None
+
+    @property
+    def verdict(self):
+        kinds = {type(None): "right", bd.BayesError: "refused", Disagreement: "wrong", Exception: "crashed"}
+        return next(verdict for kind, verdict in kinds.items() if isinstance(self.got, kind))
+
+    def __str__(self):
+        return f"{self.verdict} ({self.variant}): {getattr(self.got, 'message', self.got)}\n{self.written.text}"
+
+
+def check(seed, names=None, wanted=("plain", "all at once")):
+    """A `Result` for the plainest and the least plain variant of a generated case."""
+    results = []
+    for variant, written in variants(seed, names):
+        if variant in wanted:
+            try:
+                compare(written.text, written.data, seed)
+                results.append(Result(variant, written, None))
+            except Exception as error:
+                results.append(Result(variant, written, error))
+        if len(results) == len(wanted):
+            break
+    return results
