@@ -25,8 +25,6 @@ from bayesdsl.distributions.table import DISTRIBUTIONS
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Every other page shows all that its Python prints.
-NEED_NOT_SHOW = {"README.md", "performance.md", "stan.md"}
 BLOCK = re.compile(
     r"^```(?P<language>\w*)\n(?P<code>.*?)^```$(?:\n\n```text\n(?P<shown>.*?)^```$)?", re.MULTILINE | re.DOTALL
 )
@@ -123,7 +121,7 @@ def test_code_blocks_run_and_print_what_is_shown(page, tmp_path):
     for block, printed in run_page(page.read_text(encoding="utf-8"), tmp_path):
         if block["language"] in ("python", "sh") and block["shown"] is not None:
             assert differences(block["shown"], printed) == []
-        elif block["language"] == "python" and page.name not in NEED_NOT_SHOW:
+        elif block["language"] == "python" and page.name != "README.md":
             assert printed == "", "the page does not show this output"
 
 
