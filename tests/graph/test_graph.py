@@ -375,3 +375,17 @@ def test_log_rising_is_computed_once_for_each_count():
     value, slope = evaluate([output, *gradient(output, [a])], {"a": np.array([0.7])}, 1)
     assert_allclose(value[0], special.gammaln(0.7 + counts) - special.gammaln(0.7), atol=1e-13)
     assert_allclose(slope[0], np.sum(special.digamma(0.7 + counts) - special.digamma(0.7)))
+
+
+@pytest.mark.parametrize("counts", [[0, 1, 2, 7, 7], [0, 3, 500], [0.5, 2], [0]], ids=str)
+def test_log_rising_is_right_for_few_factors_and_for_many(counts):
+    a, given = placeholder("a", ()), np.array([1e-9, 0.7, 1e9])
+    value = evaluate([maths.log_rising(a, constant(counts))], {"a": given}, 3)[0]
+    assert_allclose(value[:2], special.gammaln(given[:2, None] + counts) - special.gammaln(given[:2, None]), atol=1e-12)
+    assert_allclose(value[2], np.log(1e9) * np.array(counts), atol=1e-3)
+
+
+def test_logaddexp_shares_its_slope_at_a_tie():
+    a, b = placeholder("a", ()), placeholder("b", ())
+    slopes = evaluate(gradient(maths.logaddexp(a, b), [a, b]), {"a": np.ones(1), "b": np.ones(1)}, 1)
+    assert_allclose(slopes, 0.5)

@@ -35,6 +35,12 @@ CASES = {
         LAGS,
         True,
     ),
+    "window with unknown weights": (
+        f"x[g, t] <- a + tanh(sum(b^(1:{LAGS})*x[g, (t - 1):(t - {LAGS})]))",
+        lambda a, b, x: a + np.tanh(b ** np.arange(1, LAGS + 1) @ x[: -LAGS - 1 : -1]),
+        LAGS,
+        True,
+    ),
     "window from the oldest, beside a lag": (
         f"x[g, t] <- a + tanh(b*sum(w*x[g, (t - {LAGS}):(t - 1)]))*x[g, t - 2]",
         lambda a, b, x: a + np.tanh(b * WEIGHTS @ x[-LAGS:]) * x[-2],

@@ -3,9 +3,10 @@
 import numpy as np
 import pytest
 from discrete_models import KINDS, generated
-from scipy import special
+from scipy import special, stats
 
 import bayesdsl as bd
+from bayesdsl import switches
 from bayesdsl.compiler.transform.discrete.marginal import marginal
 from bayesdsl.fitting.prepare import read_problem
 from bayesdsl.posterior.pointwise import observations
@@ -55,3 +56,58 @@ def test_a_units_score_is_its_likelihood_given_the_other_rows(kind):
     kept = (~np.isin(rows, outcome.with_their_units([row])) for row in units.rows)
     expected = special.logsumexp(case.joint(A, P)) - [special.logsumexp(case.joint(A, P, own)) for own in kept]
     np.testing.assert_allclose(scores, expected, atol=1e-9)
+
+
+RNG = np.random.default_rng(0)
+BIRD, SEASON = np.indices((400, 4)).reshape(2, -1)
+ALIVE = np.cumprod((RNG.random((400, 4)) < 0.7) | (np.arange(4) == 0), 1).ravel()
+# The last season of every third bird is not in the table.
+KEPT = (BIRD % 3 > 0) | (SEASON < 3)
+SEEN = {"y": RNG.binomial(1, 0.5 * ALIVE), "bird": BIRD + 1, "t": SEASON + 1, "sex": BIRD % 2}
+SEEN = {name: column[KEPT] for name, column in SEEN.items()}
+PRIORS = "; c(a, p) ~ dbeta(1, 1)"
+RECAPTURE = "y ~ dbern(z[bird, t]*p); z[bird, 1] ~ dbern(1); z[bird, t] ~ dbern(z[bird, t - 1]*a^(1 + sex))" + PRIORS
+SHARED_HISTORIES = {
+    "chains": RECAPTURE,
+    "classes": "y ~ dbern(0.1 + z[bird]*p/t); z[bird] ~ dbern(a)" + PRIORS,
+    "two levels": "y ~ dbern(0.1 + z[bird]*u[bird]*p); z[bird] ~ dbern(a); u[bird] ~ dbinom(2, a/(1 + z[bird]))"
+    + PRIORS,
+}
+
+
+def chances_of_lifetimes(bird):
+    """The joint chance of a bird's sightings and each number of seasons that it may have lived."""
+    seen, survival = SEEN["y"][SEEN["bird"] == bird + 1], A ** (1 + bird % 2)
+    lived = np.arange(1, len(seen) + 1)
+    sightings = stats.bernoulli.pmf(seen, P * (np.arange(len(seen)) < lived[:, None])).prod(1)
+    return sightings * survival ** (lived - 1) * np.where(lived < len(seen), 1 - survival, 1)
+
+
+def test_birds_with_one_history_are_summed_once_and_drawn_apart():
+    program, count = read_problem(RECAPTURE, SEEN).program, 2000
+    chances = list(map(chances_of_lifetimes, range(400)))
+    assert sum(stage.logs.shape[-1] for stage in marginal(program).stages) <= 2 * (2**4 + 2**3)
+    density = bd.compile_model(RECAPTURE, SEEN).log_density({"a": A, "p": P})
+    assert density == pytest.approx(sum(np.log(x.sum()) for x in chances))
+    lived = np.nansum(marginal(program).completed(program, at(count), count, np.random.default_rng(1))["z"], 2)
+    means = [x @ np.arange(1, len(x) + 1) / x.sum() for x in chances]
+    np.testing.assert_allclose(lived.mean(0), means, atol=0.1)
+    unsure = lived[:, lived.std(0) > 0.3]
+    assert np.abs(np.triu(np.corrcoef(unsure.T), 1)).max() < 0.12
+
+
+@pytest.mark.parametrize("name", SHARED_HISTORIES)
+def test_merging_histories_changes_neither_the_density_nor_the_scores(name):
+    def answers():
+        program, model = (
+            read_problem(SHARED_HISTORIES[name], SEEN).program,
+            bd.compile_model(SHARED_HISTORIES[name], SEEN),
+        )
+        scores = observations(program)["y"].by_unit().matrix(at(1), 1)[0]
+        return marginal(program).stages[0].is_merged, np.hstack([*model.value_and_grad([0.3, -0.8]), scores])
+
+    is_merged, found = answers()
+    with switches.disabled("merge_rows"):
+        is_merged_anyway, expected = answers()
+    assert is_merged and not is_merged_anyway
+    np.testing.assert_allclose(found, expected)

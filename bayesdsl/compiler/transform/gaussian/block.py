@@ -9,6 +9,7 @@ the precision Q, which is as simple as the model allows.
 | a few correlated effects for each group                         | by group | `effect_forms` |
 | a hidden sequence                                               | banded   | `smoothing`    |
 | a process, or related species                                   | dense    | `conditioning` |
+| processes under a normal outcome, taken on the side of the rows | dense    | `marginal`     |
 | a process whose covariance has been diagonalised                | diagonal | `spectral`     |
 | any in which the log density is a quadratic, alone or together  | sparse   | `quadratic`    |
 

@@ -92,15 +92,7 @@ class StandIn:
 
 def rewritten(program: Program, rewrite: Substitution) -> Program:
     """The program with some nodes of its densities replaced."""
-    terms = {
-        term: replace(
-            term,
-            value=rewrite(term.value),
-            distribution=term.distribution and term.distribution.rewritten(rewrite),
-            custom=None if term.custom is None else rewrite(term.custom),
-        )
-        for term in program.terms
-    }
+    terms = {term: term.rewritten(rewrite) for term in program.terms}
     variables: dict[Variable, Variable] = {}
     for v in program.variables:
         stepping = v.stepping and replace(v.stepping, terms=[terms.get(term, term) for term in v.terms])

@@ -18,6 +18,8 @@ import numpy as np
 from bayesdsl.compiler.library.operators import applies
 from bayesdsl.compiler.library.processes import PROCESS
 from bayesdsl.compiler.lower.program import Program, Term, Variable
+from bayesdsl.compiler.transform.gaussian.block import GaussianBlock
+from bayesdsl.compiler.transform.gaussian.factors import DenseFactor
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.affine import is_affine
 from bayesdsl.graph.gradient import gradient
@@ -184,7 +186,7 @@ def _reduced(program: Program, term: Term, blocks: list[Variable], value: Node, 
     (basis, first), noise, sources = _span(designs), arrays.reshape(noise, ()), inputs_under([residual])
     if sum(x.size for x in sources) <= MOST_BESIDE and is_affine([residual], sources):
         whole = np.column_stack([_without(residual, sources).value, *(_design(residual, x, sources) for x in sources)])
-        coefficients = arrays.concat([constant([1.0]), *(arrays.reshape(x, (x.size,)) for x in sources)])
+        coefficients = arrays.end_to_end([constant([1.0]), *sources])
         columns = basis.T @ whole
         beyond = arrays.matmul(constant(np.linalg.qr(whole - basis @ columns, "r")), coefficients)
     else:
@@ -236,11 +238,11 @@ class Marginal:
             else:
                 parts.append(arrays.matmul(arrays.matmul(constant(design), covariance), constant(design.T)))
         known = sum((x for x in parts if x.known), literal(0))
-        self._root = arrays.cholesky(sum((x for x in parts if not x.known), total + known))
+        self._factor = DenseFactor(sum((x for x in parts if not x.known), total + known))
         self._residual = arrays.matmul(constant(self._change @ layer.columns), layer.coefficients)
-        scores = arrays.solve(self._root, arrays.add_axis(self._residual))
-        diagonal = arrays.take(arrays.reshape(self._root, (size * size,)), np.arange(size) * (size + 1))
-        log_density = -arrays.sum_over(maths.square(scores)) / 2 - arrays.sum_over(maths.log(diagonal))
+        # This is the block on the side of the rows, which is the smaller: its precision is the outcome's covariance.
+        pull = GaussianBlock.of(self._factor, self._residual)
+        log_density = arrays.sum_over(sum(pull.log_jacobian, -maths.square(pull.whitened_mean) / 2))
         self.log_density = log_density + constant(np.linalg.slogdet(self._change)[1])
         self.program = layer.program_with(self.log_density)
 
@@ -255,19 +257,13 @@ class Marginal:
             scores = arrays.part(normal, start, start := start + factor.shape[0])
             priors.append(arrays.matmul(factor, scores) if factor.ndim == 2 else factor * scores)
             miss -= arrays.matmul(constant(design), priors[-1])
-        pull = arrays.reshape(
-            arrays.solve(self._root, arrays.solve(self._root, arrays.add_axis(miss)), True), miss.shape
-        )
-        parts = []
+        pull, parts = GaussianBlock.of(self._factor, miss).mean, []
         for design, factor, covariance, prior in zip(self._designs, factors, self._covariances, priors, strict=True):
             pulled = arrays.matmul(constant(design.T), pull)
             move = maths.square(factor) * pulled if covariance is None else arrays.matmul(covariance, pulled)
             parts.append(prior + move)
-        flat, start, blocks = arrays.concat(parts), 0, []
-        for v in layer.blocks:
-            departure = arrays.reshape(arrays.part(flat, start, start := start + v.node.size), v.node.shape)
-            blocks.append(v.distribution.arguments[0] + departure)
-        return Plan(blocks)
+        departures = arrays.split_like(arrays.concat(parts), [v.node for v in layer.blocks])
+        return Plan([v.distribution.arguments[0] + x for v, x in zip(layer.blocks, departures, strict=True)])
 
     @property
     def normals(self) -> int:
