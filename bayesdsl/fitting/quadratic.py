@@ -23,6 +23,7 @@ from bayesdsl.engines.optimise.search import Search
 from bayesdsl.engines.progress import Progress
 from bayesdsl.errors import BayesWarning, FitError, listing
 from bayesdsl.fitting.improper import blaming_densities
+from bayesdsl.fitting.joint_mode import misplaced_by_mode
 from bayesdsl.fitting.open_counts import summed_far_enough
 from bayesdsl.fitting.prepare import Problem, fitting_problem
 from bayesdsl.fitting.processes import fit_with_processes
@@ -96,7 +97,8 @@ def _at_the_mode(problem: Problem) -> Fit:
         raise _explain(lowered, search, best)
     _refuse_plateau(lowered, search, best)
     fit = Fit(problem.model, whole, _gaussian(lowered, best.point, best.curvature.factor), "quap")
-    fit.warnings += unresolved_warnings(lowered, lines) + overstated_smooths(whole)
+    fit.warnings += unresolved_warnings(lowered, lines)
+    fit.warnings += overstated_smooths(whole) or misplaced_by_mode(lowered, density, best)
     if others := [end for end in substantial([end for end in ends if _is_interior(end, search)]) if end is not best]:
         gaps = np.abs(others[0].point - best.point) * np.sqrt(best.curvature.diagonal)
         name, variable = lowered.owner(int(gaps.argmax()))

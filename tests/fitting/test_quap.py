@@ -201,3 +201,22 @@ def test_a_bound_moves_the_interval_of_a_correlated_parameter_too():
     fit = bd.quap("y ~ dnorm(a + b, 0.1); a ~ dnorm(0, 1); b ~ dnorm(0.3, 1) T[0, ]", {"y": 0.3})
     draws = bd.extract_samples(fit, n=200_000, seed=1)
     np.testing.assert_allclose(bd.precis(fit).iloc[:, 2:], [bd.PI(draws[name]) for name in "ab"], atol=0.02)
+
+
+def groups_of(count, rows):
+    rng, g = np.random.default_rng(0), np.arange(count).repeat(rows)
+    return {"g": g + 1, "y": rng.normal(rng.normal(size=count)[g])}
+
+
+@pytest.mark.parametrize(
+    ("lines", "side"),
+    [("y ~ dnorm(a[g], 1); a[g] ~ dnorm(0, t)", "low"), ("y ~ dnorm(t*a[g], 1); a[g] ~ dnorm(0, 1)", "high")],
+)
+def test_a_joint_mode_that_is_far_from_the_mass_gets_a_warning(lines, side):
+    with pytest.warns(bd.BayesWarning, match=f"quap puts 't' much too {side}"):
+        fit = bd.quap(lines + "; t ~ dexp(1)", groups_of(400, 5))
+    assert (fit.coef["t"] < 0.95) if side == "low" else (fit.coef["t"] > 2)
+
+
+def test_groups_that_their_data_pin_down_get_no_warning():
+    assert not bd.quap("y ~ dnorm(a[g], 1); a[g] ~ dnorm(0, t); t ~ dexp(1)", groups_of(30, 100)).warnings
