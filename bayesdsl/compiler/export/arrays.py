@@ -20,15 +20,15 @@ from bayesdsl.compiler.export.code import (
 )
 from bayesdsl.compiler.export.helpers import helper
 from bayesdsl.compiler.export.indexes import At, Index, Stored, along, counts, flat, grouped, require_one
-from bayesdsl.compiler.export.lookups import position
+from bayesdsl.compiler.export.lookups import position, window
 from bayesdsl.compiler.export.processes import process, process_factor
 from bayesdsl.compiler.export.writer import Writer
-from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.nodes import Apply
+from bayesdsl.compiler.ir.expr import Expr, find
+from bayesdsl.compiler.ir.nodes import Apply, Step
 from bayesdsl.compiler.messages import of_stan as say
 from bayesdsl.distributions.rescaling import RESCALINGS, unit_of
 
-Translation = Callable[[Writer, Apply, At], Code]
+Translation = Callable[[Writer, Apply, At], Code | None]
 
 
 def _own_core(call: Apply, x: Expr) -> int:
@@ -52,6 +52,8 @@ class _OnCores:
     rank_of: Callable[[Apply, Expr], int] = _own_core
     # Whether `translate` is given the writer and the call first.
     takes_call: bool = False
+    # Whether the cells of a grid may be given to it as a matrix.
+    takes_grids: bool = False
 
     def __call__(self, w: Writer, expr: Apply, at: At) -> Code:
         count = len(expr.dims) - self.rank_of(expr, expr)
@@ -59,6 +61,11 @@ class _OnCores:
         if not count and is_repeated and w.can_store(expr):
             return w.define(expr).at(at)
         args = [w.core_of(x, self.rank_of(expr, x), expr.dims[:count], at[:count]) for x in expr.args]
+        if (
+            any(x.rank != self.rank_of(expr, own) for x, own in zip(args, expr.args, strict=True))
+            and not self.takes_grids
+        ):
+            raise say.no_translation(expr.span)
         value = self.translate(*(w, expr) * self.takes_call, *args)
         if all(index.is_all for index in flat(at[count:])):
             return value
@@ -74,14 +81,7 @@ def _helper(name: str, rank: int = 2, rank_of: Callable[[Apply, Expr], int] = _o
 
 
 def _reduction(name: str) -> Translation:
-    on_cores = _OnCores(lambda x: call(name, x, rank=0) if x.rank else x, _reduced_axes)
-
-    def translate(w: Writer, expr: Apply, at: At) -> Code:
-        if len(flat(w.all_of(expr.args[0].dims[len(expr.dims) :]))) > 2:
-            raise say.no_translation(expr.span)
-        return on_cores(w, expr, at)
-
-    return translate
+    return _OnCores(lambda x: call(name, x, rank=0) if x.rank else x, _reduced_axes, takes_grids=True)
 
 
 def _product(a: Code, b: Code) -> Code:
@@ -91,17 +91,21 @@ def _product(a: Code, b: Code) -> Code:
 
 
 def _matrix_product(w: Writer, expr: Apply, at: At) -> Code:
-    """A vector in each row, times one vector, is the product of a matrix."""
+    """Some rows of a matrix times a vector need only those rows, whether the model holds them as a batch or not."""
     left, right = expr.args
-    if len(left.dims) == 2 and len(left.batch) == 1 and len(right.dims) == 1 and counts(at):
-        return _product(
-            w.spread(w.code(left, own := (*at, *w.all_of(left.core))), own), w.whole(right, w.all_of(right.dims))
-        )
-    return _OnCores(_product)(w, expr, at)
+    if len(left.dims) != 2 or len(right.dims) != 1 or len(expr.dims) != 1:
+        return _OnCores(_product)(w, expr, at)
+    if len(counts(at)) > 1:
+        raise NeedsLoop
+    return _product(w.whole(left, (*at, *w.all_of(left.dims[1:]))), w.whole(right, w.all_of(right.dims)))
 
 
-def _joined(w: Writer, expr: Apply, at: At) -> Code:
+def _joined(w: Writer, expr: Apply, at: At) -> Code | None:
     """c( ) and append_col( ). The options say which pieces have the last axis."""
+    if w.known(expr) is not None and find(Step, [expr]):
+        return None
+    if at[-1].is_all and (steps := window(w, expr.args, at[:-1])):
+        return steps
     if not at[-1].is_all and not at[-1].base.isdigit() and w.can_store(expr) and len(expr.dims) == 1:
         return w.define(expr).at(at)
     pieces = [

@@ -39,6 +39,11 @@ class Code:
     def operand(self, precedence: int = _ATOM) -> str:
         return self.text if self.precedence >= precedence else f"({self.text})"
 
+    @property
+    def in_declaration(self) -> str:
+        """As it stands between < and >."""
+        return self.operand(_PRECEDENCE["+"])
+
     def __add__(self, other: Operand) -> Code:
         other = as_code(other)
         return self if other.value == 0 else other if self.value == 0 else infix(self, "+", other)

@@ -7,22 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import Code, NeedsLoop, infix, joined, number
+from bayesdsl.compiler.export.code import Code, infix, joined, number
 from bayesdsl.compiler.export.indexes import At, Index, Stored, flat_dims, grouped
 from bayesdsl.compiler.export.lookups import position
-from bayesdsl.compiler.export.writer import Writer
+from bayesdsl.compiler.export.writer import Writer, refusing_loops
 from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Law, Part, Parts, Rule, Scan, Unknown
 from bayesdsl.compiler.lower.steps import cells_of_rules
-from bayesdsl.compiler.messages import of_stan as say
 
 Array = np.ndarray
-
-
-def _name_of(w: Writer, body: Expr) -> str:
-    names = (w.names.of_model[name] for name, site in w.model.sites.items() if site.body is body)
-    return next(names, None) or w.names.new("parts")
 
 
 def _with_free_elements(w: Writer, stored: Stored, dims: Dims, unknown: Expr, leading: Dims, places: Array) -> None:
@@ -49,7 +43,7 @@ def _part(w: Writer, stored: Stored, whole: Parts, part: Part) -> None:
 
 
 def parts(w: Writer, expr: Parts, at: At) -> Code:
-    general, name = expr.args[0], _name_of(w, expr)
+    general, name = expr.args[0], w.name_of(expr, "parts")
     with w.defining(expr) as lines:
         stored = w.new_variable(name, expr.dims)
         if not isinstance(general, Unknown):
@@ -103,10 +97,11 @@ def sequence(w: Writer, scan: Scan, at: At) -> Code:
                 w.fill(w.stored[own], own.dims, lambda _: number(1), np.array(has_gaps))
             lines += w.declaration(w.stored[own], own.dims, statements, has_gaps)
         w.changing = outer | {own.name for own in block}
-        try:
-            _by_steps(w, block, cells) if scan.block else _by_rules(w, scan, cells[scan])
-        except NeedsLoop:
-            raise say.no_translation(scan.span) from None
+        with refusing_loops(scan.span):
+            if scan.block:
+                _by_steps(w, block, cells)
+            else:
+                _by_rules(w, scan, cells[scan])
         w.changing = outer
         lines += w.braced(w.lines)
     return w.stored[scan].at(at)
@@ -127,7 +122,7 @@ def _within(steps: Index, step: Index) -> list[Code]:
         return [infix(Code(str(step)), "==", Code(str(steps)))]
     first, last = map(Code, steps.range.split(":"))
     return [infix(Code(str(step)), ">=", first)] * (steps.ends[0] > 1) + [infix(Code(str(step)), "<=", last)] * (
-        steps.ends[2] > 0
+        steps.ends[2] != 0
     )
 
 

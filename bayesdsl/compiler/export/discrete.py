@@ -18,7 +18,7 @@ from bayesdsl.compiler.export.factors import Factor
 from bayesdsl.compiler.export.helpers import helper
 from bayesdsl.compiler.export.indexes import At, Index, declared, flat, flat_dims, require_one
 from bayesdsl.compiler.export.names import comment
-from bayesdsl.compiler.export.writer import Writer
+from bayesdsl.compiler.export.writer import Writer, refusing_loops
 from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
 from bayesdsl.compiler.messages import of_stan as say
 from bayesdsl.errors import Span, listing
@@ -67,7 +67,7 @@ class _Sum:
         return Code(self.before if self._is_before(at) else w.names.of_model[name], is_int=True)
 
     def _is_before(self, at: At) -> bool:
-        return bool(at and self.axes[-1].time and at[-1].offset == -1 and not at[-1].base.isdigit())
+        return bool(at and self.axes[-1].time and at[-1].offset == -1)
 
     def _place(self, before: bool = False) -> Code:
         """The number, from 1, of the combination of values."""
@@ -96,7 +96,7 @@ class _Sum:
 
     def _written(self, factor: Factor) -> tuple[list[str], bool]:
         self._reads, self._counters, self.looks_back = [], set(), False
-        with self.w.collecting() as lines:
+        with refusing_loops(factor.density.span), self.w.collecting() as lines:
             factors.write(self.w, factor, lambda: self._target(factor))
         return lines, self.looks_back
 

@@ -64,6 +64,8 @@ class Draft:
         self._data: dict[str, _Datum] = {}
         self._passed: dict[Hashable, list[Stored]] = {}
         self._sizes: dict[Dim, str] = {}
+        # The names that the model uses only to declare a size, by their values.
+        self.written_sizes: dict[int, str] = {}
         self._axes: dict[tuple[str, int], Dim] = {}
         self._counters: set[str] = set()
         self.open_counters: list[str] = []
@@ -72,6 +74,9 @@ class Draft:
         """An axis's length. That of an axis with no labels is called after the first array to have it."""
         if dim in self._sizes:
             return self._sizes[dim]
+        if dim.kind == "fixed" and (written := self.written_sizes.get(dim.size)):
+            self._data.setdefault(written, _Datum(np.array(dim.size), "int<lower=0>", numbering(dim)))
+            return self._sizes.setdefault(dim, written)
         if dim.kind == "fixed" and dim.size <= _LARGEST_LITERAL_SIZE and not numbering(dim):
             return str(dim.size)
         if dim.kind == "rows" and "N" not in self._sizes.values() and (dim.observed or not owner):
@@ -214,8 +219,7 @@ class Draft:
         chosen, last = chosen.reshape(shape_of(axes)), len(axes) - 1
         steps = np.flatnonzero(chosen.any(tuple(range(last))))
         if axes[last].time:
-            between = Index.between(int(steps[0]) + 1, self.size(axes[last]), axes[last].size - 1 - int(steps[-1]))
-            at[last] = between if len(steps) > 1 else Index(str(steps[0] + 1))
+            at[last] = Index.run(int(steps[0]) + 1, int(steps[-1]) + 1, self.size(axes[last]), axes[last].size)
             if chosen[..., steps[0] : steps[-1] + 1].all():
                 return tuple(at), lambda _: None
         if not last and not dims[0].factors:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from bayesdsl.compiler.export import laws
 from bayesdsl.compiler.export.code import IMPOSSIBLE, Code, NeedsLoop, call, choose, infix
+from bayesdsl.compiler.export.compounds import truncated
 from bayesdsl.compiler.export.definitions import cell_dims, rule_selection, usable_cells
-from bayesdsl.compiler.export.distributions import ABOVE, BELOW, DENSITY, Distribution, truncated
+from bayesdsl.compiler.export.distributions import ABOVE, BELOW, DENSITY, Distribution
 from bayesdsl.compiler.export.indexes import At, Index, counts, require_one
-from bayesdsl.compiler.export.names import name_for
+from bayesdsl.compiler.export.names import allowed, name_for
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr
@@ -24,6 +26,7 @@ from bayesdsl.compiler.lower.program import Record
 from bayesdsl.distributions.distribution import JUST_ABOVE_ONE, JUST_ABOVE_ZERO
 from bayesdsl.distributions.family import VECTOR
 from bayesdsl.distributions.modified import Kind
+from bayesdsl.errors import Span
 
 Array = np.ndarray
 _KINDS = {Kind.RIGHT: "right_censored", Kind.LEFT: "left_censored", Kind.INTERVAL: "interval_censored"}
@@ -40,6 +43,8 @@ class Factor:
     limits: Sequence[Limits] = ()
     # Whether the value is a parameter whose declaration keeps it within the law's range.
     is_bounded: bool = False
+    # Whether its line leaves out some rows.
+    is_conditional: bool = False
     kind: Kind = Kind.EXACT
     record: Record | None = None
     weights: Expr | None = None
@@ -47,14 +52,24 @@ class Factor:
     is_fixed: bool = False
 
 
-def of_line(w: Writer, line: Line, scored_only: bool) -> Iterator[Factor]:
-    """One for each way in which its rows were recorded. With `scored_only`, those with no outcome are left out."""
+class Statements(NamedTuple):
+    """A part of the density that is no plain factor: where it is in the model, and what writes it."""
+
+    span: Span
+    write: Callable[[], None]
+
+
+def of_line(w: Writer, line: Line) -> Iterator[Factor]:
+    """One for each way in which its rows were recorded. Those whose missing outcome nothing uses are left out."""
     if 0 in shape_of(line.batch):
         return
     term, shape = term_of(w.binder, line), shape_of(line.batch)
     chosen = np.ones(shape[:1], bool) if term.rows is None else np.isin(np.arange(shape[0]), term.rows)
-    name, whole = name_for(line.outcome or line.value.span.text), Factor(line.value, line.density, line.batch)
-    if scored_only:
+    name, whole = (
+        name_for(line.outcome or line.value.span.text),
+        Factor(line.value, line.density, line.batch, is_conditional=term.rows is not None),
+    )
+    if not w.unused.isdisjoint(w.model.reach([line.value], "observed", "data")):
         missing = np.isnan(w.binder.observed.value(line.value).node.value)
         chosen = (chosen & ~missing.T).T
     if (record := term.record) is None:
@@ -144,6 +159,10 @@ def _parts(w: Writer, factor: Factor, law: Law, at: At) -> tuple[Code | None, Di
     is_constant = factor.is_bounded and (bound.is_fixed or not law.form.family.log_tail)
     low, high = (None, None) if is_constant else laws.cuts(w, law, factor.limits, at)
     distribution, suffix = laws.plain(w, law, at, needs_tails=bool(low or high or not is_plain)), ""
+    if distribution.invalid and not w.state:
+        with w.provided(distribution.invalid):
+            w.emit(f'reject("an argument of {allowed(law.function)} is out of range");')
+        distribution = replace(distribution, invalid=None)
     family, is_stated = distribution.family, is_plain and not (w.state or factor.weights)
     is_simple = family.has_tails and not (family.whole or family.formulas)
     if (
@@ -182,7 +201,7 @@ def _term(w: Writer, factor: Factor, at: At) -> Code | str:
     with laws.refusing(law):
         x, distribution, suffix = _parts(w, factor, law, at)
         if x is None:
-            code = _censored(w, factor, law, distribution, at)
+            code = choose(distribution.invalid, IMPOSSIBLE, _censored(w, factor, law, distribution, at))
         elif w.state or (
             distribution.family.formulas.get(DENSITY)
             and not (factor.is_bounded or distribution.family.takes_any_value or laws.is_inside(w, law, factor.value))
@@ -218,6 +237,8 @@ def _in_one_statement(w: Writer, factor: Factor) -> bool:
     if (mean := law.args[place]).dims not in ((), law.dims, law.dims[1:]) or law.dims[0] is law.dims[1]:
         return False
     distribution = laws.plain(w, law, (Index("1"),))
+    if distribution.invalid:
+        return False
     args = [w.as_vectors(mean) if k == place and len(mean.dims) == 2 else x for k, x in enumerate(distribution.args)]
     w.emit(f"{w.as_vectors(factor.value)} ~ {replace(distribution, args=tuple(args)).stated(w)};")
     return True
@@ -227,7 +248,8 @@ def write(w: Writer, factor: Factor, target: Callable[[], str] = lambda: "target
     """Adds the factor to the target, which is asked for once the term has been written."""
 
     def statement(at: At) -> None:
-        term = _term(w, factor, at)
+        with w.conditionally(factor.is_conditional):
+            term = _term(w, factor, at)
         w.emit(term if isinstance(term, str) else f"{target()} += {term};")
 
     if not _in_one_statement(w, factor):

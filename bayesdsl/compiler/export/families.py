@@ -45,7 +45,7 @@ def _surely(argument: Code, limit: float, y: Code, value: Operand) -> list[tuple
 
 def _triangle(_: Draft, y: Code, a: Code, b: Code, c: Code) -> Code:
     height = choose(infix(infix(y, "<", c), "||", infix(c, "==", b)), (y - a) / (c - a), (b - y) / (b - c))
-    return _log(height * 2 / (b - a))
+    return choose(infix(infix(c, "<", a), "||", infix(c, ">", b)), IMPOSSIBLE, _log(height * 2 / (b - a)))
 
 
 def _triangle_below(_: Draft, y: Code, a: Code, b: Code, c: Code) -> Code:

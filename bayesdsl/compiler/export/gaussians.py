@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesdsl.compiler.export import laws
 from bayesdsl.compiler.export.code import Code, NeedsLoop, call, infix, number
+from bayesdsl.compiler.export.domains import is_factor, is_within
 from bayesdsl.compiler.export.indexes import At, Index, Stored, declared, require_one
 from bayesdsl.compiler.export.names import comment, name_for
 from bayesdsl.compiler.export.writer import Writer
@@ -17,6 +18,7 @@ from bayesdsl.compiler.lower.adjacency import read_map
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.messages import of_stan as say
 from bayesdsl.distributions.areal import Map
+from bayesdsl.distributions.family import FACTOR
 from bayesdsl.distributions.precision import BY_PRECISION
 from bayesdsl.graph.node import inputs_under
 
@@ -30,7 +32,13 @@ def has_scores(w: Writer, unknown: Unknown, variable: Variable) -> bool:
     is_plain = not (
         variable.structure or distribution.is_cut or "below" in unknown.roles or variable.node in inputs_under(ends)
     )
-    return is_plain and any(w.known(x) is None for x in law.args[1:])
+    scales = [*zip(law.args, law.form.parameters.values(), strict=False)][1:]
+    # With an invalid scale the density has no value, but the scores would still give effects.
+    is_valid = all(
+        w.known(x) is not None or (is_factor(w, x) if domain is FACTOR else domain.rank == 2 or is_within(w, x, domain))
+        for x, domain in scales
+    )
+    return is_plain and is_valid and any(w.known(x) is None for x, _ in scales)
 
 
 def declare_scores(w: Writer, unknown: Unknown, law: Law, name: str) -> Callable[[], None]:
@@ -125,7 +133,8 @@ def write_on_map(w: Writer, unknown: Unknown, law: Law) -> None:
     )
     squares = call("dot_product", weights, call("square", one - other), rank=0)
     w.emit(comment(f"an intrinsic autoregression: {effects} ~ {law.span.text}"))
-    w.emit(f"target += {-Code(rank.name) * call('log', scale) - squares / (number(2) * call('square', scale))};")
+    scaled = -Code(rank.name) * call("log", scale) - squares / (number(2) * call("square", scale))
+    w.emit(f"target += {number(-0.5) * squares if scale.value == 1 else scaled};")
     if (is_alone := areas.zero_sum.sizes[areas.zero_sum.parts] == 1).any():
         alone = w.pass_positions(f"{name}_islands", np.flatnonzero(is_alone), dim, "the areas with no neighbour")
         w.emit(f"{effects}[{alone}] ~ normal(0, {scale});")

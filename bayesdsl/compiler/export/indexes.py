@@ -11,8 +11,8 @@ from bayesdsl.compiler.library.broadcasting import places_among
 
 
 def _plus(text: str, offset: int) -> str:
-    if text.isdigit():
-        return str(int(text) + offset)
+    if text.isdigit() or not text:
+        return str(int(text or 0) + offset)
     return f"{text} {'+' if offset > 0 else '-'} {abs(offset)}" if offset else text
 
 
@@ -33,6 +33,13 @@ class Index:
     @classmethod
     def between(cls, first: int, length: str, left_out: int) -> Index:
         return cls(count=_plus(length, 1 - first - left_out), ends=(first, length, left_out))
+
+    @classmethod
+    def run(cls, first: int, last: int, length: str, size: int) -> Index:
+        """The last position is counted from whichever end of the axis is nearer."""
+        if first == last:
+            return cls(str(first))
+        return cls.between(first, "", -last) if 2 * last < size else cls.between(first, length, size - last)
 
     @classmethod
     def every(cls, length: str) -> Index:

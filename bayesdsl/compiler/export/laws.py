@@ -6,27 +6,21 @@ import contextlib
 import functools
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import Code, NeedsLoop, call, extreme, number
-from bayesdsl.compiler.export.distributions import (
-    ABOVE,
-    BELOW,
-    COMPOUNDS,
-    Distribution,
-    Ends,
-    NoTail,
-    guarded,
-    truncated,
-)
+from bayesdsl.compiler.export.code import Code, NeedsLoop, call, extreme, joined, number
+from bayesdsl.compiler.export.compounds import COMPOUNDS, guarded, truncated
+from bayesdsl.compiler.export.distributions import ABOVE, BELOW, DENSITY, Distribution, Ends, NoTail
+from bayesdsl.compiler.export.domains import failures, is_interior
 from bayesdsl.compiler.export.families import FORMS, LINKED, NoPrimitive, user_family
 from bayesdsl.compiler.export.indexes import At, along, counts, require_one
 from bayesdsl.compiler.export.lookups import integer
 from bayesdsl.compiler.export.names import name_for
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.nodes import Apply, Density, Law, Limits, Ref, Unknown
+from bayesdsl.compiler.ir.nodes import Apply, Density, Law, Limits, Ref
 from bayesdsl.compiler.library.broadcasting import TO_CELLS, places_among
 from bayesdsl.compiler.library.laws import own_axes
 from bayesdsl.compiler.library.operators import applies
@@ -55,11 +49,6 @@ def _argument(w: Writer, law: Law, x: Expr, domain: Domain, at: At, is_int: bool
     return w.spread(w.whole(x, tuple(every[place] for place in places)), every[-1:])
 
 
-def _is_parameter(w: Writer, x: Expr) -> bool:
-    """Whether it is a continuous parameter, which never lies on one of its bounds."""
-    return isinstance(x, Ref) and isinstance(w.model.sites[x.name].body, Unknown) and x.name not in w.changing
-
-
 def _applied(w: Writer, law: Law, form: Form, args: Sequence[Code], is_part: bool) -> Distribution:
     """A part of a compound needs its tails, which a form that applies its own link lacks in Stan."""
     if form.compound:
@@ -77,7 +66,8 @@ def _applied(w: Writer, law: Law, form: Form, args: Sequence[Code], is_part: boo
         args = [*args[:-1], call(_LINKS[operator][1], args[-1])]
     if form not in FORMS or (is_part and form.family is COX):
         raise say.no_distribution(law.function, law.span)
-    can_be_certain = w.state and not all(w.known(x) is not None or _is_parameter(w, x) for x in law.args)
+    pairs = zip(law.args, law.form.parameters.values(), strict=False)
+    can_be_certain = w.state and not all(is_interior(w, x, domain) for x, domain in pairs)
     return guarded(FORMS[form](*args)) if can_be_certain else FORMS[form](*args)
 
 
@@ -104,7 +94,11 @@ def plain(w: Writer, law: Law, at: At, needs_tails: bool = False) -> Distributio
     if form.family.support.rank and counts(at):
         raise NeedsLoop
     codes = [_argument(w, law, x, domain, at, own) for x, domain, own in zip(args, domains, is_int, strict=False)]
-    return _applied(w, law, form, codes, needs_tails and form.family is not COX)
+    distribution = _applied(w, law, form, codes, needs_tails and form.family is not COX)
+    if not (w.state or DENSITY in distribution.family.formulas or form.family.is_multi_normal):
+        return distribution
+    tests = [test for own in zip(args, domains, codes, strict=False) for test in failures(w, *own)]
+    return replace(distribution, invalid=joined("||", tests))
 
 
 def on_own_scale(w: Writer, law: Law, values: Array) -> Array:

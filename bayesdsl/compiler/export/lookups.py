@@ -8,12 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import Code, NeedsLoop, choose, infix, number, truth
+from bayesdsl.compiler.export.code import Code, NeedsLoop, call, choose, infix, number, truth
 from bayesdsl.compiler.export.indexes import At, Index, Stored, along, counts, require_one
 from bayesdsl.compiler.export.names import name_for
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Apply, Gather, Level, OnCells, Positions, Ref, Step
+from bayesdsl.compiler.ir.printer import show_expression
 from bayesdsl.compiler.library.indexing import EACH_ROW
 from bayesdsl.compiler.messages import of_stan as say
 from bayesdsl.data.labels import Label
@@ -86,15 +87,15 @@ def position(w: Writer, expr: Expr, at: At) -> Index:
         return w.index(integer(w, source, at), at).shifted(counted_from(expr.mixes[0].names(), source))
     if not expr.dims:
         return Index(str(int(values) + 1))
-    if steps and w.state and source and isinstance(expr, Step) and expr.is_shift:
-        # A sum along a chain must see that this is the step before the row's own.
+    if steps and isinstance(expr, Step) and expr.is_shift and not (w.unfinished or counts(at)):
+        # A definition is also computed in the rows that have no such step, but a statement's rows all have it.
         return position(w, replace(expr, offset=0), at).shifted(steps)
     return _passed_positions(w, expr if steps or not source else source, values, expr, at)
 
 
 def _passed_positions(w: Writer, named: Expr, values: np.ndarray, expr: Expr, at: At) -> Index:
     """A column that holds its own positions keeps its name, and so does one of text, which has no other use."""
-    positions, text = values.astype(int) + 1, named.span.text
+    positions, text = values.astype(int) + 1, named.name if isinstance(named, Ref) else named.span.text
     bounds = w.bounds_of_positions(expr.mixes[0]) if expr.mixes else "<lower=1>"
     if (
         isinstance(named, Ref)
@@ -109,6 +110,27 @@ def _passed_positions(w: Writer, named: Expr, values: np.ndarray, expr: Expr, at
             return w.index(Stored(name, 0, True).at(at), at)
     stored = w.pass_data(f"{name_for(text)}_index", positions, expr.dims, f"the position of {text}", bounds)
     return w.index(stored.at(at), at)
+
+
+def window(w: Writer, pieces: Sequence[Expr], at: At) -> Code | None:
+    """The vector of some lookups as a slice, if they are of one step after another of the same sequence."""
+    lookups = [
+        x for x in pieces if isinstance(x, Gather) and isinstance(x.args[0], Ref) and isinstance(x.args[-1], Step)
+    ]
+    if len(lookups) < max(len(pieces), 3) or counts(at) or w.is_changing(pieces[0]) and w.state:
+        return None
+    if len({(show_expression(x.args[0]), len(x.args), x.dims) for x in lookups}) > 1 or len(lookups[0].args) <= len(
+        lookups[0].args[0].dims
+    ):
+        return None
+    places = [[position(w, x, at[: len(x.dims)]) for x in lookup.args[1:]] for lookup in lookups]
+    *groups, first = places[0]
+    direction = 1 if places[-1][-1].offset > first.offset else -1
+    if places != [[*groups, first.shifted(direction * k)] for k in range(len(places))]:
+        return None
+    ends = ":".join(f"({x})" if x.offset else str(x) for x in (first, places[-1][-1])[::direction])
+    code = w.code(lookups[0].args[0], (*groups, Index(ends, count=str(len(places)))))
+    return code if direction == 1 else call("reverse", code)
 
 
 def gather(w: Writer, expr: Gather, at: At) -> Code | None:

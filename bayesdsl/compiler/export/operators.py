@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 
 from bayesdsl.compiler.export.code import Code, as_real, call, choose, infix, require_scalars, truth
 
@@ -44,7 +45,7 @@ def _rounded(x: Code, digits: Code | None = None) -> Code:
 
 
 _SAME_NAME = """
-    abs acos asin atan atan2 cos digamma exp expm1 floor inv_cloglog inv_logit lbeta lchoose lgamma log10 log1m
+    acos asin atan atan2 cos digamma exp expm1 floor inv_cloglog inv_logit lbeta lchoose lgamma log10 log1m
     log1m_exp log1m_inv_logit log1p log2 log_diff_exp log_inv_logit logit pow sin sqrt square tan tanh trigamma
 """
 _OTHER_NAME = {
@@ -62,6 +63,7 @@ ELEMENTWISE: dict[str, Translation] = {
     "/": Code.__truediv__,
     "^": Code.__pow__,
     "negate": Code.__neg__,
+    "abs": lambda x: replace(call("abs", x), is_int=x.is_int),
     "plus": lambda x: x,
     "%/%": lambda a, b: call("floor", a / b),
     "%%": lambda a, b: a - b * call("floor", a / b),

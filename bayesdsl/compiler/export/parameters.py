@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -11,7 +10,7 @@ from bayesdsl.compiler.export import factors, laws
 from bayesdsl.compiler.export.code import Code, NeedsLoop, call, extreme, number
 from bayesdsl.compiler.export.definitions import cell_dims
 from bayesdsl.compiler.export.distributions import Ends
-from bayesdsl.compiler.export.factors import Factor
+from bayesdsl.compiler.export.factors import Factor, Statements
 from bayesdsl.compiler.export.gaussians import (
     declare_on_map,
     declare_scores,
@@ -88,7 +87,7 @@ def _scaling(w: Writer, expr: Expr, dims: Dims) -> list[str]:
         mean, sd = (w.operand(x, dims, w.all_of(dims)) for x in law.args[:2])
     except NeedsLoop:
         return []
-    return [f"offset={mean}"] * (mean.value != 0) + [f"multiplier={sd}"]
+    return [f"offset={mean.in_declaration}"] * (mean.value != 0) + [f"multiplier={sd.in_declaration}"]
 
 
 def _are_literals(*ends: Code | None) -> bool:
@@ -132,7 +131,7 @@ def _declare(
     """It gives the variable, unless that is made of another, and whether it is held within its prior's range."""
     sizes, core, element = w.sizes(dims, name), min(len(dims), 1 if is_of_vectors else 2), "real"
     low, high = _ends(w, expr, variable, name, dims) if variable.structure in (None, "ordered") else (None, None)
-    options = [f"{side}={end.operand(5)}" for side, end in (("lower", low), ("upper", high)) if end]
+    options = [f"{side}={end.in_declaration}" for side, end in (("lower", low), ("upper", high)) if end]
     if variable.structure == "ordered" and isinstance(expr, Unknown) and _are_literals(low, high):
         return _ordered_within(w, expr, name, low, high), True
     if variable.structure:
@@ -152,21 +151,21 @@ def _keep(w: Writer, expr: Expr, stored: Stored | None, dims: Dims) -> None:
         w.free[expr] = stored, dims[0]
 
 
-def _unknown(w: Writer, unknown: Unknown, variable: Variable) -> list[Factor | Callable[[], None]]:
+def _unknown(w: Writer, unknown: Unknown, variable: Variable) -> list[Factor | Statements]:
     if "sizes" in unknown.roles:
         raise say.ragged(unknown.names[0], unknown.span)
     site, law, dims = w.model.sites[unknown.names[0]], unknown.law, unknown.dims
-    name = w.names.of_model[site.name] if site.body is unknown else None
     if whole := _is_general(w, unknown):
         name, dims = w.names.new(f"{site.name}_free"), (w.axis(variable.node.size, f"{site.name}_free"),)
-    name = name or w.names.new(name_for(unknown.key or " ".join(unknown.names)))
+    else:
+        name = w.name_of(unknown, name_for(unknown.key or " ".join(unknown.names)))
     if site.name in w.model.imputed:
         w.name_size(dims[0], f"N_{name}", f"missing values of {w.model.imputed[site.name]}")
     if law and law.form.family.on_map:
         declare_on_map(w, unknown, law, name)
-        return [lambda: write_on_map(w, unknown, law)]
+        return [Statements(law.span, lambda: write_on_map(w, unknown, law))]
     if law and has_scores(w, unknown, variable):
-        return [declare_scores(w, unknown, law, name)]
+        return [Statements(law.span, declare_scores(w, unknown, law, name))]
     stored, is_bounded = _declare(w, unknown, variable, name, dims, bool(law and law.form.family.support.rank == 1))
     _keep(w, unknown, stored, dims)
     if law is None or (law.form.family.flat and not law.args[: len(law.form.parameters)] and is_bounded):
@@ -185,10 +184,10 @@ def _unknown(w: Writer, unknown: Unknown, variable: Variable) -> list[Factor | C
     if variable.structure and variable.structure != "ordered":
         prior = replace(prior, limits=())
     is_given_sum = isinstance(variable.distribution.family, ZeroSumNormal) and not variable.distribution.is_fixed
-    return [prior, *[lambda: write_sum_to_zero(w, law)] * is_given_sum]
+    return [prior, *[Statements(law.span, lambda: write_sum_to_zero(w, law))] * is_given_sum]
 
 
-def _sequence(w: Writer, scan: Scan, variable: Variable) -> list[Factor | Callable[[], None]]:
+def _sequence(w: Writer, scan: Scan, variable: Variable) -> list[Factor | Statements]:
     name, dims, core = w.names.of_model[scan.name], scan.dims, cell_dims(scan)[1:]
     if variable.positions is not None:
         name, dims = w.names.new(f"{name}_free"), (w.axis(len(variable.positions), f"{name}_free"), *core)
@@ -197,7 +196,7 @@ def _sequence(w: Writer, scan: Scan, variable: Variable) -> list[Factor | Callab
     return [*factors.of_sequence(w, scan)]
 
 
-def declare(w: Writer, expr: Expr, variable: Variable) -> list[Factor | Callable[[], None]]:
+def declare(w: Writer, expr: Expr, variable: Variable) -> list[Factor | Statements]:
     """Declares a continuous unknown. It gives its prior: as factors, or as what writes it."""
     if isinstance(expr, Scan):
         return _sequence(w, expr, variable)

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bayesdsl.compiler.export import discrete, factors, parameters
-from bayesdsl.compiler.export.code import NeedsLoop
 from bayesdsl.compiler.export.discrete import Discrete
 from bayesdsl.compiler.export.expressions import ExpressionWriter
-from bayesdsl.compiler.export.factors import Factor
+from bayesdsl.compiler.export.factors import Factor, Statements
 from bayesdsl.compiler.export.indexes import Index, flat_dims, grouped
-from bayesdsl.compiler.export.writer import Writer
+from bayesdsl.compiler.export.writer import Writer, refusing_loops
 from bayesdsl.compiler.ir.expr import Expr
-from bayesdsl.compiler.ir.nodes import Filled, Scan, Unknown
+from bayesdsl.compiler.ir.nodes import Scan, Unknown
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_stan as say
 from bayesdsl.compiler.transform.discrete.states import childless, is_discrete, ranges
-from bayesdsl.errors import Span, listing
+from bayesdsl.errors import listing
 
 
 @dataclass(frozen=True)
@@ -47,8 +45,8 @@ def _summed(w: Writer, program: Program, unused: set[str]) -> dict[str, Discrete
             raise say.tied_discrete([name], variable.span)
         if not np.isfinite([np.min(least), np.max(greatest)]).all():
             raise say.endless_sum(variable.name, variable.span)
-        filled = next((x for x in w.model.find(Filled) if name in w.model.reach(x.args[1:2])), site.body)
-        unknowns[name] = Discrete(name, variable.span, filled.dims, int(np.ceil(np.min(least))), int(np.max(greatest)))
+        dims = w.model.sites[w.model.imputed.get(name, name)].dims
+        unknowns[name] = Discrete(name, variable.span, dims, int(np.ceil(np.min(least))), int(np.max(greatest)))
     return unknowns
 
 
@@ -63,39 +61,25 @@ def _discrete_priors(w: Writer, name: str) -> Iterator[Factor]:
 def _report(w: Writer, block: str, names: list[str]) -> None:
     w.block = block
     for site in (w.model.sites[name] for name in names):
-        with _refusing(site.span), w.collecting():
+        with refusing_loops(site.span), w.collecting():
             if w.known(site.body) is None:
                 # Asking for one element has the whole of it defined.
                 w.code(site.use(), grouped([Index("1")] * len(flat_dims(site.dims)), site.dims))
 
 
-@contextlib.contextmanager
-def _refusing(span: Span) -> Iterator[None]:
-    """What still needs a loop when there is no axis left to loop over cannot be written."""
-    try:
-        yield
-    except NeedsLoop:
-        raise say.no_translation(span) from None
-
-
 def export(program: Program) -> StanProgram:
     w, model = ExpressionWriter(program), program.ir
-    unused = {variable.names[0] for variable in childless(program)}
+    unused = w.unused = {variable.names[0] for variable in childless(program)}
     w.changing = {variable.names[0] for variable in program.variables if is_discrete(variable)}
     summed = _summed(w, program, unused)
     w.ranges = {name: (x.least, x.greatest) for name, x in summed.items()}
-    priors: dict[Expr, list[Factor | Callable[[], None]]] = {}
+    priors: dict[Expr, list[Factor | Statements]] = {}
     for expr, variable in w.binder.variable_of.items():
-        with _refusing(variable.span):
+        with refusing_loops(variable.span):
             priors[expr] = [] if is_discrete(variable) else parameters.declare(w, expr, variable)
     terms = [term for expr in sorted(priors, key=lambda expr: expr.span.start) for term in priors[expr]]
     terms += [factor for name in summed for factor in _discrete_priors(w, name)]
-    gappy = {model.imputed.get(name) for name in unused}
-    terms += [
-        factor
-        for line in model.lines
-        for factor in factors.of_line(w, line, line.outcome is not None and line.outcome in gappy)
-    ]
+    terms += [factor for line in model.lines for factor in factors.of_line(w, line)]
 
     left_out = [name for name in program.outputs if w.is_changing(model.sites[name].use())]
     outputs = [name for name in program.outputs if name not in left_out]
@@ -104,14 +88,15 @@ def export(program: Program) -> StanProgram:
     ]
     needed = {*program.parameters, *model.reach(roots, "definition", "observed", "data")}
     _report(w, "transformed parameters", [name for name in outputs if name in needed])
-    saved, w.block, w.changing, w.unused = dict(w.stored), "model", w.changing - unused, unused
+    saved, w.block, w.changing = dict(w.stored), "model", w.changing - unused
     in_sums = [term for term in terms if isinstance(term, Factor) and discrete.names_in(w, term)]
     with w.collecting() as statements:
         for term in terms:
             if not isinstance(term, Factor):
-                term()
+                with refusing_loops(term.span):
+                    term.write()
             elif not discrete.names_in(w, term):
-                with _refusing(term.density.span):
+                with refusing_loops(term.density.span):
                     factors.write(w, term)
         discrete.sum_out(w, summed, in_sums)
     w.blocks["model"] += statements

@@ -29,6 +29,7 @@ from bayesdsl.compiler.ir.nodes import Number, Ref, Summary
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.compiler.messages import of_stan as say
+from bayesdsl.errors import Span
 from bayesdsl.graph.sparse import known_entries
 
 Array = np.ndarray
@@ -44,7 +45,10 @@ class Writer(Draft):
         self.model, self.binder = program.ir, VariableBinder(program.ir, program.table)
         for name in self.model.named("parameter"):
             self.binder.site(name)
+        self.written_sizes = self._declared_sizes(program)
         self.stored: dict[Expr, Stored] = {}
+        # The expressions whose variables are being filled, outermost first.
+        self.unfinished: list[Expr] = []
         # For an array of which only some elements are sampled: the parameter that holds those, and its first axis.
         self.free: dict[Expr, tuple[Stored, Dim]] = {}
         # For an unknown that is made of other parameters: what emits the statements that make it.
@@ -57,8 +61,19 @@ class Writer(Draft):
         self.block = "parameters"
         # The names whose values change within the statement in hand: discrete unknowns, and a recursion's own.
         self.changing: set[str] = set()
+        # Whether only some rows of the expression in hand are needed, as in a branch or under a condition.
+        self.is_conditional = False
         # While a sum is written: what stands for an element of a discrete unknown.
         self.state: Callable[[str, At], Code] | None = None
+
+    def _declared_sizes(self, program: Program) -> dict[int, str]:
+        read = self.model.reach(self.model.roots())
+        numbers = [name for name in self.model.named("data") if not self.model.sites[name].dims and name not in read]
+        sizes = [float(program.table[name].values) for name in numbers]
+        pairs = zip(sizes, numbers, strict=True)
+        return {
+            int(size): self.names.of_model[name] for size, name in pairs if sizes.count(size) == 1 and size % 1 == 0
+        }
 
     def known(self, expr: Expr) -> Array | None:
         """Its values, if they depend on no parameter."""
@@ -77,6 +92,8 @@ class Writer(Draft):
 
     def can_store(self, expr: Expr) -> bool:
         """Whether it can be computed before the statement in hand. Among the parameters, only data can."""
+        if expr in self.unfinished:
+            return False
         return self.known(expr) is not None or (self.block != "parameters" and not self.is_changing(expr))
 
     def code(self, expr: Expr, at: At) -> Code:
@@ -90,7 +107,9 @@ class Writer(Draft):
 
     def computed(self, expr: Expr, at: At) -> Code:
         handler = self.handlers.get(type(expr))
-        return (handler and handler(self, expr, at)) or self.passed(expr).at(at)
+        if code := handler(self, expr, at) if handler else None:
+            return code
+        return number(self.binder.value(expr).node.value) if self.is_literal(expr) else self.passed(expr).at(at)
 
     def operand(self, operand: Expr, dims: Dims, at: At) -> Code:
         return self.code(operand, along(operand.dims, dims, at, bool(operand.batch)))
@@ -99,8 +118,6 @@ class Writer(Draft):
         """Passes its values as data."""
         if (values := self.known(expr)) is None:
             raise say.no_translation(expr.span)
-        if not expr.dims and not isinstance(expr, Summary) and not self.model.reach([expr]):
-            return Stored(number(float(values)).operand(), 0, is_int)
         text = expr.text if isinstance(expr, Summary) else expr.span.text
         note = f"{text}, as it was fitted" if isinstance(expr, Summary) else text
         values, gaps = self.without_gaps(expr, values)
@@ -143,6 +160,8 @@ class Writer(Draft):
     def core_of(self, expr: Expr, rank: int, dims: Dims, at: At) -> Code:
         """Its last `rank` axes as one value. Those before them run along `dims`, of which `at` picks one element."""
         count = len(expr.dims) - rank
+        if len(flat_dims(expr.dims[count:])) > 2:
+            raise say.no_translation(expr.span)
         leading = along(expr.dims[:count], dims, at, has_batch=True)
         require_one(leading)
         return self.whole(expr, (*leading, *self.all_of(expr.dims[count:])))
@@ -166,6 +185,11 @@ class Writer(Draft):
             self.fill(stored, expr.dims, lambda at: self.code(expr, at))
             lines += self.declaration(stored, expr.dims, self.lines)
         return Code(stored.name)
+
+    def name_of(self, body: Expr, otherwise: str) -> str:
+        """The model's name for the expression, if it has one."""
+        names = (self.names.of_model[name] for name, site in self.model.sites.items() if site.body is body)
+        return next(names, None) or self.names.new(otherwise)
 
     def new_variable(self, name: str, dims: Dims) -> Stored:
         return Stored(name, min(len(self.sizes(dims, name)), 2))
@@ -216,16 +240,26 @@ class Writer(Draft):
     @contextlib.contextmanager
     def defining(self, expr: Expr) -> Iterator[list[str]]:
         """Steps out of the statement in hand. The list is for lines that go to the block where `expr` belongs."""
-        if not self.can_store(expr):
+        if not self.can_store(expr) and expr not in self.unfinished:
             raise NeedsLoop if self.block == "parameters" else say.changes_within_sum(expr.span)
         outer = self.block, self.open_counters
         self.block, self.open_counters = self.block if self.known(expr) is None else "transformed data", []
+        self.unfinished.append(expr)
         try:
             with self.collecting():
                 yield (lines := list[str]())
             self.blocks[self.block] += lines
         finally:
             self.block, self.open_counters = outer
+            self.unfinished.pop()
+
+    @contextlib.contextmanager
+    def conditionally(self, is_conditional: bool) -> Iterator[None]:
+        outer, self.is_conditional = self.is_conditional, self.is_conditional or is_conditional
+        try:
+            yield
+        finally:
+            self.is_conditional = outer
 
     def is_literal(self, expr: Expr) -> bool:
         """Whether it is one number that follows from the model's text alone."""
@@ -234,6 +268,15 @@ class Writer(Draft):
     def index(self, positions: Code, at: At) -> Index:
         """The index whose positions are these integers."""
         return Index(positions.text, count=counts(at)[0] if positions.rank else None)
+
+
+@contextlib.contextmanager
+def refusing_loops(span: Span) -> Iterator[None]:
+    """What still needs a loop when there is no axis left to loop over cannot be written."""
+    try:
+        yield
+    except NeedsLoop:
+        raise say.no_translation(span) from None
 
 
 def _reads_data(expr: Expr) -> bool:

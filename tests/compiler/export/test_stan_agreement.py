@@ -20,6 +20,7 @@ from bayesdsl.distributions.table import DISTRIBUTIONS
 RNG = np.random.default_rng(0)
 ROWS = 12
 DATA = {
+    "K": 5,
     "x": RNG.normal(size=ROWS),
     "real": RNG.normal(size=ROWS),
     "positive": RNG.uniform(0.6, 1.9, ROWS),
