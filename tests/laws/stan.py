@@ -23,6 +23,8 @@ from laws.variants import variants
 # Of a difference, as a share of the log density. A differential equation's solver is the least exact part.
 TOLERANCE = 1e-6
 POINTS = 4
+# Stan's tails underflow where ours do not. That is no fault at a point this far below another, which has no mass.
+UNDERFLOW = 700
 
 
 class Disagreement(AssertionError):
@@ -62,50 +64,60 @@ def require(holds, problem):
         raise Disagreement(problem)
 
 
-def compare(model, data, seed=0, start=None, constraints=None):
-    """Raises `Disagreement` unless the program has our log density, its bounds, and our values of what it reports."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        problem = with_exact_processes(fitting_problem(model, data, start, constraints, prior_allowed=True))
-        program, rng = export(problem.program), np.random.default_rng(seed)
-        ours = CompiledModel(problem)
-        if not ours.size:
-            return stanli.stan_to_mir(program.code)
-        stan, twin = (stanli.Model(stan_code=x, data=program.data) for x in (program.code, without_model(program.code)))
-    require(stan.n_unconstrained == ours.size, f"Stan has {stan.n_unconstrained} unknowns, and we have {ours.size}")
-    somewhere, differences, sizes = ours.constrain(rng.normal(0, 2, ours.size)), [], []
-    for _ in range(20 * POINTS):
-        point = rng.uniform(-1, 1, ours.size) * rng.choice([0.3, 1, 2])
-        saved = constrained(twin, point)
-        shown = {name: np.reshape(saved.get(program.names[name], x), x.shape) for name, x in somewhere.items()}
-        values = {name: x for name, x in shown.items() if name in problem.program.parameters}
-        wanted = ours.log_density(values) + log_determinants(problem.program, values, program.code)
-        try:
-            got, gradient = stan.log_prob_grad(point)
-        except RuntimeError:
-            got, gradient = -np.inf, 0
-        require(np.isfinite(got) == np.isfinite(wanted), f"Stan's log density is {got} where ours is {wanted}")
-        if np.isfinite(wanted):
-            require(np.isfinite(gradient).all(), "Stan's gradient is not finite")
-            differences.append(got - twin.log_prob_grad(point)[0] - wanted)
-            sizes.append(abs(wanted))
-            for name, x in ours.constrain(ours.unconstrain(values)).items():
-                is_same = np.isclose(shown[name], x, 1e-5, 1e-6) | np.isnan(x)
-                require(is_same.all() or program.names[name] not in saved, f"Stan has another value of {name}")
-        if len(differences) == POINTS:
-            break
-    require(len(differences) > 1, "too few points have a finite density")
-    errors = np.abs(np.array(differences) - differences[np.argmin(sizes)])
-    require((errors < TOLERANCE * (1 + np.array(sizes))).all(), f"the differences are {differences}")
-    # Stan's bounds must also leave out nothing that ours allow.
+def stan_density(stan, twin, point):
+    """Without the Jacobian. A point that Stan rejects has none."""
+    try:
+        density, gradient = stan.log_prob_grad(point)
+    except RuntimeError:
+        return -np.inf
+    require(np.isfinite(gradient).all() or not np.isfinite(density), "Stan's gradient is not finite")
+    return density - twin.log_prob_grad(point)[0]
+
+
+def require_same_densities(pairs):
+    """`pairs` has Stan's log density and ours at each point."""
+    got, wanted = np.array(pairs).T
+    is_compared = np.isfinite(got) & np.isfinite(wanted)
+    is_lost = (np.isfinite(got) != np.isfinite(wanted)) & ~(np.isfinite(wanted) & (wanted < wanted.max() - UNDERFLOW))
+    require(not is_lost.any(), f"Stan's log density is {got[is_lost]} where ours is {wanted[is_lost]}")
+    require(is_compared.sum() > 1, "too few points have a finite density")
+    differences, sizes = got[is_compared] - wanted[is_compared], np.abs(wanted[is_compared])
+    errors = np.abs(differences - differences[sizes.argmin()])
+    require((errors < TOLERANCE * (1 + sizes)).all(), f"the differences are {differences}")
+
+
+def require_allowed(program, twin, saved, values):
+    """Stan's bounds must leave out nothing that ours allow. `saved` supplies the parameters that only Stan has."""
     declared = re.search(r"^parameters \{\n(.*?)^\}", program.code, re.MULTILINE | re.DOTALL)[1]
     start = {name: saved[name] for name in re.findall(r"(\w+);", re.sub("//.*", "", declared))}
-    start |= {program.names[name]: x for name, x in somewhere.items() if program.names[name] in start}
+    start |= {program.names[name]: x for name, x in values.items() if program.names[name] in start}
     try:
         twin.unconstrain(start)
     except ValueError as error:
         raise Disagreement(f"Stan's bounds are narrower: {error}") from None
-    return None
+
+
+def compare(model, data, seed=0, start=None, constraints=None):
+    """Raises `Disagreement` unless the program has our log density, our bounds, and our values of what it reports."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        problem = with_exact_processes(fitting_problem(model, data, start, constraints, prior_allowed=True))
+        program, ours, rng = export(problem.program), CompiledModel(problem), np.random.default_rng(seed)
+        stan, twin = (stanli.Model(stan_code=x, data=program.data) for x in (program.code, without_model(program.code)))
+    require(stan.n_unconstrained == ours.size, f"Stan has {stan.n_unconstrained} unknowns, and we have {ours.size}")
+    somewhere, pairs = ours.constrain(rng.normal(0, 2, ours.size)), []
+    while len(pairs) < 20 * POINTS and sum(np.isfinite(pair).all() for pair in pairs) < POINTS:
+        point = rng.uniform(-1, 1, ours.size) * rng.choice([0.3, 1, 2]) - rng.choice([0, 0, 2])
+        saved = constrained(twin, point)
+        shown = {name: np.reshape(saved.get(program.names[name], x), x.shape) for name, x in somewhere.items()}
+        values = {name: x for name, x in shown.items() if name in problem.program.parameters}
+        wanted = ours.log_density(values) + log_determinants(problem.program, values, program.code)
+        pairs.append((stan_density(stan, twin, point), wanted))
+        for name, x in ours.constrain(ours.unconstrain(values)).items() if np.isfinite(wanted) else ():
+            is_same = np.isclose(shown[name], x, 1e-5, 1e-6) | np.isnan(x)
+            require(is_same.all() or program.names[name] not in saved, f"Stan has another value of {name}")
+    require_same_densities(pairs)
+    require_allowed(program, twin, saved, somewhere)
 
 
 @dataclass(frozen=True)

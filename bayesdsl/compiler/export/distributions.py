@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -61,12 +62,28 @@ class Family:
             raise NoTail
         name = f"{self.name}_{part if part != DENSITY else 'lpmf' if self.whole else 'lpdf'}"
         if part in self.formulas:
-            formals = (f"{'int' if self.whole else 'real'} y", *self.formals)
-            args = [Code(x.split()[1], int(x.startswith("vector")), x.startswith("int")) for x in formals]
-            draft.define_function(
-                name, f"real {name}({listed(formals)})", lambda: _returning(self.formulas[part](draft, *args))
-            )
+            self._define(draft, name, ["y"], functools.partial(self.formulas[part], draft))
         return name
+
+    def interval(self, draft: Draft) -> str:
+        """The name of a function for the log probability of more than one value and at most another."""
+
+        def formula(start: Code, stop: Code, *args: Code) -> Code:
+            below, above = (functools.partial(Distribution(self, args).tail, draft, side) for side in (BELOW, ABOVE))
+            # The difference is taken in whichever tail is the smaller.
+            left, right = (
+                call("log_diff_exp", below(stop), below(start)),
+                call("log_diff_exp", above(start), above(stop)),
+            )
+            return choose(infix(below(start), "<", call("log", 0.5)), left, right)
+
+        self._define(draft, name := draft.names.once(f"{self.name}_log_interval"), ["y_above", "y_at_most"], formula)
+        return name
+
+    def _define(self, draft: Draft, name: str, values: Sequence[str], formula: Formula) -> None:
+        formals = (*(f"{'int' if self.whole else 'real'} {value}" for value in values), *self.formals)
+        args = [Code(x.split()[1], int(x.startswith("vector")), x.startswith("int")) for x in formals]
+        draft.define_function(name, f"real {name}({listed(formals)})", lambda: _returning(formula(*args)))
 
 
 def _returning(code: Code) -> list[str]:
@@ -128,5 +145,5 @@ class Distribution:
     def between(self, draft: Draft, above: Code | None, at_most: Code | None) -> Code:
         """The log probability of more than one value and at most another."""
         if above and at_most:
-            return call("log_diff_exp", self.tail(draft, BELOW, at_most), self.tail(draft, BELOW, above))
+            return call(self.family.interval(draft), above, at_most, *self.args, rank=0)
         return self.tail(draft, ABOVE, above) if above else self.tail(draft, BELOW, at_most or IMPOSSIBLE)

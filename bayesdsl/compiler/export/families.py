@@ -61,9 +61,10 @@ def _inverse_gaussian(_: Draft, y: Code, mu: Code, shape: Code) -> Code:
     return _log(shape / (call("pi") * 2 * y**3)) / 2 - shape * (y - mu) ** 2 / (mu**2 * y * 2)
 
 
-def _inverse_gaussian_below(_: Draft, y: Code, mu: Code, shape: Code) -> Code:
-    near, far = (call("std_normal_lcdf", call("sqrt", shape / y) * x) for x in (y / mu - 1, -(y / mu + 1)))
-    return call("log_sum_exp", near, shape * 2 / mu + far)
+def _inverse_gaussian_tail(side: str, _: Draft, y: Code, mu: Code, shape: Code) -> Code:
+    scores = (y / mu - 1 if side == BELOW else 1 - y / mu, -(y / mu + 1))
+    near, far = (call("std_normal_lcdf", call("sqrt", shape / y) * x) for x in scores)
+    return call("log_sum_exp" if side == BELOW else "log_diff_exp", near, shape * 2 / mu + far)
 
 
 def _cox(draft: Draft, y: Code, eta: Code, *baseline: Code, is_density: bool = True) -> Code:
@@ -120,6 +121,10 @@ _LOG_LOGISTIC = _family(
 _GOMPERTZ = _formulas(
     lambda w, y, shape, rate: _log(rate) + shape * y + _gompertz_above(w, y, shape, rate), lccdf=_gompertz_above
 )
+_INVERSE_GAUSSIAN: dict[str, Formula] = {
+    DENSITY: _inverse_gaussian,
+    **{side: functools.partial(_inverse_gaussian_tail, side) for side in (BELOW, ABOVE)},
+}
 
 Entry = Callable[..., Distribution]
 
@@ -163,9 +168,7 @@ _ENTRIES: dict[str, list[Entry]] = {
     "dweibull": _same("weibull(shape, scale)", 0),
     "dllogis": [_as(_LOG_LOGISTIC, lambda shape, scale: (scale, shape))],
     "dgompertz": _same("gompertz(shape, rate)", 0, formulas=_GOMPERTZ),
-    "dinvgauss": _same(
-        "inv_gaussian(mu, shape)", 0, formulas=_formulas(_inverse_gaussian, lcdf=_inverse_gaussian_below)
-    ),
+    "dinvgauss": _same("inv_gaussian(mu, shape)", 0, formulas=_INVERSE_GAUSSIAN),
     "dgumbel": _same("gumbel(mu, scale)"),
     "dcox": [
         _as(

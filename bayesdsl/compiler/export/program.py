@@ -13,6 +13,7 @@ from bayesdsl.compiler.export.discrete import Discrete
 from bayesdsl.compiler.export.expressions import ExpressionWriter
 from bayesdsl.compiler.export.factors import Factor, Statements
 from bayesdsl.compiler.export.indexes import Index, flat_dims, grouped
+from bayesdsl.compiler.export.statements import write
 from bayesdsl.compiler.export.writer import Writer, refusing_loops
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Scan, Unknown
@@ -96,8 +97,7 @@ def export(program: Program) -> StanProgram:
                 with refusing_loops(term.span):
                     term.write()
             elif not discrete.names_in(w, term):
-                with refusing_loops(term.density.span):
-                    factors.write(w, term)
+                write(w, term)
         discrete.sum_out(w, summed, in_sums)
     w.blocks["model"] += statements
     # The model block's own variables end with it.

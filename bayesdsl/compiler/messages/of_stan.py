@@ -61,7 +61,7 @@ def ragged(name: str, span: Span) -> ModelError:
 
 def endless_sum(name: str, span: Span) -> ModelError:
     problem = f"the sum over '{name}' cannot be written in Stan, since it has no greatest value"
-    return ModelError(problem, span, "truncate it well above any likely value, as with T[0, 200]")
+    return ModelError(problem, span, "truncate it well above any likely value, as with T[0, 200]; or export a fit")
 
 
 def jumping_rate(span: Span) -> ModelError:

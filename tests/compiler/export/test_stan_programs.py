@@ -60,6 +60,14 @@ def test_a_fit_and_its_saved_copy_bring_their_data_and_constraints(tmp_path):
     assert bd.standata(fit, table(30))["N"] == 30
 
 
+def test_a_fit_says_how_far_to_sum_a_count_with_no_greatest_value():
+    fit = bd.quap("seen ~ dbinom(N, p); N ~ dpois(3); p ~ dbeta(2, 2)", table())
+    stan = stanli.Model(stan_code=bd.stancode(fit), data=bd.standata(fit))
+    ours = bd.compile_model(fit.model, table())
+    differences = [stan.log_prob_grad([x])[0] - ours.value_and_grad([x])[0] for x in (-1.0, 0.5)]
+    assert differences[0] == pytest.approx(differences[1], abs=1e-4)
+
+
 def test_stan_draws_from_the_same_posterior():
     model, data = "y ~ dnorm(mu, 1); mu ~ dnorm(0, 1); gq> twice <- 2*mu", table()
     draws = stanli.Model(stan_code=bd.stancode(model, data), data=bd.standata(model, data)).sample(seed=1, refresh=0)
