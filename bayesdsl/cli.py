@@ -157,7 +157,7 @@ def _check_outputs(options: argparse.Namespace, *paths: str | None) -> None:
 
 def _stan(options: argparse.Namespace) -> None:
     model = bd.load(options.model)
-    from bayesdsl.fitting.exported import stan_program
+    from bayesdsl.fitting.stancode import stan_program
 
     _check_outputs(options, options.save, options.save_data)
     program = stan_program(model, _data(options))
@@ -211,8 +211,8 @@ def _check(options: argparse.Namespace) -> None:
     from bayesdsl.compiler.describe import describe, describe_without_data
     from bayesdsl.compiler.frontend.user_defined.definitions import describe_functions
     from bayesdsl.compiler.ir.printer import show_model
-    from bayesdsl.fitting.improper import improper_density
-    from bayesdsl.fitting.prepare import fitting_problem
+    from bayesdsl.fitting.checks.improper import improper_density
+    from bayesdsl.fitting.problem import fitting_problem
 
     if options.ir:
         if options.data is None:

@@ -6,7 +6,7 @@ import bayesdsl as bd
 from bayesdsl.compiler.frontend import passes
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.data.columns import Table
-from bayesdsl.fitting.prepare import read_problem
+from bayesdsl.fitting.problem import read_problem
 from bayesdsl.posterior.representations import Sample
 
 

@@ -27,8 +27,8 @@ import bayesdsl as bd
 from bayesdsl import switches
 from bayesdsl.compiler.transform.discrete.marginal import continuous
 from bayesdsl.compiler.transform.lowered import Options
-from bayesdsl.fitting.prepare import read_problem
-from bayesdsl.fitting.searching import lowered_density
+from bayesdsl.fitting.problem import read_problem
+from bayesdsl.fitting.search.modes import lowered_density
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.representations import Sample
 

@@ -14,7 +14,7 @@ from scipy import stats
 
 import bayesdsl as bd
 from bayesdsl.engines import structures
-from bayesdsl.graph import xla
+from bayesdsl.graph.backends import xla
 
 
 def run(script):

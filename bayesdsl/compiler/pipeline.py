@@ -16,7 +16,7 @@ from bayesdsl.compiler.frontend.passes import translate
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.lower.assembly import bind_program
 from bayesdsl.compiler.lower.binder import Binder
-from bayesdsl.compiler.lower.event_columns import refuse_ignored_columns
+from bayesdsl.compiler.lower.equations.event_columns import refuse_ignored_columns
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_names, of_parameters
 from bayesdsl.data.columns import Column, Table

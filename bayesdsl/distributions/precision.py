@@ -17,9 +17,11 @@ import numpy as np
 from bayesdsl import limits
 from bayesdsl.distributions.family import COVARIANCE, VECTOR, Family, Form
 from bayesdsl.distributions.multivariate import MULTI_NORMAL, split_covariance
-from bayesdsl.graph import arrays, banded, maths, sparse
+from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import Node, Shape, constant, inputs_under, literal
-from bayesdsl.graph.plan import evaluate
+from bayesdsl.graph.sparse import banded
+from bayesdsl.graph.sparse import matrices as sparse
 
 Array = np.ndarray
 # A matrix counts as sparse from this many rows, and up to this share of entries.

@@ -6,8 +6,8 @@ import math
 from dataclasses import dataclass
 
 from bayesdsl.engines import tuning
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.op import OPS
-from bayesdsl.graph.plan import Plan
 
 
 def calls_of(plan: Plan) -> int:

@@ -16,14 +16,14 @@ from bayesdsl import switches
 from bayesdsl.engines import budget, tuning
 from bayesdsl.engines.cost import Cost
 from bayesdsl.engines.structures import Structure, Traceable
+from bayesdsl.graph.analysis.sparsity import Sparsity, sparsity, with_sums_held
 from bayesdsl.graph.arrays import broadcast, concat, sum_over
-from bayesdsl.graph.evaluator import Evaluator
-from bayesdsl.graph.fusion import fused
+from bayesdsl.graph.backends.evaluator import Evaluator
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, inputs_under, placeholder
 from bayesdsl.graph.op import OPS
-from bayesdsl.graph.plan import Plan
-from bayesdsl.graph.sparsity import Sparsity, sparsity, with_sums_held
+from bayesdsl.graph.rewrite.fusion import fused
 from bayesdsl.threads import THREADED_ARRAY, Crew, load_lapack, serial_blas
 
 Array = np.ndarray
@@ -47,7 +47,7 @@ def _cleaned(values: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Submatrix:
-    """Some rows of the Hessian and the same columns, less what passes through some sums: see `graph/sparsity.py`."""
+    """Some rows of the Hessian and the same columns, less what passes through some sums (`analysis/sparsity.py`)."""
 
     coordinates: Array
     sums: dict[Node, Array] = field(default_factory=dict)

@@ -14,10 +14,10 @@ import numpy as np
 from bayesdsl import switches
 from bayesdsl.engines import tuning
 from bayesdsl.graph.arrays import sum_over
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, inputs_under, placeholder
 from bayesdsl.graph.op import Array
-from bayesdsl.graph.plan import Plan
 from bayesdsl.threads import Crew
 
 
@@ -76,7 +76,7 @@ class Traceable:
 
     @functools.cached_property
     def packed(self) -> list[Any]:
-        from bayesdsl.graph import xla
+        from bayesdsl.graph.backends import xla
 
         return xla.pack(self.constants)
 
@@ -98,7 +98,7 @@ class Traceable:
 
     def _executable(self, plan: Plan, *counts: int) -> Callable[..., Array]:
         """The compiled plan for so many points and, if it takes them, directions. Its outputs come end to end."""
-        from bayesdsl.graph import xla
+        from bayesdsl.graph.backends import xla
 
         def make() -> Any:
             work = plan.work * math.prod(counts)
@@ -126,7 +126,7 @@ def _mapped(
 ) -> Any:
     import jax
 
-    from bayesdsl.graph import xla
+    from bayesdsl.graph.backends import xla
 
     constants = xla.unpack(packed, shapes)
 

@@ -13,8 +13,8 @@ from matplotlib.ticker import MaxNLocator
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import BayesError, ModelError, suggest
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import Node, constant
-from bayesdsl.graph.plan import evaluate
 from bayesdsl.model import Model
 from bayesdsl.plots import style
 from bayesdsl.plots.dens import leave_headroom

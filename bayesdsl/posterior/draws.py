@@ -15,8 +15,8 @@ from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.data.labels import Label
 from bayesdsl.errors import BayesError, ModelError, counted, listing, suggest
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import inputs_under
-from bayesdsl.graph.plan import evaluate
 from bayesdsl.syntax.parser import parse_expression
 
 if TYPE_CHECKING:

@@ -16,9 +16,9 @@ from bayesdsl.distributions.modified import Kind, record_of
 from bayesdsl.distributions.multivariate import given_the_rest
 from bayesdsl.errors import BayesError, listing
 from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import Node
-from bayesdsl.graph.plan import evaluate
-from bayesdsl.graph.rows import in_row_blocks
+from bayesdsl.graph.rewrite.rows import in_row_blocks
 
 Array = np.ndarray
 # In posterior sds of the bound.

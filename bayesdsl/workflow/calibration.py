@@ -25,8 +25,8 @@ from bayesdsl.compiler.transform.gaussian.knots import kriged
 from bayesdsl.compiler.transform.gaussian.marginal import process_variables
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing, warn
-from bayesdsl.fitting.automatic import fit
-from bayesdsl.fitting.prepare import Recipe, read_problem
+from bayesdsl.fitting.fit import fit
+from bayesdsl.fitting.problem import Recipe, read_problem
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fit import Fit

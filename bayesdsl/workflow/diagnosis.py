@@ -17,9 +17,9 @@ from bayesdsl.compiler.transform.discrete.marginal import continuous
 from bayesdsl.compiler.transform.gaussian.reparameterise import standard_scores
 from bayesdsl.compiler.transform.rows.summation import Total
 from bayesdsl.errors import BayesError, holding_warnings, listing
-from bayesdsl.fitting.automatic import fit_problem
-from bayesdsl.fitting.prepare import Problem
-from bayesdsl.graph.plan import evaluate
+from bayesdsl.fitting.fit import fit_problem
+from bayesdsl.fitting.problem import Problem
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.fitted import require_fit
 from bayesdsl.posterior.pointwise import observations, total_log_likelihood

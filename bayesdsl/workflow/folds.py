@@ -13,11 +13,11 @@ from bayesdsl.compiler.lower.program import Program, Term
 from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.distributions.modified import Kind, as_recorded, record_of, without_record
 from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, warn
-from bayesdsl.fitting.automatic import fit_problem
-from bayesdsl.fitting.gridded import grid_problem
-from bayesdsl.fitting.open_counts import with_cutoff_for
-from bayesdsl.fitting.prepare import Problem, Recipe
-from bayesdsl.fitting.quadratic import quap_problem
+from bayesdsl.fitting.fit import fit_problem
+from bayesdsl.fitting.grid import grid_problem
+from bayesdsl.fitting.marginalise.open_counts import with_cutoff_for
+from bayesdsl.fitting.problem import Problem, Recipe
+from bayesdsl.fitting.quap import quap_problem
 from bayesdsl.graph import arrays
 from bayesdsl.posterior.fitted import Fitted
 from bayesdsl.posterior.pointwise import (

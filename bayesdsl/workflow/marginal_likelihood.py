@@ -12,10 +12,10 @@ from bayesdsl.arguments import Seed, generator, whole
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.engines.integral import Integral
 from bayesdsl.errors import BayesError, BayesWarning, holding_warnings, listing, warn
-from bayesdsl.fitting.automatic import integrate
-from bayesdsl.fitting.prepare import Problem
+from bayesdsl.fitting.fit import integrate
+from bayesdsl.fitting.problem import Problem
 from bayesdsl.graph import arrays
-from bayesdsl.graph.plan import evaluate
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.posterior.fitted import Fitted, require_fit
 from bayesdsl.posterior.pointwise import Observations, observations
 from bayesdsl.posterior.predict.extraction import extract_prior

@@ -14,7 +14,7 @@ from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.lower.variables import same_distribution
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.errors import BayesError, Span, listing
-from bayesdsl.graph.involvement import Involvement, copied_elements
+from bayesdsl.graph.analysis.dependence import Involvement, copied_elements
 from bayesdsl.graph.node import inputs_under
 
 _BOUNDED_TYPES = ("simplex", "corr_matrix", "cholesky_factor_corr")

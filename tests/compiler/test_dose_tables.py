@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 import bayesdsl as bd
 from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.compiler.transform.unconstrained import lower
-from bayesdsl.fitting.prepare import fitting_problem
+from bayesdsl.fitting.problem import fitting_problem
 from bayesdsl.graph.ode.solutions import solutions_under
 
 TABLE = pd.DataFrame(

@@ -12,11 +12,11 @@ from bayesdsl import switches
 from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.compiler.transform.unconstrained import lower
 from bayesdsl.engines.density import Density
-from bayesdsl.fitting.prepare import fitting_problem
+from bayesdsl.fitting.problem import fitting_problem
+from bayesdsl.graph.backends.jax_ops import trace
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.jax_ops import trace
 from bayesdsl.graph.ode.solutions import solutions_under
-from bayesdsl.graph.plan import Plan
 
 # Out of order; with a dose at the start, two at one time, and a row that is measured at the time of a dose.
 ROWS = pd.DataFrame(

@@ -6,8 +6,8 @@ from scipy import special, stats
 
 import bayesdsl as bd
 from bayesdsl.graph import arrays
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import placeholder
-from bayesdsl.graph.plan import evaluate
 
 DATA = {
     "y": np.array([0.3, -1.2, 0.8, 0.1]),

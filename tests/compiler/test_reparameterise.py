@@ -6,10 +6,10 @@ import pytest
 from bayesdsl.compiler.transform.gaussian.reparameterise import Evidence
 from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.compiler.transform.unconstrained import unconstrain
-from bayesdsl.fitting.exploration import effects_of, explore
-from bayesdsl.fitting.measuring import no_evidence
-from bayesdsl.fitting.prepare import fitting_problem
-from bayesdsl.fitting.searching import lowered_density
+from bayesdsl.fitting.problem import fitting_problem
+from bayesdsl.fitting.search.exploration import effects_of, explore
+from bayesdsl.fitting.search.modes import lowered_density
+from bayesdsl.fitting.search.pseudo_data import no_evidence
 
 PRIORS = "; c(a, b) ~ dnorm(0, 1); c(s, noise) ~ dexp(1)"
 BY_HAND = """

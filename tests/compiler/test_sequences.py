@@ -11,8 +11,8 @@ from sequence_models import random_sequences
 import bayesdsl as bd
 from bayesdsl.compiler.describe import describe, describe_without_data
 from bayesdsl.compiler.transform.natural import natural_log_density
-from bayesdsl.fitting.prepare import read_problem
-from bayesdsl.graph.plan import Plan
+from bayesdsl.fitting.problem import read_problem
+from bayesdsl.graph.backends.plan import Plan
 
 normal = stats.norm.logpdf
 Y = np.array([0.3, -1.2, 0.8, 1.9, 0.4, -0.5])

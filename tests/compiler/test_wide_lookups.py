@@ -8,7 +8,7 @@ import bayesdsl as bd
 from bayesdsl.compiler.transform.discrete.marginal import continuous
 from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.compiler.transform.unconstrained import lower
-from bayesdsl.fitting.prepare import read_problem
+from bayesdsl.fitting.problem import read_problem
 from bayesdsl.graph.node import ordered
 
 ROWS, WORDS, TOPICS, TEXTS = 600, 40, 3, 4

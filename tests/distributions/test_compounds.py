@@ -11,9 +11,9 @@ from bayesdsl.distributions.compounds import mixture, with_extra_zeros
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.graph.arrays import sum_over
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import constant, placeholder
-from bayesdsl.graph.plan import evaluate
 
 FORM = {name: forms[0] for name, forms in DISTRIBUTIONS.items()}
 COUNTS, REALS = np.arange(0.0, 8), np.array([-1.5, 0, 0.3, 1.1, 2.5, 6])

@@ -17,11 +17,12 @@ from bayesdsl.distributions import sampling
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import ModelError
-from bayesdsl.graph import jax_ops, maths
+from bayesdsl.graph import maths
 from bayesdsl.graph.arrays import sum_over
+from bayesdsl.graph.backends import jax_ops
+from bayesdsl.graph.backends.plan import Plan, evaluate
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import apply, constant, placeholder
-from bayesdsl.graph.plan import Plan, evaluate
 
 DRAWS = 20_000
 RHO = np.array([[1, 0.3, -0.2], [0.3, 1, 0.5], [-0.2, 0.5, 1]])

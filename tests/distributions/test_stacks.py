@@ -12,12 +12,12 @@ from bayesdsl.distributions.multivariate import factor_of, given_the_rest
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.distributions.zero_sum import SumsToZero
 from bayesdsl.graph import arrays
+from bayesdsl.graph.analysis.dependence import Involvement
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.involvement import Involvement
 from bayesdsl.graph.node import constant, ordered, placeholder
 from bayesdsl.graph.op import OPS
-from bayesdsl.graph.plan import evaluate
-from bayesdsl.graph.rows import select_rows
+from bayesdsl.graph.rewrite.rows import select_rows
 
 RNG = np.random.default_rng(0)
 ROOTS = RNG.normal(size=(2, 1, 3, 6))

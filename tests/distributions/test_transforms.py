@@ -8,10 +8,10 @@ import pytest
 from numpy.testing import assert_allclose
 
 from bayesdsl.distributions.transforms import constrain, free_shape, unconstrain
-from bayesdsl.graph import jax_ops
 from bayesdsl.graph.arrays import sum_over
+from bayesdsl.graph.backends import jax_ops
+from bayesdsl.graph.backends.plan import Plan, evaluate
 from bayesdsl.graph.node import constant, placeholder
-from bayesdsl.graph.plan import Plan, evaluate
 
 BOUNDS = [(None, None), (-1.5, None), (None, 2), (-1.5, 2)]
 CASES = [

@@ -15,9 +15,9 @@ from bayesdsl.cli import main
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.user_defined.interpolation import interpolated
 from bayesdsl.graph import arrays
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import constant, placeholder
-from bayesdsl.graph.plan import evaluate
 
 NORMAL = "lpdf(x | a, b) <- -(x - a)^2/(2*b^2) - log(b) - log(2*pi)/2"
 GAMMA = "lpdf(x | a, b) <- a*log(b) - lgamma(a) + (a - 1)*log(x) - b*x T[0, ]"

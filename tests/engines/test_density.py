@@ -9,10 +9,11 @@ import bayesdsl as bd
 from bayesdsl import switches, threads
 from bayesdsl.engines.density import Density
 from bayesdsl.engines.optimise import newton
-from bayesdsl.graph import arrays, fusion, linear_maps
-from bayesdsl.graph.jax_ops import trace
+from bayesdsl.graph import arrays
+from bayesdsl.graph.backends.jax_ops import trace
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.node import placeholder
-from bayesdsl.graph.plan import Plan
+from bayesdsl.graph.rewrite import fusion, linear_maps
 
 PRIORS = "; u[g] ~ dnorm(0, s); v[h] ~ dnorm(0, 1); c(a, b) ~ dnorm(0, 1); s ~ dexp(1)"
 LIKELIHOODS = [

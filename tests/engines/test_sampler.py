@@ -14,8 +14,8 @@ from bayesdsl import switches
 from bayesdsl.engines import progress, tuning
 from bayesdsl.engines.mcmc import chains
 from bayesdsl.engines.mcmc.metric import Metric
-from bayesdsl.fitting.exploration import explore
-from bayesdsl.fitting.prepare import fitting_problem
+from bayesdsl.fitting.problem import fitting_problem
+from bayesdsl.fitting.search.exploration import explore
 
 
 def sample_prior(model, data=None, **options):

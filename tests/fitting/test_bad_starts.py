@@ -9,7 +9,8 @@ from scipy import signal, stats
 
 import bayesdsl as bd
 from bayesdsl import switches
-from bayesdsl.fitting import sampled, settling
+from bayesdsl.fitting import ulam
+from bayesdsl.fitting.search import marginal_climb
 from bayesdsl.posterior.chain_checks import chain_warnings, mixing
 
 
@@ -57,11 +58,11 @@ def test_a_warm_up_that_fails_starts_again_another_way(monkeypatch):
     def explore_badly(problem):
         """It leaves the effects non-centred, where the data pin them down."""
         with monkeypatch.context() as patch:
-            patch.setattr(settling.Gauge, "measure", lambda self, density, evidence, *_, **__: evidence)
+            patch.setattr(marginal_climb.Gauge, "measure", lambda self, density, evidence, *_, **__: evidence)
             return explore(problem)
 
-    explore, data = sampled.explore, group_data(0.002)
-    monkeypatch.setattr(sampled, "explore", explore_badly)
+    explore, data = ulam.explore, group_data(0.002)
+    monkeypatch.setattr(ulam, "explore", explore_badly)
     fit, (mean, sd) = bd.ulam(GROUPS, data, seed=1), moments(*spread_posterior(data))
     assert "started again" in fit.reason and fit.coef["spread"] == pytest.approx(mean, abs=0.1 * sd)
 

@@ -9,9 +9,9 @@ from scipy import integrate, special, stats
 import bayesdsl as bd
 from bayesdsl import switches
 from bayesdsl.compiler.transform.natural import natural_log_density
-from bayesdsl.fitting.collapse import collapse_of
-from bayesdsl.fitting.prepare import fitting_problem
-from bayesdsl.graph.plan import evaluate
+from bayesdsl.fitting.marginalise.collapse import collapse_of
+from bayesdsl.fitting.problem import fitting_problem
+from bayesdsl.graph.backends.plan import evaluate
 
 RNG = np.random.default_rng(0)
 G, H, STEPS = np.arange(60) % 12, RNG.integers(9, size=60), np.arange(60)

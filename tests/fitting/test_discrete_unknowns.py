@@ -5,7 +5,7 @@ import pytest
 from scipy import special, stats
 
 import bayesdsl as bd
-from bayesdsl.graph.plan import Plan
+from bayesdsl.graph.backends.plan import Plan
 
 OCCUPANCY = "seen ~ dbern(z[site]*p); z[site] ~ dbern(psi); c(p, psi) ~ dbeta(2, 2)"
 CHAIN = """y ~ dnorm(mu, 1); mu <- 3*z[t]; z[1] ~ dbern(0.5); z[t] ~ dbern(ifelse(z[t - 1], stay, 1 - stay))

@@ -12,7 +12,8 @@ from sweep_exact import disagreements, judge
 
 import bayesdsl as bd
 from bayesdsl import switches
-from bayesdsl.fitting import automatic, marginal_search
+from bayesdsl.fitting import fit as fit_module
+from bayesdsl.fitting.search import marginal_search
 
 # Each of these has its mass away from where a climb from the middle of the prior ends.
 HIDDEN_MODES = [7, 16, 20, 115, 171, 429, 434, 542, 701]
@@ -150,8 +151,8 @@ def test_the_heaviest_proposals_of_a_refused_run_lead_to_a_mode_that_the_search_
         explored = explore(problem, *earlier)
         return explored if earlier else replace(explored, modes=explored.modes[:1])
 
-    explore = automatic.explore
-    monkeypatch.setattr(automatic, "explore", explore_badly)
+    explore = fit_module.explore
+    monkeypatch.setattr(fit_module, "explore", explore_badly)
     b = np.linspace(-3, 3, 60_000)
     mass = special.softmax(-((b**2 - 4) ** 2) / 2 - (b - 1) ** 2 / 18)
     with switches.disabled("refit_proposal"):

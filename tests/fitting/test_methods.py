@@ -167,7 +167,7 @@ def test_a_multilevel_trap_ends_right_or_in_nuts(trap, monkeypatch):
     def fall_back(*_):
         raise FellBack
 
-    monkeypatch.setattr("bayesdsl.fitting.automatic.sample", fall_back)
+    monkeypatch.setattr("bayesdsl.fitting.fit.sample", fall_back)
     model, data, name, law = TRAPS[trap]
     for seed in range(6):
         try:

@@ -15,11 +15,11 @@ from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.compiler.transform.unconstrained import unconstrain
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.table import DISTRIBUTIONS
-from bayesdsl.fitting.automatic import fit_problem
-from bayesdsl.fitting.exploration import effects_of, explore
-from bayesdsl.fitting.measuring import no_evidence
-from bayesdsl.fitting.prepare import fitting_problem
-from bayesdsl.fitting.searching import lowered_density
+from bayesdsl.fitting.fit import fit_problem
+from bayesdsl.fitting.problem import fitting_problem
+from bayesdsl.fitting.search.exploration import effects_of, explore
+from bayesdsl.fitting.search.modes import lowered_density
+from bayesdsl.fitting.search.pseudo_data import no_evidence
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import constant, placeholder
 from bayesdsl.posterior.predict.informing import measured_draws, units_of

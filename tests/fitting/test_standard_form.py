@@ -8,8 +8,8 @@ from bayesdsl import switches
 from bayesdsl.compiler.transform.natural import natural_log_density
 from bayesdsl.compiler.transform.standard_form import in_standard_form
 from bayesdsl.compiler.transform.standard_form.kernels import with_kernels_as_processes
-from bayesdsl.fitting.prepare import fitting_problem
-from bayesdsl.graph.plan import evaluate
+from bayesdsl.fitting.problem import fitting_problem
+from bayesdsl.graph.backends.plan import evaluate
 
 _RNG, _G = np.random.default_rng(0), np.arange(48) % 8
 DATA = {"y": _RNG.normal(_RNG.normal(size=8)[_G]), "x": _RNG.normal(size=48), "g": _G}

@@ -11,10 +11,10 @@ from bayesdsl.compiler.transform.gaussian.paths import paths_of
 from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.compiler.transform.natural import natural_log_density
 from bayesdsl.compiler.transform.unconstrained import lower
-from bayesdsl.fitting.exploration import effects_of, explore
-from bayesdsl.fitting.measuring import no_evidence
-from bayesdsl.fitting.prepare import read_problem
-from bayesdsl.graph.plan import Plan
+from bayesdsl.fitting.problem import read_problem
+from bayesdsl.fitting.search.exploration import effects_of, explore
+from bayesdsl.fitting.search.pseudo_data import no_evidence
+from bayesdsl.graph.backends.plan import Plan
 
 START = "x[1] ~ dnorm(0, 2); c(a, b) ~ dnorm(0, 1); q ~ dexp(1)"
 # Each with the level that is reparameterised with it.

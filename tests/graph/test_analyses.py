@@ -6,11 +6,11 @@ import pytest
 from test_graph import CASES, over
 
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.affine import is_affine
-from bayesdsl.graph.cycles import cycles
-from bayesdsl.graph.involvement import NOTHING, Crowded, Dependence, Involvement, copied_elements
+from bayesdsl.graph.analysis.affine import is_affine
+from bayesdsl.graph.analysis.cycles import cycles
+from bayesdsl.graph.analysis.dependence import NOTHING, Crowded, Dependence, Involvement, copied_elements
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import constant, placeholder
-from bayesdsl.graph.plan import evaluate
 
 X, A = placeholder("x", (4,)), placeholder("a", (2, 4))
 

@@ -8,11 +8,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special
 
-from bayesdsl.graph import arrays, jax_ops
+from bayesdsl.graph import arrays
+from bayesdsl.graph.backends import jax_ops
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import apply, placeholder
 from bayesdsl.graph.op import OPS
-from bayesdsl.graph.plan import Plan
 
 AWKWARD = [np.nan, -np.inf, -1e100, -750, -3, -2.5, -1, -0.5, 0, 1e-100, 0.3, 1, 2, 7.5, 750, 1e100, np.inf]
 INPUTS = dict.fromkeys(["add", "sub", "mul", "div", "pow", "atan2", "max", "min", "lt", "le", "eq"], 2)

@@ -6,11 +6,12 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
-from bayesdsl.graph import banded, jax_ops
 from bayesdsl.graph.arrays import sum_over
+from bayesdsl.graph.backends import jax_ops
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import placeholder
-from bayesdsl.graph.plan import Plan
+from bayesdsl.graph.sparse import banded
 
 
 @pytest.mark.parametrize(("size", "share"), [(5, 0.5), (64, 0.02), (70, 0.02), (150, 0.03)])

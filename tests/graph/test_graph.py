@@ -11,13 +11,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 from bayesdsl import switches
-from bayesdsl.graph import arrays, jax_ops, maths
+from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.backends import jax_ops
+from bayesdsl.graph.backends.plan import Plan, evaluate
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import apply, build, constant, inputs_under, literal, ordered, placeholder
 from bayesdsl.graph.op import OPS
 from bayesdsl.graph.ops import markov
-from bayesdsl.graph.plan import Plan, evaluate
-from bayesdsl.graph.rows import row_sources, select_rows
+from bayesdsl.graph.rewrite.rows import row_sources, select_rows
 from bayesdsl.graph.substitution import Substitution
 
 DRAWS = 3
@@ -142,7 +143,7 @@ def test_the_cases_cover_every_primitive():
     elsewhere = {
         name
         for name, op in OPS.items()
-        if not op.jax.__module__.startswith(("bayesdsl.graph.ops", "bayesdsl.graph.jax_ops"))
+        if not op.jax.__module__.startswith(("bayesdsl.graph.ops", "bayesdsl.graph.backends.jax_ops"))
     }
     assert used >= set(OPS) - elsewhere and len(elsewhere) < len(OPS) / 2
 

@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from scipy.special import logsumexp
 
-from bayesdsl.graph import arrays, xla
+from bayesdsl.graph import arrays
+from bayesdsl.graph.backends import xla
+from bayesdsl.graph.backends.jax_ops import trace
+from bayesdsl.graph.backends.plan import Plan, evaluate
 from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.jax_ops import trace
 from bayesdsl.graph.node import constant, placeholder
 from bayesdsl.graph.ops.markov import forward
-from bayesdsl.graph.plan import Plan, evaluate
 
 
 @pytest.mark.parametrize("shape", [(2, 2, 1, 301, 1), (3, 3, 2, 5, 4)])

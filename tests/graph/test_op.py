@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from bayesdsl.graph import arrays, jax_ops
+from bayesdsl.graph import arrays
+from bayesdsl.graph.backends import jax_ops
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.node import build, constant, placeholder
 from bayesdsl.graph.op import OPS, Op, define
-from bayesdsl.graph.plan import Plan
 
 
 def test_one_entry_is_all_that_a_new_primitive_needs():
@@ -39,5 +40,5 @@ def test_a_name_has_one_entry():
 
 
 def test_the_table_imports_neither_jax_nor_scipy():
-    script = "import sys, bayesdsl.graph.plan; print({'jax', 'scipy'} & set(sys.modules))"
+    script = "import sys, bayesdsl.graph.backends.plan; print({'jax', 'scipy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from bayesdsl.graph import arrays, jax_ops
+from bayesdsl.graph import arrays
+from bayesdsl.graph.backends import jax_ops
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
+from bayesdsl.graph.loops.recurrences import Edge, band_factor, recurrence
 from bayesdsl.graph.node import apply, constant, placeholder
-from bayesdsl.graph.plan import Plan
-from bayesdsl.graph.recurrences import Edge, band_factor, recurrence
 
 
 def check(results, x, dense):

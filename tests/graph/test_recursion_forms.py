@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 import bayesdsl as bd
-from bayesdsl.fitting.prepare import read_problem
+from bayesdsl.fitting.problem import read_problem
 from bayesdsl.graph.node import ordered
 
 STEPS, LAGS = 40, 20

@@ -2,9 +2,9 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import constant, placeholder
-from bayesdsl.graph.plan import evaluate
-from bayesdsl.graph.rows import in_row_blocks
+from bayesdsl.graph.rewrite.rows import in_row_blocks
 
 
 def test_blocks_of_rows_give_the_values_of_the_whole():

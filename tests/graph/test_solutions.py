@@ -5,12 +5,12 @@ import pytest
 import bayesdsl as bd
 from bayesdsl.engines.density import Density
 from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.backends.jax_ops import trace
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.jax_ops import trace
 from bayesdsl.graph.node import constant, placeholder
 from bayesdsl.graph.ode.solutions import CAREFUL, Request, solution, with_control
 from bayesdsl.graph.ode.systems import System
-from bayesdsl.graph.plan import Plan
 
 TIMES = np.array([[0, 0.5, 2, 6], [0, 1, 3, 3]])
 WEIGHTS = constant([[0.5, 1, -2, 0.3], [1, 2, 1, 0]])

@@ -5,11 +5,11 @@ import pytest
 from scipy import sparse
 
 from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.jacobian import jacobian
 from bayesdsl.graph.node import constant, placeholder
-from bayesdsl.graph.plan import evaluate
-from bayesdsl.graph.sparse_cholesky import SparseCholesky
+from bayesdsl.graph.sparse.cholesky import SparseCholesky
+from bayesdsl.graph.sparse.jacobian import jacobian
 
 PLACES = np.arange(64)
 GAPS = np.abs(PLACES[:, None] - PLACES)

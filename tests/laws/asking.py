@@ -8,7 +8,7 @@ import numpy as np
 import bayesdsl as bd
 from bayesdsl.compiler.transform.discrete.cutoffs import cut_off, open_counts
 from bayesdsl.compiler.transform.discrete.marginal import marginal
-from bayesdsl.fitting.prepare import fitting_problem
+from bayesdsl.fitting.problem import fitting_problem
 from bayesdsl.posterior.representations import Sample
 from laws.distributions import Categories
 

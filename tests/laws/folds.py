@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesdsl.compiler.transform.discrete.marginal import continuous
 from bayesdsl.compiler.transform.natural import natural_log_density
-from bayesdsl.graph.plan import evaluate
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.workflow.cross_validation import folds_of
 from bayesdsl.workflow.folds import held_out_scores, without_fold
 from laws.summing import sum_by_elimination

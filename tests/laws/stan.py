@@ -13,11 +13,11 @@ import stanli
 
 import bayesdsl as bd
 from bayesdsl.compiler.export.program import export
-from bayesdsl.fitting.compiled import CompiledModel
-from bayesdsl.fitting.prepare import fitting_problem
-from bayesdsl.fitting.processes import with_exact_processes
+from bayesdsl.fitting.compile_model import CompiledModel
+from bayesdsl.fitting.marginalise.processes import with_exact_processes
+from bayesdsl.fitting.problem import fitting_problem
 from bayesdsl.graph.arrays import broadcast
-from bayesdsl.graph.plan import evaluate
+from bayesdsl.graph.backends.plan import evaluate
 from laws.variants import variants
 
 # Of a difference, as a share of the log density. A differential equation's solver is the least exact part.

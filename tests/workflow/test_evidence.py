@@ -8,7 +8,7 @@ import pytest
 from scipy import special, stats
 
 import bayesdsl as bd
-from bayesdsl.fitting import automatic
+from bayesdsl.fitting import fit as fit_module
 
 RNG = np.random.default_rng(5)
 Y, X = RNG.normal(0.4, 1, 20), RNG.normal(size=20)
@@ -246,7 +246,7 @@ def test_constraints_renormalise_a_prior_whatever_the_method(fitter):
 def test_nuts_bridges_two_modes(monkeypatch):
     model, data, truth = CASES["two modes"]
     fit = bd.fit(model, data, seed=1)
-    monkeypatch.setattr(automatic, "_METHODS", ())
+    monkeypatch.setattr(fit_module, "_METHODS", ())
     assert_near(bd.evidence(fit, seed=1), truth())
 
 

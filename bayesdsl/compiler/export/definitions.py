@@ -14,7 +14,7 @@ from bayesdsl.compiler.export.writer import Writer, refusing_loops
 from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Law, Part, Parts, Rule, Scan, Unknown
-from bayesdsl.compiler.lower.steps import cells_of_rules
+from bayesdsl.compiler.lower.sequences.steps import cells_of_rules
 
 Array = np.ndarray
 

@@ -13,8 +13,8 @@ from bayesdsl.compiler.export.operators import ELEMENTWISE
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.expr import Expr, find, subexpressions
 from bayesdsl.compiler.ir.nodes import Apply, Number, Slot, Solution, State
-from bayesdsl.compiler.lower.schedules import Assigned, is_doses
-from bayesdsl.compiler.lower.trajectories import jumps_of
+from bayesdsl.compiler.lower.equations.schedules import Assigned, is_doses
+from bayesdsl.compiler.lower.equations.trajectories import jumps_of
 from bayesdsl.compiler.messages import of_stan as say
 
 Array = np.ndarray

@@ -14,7 +14,7 @@ from bayesdsl.compiler.export.names import name_for
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Filled, Level, Ref, SameText, Text
-from bayesdsl.compiler.lower.gaps import first_in_group, gaps_by_group
+from bayesdsl.compiler.lower.expressions.gaps import first_in_group, gaps_by_group
 from bayesdsl.compiler.messages import of_stan as say
 
 

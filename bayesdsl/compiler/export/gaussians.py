@@ -14,7 +14,7 @@ from bayesdsl.compiler.export.names import comment, name_for
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.nodes import Law, Unknown
 from bayesdsl.compiler.library.broadcasting import places_among
-from bayesdsl.compiler.lower.adjacency import read_map
+from bayesdsl.compiler.lower.expressions.adjacency import read_map
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.messages import of_stan as say
 from bayesdsl.distributions.areal import Map

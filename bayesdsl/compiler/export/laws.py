@@ -24,7 +24,7 @@ from bayesdsl.compiler.ir.nodes import Apply, Density, Law, Limits, Ref
 from bayesdsl.compiler.library.broadcasting import TO_CELLS, places_among
 from bayesdsl.compiler.library.laws import own_axes
 from bayesdsl.compiler.library.operators import applies
-from bayesdsl.compiler.lower import hidden
+from bayesdsl.compiler.lower.sequences import hidden
 from bayesdsl.compiler.messages import of_stan as say
 from bayesdsl.distributions.cox import COX, Clock
 from bayesdsl.distributions.family import Domain, Form

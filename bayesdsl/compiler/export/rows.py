@@ -11,7 +11,7 @@ from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.grouped import GroupStatistic, OfGroup
 from bayesdsl.compiler.ir.nodes import GroupValue, OnCells, Ref
 from bayesdsl.compiler.lower.calendar import Calendar
-from bayesdsl.compiler.lower.lookups import first_rows
+from bayesdsl.compiler.lower.expressions.lookups import first_rows
 from bayesdsl.graph.segments import Segments
 
 

@@ -30,7 +30,7 @@ from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.compiler.messages import of_stan as say
 from bayesdsl.errors import Span
-from bayesdsl.graph.sparse import known_entries
+from bayesdsl.graph.sparse.matrices import known_entries
 
 Array = np.ndarray
 # A handler gives None for data that is better passed as it is than computed in Stan.

@@ -14,9 +14,9 @@ from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.library.from_r import IS_MISSING
 from bayesdsl.compiler.library.operators import UNARY
 from bayesdsl.compiler.lower.binder import Binder
-from bayesdsl.compiler.lower.event_columns import UNMEASURED
+from bayesdsl.compiler.lower.equations.event_columns import UNMEASURED
+from bayesdsl.compiler.lower.equations.schedules import dose_column, fitted_records, is_doses, rows_with_doses
 from bayesdsl.compiler.lower.program import Program, Term
-from bayesdsl.compiler.lower.schedules import dose_column, fitted_records, is_doses, rows_with_doses
 from bayesdsl.compiler.messages import of_equations as say
 from bayesdsl.compiler.messages import of_event_columns
 from bayesdsl.data.columns import Column

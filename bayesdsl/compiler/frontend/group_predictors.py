@@ -12,7 +12,7 @@ from bayesdsl.compiler.ir.nodes import Apply, Data, GroupValue
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.library.from_r import IS_MISSING
 from bayesdsl.compiler.lower.binder import Binder
-from bayesdsl.compiler.lower.gaps import COUNTED_ROWS, first_in_group
+from bayesdsl.compiler.lower.expressions.gaps import COUNTED_ROWS, first_in_group
 from bayesdsl.compiler.messages import of_shapes
 from bayesdsl.data.columns import Column
 

@@ -14,7 +14,7 @@ from bayesdsl.compiler.ir.nodes import Apply, Filled, GroupValue, Law, Level, Li
 from bayesdsl.compiler.ir.outcomes import Target, outcomes_of, undone
 from bayesdsl.compiler.library.operators import ANGLES, applies
 from bayesdsl.compiler.lower.binder import Binder
-from bayesdsl.compiler.lower.gaps import gaps_by_group
+from bayesdsl.compiler.lower.expressions.gaps import gaps_by_group
 from bayesdsl.compiler.messages import of_modifiers, of_parameters
 from bayesdsl.data.columns import Column
 from bayesdsl.distributions.distribution import Distribution

@@ -18,7 +18,7 @@ from bayesdsl.compiler.messages import of_modifiers, of_time
 from bayesdsl.compiler.messages import of_names as say
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import ModelError, nearest
-from bayesdsl.graph.cycles import cycles
+from bayesdsl.graph.analysis.cycles import cycles
 from bayesdsl.graph.node import ordered
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.printer import show

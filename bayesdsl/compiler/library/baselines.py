@@ -25,7 +25,7 @@ from bayesdsl.compiler.messages import of_families as say
 from bayesdsl.errors import Span
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, Shape, constant
-from bayesdsl.graph.rows import select_rows
+from bayesdsl.graph.rewrite.rows import select_rows
 
 Array = np.ndarray
 _MOST_INTERVALS = 30

@@ -17,8 +17,9 @@ from bayesdsl.compiler.library.builder import Builder, Invocation
 from bayesdsl.compiler.library.reductions import SUM
 from bayesdsl.compiler.messages import of_families as say
 from bayesdsl.errors import Span
-from bayesdsl.graph import arrays, sparse
+from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, Shape, constant
+from bayesdsl.graph.sparse import matrices as sparse
 
 # A smaller matrix is made dense even in a precision, where it is thinned again at little cost.
 _FEWEST_SPARSE_ROWS = 200

@@ -13,20 +13,11 @@ from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.model import ModelIR
 from bayesdsl.compiler.library.reductions import LENGTH
-from bayesdsl.compiler.lower import (
-    applications,
-    by_group,
-    dates,
-    densities,
-    gaps,
-    lookups,
-    parts,
-    recursion,
-    steps,
-    trajectories,
-)
 from bayesdsl.compiler.lower.binding import Binding, Handler
-from bayesdsl.compiler.lower.schedules import bind_schedule
+from bayesdsl.compiler.lower.equations import trajectories
+from bayesdsl.compiler.lower.equations.schedules import bind_schedule
+from bayesdsl.compiler.lower.expressions import applications, by_group, dates, densities, gaps, lookups, parts
+from bayesdsl.compiler.lower.sequences import recursion, steps
 from bayesdsl.compiler.lower.values import Value, column_value, derive
 from bayesdsl.graph.node import Node, constant, placeholder
 from bayesdsl.graph.ode.systems import ELAPSED, System

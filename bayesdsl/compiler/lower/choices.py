@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesdsl.compiler.ir.model import Line
 from bayesdsl.compiler.lower.binder import Binder
-from bayesdsl.compiler.lower.by_group import group_name
+from bayesdsl.compiler.lower.expressions.by_group import group_name
 from bayesdsl.compiler.lower.program import Program, Term
 from bayesdsl.compiler.lower.values import Value
 from bayesdsl.graph.segments import Segments

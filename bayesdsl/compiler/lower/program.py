@@ -17,8 +17,8 @@ from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.modified import Kind
 from bayesdsl.errors import Span
 from bayesdsl.graph.arrays import broadcast
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import Node, Shape, inputs_under
-from bayesdsl.graph.plan import evaluate
 
 Rewrite = Callable[[Node], Node]
 

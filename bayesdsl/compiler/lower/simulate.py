@@ -10,17 +10,17 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from bayesdsl.compiler.lower import stepping
 from bayesdsl.compiler.lower.program import Term, Variable
+from bayesdsl.compiler.lower.sequences import stepping
 from bayesdsl.compiler.lower.variables import same_distribution
 from bayesdsl.compiler.messages import of_new_data as say
 from bayesdsl.distributions import sampling
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.errors import warn
-from bayesdsl.graph.cycles import cycles
-from bayesdsl.graph.involvement import Involvement, copied_elements
+from bayesdsl.graph.analysis.cycles import cycles
+from bayesdsl.graph.analysis.dependence import Involvement, copied_elements
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.node import Node, Shape, inputs_under, literal, ordered
-from bayesdsl.graph.plan import Plan
 
 Array = np.ndarray
 _CHUNK_ELEMENTS = 1 << 20

@@ -13,7 +13,7 @@ from bayesdsl.compiler.ir.expr import find
 from bayesdsl.compiler.ir.model import Line
 from bayesdsl.compiler.ir.nodes import HasPast
 from bayesdsl.compiler.lower.binding import Binding
-from bayesdsl.compiler.lower.densities import support_faults
+from bayesdsl.compiler.lower.expressions.densities import support_faults
 from bayesdsl.compiler.lower.program import Term
 from bayesdsl.compiler.lower.records import modify_term
 from bayesdsl.compiler.lower.values import Value, by_row
@@ -23,7 +23,7 @@ from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.modified import Kind, record_of, without_record
 from bayesdsl.graph.arrays import broadcast, reshape
 from bayesdsl.graph.node import Node, Shape, constant
-from bayesdsl.graph.rows import select_rows
+from bayesdsl.graph.rewrite.rows import select_rows
 
 
 def rows_where(condition: Value, length: int) -> np.ndarray:

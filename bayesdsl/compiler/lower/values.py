@@ -14,7 +14,7 @@ from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.errors import BayesError, Span
 from bayesdsl.graph.maths import where
 from bayesdsl.graph.node import Node, constant
-from bayesdsl.graph.sparse import from_entries
+from bayesdsl.graph.sparse.matrices import from_entries
 
 
 @dataclass(frozen=True, eq=False)

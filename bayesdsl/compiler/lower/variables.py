@@ -13,14 +13,15 @@ from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.model import ModelIR
 from bayesdsl.compiler.ir.nodes import Law, Parts, Rule, Scan, Unknown
-from bayesdsl.compiler.lower import hidden, parts
-from bayesdsl.compiler.lower.adjacency import with_zero_sum
 from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.lower.binding import Handler
-from bayesdsl.compiler.lower.parts import Piece, assembled
+from bayesdsl.compiler.lower.expressions import parts
+from bayesdsl.compiler.lower.expressions.adjacency import with_zero_sum
+from bayesdsl.compiler.lower.expressions.parts import Piece, assembled
 from bayesdsl.compiler.lower.program import Variable
-from bayesdsl.compiler.lower.recursion import bind_definition
-from bayesdsl.compiler.lower.steps import cells_of_rules
+from bayesdsl.compiler.lower.sequences import hidden
+from bayesdsl.compiler.lower.sequences.recursion import bind_definition
+from bayesdsl.compiler.lower.sequences.steps import cells_of_rules
 from bayesdsl.compiler.lower.terms import on_elements, on_rows, rows_where
 from bayesdsl.compiler.lower.values import Value, by_row
 from bayesdsl.compiler.messages import of_parameters as say

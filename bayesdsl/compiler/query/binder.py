@@ -18,12 +18,12 @@ from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages import of_estimands, of_modifiers
 from bayesdsl.compiler.query import model as made
 from bayesdsl.compiler.query.binding import NewDataBinder
+from bayesdsl.compiler.query.counterfactuals import fitted_elements, moved_rule, moved_variable
 from bayesdsl.compiler.query.feedback import Feedback
 from bayesdsl.compiler.query.new_sites import bind_extended, bind_given_sites
 from bayesdsl.compiler.query.other_outcomes import bind_given_others
-from bayesdsl.compiler.query.own_noise import fitted_elements, moved_rule, moved_variable
 from bayesdsl.compiler.query.regimens import bind_regimen
-from bayesdsl.compiler.query.reopening import bind_reopened, kept_cells
+from bayesdsl.compiler.query.steps import bind_reopened, kept_cells
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, constant
 

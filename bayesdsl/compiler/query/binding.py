@@ -16,9 +16,10 @@ from bayesdsl.compiler.ir.grouped import OfGroup
 from bayesdsl.compiler.library.indexing import EACH_ROW
 from bayesdsl.compiler.library.matrices import CHOLESKY, PRODUCT
 from bayesdsl.compiler.library.operators import applies
-from bayesdsl.compiler.lower import by_group, lookups, steps
 from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.lower.binding import Binding, Handler
+from bayesdsl.compiler.lower.expressions import by_group, lookups
+from bayesdsl.compiler.lower.sequences import steps
 from bayesdsl.compiler.lower.values import Value, column_value
 from bayesdsl.compiler.lower.variables import VariableBinder
 from bayesdsl.compiler.messages import of_groups

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Variable
-from bayesdsl.compiler.lower.stepping import inputs_of
+from bayesdsl.compiler.lower.sequences.stepping import inputs_of
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.affine import is_affine
-from bayesdsl.graph.involvement import NOTHING, Dependence
+from bayesdsl.graph.analysis.affine import is_affine
+from bayesdsl.graph.analysis.dependence import NOTHING, Dependence
 from bayesdsl.graph.node import Node, as_node, constant, downstream, inputs_under
 from bayesdsl.graph.op import OPS
 from bayesdsl.graph.substitution import Substitution

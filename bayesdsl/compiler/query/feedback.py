@@ -10,8 +10,8 @@ from bayesdsl.compiler.ir.dims import Dims
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import OnCells, Rule, Scan
 from bayesdsl.compiler.ir.outcomes import outcomes_of
-from bayesdsl.compiler.lower import hidden, steps
 from bayesdsl.compiler.lower.calendar import Calendar
+from bayesdsl.compiler.lower.sequences import hidden, steps
 from bayesdsl.compiler.lower.terms import first_values
 from bayesdsl.compiler.lower.values import Fault, Value
 from bayesdsl.compiler.messages import of_new_data

@@ -19,15 +19,15 @@ from bayesdsl.compiler.lower.values import by_row
 from bayesdsl.compiler.messages import of_new_data as say
 from bayesdsl.compiler.query.binder import QueryBinder
 from bayesdsl.compiler.query.measurements import latents_under
-from bayesdsl.compiler.query.reopening import kept_cells
+from bayesdsl.compiler.query.steps import kept_cells
 from bayesdsl.compiler.transform.discrete.backward import draw_states
 from bayesdsl.compiler.transform.discrete.cutoffs import far_enough, open_counts
 from bayesdsl.compiler.transform.discrete.marginal import Summing, log_total
 from bayesdsl.compiler.transform.discrete.states import is_discrete
 from bayesdsl.compiler.transform.natural import natural_log_density
 from bayesdsl.errors import Span
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import Node
-from bayesdsl.graph.plan import evaluate
 
 Array = np.ndarray
 

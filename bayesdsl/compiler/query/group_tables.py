@@ -10,7 +10,7 @@ import numpy as np
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.model import ModelIR, Site
 from bayesdsl.compiler.ir.nodes import Positions, Ref
-from bayesdsl.compiler.lower.lookups import first_rows
+from bayesdsl.compiler.lower.expressions.lookups import first_rows
 from bayesdsl.compiler.lower.values import column_value
 from bayesdsl.compiler.messages import of_new_data
 from bayesdsl.data.columns import Column, as_column

@@ -13,7 +13,7 @@ from bayesdsl.compiler.ir.grouped import GroupStatistic
 from bayesdsl.compiler.ir.model import Line, ModelIR
 from bayesdsl.compiler.ir.nodes import Positions, Ref, Scan, Unknown
 from bayesdsl.compiler.ir.outcomes import outcomes_of
-from bayesdsl.compiler.lower.by_group import spans_units
+from bayesdsl.compiler.lower.expressions.by_group import spans_units
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.terms import bind_term, on_rows, rows_where
 from bayesdsl.compiler.lower.values import by_row

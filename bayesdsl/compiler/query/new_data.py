@@ -17,7 +17,7 @@ from bayesdsl.compiler.library.matrices import PRODUCT
 from bayesdsl.compiler.library.operators import applies
 from bayesdsl.compiler.lower.binder import Binder
 from bayesdsl.compiler.lower.calendar import step_numbers
-from bayesdsl.compiler.lower.lookups import places_on
+from bayesdsl.compiler.lower.expressions.lookups import places_on
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_new_data as say
 from bayesdsl.compiler.messages import of_space, of_values

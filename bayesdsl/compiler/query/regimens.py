@@ -19,8 +19,7 @@ from bayesdsl.compiler.ir.model import ModelIR
 from bayesdsl.compiler.ir.nodes import Schedule
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.library.dates import as_written
-from bayesdsl.compiler.lower.program import Program
-from bayesdsl.compiler.lower.schedules import (
+from bayesdsl.compiler.lower.equations.schedules import (
     Record,
     Records,
     dose_column,
@@ -29,6 +28,7 @@ from bayesdsl.compiler.lower.schedules import (
     merged,
     read_records,
 )
+from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages import of_equations as say
 from bayesdsl.compiler.query.binding import NewDataBinder

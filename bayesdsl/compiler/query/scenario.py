@@ -11,7 +11,7 @@ from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.model import Line
 from bayesdsl.compiler.ir.nodes import GroupValue
 from bayesdsl.compiler.ir.outcomes import causes, outcomes_of
-from bayesdsl.compiler.lower.event_columns import refuse_ignored_columns
+from bayesdsl.compiler.lower.equations.event_columns import refuse_ignored_columns
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.terms import rows_where
 from bayesdsl.compiler.lower.values import Value
@@ -23,8 +23,8 @@ from bayesdsl.compiler.query.binder import QueryBinder
 from bayesdsl.compiler.query.group_tables import with_group_tables
 from bayesdsl.compiler.query.model import RewrittenModel
 from bayesdsl.compiler.query.recursions import recursions_to_step, with_stepped_recursions
-from bayesdsl.compiler.query.reopening import reopened_sequences, with_cells, with_later_steps
 from bayesdsl.compiler.query.simulation import with_simulation
+from bayesdsl.compiler.query.steps import reopened_sequences, with_cells, with_later_steps
 from bayesdsl.compiler.query.trials import with_recorded_trials
 from bayesdsl.compiler.transform.gaussian.reparameterise import standard_scores
 from bayesdsl.data.columns import Column

@@ -13,7 +13,7 @@ from bayesdsl.compiler.ir.outcomes import Target, outcomes_of, undone
 from bayesdsl.compiler.library.indexing import element
 from bayesdsl.compiler.library.operators import ADD, IFELSE, applies
 from bayesdsl.compiler.library.vectors import JOIN, JOIN_COLUMNS
-from bayesdsl.compiler.lower.gaps import AS_IN_FIRST_ROW
+from bayesdsl.compiler.lower.expressions.gaps import AS_IN_FIRST_ROW
 from bayesdsl.compiler.messages import of_names, of_new_data
 from bayesdsl.compiler.query.model import FedBack, GivenOthers, ObservedTotal, OfLevel, RewrittenModel, Simulated
 from bayesdsl.compiler.query.substitutes import refusal, with_bodies

@@ -19,14 +19,14 @@ from bayesdsl.distributions.continuous import BETA, EXPONENTIAL, GAMMA
 from bayesdsl.distributions.discrete import BINOMIAL, CATEGORICAL, GEOMETRIC, POISSON
 from bayesdsl.distributions.family import Family
 from bayesdsl.distributions.multivariate import DIRICHLET, MULTINOMIAL, MULTINOMIAL_GIVEN_TOTAL
-from bayesdsl.graph.affine import has_fixed_index
+from bayesdsl.graph.analysis.affine import has_fixed_index
+from bayesdsl.graph.analysis.dependence import copied_elements
 from bayesdsl.graph.arrays import broadcast, sum_over
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.involvement import copied_elements
 from bayesdsl.graph.maths import lgamma, log, log1p, log_choose, log_rising, where, xlogy
 from bayesdsl.graph.node import Node, constant, inputs_under, literal
 from bayesdsl.graph.op import Array
-from bayesdsl.graph.plan import evaluate
 from bayesdsl.graph.substitution import Substitution
 
 

@@ -14,8 +14,8 @@ from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.transform.gaussian.following import Following
 from bayesdsl.compiler.transform.gaussian.reparameterise import Evidence
 from bayesdsl.graph import arrays
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.node import Node
-from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.substitution import Substitution
 
 

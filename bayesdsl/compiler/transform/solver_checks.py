@@ -11,8 +11,8 @@ from bayesdsl.compiler.ir.nodes import Solution
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_equations as say
 from bayesdsl.compiler.transform.natural import natural_log_density
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.ode.solutions import QUICK, solutions_under, with_control
-from bayesdsl.graph.plan import evaluate
 
 _SPREAD, _EXTREME = 48, 24
 # An error in the log density that varies by more than this from draw to draw would move a mean by that share of an sd.

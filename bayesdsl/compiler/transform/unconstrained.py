@@ -22,11 +22,11 @@ from bayesdsl.compiler.transform.rows.summation import Total
 from bayesdsl.distributions import transforms
 from bayesdsl.distributions.distribution import Distribution, Range, tighter
 from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.backends.plan import Plan
+from bayesdsl.graph.loops.windows import picked_together, with_long_sums_joined
 from bayesdsl.graph.node import Node, constant, literal, placeholder
 from bayesdsl.graph.ode.solutions import CAREFUL, QUICK, with_control
-from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.substitution import Substitution
-from bayesdsl.graph.windows import picked_together, with_long_sums_joined
 
 
 def variable_range(variable: Variable, distribution: Distribution, rewrite: Rewrite = lambda node: node) -> Range:

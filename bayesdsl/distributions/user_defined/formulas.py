@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdsl.graph.affine import is_affine
+from bayesdsl.graph.analysis.affine import is_affine
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, apply, downstream, inputs_under, literal, ordered, placeholder
 from bayesdsl.graph.op import OPS
-from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.substitution import Substitution
 
 _VALUE = placeholder("0", ())

@@ -16,7 +16,7 @@ import numpy as np
 
 from bayesdsl.distributions.distribution import JUST_ABOVE_ZERO
 from bayesdsl.graph import arrays
-from bayesdsl.graph.jax_ops import choose
+from bayesdsl.graph.backends.jax_ops import choose
 from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.maths import exp, log, log1mexp, log1p, maximum, minimum, where
 from bayesdsl.graph.node import Node, apply, constant

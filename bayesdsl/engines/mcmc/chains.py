@@ -19,7 +19,7 @@ from bayesdsl.engines.mcmc import nuts, step_size
 from bayesdsl.engines.mcmc.metric import Metric
 from bayesdsl.engines.mcmc.trace import Trace
 from bayesdsl.engines.progress import Progress
-from bayesdsl.graph import jax_ops, xla
+from bayesdsl.graph.backends import jax_ops, xla
 from bayesdsl.threads import Crew, in_background, result_of
 
 _LOG_DENSITY, _ACCEPTANCE, _GRADIENTS, _STEP_SIZE = map(

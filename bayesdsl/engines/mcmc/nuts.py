@@ -30,7 +30,7 @@ from bayesdsl.engines.mcmc.traced import (
     with_row,
 )
 from bayesdsl.engines.tuning import DIVERGENCE
-from bayesdsl.graph.jax_ops import product
+from bayesdsl.graph.backends.jax_ops import product
 
 DEEPEST = 15
 STATISTICS = ("lp", "energy", "acceptance_rate", "n_steps", "leaves", "step_pieces", "ending", "step_size")

@@ -19,8 +19,8 @@ from bayesdsl.engines.optimise.curvature import Curvature, Pattern
 from bayesdsl.engines.optimise.factors import BlockFactor, SparseFactor
 from bayesdsl.engines.optimise.mode import Mode
 from bayesdsl.graph import arrays
-from bayesdsl.graph.linear_maps import LinearMap, mapped
 from bayesdsl.graph.node import Node, apply, constant, inputs_under, placeholder
+from bayesdsl.graph.rewrite.linear_maps import LinearMap, mapped
 from bayesdsl.graph.substitution import Substitution
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.engines import tuning
-from bayesdsl.graph.plan import Plan
+from bayesdsl.graph.backends.plan import Plan
 
 Array = np.ndarray
 # Draws by key.

@@ -13,8 +13,8 @@ from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.optimise.factors import BlockFactor, SparseFactor
 from bayesdsl.engines.optimise.mode import Mode
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.linear_maps import LinearMap, mapped
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, placeholder
+from bayesdsl.graph.rewrite.linear_maps import LinearMap, mapped
 from bayesdsl.graph.substitution import Substitution
 
 

@@ -14,9 +14,9 @@ import numpy as np
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.graph import maths
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.node import Node, apply, ordered, placeholder
 from bayesdsl.graph.op import OPS
-from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.substitution import Substitution
 
 _CORNERS = ("abs", "max", "min")

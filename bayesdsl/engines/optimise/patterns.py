@@ -12,7 +12,7 @@ from bayesdsl.engines.density import Array, Density, Submatrix
 from bayesdsl.engines.optimise.curvature import Pattern
 from bayesdsl.engines.optimise.links import Links
 from bayesdsl.engines.optimise.ordering import column_colours, elimination_rounds
-from bayesdsl.graph.sparsity import Sparsity
+from bayesdsl.graph.analysis.sparsity import Sparsity
 
 
 def find_pattern(density: Density, point: Array, candidates: Iterable[Array], colours: Array, long: Array) -> Pattern:

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density, Submatrix
-from bayesdsl.graph.sparsity import Sparsity
+from bayesdsl.graph.analysis.sparsity import Sparsity
 
 
 class Slice(Density):

@@ -13,10 +13,10 @@ import numpy as np
 
 from bayesdsl import switches
 from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.loops.recurrences import Edge, recurrence
 from bayesdsl.graph.node import Node, apply, constant, literal, ordered, placeholder
 from bayesdsl.graph.ode.systems import System
 from bayesdsl.graph.op import Array, is_elementwise
-from bayesdsl.graph.recurrences import Edge, recurrence
 
 # A sum of the states with these numbers, each times its factor, and of the constant under None.
 _Sum = dict[int | None, Node]

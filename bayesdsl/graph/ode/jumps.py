@@ -10,12 +10,12 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from bayesdsl.graph.intervals import Bounds
+from bayesdsl.graph.analysis.intervals import Bounds
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.maths import equal
 from bayesdsl.graph.node import Node, inputs_under, ordered, placeholder
 from bayesdsl.graph.ode.systems import ELAPSED, SHORTEST, moment, times_in
 from bayesdsl.graph.op import OPS, Array
-from bayesdsl.graph.plan import Plan
 
 # In all, and for one system.
 _MOST_STRETCHES, _MOST_JUMPS = 1 << 22, 100_000

@@ -25,7 +25,7 @@ _COMPILING = threading.Lock()
 
 @functools.lru_cache(32)
 def _compiled(system: Extended, stops: int, inputs: int, batch: int) -> Callable[..., Any]:
-    from bayesdsl.graph import xla
+    from bayesdsl.graph.backends import xla
 
     def each(_: object, count: Traced, control: Traced, times: Traced, values: Traced) -> Traced:
         def add(lane: Traced, found: Traced) -> Traced:
@@ -42,7 +42,7 @@ def _compiled(system: Extended, stops: int, inputs: int, batch: int) -> Callable
 
 def solve_compiled(system: Extended, control: Control, times: Array, values: Array) -> Array:
     """As `solve_many`, without the steps."""
-    from bayesdsl.graph import xla
+    from bayesdsl.graph.backends import xla
 
     (_, stops, lanes), parts = times.shape, []
     batch = int(np.clip(_ELEMENTS // (stops * system.highest), 1, _MOST_SYSTEMS))

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesdsl.graph.jax_ops import spread, trace
+from bayesdsl.graph.backends.jax_ops import spread, trace
 from bayesdsl.graph.lazy import jax, lax
 from bayesdsl.graph.ode.step_limit import crossing, safe_step
 from bayesdsl.graph.ode.systems import ELAPSED, SHORTEST, Extended, System

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesdsl.errors import BayesError
 from bayesdsl.graph import arrays
-from bayesdsl.graph.jax_ops import spread
+from bayesdsl.graph.backends.jax_ops import spread
 from bayesdsl.graph.lazy import jax, lax
 from bayesdsl.graph.node import Node, build, constant, ordered
 from bayesdsl.graph.ode.kernels import solve_compiled

@@ -15,16 +15,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesdsl.graph import arrays
-from bayesdsl.graph.affine import is_affine
+from bayesdsl.graph.analysis.affine import is_affine
+from bayesdsl.graph.analysis.intervals import Bounds, Interval
+from bayesdsl.graph.backends.jax_ops import trace
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.intervals import Bounds, Interval
-from bayesdsl.graph.jax_ops import trace
 from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.maths import absolute, log, logit, maximum, minimum, square, where
 from bayesdsl.graph.node import Node, downstream, inputs_under, placeholder
 from bayesdsl.graph.ode.systems import System, moment, times_in
 from bayesdsl.graph.op import OPS
-from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.substitution import Substitution
 
 START, STOP, MARGIN = "start of step", "end of step", "margin"

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.graph import arrays
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, placeholder
 from bayesdsl.graph.op import Array
-from bayesdsl.graph.plan import Plan
 
 # The input that holds the time since the start.
 ELAPSED = "elapsed"

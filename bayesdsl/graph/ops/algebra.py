@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.graph.arrays import FROM_FACTOR, STACKED, add_axis, matmul, solve, transpose
-from bayesdsl.graph.jax_ops import choose, product
+from bayesdsl.graph.backends.jax_ops import choose, product
 from bayesdsl.graph.lazy import blas, lax
 from bayesdsl.graph.node import Node, constant
 from bayesdsl.graph.op import IN_EITHER, Array, Op, Shape, Traced, define

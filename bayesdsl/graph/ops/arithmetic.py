@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.graph.jax_ops import choose, from_lax
+from bayesdsl.graph.backends.jax_ops import choose, from_lax
 from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.maths import equal, exp, log, logistic, square, where
 from bayesdsl.graph.node import Node, apply

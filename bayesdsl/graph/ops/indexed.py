@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from bayesdsl.graph import arrays
-from bayesdsl.graph.jax_ops import choose
+from bayesdsl.graph.backends.jax_ops import choose
 from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.maths import maximum, minimum, where
 from bayesdsl.graph.node import Node, build

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesdsl.graph.jax_ops import choose
+from bayesdsl.graph.backends.jax_ops import choose
 from bayesdsl.graph.lazy import jax, lax
 from bayesdsl.graph.op import Traced
 

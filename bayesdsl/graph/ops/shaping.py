@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from bayesdsl.graph import arrays
+from bayesdsl.graph.backends.jax_ops import choose, spread
 from bayesdsl.graph.gradient import reduce_to
-from bayesdsl.graph.jax_ops import choose, spread
 from bayesdsl.graph.lazy import lax
 from bayesdsl.graph.node import Node
 from bayesdsl.graph.op import IN_ALL, IN_FIRST, Array, Limits, Op, Traced, aligned_rows, as_first_input, define

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.graph.jax_ops import choose
+from bayesdsl.graph.backends.jax_ops import choose
 from bayesdsl.graph.lazy import jax, jax_special, lax, scipy_special
 from bayesdsl.graph.maths import NONNEGATIVE_ONLY, exp, lgamma, log, log1p, log_beta, square
 from bayesdsl.graph.node import Node, apply

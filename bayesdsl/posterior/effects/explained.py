@@ -19,7 +19,7 @@ from bayesdsl.distributions.family import Family
 from bayesdsl.errors import BayesError
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant, downstream, inputs_under
-from bayesdsl.graph.rows import select_rows
+from bayesdsl.graph.rewrite.rows import select_rows
 from bayesdsl.graph.substitution import Substitution
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fit import Fit

@@ -10,7 +10,7 @@ from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.transform.discrete.marginal import continuous
 from bayesdsl.compiler.transform.natural import natural_log_density
 from bayesdsl.errors import BayesError, listing
-from bayesdsl.graph.plan import evaluate
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.posterior.io.contents import ChangedMeaning, Check, Contents
 from bayesdsl.posterior.outputs import Named, Outputs
 from bayesdsl.posterior.representations import Gaussian, Posterior, described_by

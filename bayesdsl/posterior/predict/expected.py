@@ -29,9 +29,9 @@ from bayesdsl.data.labels import as_label
 from bayesdsl.distributions.transport import is_settled, quantile
 from bayesdsl.errors import BayesError, BayesWarning, warn
 from bayesdsl.graph import arrays
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.node import Node, constant, inputs_under
-from bayesdsl.graph.plan import Plan
-from bayesdsl.graph.rows import select_rows
+from bayesdsl.graph.rewrite.rows import select_rows
 from bayesdsl.posterior.predict.informing import Informing
 from bayesdsl.posterior.predict.source import Source
 

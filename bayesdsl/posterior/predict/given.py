@@ -11,8 +11,8 @@ from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages.of_shapes import size_of
 from bayesdsl.data.labels import is_reordering, match, same_labels
 from bayesdsl.errors import BayesError, listing, suggest
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import inputs_under
-from bayesdsl.graph.plan import evaluate
 from bayesdsl.posterior.draws import Draws
 
 

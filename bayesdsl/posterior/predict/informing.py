@@ -19,9 +19,9 @@ from bayesdsl.distributions import transforms
 from bayesdsl.engines import tuning
 from bayesdsl.engines.mcmc.units import Coordinates, NoDraw, Units, draw_units, weighted_draws
 from bayesdsl.graph import arrays
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, constant, inputs_under, placeholder
-from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.substitution import Substitution
 
 Array = np.ndarray

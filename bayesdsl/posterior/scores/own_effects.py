@@ -18,10 +18,10 @@ from bayesdsl.distributions.multivariate import MULTI_NORMAL, given_the_rest
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.engines.quadrature import log_integrals
 from bayesdsl.graph import arrays
-from bayesdsl.graph.involvement import NOTHING as NONE
-from bayesdsl.graph.involvement import Dependence
+from bayesdsl.graph.analysis.dependence import NOTHING as NONE
+from bayesdsl.graph.analysis.dependence import Dependence
+from bayesdsl.graph.backends.plan import Plan, with_draws_last
 from bayesdsl.graph.node import Node, placeholder
-from bayesdsl.graph.plan import Plan, with_draws_last
 from bayesdsl.graph.substitution import Substitution, hoisted
 from bayesdsl.posterior.pointwise import Observations, by_observation, data_rows
 

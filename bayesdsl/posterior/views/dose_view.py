@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesdsl.compiler.ir.nodes import Ref, Schedule
 from bayesdsl.compiler.library.dates import local_days
-from bayesdsl.compiler.lower.schedules import SHARED, fitted_records, is_doses
+from bayesdsl.compiler.lower.equations.schedules import SHARED, fitted_records, is_doses
 from bayesdsl.data.labels import label_key
 from bayesdsl.posterior.views.outcome_view import OutcomeView
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.grouped import OfGroup
 from bayesdsl.compiler.lower.binding import Binding
-from bayesdsl.compiler.lower.by_group import first_new_group
+from bayesdsl.compiler.lower.expressions.by_group import first_new_group
 from bayesdsl.errors import BayesError
 
 

@@ -26,8 +26,8 @@ from bayesdsl.data.columns import Column
 from bayesdsl.distributions.continuous import FLAT
 from bayesdsl.distributions.family import Family
 from bayesdsl.errors import BayesError
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import ordered
-from bayesdsl.graph.plan import evaluate
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fit import Fit
 from bayesdsl.posterior.predict.expected import Mean, Quantity, category_axis, expected_value, line_weights, settled

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from bayesdsl.compiler.ir.printer import show_model
-from bayesdsl.fitting.prepare import read_problem
+from bayesdsl.fitting.problem import read_problem
 
 MODELS = sorted((Path(__file__).parent / "golden").glob("*.model"))
 DATA = pd.DataFrame(

@@ -2,7 +2,7 @@ from bayesdsl.compiler.ir.nodes import Data, Given, Unknown
 from bayesdsl.compiler.query.model import RewrittenModel
 from bayesdsl.compiler.query.simulation import with_simulation
 from bayesdsl.compiler.query.substitutes import downstream, intervene, with_draws
-from bayesdsl.fitting.prepare import read_problem
+from bayesdsl.fitting.problem import read_problem
 
 TEXT = "y ~ dnorm(mu, 1); mu <- a[g] + m; m ~ dnorm(b*x, 1); a[g] ~ dnorm(u, 1); b ~ dflat()"
 PROGRAM = read_problem(TEXT, {name: [1, 2] for name in "xmygu"}).program

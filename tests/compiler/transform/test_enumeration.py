@@ -8,7 +8,7 @@ from scipy import special, stats
 import bayesdsl as bd
 from bayesdsl import switches
 from bayesdsl.compiler.transform.discrete.marginal import marginal
-from bayesdsl.fitting.prepare import read_problem
+from bayesdsl.fitting.problem import read_problem
 from bayesdsl.posterior.pointwise import observations
 
 each_kind = pytest.mark.parametrize("kind", KINDS, ids=lambda kind: kind.__name__)

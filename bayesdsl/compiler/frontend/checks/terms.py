@@ -10,7 +10,7 @@ from bayesdsl.compiler.frontend.checks.shadowing import describes_predictors
 from bayesdsl.compiler.frontend.dose_rows import event_rows
 from bayesdsl.compiler.ir.nodes import Ref, Step
 from bayesdsl.compiler.lower.binder import Binder
-from bayesdsl.compiler.lower.densities import outside
+from bayesdsl.compiler.lower.expressions.densities import outside
 from bayesdsl.compiler.lower.program import Program, Term
 from bayesdsl.compiler.lower.terms import first_values
 from bayesdsl.compiler.lower.values import by_row

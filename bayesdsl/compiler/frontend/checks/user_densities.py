@@ -15,8 +15,8 @@ from bayesdsl.distributions.user_defined.quadrature import FOR_VALUES, Quadratur
 from bayesdsl.distributions.user_defined.uses import Use, noting_uses
 from bayesdsl.errors import BayesWarning
 from bayesdsl.graph import arrays
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import constant
-from bayesdsl.graph.plan import evaluate
 
 Array = np.ndarray
 Draws = Mapping[str, Array]

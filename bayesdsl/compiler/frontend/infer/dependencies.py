@@ -13,7 +13,7 @@ from bayesdsl.compiler.ir.nodes import Gather, Law, OnCells, Positions, Ref, Rul
 from bayesdsl.compiler.messages import of_time as say
 from bayesdsl.data.columns import Column
 from bayesdsl.errors import Span
-from bayesdsl.graph.cycles import cycles
+from bayesdsl.graph.analysis.cycles import cycles
 from bayesdsl.graph.node import ordered
 
 

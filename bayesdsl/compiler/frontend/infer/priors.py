@@ -25,7 +25,7 @@ from bayesdsl.compiler.ir.nodes import Part, Parts, Unknown
 from bayesdsl.compiler.ir.operator import Operator
 from bayesdsl.compiler.library import indexing, vectors
 from bayesdsl.compiler.library.broadcasting import from_cells
-from bayesdsl.compiler.lower.lookups import places_on
+from bayesdsl.compiler.lower.expressions.lookups import places_on
 from bayesdsl.compiler.messages import of_parameters as say
 from bayesdsl.compiler.messages import of_shapes, of_values
 from bayesdsl.data.labels import label_key

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesdsl import limits
 from bayesdsl.compiler.frontend.infer.declarations import context_of, declared_dims
-from bayesdsl.compiler.frontend.infer.offers import offers
+from bayesdsl.compiler.frontend.infer.size_hints import offers
 from bayesdsl.compiler.frontend.infer.steps import TimedScope
 from bayesdsl.compiler.frontend.infer.typer import FITTED
 from bayesdsl.compiler.frontend.outline import Tilde

@@ -9,7 +9,7 @@ from bayesdsl.compiler.frontend.calls import is_distribution, is_function
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
 from bayesdsl.compiler.messages import of_functions as say
 from bayesdsl.compiler.messages import of_names
-from bayesdsl.graph.cycles import cycles
+from bayesdsl.graph.analysis.cycles import cycles
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.printer import show
 from bayesdsl.syntax.tree import DENSITY_SUFFIXES, Call, Expression, Name, Statement

@@ -10,9 +10,9 @@ import numpy as np
 from bayesdsl.compiler.transform.discrete.elimination import Stage
 from bayesdsl.compiler.transform.discrete.states import States
 from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.node import Node
 from bayesdsl.graph.ops.markov import FLOOR, origins, running
-from bayesdsl.graph.plan import Plan
 from bayesdsl.threads import map_over_arrays
 
 Array = np.ndarray

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from bayesdsl.compiler.transform.discrete.states import States
-from bayesdsl.graph.involvement import NOTHING
+from bayesdsl.graph.analysis.dependence import NOTHING
 
 Array = np.ndarray
 _LARGEST_LOG = 100

@@ -20,7 +20,7 @@ from bayesdsl.compiler.messages import of_discrete as say
 from bayesdsl.compiler.transform.discrete.marginal import Summing, log_total
 from bayesdsl.compiler.transform.discrete.states import CUTOFF, cutoff_of, endless, is_discrete
 from bayesdsl.errors import BayesError, holding_warnings
-from bayesdsl.graph.plan import Plan
+from bayesdsl.graph.backends.plan import Plan
 
 Array = np.ndarray
 _FIRST_CUTOFF, _GROWTH = 16, 1.5

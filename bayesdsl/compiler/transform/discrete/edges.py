@@ -13,8 +13,8 @@ from bayesdsl.compiler.lower.program import Term
 from bayesdsl.compiler.messages import of_discrete as say
 from bayesdsl.compiler.transform.discrete.states import States
 from bayesdsl.graph import maths
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import inputs_under
-from bayesdsl.graph.plan import evaluate
 
 # So near the edge, a density that vanishes there is far below this log.
 _NEAR, _POSSIBLE = 1e-100, -100

@@ -20,11 +20,11 @@ from bayesdsl.compiler.transform.discrete.runs import totals_of_runs
 from bayesdsl.compiler.transform.discrete.states import States
 from bayesdsl.compiler.transform.rows.cells import equal_rows
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.cases import bare
-from bayesdsl.graph.fingerprints import fingerprints, merged
-from bayesdsl.graph.involvement import NOTHING, Crowded
+from bayesdsl.graph.analysis.dependence import NOTHING, Crowded
 from bayesdsl.graph.node import Node, constant, literal
 from bayesdsl.graph.ops.markov import FLOOR, forward
+from bayesdsl.graph.rewrite.cases import bare
+from bayesdsl.graph.sparse.fingerprints import fingerprints, merged
 
 Array = np.ndarray
 

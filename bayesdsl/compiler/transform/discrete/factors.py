@@ -16,11 +16,11 @@ from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.compiler.transform.discrete.states import States
 from bayesdsl.compiler.transform.rows.cells import Cells, equal_rows
 from bayesdsl.graph import arrays
-from bayesdsl.graph.cases import Tidier, bare, side_by_side
-from bayesdsl.graph.involvement import NOTHING, Crowded, Involvement, only_copies, pooled
+from bayesdsl.graph.analysis.dependence import NOTHING, Crowded, Involvement, only_copies, pooled
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.node import Node, constant, ordered, placeholder
-from bayesdsl.graph.plan import Plan
-from bayesdsl.graph.rows import row_sources
+from bayesdsl.graph.rewrite.cases import Tidier, bare, side_by_side
+from bayesdsl.graph.rewrite.rows import row_sources
 from bayesdsl.graph.substitution import Substitution
 
 Array = np.ndarray

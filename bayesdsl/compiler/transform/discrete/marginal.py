@@ -40,10 +40,10 @@ from bayesdsl.compiler.transform.discrete.states import (
 )
 from bayesdsl.errors import FitError, Span
 from bayesdsl.graph import arrays
-from bayesdsl.graph.cases import Tidier
-from bayesdsl.graph.involvement import NOTHING, Crowded, Involvement
+from bayesdsl.graph.analysis.dependence import NOTHING, Crowded, Involvement
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import Node, constant, inputs_under, literal
-from bayesdsl.graph.plan import evaluate
+from bayesdsl.graph.rewrite.cases import Tidier
 
 Array = np.ndarray
 

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdsl.compiler.lower.by_group import group_labels
 from bayesdsl.compiler.lower.choices import is_choice, sets_of
+from bayesdsl.compiler.lower.expressions.by_group import group_labels
 from bayesdsl.compiler.lower.program import Program, Term
 from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.compiler.messages import of_discrete as say

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from typing import Protocol
 
 from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.loops.recurrences import Edge, band_factor, recurrence, shifted
 from bayesdsl.graph.node import Node, literal
-from bayesdsl.graph.recurrences import Edge, band_factor, recurrence, shifted
 
 # A small matrix for each group, as its rows. Each entry is a vector over the groups.
 GroupMatrix = Sequence[Sequence[Node]]

@@ -9,7 +9,7 @@ import numpy as np
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.lower.program import Program, Term, Variable
 from bayesdsl.graph import arrays
-from bayesdsl.graph.affine import is_quadratic
+from bayesdsl.graph.analysis.affine import is_quadratic
 from bayesdsl.graph.node import placeholder
 from bayesdsl.graph.substitution import Substitution
 

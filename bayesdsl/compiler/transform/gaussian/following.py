@@ -11,7 +11,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from bayesdsl.compiler.lower.program import Program, Term, Variable
-from bayesdsl.compiler.lower.stepping import inputs_of
+from bayesdsl.compiler.lower.sequences.stepping import inputs_of
 from bayesdsl.compiler.transform.gaussian.paths import paths_of
 from bayesdsl.compiler.transform.gaussian.reparameterise import products
 from bayesdsl.distributions.transforms import free_shape

@@ -19,10 +19,10 @@ from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.messages import of_space as say
 from bayesdsl.compiler.transform.gaussian.marginal import covariance_of, factors_of, process_variables
 from bayesdsl.graph import arrays
+from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, constant, literal, ordered
 from bayesdsl.graph.op import Array
-from bayesdsl.graph.plan import evaluate
 from bayesdsl.graph.substitution import Substitution
 
 # The information that may be left out: in all, for each knot if that is more, and in one typical row.

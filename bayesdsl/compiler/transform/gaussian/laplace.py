@@ -23,10 +23,10 @@ from bayesdsl.compiler.transform.gaussian.spectral import Range, Spectral
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.backends.plan import Plan, evaluate
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, placeholder
 from bayesdsl.graph.op import Array
-from bayesdsl.graph.plan import Plan, evaluate
 from bayesdsl.graph.substitution import Substitution
 
 # Newton's method takes at most so many steps, tries these shares of each, and ends when one would gain this little.

@@ -21,11 +21,11 @@ from bayesdsl.compiler.lower.program import Program, Term, Variable
 from bayesdsl.compiler.transform.gaussian.block import GaussianBlock
 from bayesdsl.compiler.transform.gaussian.factors import DenseFactor
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.affine import is_affine
+from bayesdsl.graph.analysis.affine import is_affine
+from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, placeholder
 from bayesdsl.graph.op import Array
-from bayesdsl.graph.plan import Plan
 from bayesdsl.graph.substitution import Substitution
 
 # The most elements of the other blocks that are integrated out, and of the parameters in which a rest is affine.

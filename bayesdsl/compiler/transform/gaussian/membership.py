@@ -9,10 +9,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from bayesdsl.compiler.lower.program import Program, Term, Variable
-from bayesdsl.compiler.lower.stepping import inputs_of
+from bayesdsl.compiler.lower.sequences.stepping import inputs_of
 from bayesdsl.distributions.zero_sum import SumsToZero
 from bayesdsl.graph import arrays
-from bayesdsl.graph.affine import is_quadratic
+from bayesdsl.graph.analysis.affine import is_quadratic
 from bayesdsl.graph.node import Node, inputs_under
 
 

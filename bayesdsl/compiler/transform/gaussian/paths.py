@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.compiler.lower.program import Program, Term, Variable
-from bayesdsl.compiler.lower.stepping import inputs_of, lookups_in
+from bayesdsl.compiler.lower.sequences.stepping import inputs_of, lookups_in
 from bayesdsl.compiler.transform.gaussian.effect_forms import unconstrained_shape
 from bayesdsl.distributions.distribution import Distribution
-from bayesdsl.graph.affine import is_affine
-from bayesdsl.graph.cycles import cycles
+from bayesdsl.graph.analysis.affine import is_affine
+from bayesdsl.graph.analysis.cycles import cycles
 from bayesdsl.graph.node import Node, inputs_under, ordered
 
 # The work at each step goes with the square of the band's width. Monthly seasons need 11.

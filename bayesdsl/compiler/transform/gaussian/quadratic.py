@@ -21,12 +21,12 @@ from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.distributions.zero_sum import SumsToZero
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.affine import is_quadratic
+from bayesdsl.graph.analysis.affine import is_quadratic
+from bayesdsl.graph.backends.plan import Plan, evaluate
 from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.jacobian import jacobian
 from bayesdsl.graph.node import Node, constant, literal, placeholder
 from bayesdsl.graph.op import Array
-from bayesdsl.graph.plan import Plan, evaluate
+from bayesdsl.graph.sparse.jacobian import jacobian
 from bayesdsl.graph.substitution import Substitution
 
 # A pivot that is less than this share of its diagonal entry is mostly rounding. The density is then taken as 0.

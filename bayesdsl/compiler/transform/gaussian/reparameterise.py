@@ -18,7 +18,7 @@ import numpy as np
 
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.distributions.zero_sum import ZeroSumNormal
-from bayesdsl.graph.affine import picked_elements
+from bayesdsl.graph.analysis.affine import picked_elements
 from bayesdsl.graph.node import Node, inputs_under, ordered
 
 # Up to so many correlated effects of a group are taken jointly. With more, the factor's graph costs more than it saves.

@@ -21,10 +21,10 @@ from bayesdsl.compiler.transform.gaussian.paths import Path, distance, lags_in, 
 from bayesdsl.compiler.transform.gaussian.reparameterise import Evidence
 from bayesdsl.distributions import transforms
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.affine import is_affine
+from bayesdsl.graph.analysis.affine import is_affine
 from bayesdsl.graph.gradient import gradient
+from bayesdsl.graph.loops.recurrences import shifted
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, placeholder
-from bayesdsl.graph.recurrences import shifted
 from bayesdsl.graph.substitution import Substitution
 
 _ZERO = literal(0)

@@ -14,10 +14,10 @@ import numpy as np
 from scipy import linalg, sparse
 
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.jacobian import Intractable, Jacobian
 from bayesdsl.graph.node import Node, constant
 from bayesdsl.graph.op import Array
-from bayesdsl.graph.sparse_cholesky import SparseCholesky
+from bayesdsl.graph.sparse.cholesky import SparseCholesky
+from bayesdsl.graph.sparse.jacobian import Intractable, Jacobian
 
 # A variable is rotated from this length, if this share of its entries is filled and few other rows or factors remain.
 _ROTATED_FROM, _DENSE_SHARE, _MOST_OTHERS, _MOST_FACTORS = 24, 0.1, 0.25, 50

@@ -15,9 +15,9 @@ import numpy as np
 from bayesdsl.compiler.transform.gaussian import conditioning
 from bayesdsl.compiler.transform.gaussian.marginal import Layer, covariance_of
 from bayesdsl.graph import arrays, maths
+from bayesdsl.graph.backends.plan import Plan, evaluate
 from bayesdsl.graph.node import Node, constant, inputs_under, literal, ordered
 from bayesdsl.graph.op import Array
-from bayesdsl.graph.plan import Plan, evaluate
 
 # Outside its range the log density also falls by this times the square of the distance, in half ranges.
 _WALL = 100

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bayesdsl.graph.node import Node
-from bayesdsl.graph.rows import row_sources, select_rows
+from bayesdsl.graph.rewrite.rows import row_sources, select_rows
 
 _SAMPLED_ROWS = 4096
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesdsl.compiler.transform.rows.cells import Cells
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.affine import Piece, affine_form
+from bayesdsl.graph.analysis.affine import Piece, affine_form
 from bayesdsl.graph.node import Node, constant, literal
 
 _ARITHMETIC = ("add", "sub", "neg", "mul", "div", "broadcast", "matmul")

@@ -1,0 +1,1 @@
+"""Binding differential equations: their doses, their measured inputs and their solutions."""

@@ -1,0 +1,1 @@
+"""Binding what moves in time: lags, recursive definitions and hidden sequences; and drawing them step by step."""

@@ -1,0 +1,1 @@
+"""Computing step by step: general loops, and the linear recurrences that can stand in for them."""

@@ -1,0 +1,1 @@
+"""Rewrites that make a graph quicker to run, or that give it for some rows or some cases."""

@@ -1,0 +1,1 @@
+"""Sparse matrices whose entries are graphs: finding them, ordering them and factorising them."""
