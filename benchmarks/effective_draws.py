@@ -1,11 +1,11 @@
 """One summary of draws for every contender, by arviz-stats, made after the clock has stopped."""
 
 import numpy as np
+from arviz_stats.base import array_stats
 
 
 def summarise(chains):
     """An element's mean and sd with their Monte Carlo errors, and its bulk ESS, from chains by iterations."""
-    from arviz_stats.base import array_stats
 
     def ess(values, method):
         return float(array_stats.ess(values, chain_axis=0, draw_axis=1, method=method))
@@ -15,8 +15,8 @@ def summarise(chains):
     return {"mean": chains.mean(), "sd": sd, "ess": bulk} | errors
 
 
-def efficiency(trial, draws, divergences, most_ess=np.inf):
-    """`draws` are chains by iterations by each parameter's own axes. `most_ess` is what the contender claims."""
+def efficiency(draws, seconds, claimed_ess=np.inf):
+    """`draws` are chains by iterations by each parameter's own axes."""
     elements = {
         f"{name}{list(index) or ''}": summarise(values[(..., *index)])
         for name, values in draws.items()
@@ -26,8 +26,8 @@ def efficiency(trial, draws, divergences, most_ess=np.inf):
     }
     least = min(element["ess"] for element in elements.values())
     # Resampled draws repeat in no order, which an estimate from their order cannot see.
-    inflation = max(1, least / most_ess) ** 0.5
+    inflation = max(1, least / claimed_ess) ** 0.5
     for element in elements.values():
         element.update({error: element[error] * inflation for error in ("mean_error", "sd_error")})
-    ess = min(least, most_ess)
-    return {"elements": elements, "ess": ess, "rate": ess / trial.record["seconds"], "divergences": int(divergences)}
+    ess = min(least, claimed_ess)
+    return {"elements": elements, "ess": ess, "rate": ess / seconds}

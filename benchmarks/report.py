@@ -17,6 +17,7 @@ LIBRARIES = [
     "pytensor",
     "nutpie",
     "numba",
+    "bambi",
 ]
 
 

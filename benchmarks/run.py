@@ -1,4 +1,4 @@
-"""Measures bayesdsl beside stanli, NumPyro and PyMC, and prints Markdown tables.
+"""Measures bayesdsl beside stanli, NumPyro, PyMC and Bambi, and prints Markdown tables.
 
     pip install ".[benchmark]"
     python benchmarks/run.py --shared ../shared
@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 import report
+import suite_formulas
 import suite_functions
 import suite_sampling
 import suite_small
@@ -21,6 +22,7 @@ from runner import BRIEF, BRIEF_REPEATS, Runner
 
 SUITES = {
     "sampling": suite_sampling.run,
+    "formulas": suite_formulas.run,
     "small": suite_small.run,
     "after": suite_solo.after_a_fit,
     "questions": suite_solo.questions,

@@ -4,9 +4,13 @@ import json
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
+
+import numpy as np
+from effective_draws import efficiency
 
 WORKER = Path(__file__).with_name("worker.py")
 BRIEF, BRIEF_REPEATS = 0.1, 7
@@ -24,10 +28,15 @@ class Runner:
         trial = {"shared": str(self.settings.shared), "seed": seed, "data_seed": self.settings.data_seed}
         request = {"task": task, "settings": trial | {"limit": limit or self.settings.limit}, "options": options}
         launched = time.perf_counter()
-        process = subprocess.run([sys.executable, WORKER, json.dumps(request)], capture_output=True, text=True)
-        if process.returncode:
-            sys.exit(f"{task} {options} failed with status {process.returncode}:\n{process.stderr}")
-        result = json.loads(process.stdout.splitlines()[-1])
+        with tempfile.TemporaryDirectory() as folder:
+            request["draws_file"] = str(path := Path(folder) / "draws.npz")
+            process = subprocess.run([sys.executable, WORKER, json.dumps(request)], capture_output=True, text=True)
+            if process.returncode:
+                sys.exit(f"{task} {options} failed with status {process.returncode}:\n{process.stderr}")
+            result = json.loads(process.stdout.splitlines()[-1])
+            if path.exists():
+                with np.load(path) as draws:
+                    result |= efficiency(draws, result["seconds"], result.get("claimed_ess", np.inf))
         self.late_imports[task].update(result.get("late_imports", ()))
         outcome = "stopped" if "stopped" in result else f"least ESS {result['ess']:.0f}" if "ess" in result else "done"
         progress = f"{outcome} at {result['seconds']:.3f} s, {time.perf_counter() - launched:.1f} s in all"

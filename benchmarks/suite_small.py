@@ -55,7 +55,7 @@ def whole_script(runner):
     ours, theirs = (statistics.median(times[name]) for name in SCRIPTS)
     report.table(["A script that fits the heights, with imports", "Seconds"], [["fit", ours], ["stanli", theirs]])
     return [
-        report.at_most("a whole script: time over stanli's", ours / theirs, 1.33),
+        report.at_most("a whole script: time over stanli's", ours / theirs, 1),
         report.at_most(f"how many of {', '.join(HEAVY)} it imports", loaded["bayesdsl"], 0),
     ]
 

@@ -8,7 +8,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from effective_draws import efficiency
+from formula_models import MODELS, simulate
 from lazy_modules import JAX_INTERNALS
 
 import bayesdsl as bd
@@ -60,11 +60,25 @@ def sampled_by(fitter, trial, model):
     text, data = trial.problem(model)
     with trial.timed():
         fitted = fitter(text, data, seed=trial.seed)
+    return sampled(fitted)
+
+
+def formula(trial, model):
+    (text, family), data = MODELS[model], simulate(trial.data_seed)
+    with trial.timed():
+        began = time.perf_counter()
+        written = bd.glimmer(text, data, family)
+        writing = time.perf_counter() - began
+        fitted = bd.fit(written, data, seed=trial.seed)
+    return sampled(fitted) | {"writing": writing}
+
+
+def sampled(fitted):
     # Effective draws are counted over the continuous parameters, as the peers' are.
     sample, names = fitted.posterior, continuous(fitted.program).outputs
     draws = {name: sample.draws[name].reshape(sample.chains, -1, *sample.draws[name].shape[1:]) for name in names}
-    divergences = np.sum(sample.statistics.get("diverging", 0))
-    return details(fitted) | efficiency(trial, draws, divergences, least_ess(fitted))
+    divergences = int(np.sum(sample.statistics.get("diverging", 0)))
+    return details(fitted) | {"draws": draws, "divergences": divergences, "claimed_ess": least_ess(fitted)}
 
 
 def least_ess(fitted):

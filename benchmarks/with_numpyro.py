@@ -4,7 +4,6 @@ import jax
 import models_numpyro
 import numpyro
 import peer_names
-from effective_draws import efficiency
 from lazy_modules import JAX_INTERNALS
 from numpyro.infer import MCMC, NUTS
 from threadpoolctl import threadpool_limits
@@ -33,4 +32,4 @@ def nuts(trial, model):
         )
         sampler.run(jax.random.key(trial.seed), data)
         draws = peer_names.as_ours(model, sampler.get_samples(group_by_chain=True).get)
-    return efficiency(trial, draws, sampler.get_extra_fields()["diverging"].sum())
+    return {"draws": draws, "divergences": int(sampler.get_extra_fields()["diverging"].sum())}

@@ -4,7 +4,6 @@ import models_pymc
 import nutpie
 import peer_names
 import pymc as pm
-from effective_draws import efficiency
 from lazy_modules import NUTPIE_INTERNALS, PYTENSOR_INTERNALS
 from threadpoolctl import threadpool_limits
 
@@ -22,4 +21,4 @@ def nuts(trial, model):
         compiled = nutpie.compile_pymc_model(definition)
         trace = nutpie.sample(compiled, chains=4, draws=1000, seed=trial.seed, progress_bar=False)
     draws = peer_names.as_ours(model, lambda name: trace.posterior[name].values)
-    return efficiency(trial, draws, trace.sample_stats["diverging"].sum())
+    return {"draws": draws, "divergences": int(trace.sample_stats["diverging"].sum())}

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 import peer_names
 import stanli
-from effective_draws import efficiency
 
 CHAINS = 4
 
@@ -36,4 +35,4 @@ def nuts(trial, model):
     with trial.timed():
         fit = stanli.Model(stan_code=text, data=data, fast_math=True).sample(chains=CHAINS, seed=trial.seed, refresh=0)
     draws = peer_names.as_ours(model, lambda name: np.reshape(fit[name], (CHAINS, -1, *fit[name].shape[1:])))
-    return efficiency(trial, draws, np.sum(fit.divergences))
+    return {"draws": draws, "divergences": int(np.sum(fit.divergences))}

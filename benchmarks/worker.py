@@ -1,4 +1,4 @@
-"""One measurement: takes a request as JSON, and prints the result as a last line of JSON."""
+"""One measurement: takes a request as JSON, and prints the result as a last line of JSON. Draws go to a file."""
 
 import contextlib
 import gc
@@ -63,7 +63,7 @@ def imported_since(loaded):
     return sorted(name for name in new if name.rpartition(".")[0] not in new)
 
 
-def main(task, settings, options):
+def main(task, settings, options, draws_file):
     contender, function = task.split(".")
     module = importlib.import_module(f"with_{contender}")
     for name in module.lazy_imports(function):
@@ -72,6 +72,8 @@ def main(task, settings, options):
             importlib.import_module(name)
     trial = Trial(**settings)
     result = getattr(module, function)(trial, **options) or {}
+    if "draws" in result:
+        np.savez(draws_file, **result.pop("draws"))
     print(json.dumps(trial.record | result), flush=True)
 
 
