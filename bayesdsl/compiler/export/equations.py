@@ -18,8 +18,9 @@ from bayesdsl.compiler.lower.equations.trajectories import jumps_of
 from bayesdsl.compiler.messages import of_stan as say
 
 Array = np.ndarray
-# The relative and the absolute tolerance, and the most steps between two times.
-_CONTROL = "1e-8, 1e-10, 100000"
+# The relative and the absolute tolerance, and the most steps between two times. A state may be tiny, in its own
+# units or as it decays, and its log must still be right.
+_CONTROL = "1e-8, 1e-20, 100000"
 # A solver can step over a jump in a rate, and so miss it.
 _JUMPS = {"<", "<=", ">", ">=", "==", "!=", "floor", "ceiling", "round", "%%", "%/%", "as.integer"}
 
