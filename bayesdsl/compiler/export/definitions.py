@@ -10,7 +10,7 @@ import numpy as np
 from bayesdsl.compiler.export.code import Code, infix, joined, number
 from bayesdsl.compiler.export.indexes import At, Index, Stored, flat_dims, grouped
 from bayesdsl.compiler.export.lookups import position
-from bayesdsl.compiler.export.writer import Writer, refusing_loops
+from bayesdsl.compiler.export.writer import Writer, refusing
 from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Law, Part, Parts, Rule, Scan, Unknown
@@ -97,7 +97,7 @@ def sequence(w: Writer, scan: Scan, at: At) -> Code:
                 w.fill(w.stored[own], own.dims, lambda _: number(1), np.array(has_gaps))
             lines += w.declaration(w.stored[own], own.dims, statements, has_gaps)
         w.changing = outer | {own.name for own in block}
-        with refusing_loops(scan.span):
+        with refusing(scan.span):
             if scan.block:
                 _by_steps(w, block, cells)
             else:

@@ -38,6 +38,8 @@ class _Points:
     # For each schedule: by how much its state jumps after each point, and each system's measured value at its start.
     jumps: list[Array]
     levels: list[Array]
+    # The states that are measured inputs and never negative. Rounding must not make them so.
+    floored: list[int]
 
 
 def _points(w: Writer, solution: Solution) -> _Points:
@@ -67,6 +69,11 @@ def _points(w: Writer, solution: Solution) -> _Points:
         of_rows.reshape(elapsed.shape),
         [np.bincount(at, x[:, 2], len(points)).astype(float) for at, x in zip(of_doses, doses, strict=True)],
         [np.array([x.level(row, origins[row]) for row in first]) for x in schedules],
+        [
+            state - 1
+            for x, (state, _) in zip(schedules, solution.pulses, strict=True)
+            if not is_doses(x.expr) and x.is_nonnegative
+        ],
     )
 
 
@@ -84,7 +91,7 @@ def _rate(expr: Expr, slots: dict[int | None, Code]) -> Code:
     return done[expr]
 
 
-def _rates_function(w: Writer, solution: Solution) -> tuple[str, list[int]]:
+def _rates_function(w: Writer, solution: Solution, floored: list[int]) -> tuple[str, list[int]]:
     """Its name, and which inputs it takes after the time and the states."""
     size, names, name = len(solution.rates), Names(["time", "state"]), w.names.new("rates")
     used = sorted({x.number for x in find(Slot, solution.rates) if x.number is not None and x.number >= size})
@@ -93,14 +100,15 @@ def _rates_function(w: Writer, solution: Solution) -> tuple[str, list[int]]:
     slots: dict[int | None, Code] = {k: Code(names.new(name_for(states.get(k, "state")))) for k in range(size)}
     slots |= {k: Code(names.new(name_for(solution.inputs[k].span.text))) for k in used} | {None: Code("time")}
     formals = listed(["real time", "vector state", *(f"real {slots[k]}" for k in used)])
-    body = [f"real {slots[k]} = state[{k + 1}];" for k in range(size)]
+    values = [f"fmax(state[{k + 1}], 0)" if k in floored else f"state[{k + 1}]" for k in range(size)]
+    body = [f"real {slots[k]} = {value};" for k, value in enumerate(values)]
     body.append(f"return {vector_of(_rate(rate, slots) for rate in solution.rates)};")
     w.define_function(name, f"vector {name}({formals})", lambda: body)
     return name, used
 
 
 def _solve(w: Writer, solution: Solution, points: _Points) -> None:
-    (function, used), size = _rates_function(w, solution), len(solution.rates)
+    (function, used), size = _rates_function(w, solution, points.floored), len(solution.rates)
     systems, every = w.axis(len(points.first), "systems"), w.axis(len(points.times), "ode_times")
     times = w.pass_data("ode_times", points.times, (every,), "each system's start, and then its later times")
     first = w.pass_data("ode_first", points.first + 1, (systems,), f"where each system starts in {times.name}")

@@ -68,9 +68,13 @@ _HELPERS = {
     "kronecker": """
         matrix NAME(matrix a, matrix b) {
           matrix[rows(a) * rows(b), cols(a) * cols(b)] product;
-          for (i in 0:(rows(product) - 1)) {
-            for (j in 0:(cols(product) - 1)) {
-              product[i + 1, j + 1] = a[i %/% rows(b) + 1, j %/% cols(b) + 1] * b[i % rows(b) + 1, j % cols(b) + 1];
+          for (i in 1:rows(a)) {
+            for (j in 1:cols(a)) {
+              for (k in 1:rows(b)) {
+                for (l in 1:cols(b)) {
+                  product[(i - 1) * rows(b) + k, (j - 1) * cols(b) + l] = a[i, j] * b[k, l];
+                }
+              }
             }
           }
           return product;

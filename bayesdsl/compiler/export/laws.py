@@ -32,6 +32,8 @@ from bayesdsl.distributions.user_defined.family import UserFamily
 from bayesdsl.graph.node import constant
 
 Array = np.ndarray
+# What stands for an infinite end of a truncation, at which Stan has no gradient: for real numbers, and for counts.
+_FAR = (1e100, 1e9)
 # For each inverse link: a word for its argument, and its function in Stan.
 _LINKS = {"inv_logit": ("logit", "inv_logit"), "inv_log": ("log", "exp"), "softmax": ("scores", "softmax")}
 
@@ -121,6 +123,11 @@ def _end(w: Writer, law: Law, end: Expr, side: int, at: At) -> Code | None:
         return w.pass_data(
             f"{name_for(end.span.text)}_clock", readings, end.dims, f"{end.span.text} on the baseline's clock"
         ).at(own)
+    if values is not None and np.isinf(values).any():
+        far, is_whole = _FAR[law.form.family.support.whole], law.form.family.support.whole
+        values = np.nan_to_num(values, nan=1).clip(-far, far)
+        values = (np.ceil, np.floor)[side](values).astype(int) if is_whole else values
+        return w.pass_data(name_for(end.span.text), values, end.dims, f"{end.span.text}; {far:g} for Inf").at(own)
     if not law.form.family.support.whole:
         return w.code(end, own)
     if values is not None and not end.dims:
@@ -149,7 +156,7 @@ def cuts(w: Writer, law: Law, limits: Sequence[Limits], at: At) -> Ends:
 
 
 @contextlib.contextmanager
-def refusing(law: Law) -> Iterator[None]:
+def refusing_law(law: Law) -> Iterator[None]:
     """Turns what the tables lack into an error about this law."""
     try:
         yield
@@ -201,7 +208,7 @@ def density(w: Writer, expr: Density, at: At) -> Code | None:
     if w.known(expr) is not None:
         return None
     require_one(at)
-    with refusing(law):
+    with refusing_law(law):
         x = subject(w, law, value, at)
         if expr.part not in ("d", "_lpdf", "_lpmf"):
             code = plain(w, law, at, needs_tails=True).tail(

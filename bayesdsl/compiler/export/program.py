@@ -14,7 +14,7 @@ from bayesdsl.compiler.export.expressions import ExpressionWriter
 from bayesdsl.compiler.export.factors import Factor, Statements
 from bayesdsl.compiler.export.indexes import Index, flat_dims, grouped
 from bayesdsl.compiler.export.statements import write
-from bayesdsl.compiler.export.writer import Writer, refusing_loops
+from bayesdsl.compiler.export.writer import Writer, refusing
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Scan, Unknown
 from bayesdsl.compiler.lower.program import Program
@@ -62,7 +62,7 @@ def _discrete_priors(w: Writer, name: str) -> Iterator[Factor]:
 def _report(w: Writer, block: str, names: list[str]) -> None:
     w.block = block
     for site in (w.model.sites[name] for name in names):
-        with refusing_loops(site.span), w.collecting():
+        with refusing(site.span), w.collecting():
             if w.known(site.body) is None:
                 # Asking for one element has the whole of it defined.
                 w.code(site.use(), grouped([Index("1")] * len(flat_dims(site.dims)), site.dims))
@@ -76,7 +76,7 @@ def export(program: Program) -> StanProgram:
     w.ranges = {name: (x.least, x.greatest) for name, x in summed.items()}
     priors: dict[Expr, list[Factor | Statements]] = {}
     for expr, variable in w.binder.variable_of.items():
-        with refusing_loops(variable.span):
+        with refusing(variable.span):
             priors[expr] = [] if is_discrete(variable) else parameters.declare(w, expr, variable)
     terms = [term for expr in sorted(priors, key=lambda expr: expr.span.start) for term in priors[expr]]
     terms += [factor for name in summed for factor in _discrete_priors(w, name)]
@@ -94,7 +94,7 @@ def export(program: Program) -> StanProgram:
     with w.collecting() as statements:
         for term in terms:
             if not isinstance(term, Factor):
-                with refusing_loops(term.span):
+                with refusing(term.span):
                     term.write()
             elif not discrete.names_in(w, term):
                 write(w, term)

@@ -14,7 +14,7 @@ from bayesdsl.compiler.export.distributions import ABOVE, BELOW, DENSITY, Distri
 from bayesdsl.compiler.export.factors import Factor
 from bayesdsl.compiler.export.indexes import At, Index, counts, require_one
 from bayesdsl.compiler.export.names import allowed, name_for
-from bayesdsl.compiler.export.writer import Writer, refusing_loops
+from bayesdsl.compiler.export.writer import Writer, refusing
 from bayesdsl.compiler.ir.nodes import Law
 from bayesdsl.distributions.distribution import JUST_ABOVE_ONE, JUST_ABOVE_ZERO
 from bayesdsl.distributions.family import VECTOR
@@ -113,7 +113,7 @@ def _term(w: Writer, factor: Factor, at: At) -> Code | str:
         require_one(at)
     weight, law = _weight(w, factor, at), factor.density
     if isinstance(law, Law):
-        with laws.refusing(law):
+        with laws.refusing_law(law):
             term = _of_law(w, factor, law, at)
     elif factor.is_fixed:
         term = choose(infix(w.code(factor.value, at), "==", w.operand(law, factor.dims, at)), 0, IMPOSSIBLE)
@@ -154,7 +154,7 @@ def write(w: Writer, factor: Factor, target: Callable[[], str] = lambda: "target
             term = _term(w, factor, at)
         w.emit(term if isinstance(term, str) else f"{target()} += {term};")
 
-    with refusing_loops(factor.density.span):
+    with refusing(factor.density.span):
         if isinstance(factor.density, Law) and _shares_covariance(w, factor, factor.density):
             _of_vectors(w, factor, factor.density)
         else:

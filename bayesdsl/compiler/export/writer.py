@@ -271,12 +271,14 @@ class Writer(Draft):
 
 
 @contextlib.contextmanager
-def refusing_loops(span: Span) -> Iterator[None]:
-    """What still needs a loop when there is no axis left to loop over cannot be written."""
+def refusing(span: Span) -> Iterator[None]:
+    """Refuses what still needs a loop when there is no axis left to loop over, and what is nested too deeply."""
     try:
         yield
     except NeedsLoop:
         raise say.no_translation(span) from None
+    except RecursionError:
+        raise say.too_deep(span) from None
 
 
 def _reads_data(expr: Expr) -> bool:

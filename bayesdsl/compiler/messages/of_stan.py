@@ -11,6 +11,11 @@ def no_translation(span: Span) -> ModelError:
     )
 
 
+def too_deep(span: Span) -> ModelError:
+    problem = f"'{span.text}' cannot be written in Stan: it rests on too long a chain of definitions"
+    return ModelError(problem, span, "write the chain as a sequence, as in m[t] <- m[t - 1] + 1")
+
+
 def no_distribution(function: str, span: Span) -> ModelError:
     return ModelError(f"this use of '{function}' cannot be written in Stan", span, "use another distribution")
 

@@ -112,6 +112,12 @@ def test_what_cannot_be_written_is_refused_by_name_with_its_line(name):
     assert name in refusal.value.problem
 
 
+def test_a_very_long_chain_of_definitions_is_refused():
+    chain = "\n".join(f"m{k + 1} <- m{k} + 1" for k in range(500))
+    with pytest.raises(bd.ModelError, match="too long a chain"):
+        bd.stancode(f"y ~ dnorm(m500, 1); m0 ~ dnorm(0, 1)\n{chain}", table())
+
+
 def test_the_command_prints_the_program_or_writes_it_with_its_data(tmp_path, capsys):
     inputs = [str(EXAMPLES / "heights.model"), str(EXAMPLES / "data" / "heights.csv")]
     model, data = bd.load(inputs[0]), bd.read_data(inputs[1])

@@ -208,6 +208,10 @@ class Assigned:
             Fault(is_outside, out_of_range),
         )
 
+    @property
+    def is_nonnegative(self) -> bool:
+        return all(record.values.min(initial=0) >= 0 for record in self.records)
+
     def jumps(self, row: int, origin: float) -> tuple[Array, Array]:
         """Gives the times since the start at which the state jumps, and by how much."""
         times, values, *_ = self.records[self.owners[row]]

@@ -129,7 +129,7 @@ def _systems(
         if not is_doses(schedule.expr):
             # The state that jumps is the slope of the one before it.
             values[state - 1] = constant([schedule.level(row, origins[row]) for row in first])
-            levels[state - 1] = all(record.values.min(initial=0) >= 0 for record in schedule.records)
+            levels[state - 1] = schedule.is_nonnegative
     floored = [state for state, is_floored in levels.items() if is_floored]
     if levels:
         rewrite = Substitution({x: maximum(x, 0) for x in inputs_under(system.rates) if x.attr in floored})
