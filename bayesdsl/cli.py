@@ -45,6 +45,7 @@ def _parser() -> argparse.ArgumentParser:
     glimmer.add_argument("data", metavar="DATA", help="a CSV or other file of data")
     glimmer.add_argument("--family", default="gaussian", help="such as bernoulli or poisson (default gaussian)")
     glimmer.add_argument("--link", help="such as probit, in place of the family's usual link")
+    glimmer.add_argument("--no-center", dest="center", action="store_false", help="leave predictors as they are")
     stan = commands.add_parser("stan", help="print the model as a Stan program")
     stan.set_defaults(run=_stan, format="model")
     stan.add_argument("--save", metavar="FILE", help="write the program to this file, and do not print it")
@@ -138,7 +139,7 @@ def _data(options: argparse.Namespace) -> Any:
 
 
 def _glimmer(options: argparse.Namespace) -> None:
-    print(bd.glimmer(options.formula, _data(options), options.family, options.link).text, end="")
+    print(bd.glimmer(options.formula, _data(options), options.family, options.link, center=options.center).text, end="")
 
 
 def _check_outputs(options: argparse.Namespace, *paths: str | None) -> None:

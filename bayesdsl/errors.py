@@ -148,7 +148,9 @@ def warn(warning: BayesWarning) -> None:
 def nearest(name: str, candidates: Iterable[str], cutoff: float = 0.7) -> str | None:
     """The candidate that `name` is most likely a slip for."""
     folded = {other.casefold(): other for other in sorted(candidates) if other != name}
-    matches = difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=cutoff)
+    # A spreadsheet's header often has a unit after the name.
+    matches = [other for other in folded if other.startswith(f"{name.casefold()} (")]
+    matches = matches or difflib.get_close_matches(name.casefold(), folded, n=1, cutoff=cutoff)
     return folded[matches[0]] if matches else None
 
 

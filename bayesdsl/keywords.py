@@ -7,6 +7,14 @@ from typing import Any
 
 from bayesdsl.errors import BayesError, suggest
 
+# What stands for the arguments of lme4 and brms.
+_FROM_R = {
+    "family": "a formula's family goes to glimmer, as in fit(glimmer(formula, data, family), data)",
+    "prior": "each prior is a line of the model's text, so edit that and fit it",
+    **dict.fromkeys(("re_form", "re_formula"), 'for the average group, pass groups="average"'),
+    "allow_new_levels": 'pass new_groups="sample"',
+}
+
 
 class UnknownArgument(BayesError, TypeError):
     """A TypeError too, as Python's own would be."""
@@ -15,7 +23,7 @@ class UnknownArgument(BayesError, TypeError):
 def require_known(function: str, given: Iterable[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
-            hint = suggest(name, known, f"the call is {function}({', '.join(known)})")
+            hint = _FROM_R.get(name) or suggest(name, known, f"the call is {function}({', '.join(known)})")
             raise UnknownArgument(f"{function} has no argument '{name}'", hint=hint)
 
 

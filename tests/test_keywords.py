@@ -37,3 +37,10 @@ def test_ulam_takes_an_earlier_fit_and_the_arguments_of_stan():
     np.testing.assert_allclose(again.coef, [-3, 9], atol=0.1)
     # At the bound, the posterior is half a normal.
     np.testing.assert_allclose(bd.ulam(earlier, ROWS.assign(y=[5, 20]), seed=3).coef, [5, 20 - 0.798], atol=0.1)
+
+
+def test_the_arguments_of_lme4_are_translated():
+    with pytest.raises(bd.BayesError, match=r"fit\(glimmer\(formula, data, family\), data\)"):
+        bd.fit("y ~ g", ROWS, family="binomial")
+    with pytest.raises(bd.BayesError, match='groups="average"'):
+        bd.link(bd.quap(MEANS, ROWS), re_form=None)

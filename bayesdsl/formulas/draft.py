@@ -27,8 +27,10 @@ class Written:
 
 
 class Draft:
-    def __init__(self, columns: Collection[str]) -> None:
-        self._taken = {*columns, *_RESERVED}
+    def __init__(self, columns: Collection[str], centres: bool = True) -> None:
+        self._taken, self.centres = {*columns, *_RESERVED}, centres
+        # The mean of each expression of data that has been centred.
+        self.means: dict[str, float] = {}
         # The name of each expression of data that has been given one.
         self.definitions: dict[str, str] = {}
 

@@ -95,7 +95,7 @@ def effects_of(
     for place, term in enumerate(terms, len(beside)):
         factors = tuple(x for x in map(variables.__getitem__, term) if isinstance(x, Factor))
         references = _references(parts[place], parts[:place])
-        shifted = _centrable(term, parts[place], parts[len(beside) :]) if centred else frozenset()
+        shifted = _centrable(term, parts[place], parts[len(beside) :]) if centred and draft.centres else frozenset()
         for chosen in _choices(term, variables):
             measures = [_centred(x, draft) if node in shifted else x for node, x in chosen if isinstance(x, Measure)]
             effects.append(Effect(term, tuple(x.words for _, x in chosen), factors, tuple(measures), references))
@@ -140,4 +140,5 @@ def _centred(measure: Measure, draft: Draft) -> Measure:
     if node is None or measure.is_indicator or abs(mean) < _CENTRED * measure.values.std():
         return measure
     name = draft.define(f"{show(node, PRODUCT)} - mean({show(node)})", measure.words, "c")
+    draft.means[show(node)] = mean
     return replace(measure, text=name, values=measure.values - mean)

@@ -8,6 +8,7 @@ from typing import Any
 from bayesdsl.compiler.frontend.desugar.baselines import with_baselines
 from bayesdsl.compiler.frontend.desugar.smooths import with_smooths
 from bayesdsl.data.columns import Table
+from bayesdsl.errors import listing
 from bayesdsl.formulas import messages as say
 from bayesdsl.formulas.draft import Draft, Written, defining_sum, section
 from bayesdsl.formulas.families import Family, family_and_link
@@ -25,11 +26,14 @@ from bayesdsl.syntax.tree import Statement
 from bayesdsl.threads import serial_blas
 
 
-def glimmer(formula: str, data: Any, family: str = "gaussian", link: str | None = None) -> Model:
+def glimmer(
+    formula: str, data: Any, family: str = "gaussian", link: str | None = None, *, center: bool = True
+) -> Model:
     """The model of a formula such as "y ~ x*f + (1 + x | g)", written out to be read, edited and fitted.
 
     Factors get a reference level, predictors are centred, and each parameter gets a prior that is weak on the scale of
-    `data`. Nothing in the formula is run.
+    `data`. Nothing in the formula is run. Centring makes the intercepts, with their sds and correlations, describe an
+    average row. With `center=False` they describe a row whose predictors are 0, as in lme4.
 
     The families are these, each with its default link first:
 
@@ -45,15 +49,16 @@ def glimmer(formula: str, data: Any, family: str = "gaussian", link: str | None 
     As in brms, `||` also separates a factor's levels.
 
     Text and booleans are factors, and a date is a number of days. A smooth may be written s(x, k = 10, by = f), and
-    late entry Surv(entry, time, event). After cbind(won, lost), new data gives `trials`. If an interaction has a
-    combination with no rows, you are warned, and only the priors speak for it.
+    late entry Surv(entry, time, event). New data gives `trials` after cbind(won, lost), and `n` after
+    cbind(won, n - won). If an interaction has a combination with no rows, you are warned, and only the priors speak
+    for it.
     """
     with serial_blas():
-        return Model(_write(parse_formula(formula), Table(data), *family_and_link(family, link)))
+        return Model(_write(parse_formula(formula), Table(data), *family_and_link(family, link), center))
 
 
-def _write(formula: Statement, table: Table, family: Family, link: str) -> str:
-    right, draft = read_terms(formula.right), Draft(table)
+def _write(formula: Statement, table: Table, family: Family, link: str, center: bool) -> str:
+    right, draft = read_terms(formula.right), Draft(table, center)
     if family.baseline and not right.has_intercept:
         raise say.no_intercept_to_remove(formula.right.span, family.name, family.baseline)
     variables = Variables(table, draft, tree.names(*formula.parts()))
@@ -69,13 +74,19 @@ def _write(formula: Statement, table: Table, family: Family, link: str) -> str:
     definitions = [f"{name} <- {text}" for text, name in draft.definitions.items()]
     sections = [
         section(formula.span.text, likelihood.terms),
-        section("Made from the data", definitions),
+        section("Made from the data", [*definitions, *_centring_note(draft)]),
         *(section(part.heading, part.lines) for part in (*parts, likelihood)),
     ]
     if fixed.smooths or family.baseline:
         heading = "The curves' own parameters" if fixed.smooths else "The baseline hazard"
         sections.append(section(heading, _implied_priors("\n".join(sections), table, priors)))
     return "\n\n".join(filter(None, sections)) + "\n"
+
+
+def _centring_note(draft: Draft) -> Iterator[str]:
+    places = [f"{' '.join(text.split())} = {mean:.4g}" for text, mean in draft.means.items()]
+    if places:
+        yield f"# So the other effects are those at {listing(places, quote=False)}. For those at 0, use center=False."
 
 
 def _likelihood(

@@ -204,6 +204,9 @@ def _draw(
         }
         notes += [f"{name} repeats every {period} steps." for name, period in followed.items() if (period or 0) > 1]
         parts = replace(parts, shown=only_group(predictors, clock, values, parts))
+    if not (by or panel or clock) and chosen.has_data:
+        mixed = [name for name in held if predictors.is_label(name) and name not in (at or ())]
+        notes += [f'The dots are for every {name}; by="{name}" draws each apart.' for name in mixed[:1]]
     if panel:
         held.pop(panel[0], None)
         parts = replace(parts, shown=panel[1] & (True if parts.shown is None else parts.shown))

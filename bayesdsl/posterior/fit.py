@@ -61,7 +61,11 @@ class Fit(Fitted):
         return _from_bytes, (buffer.getvalue(),)
 
     def _notes(self) -> list[str]:
-        return [f"Warning: {warning.message}" for warning in self.warnings]
+        imputed = [name for name in self.outputs.axes if name.endswith("_impute")]
+        notes = [
+            f"{name} has an estimate for each missing value of {name.removesuffix('_impute')}." for name in imputed
+        ]
+        return notes + [f"Warning: {warning.message}" for warning in self.warnings]
 
     def _summary(self) -> tuple[pd.DataFrame, list[str]]:
         """The table to show, as text, and notes on it."""

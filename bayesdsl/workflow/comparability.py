@@ -41,7 +41,10 @@ def _refuse_different_outcomes(observed: Observed) -> None:
                     "fit both to the same rows",
                 )
             elif np.array_equal(np.sort(ours.values, 0), np.sort(other.values, 0)):
-                how, hint = "the same values are in different rows", "fit both to the same table, in the same order"
+                how = "the same values are in different rows"
+                hint = (
+                    "fit both to the same table, in the same order; drop rows with missing values from both or neither"
+                )
             else:
                 how = f"the values of '{ours.terms[0].line.span.text}' and '{other.terms[0].line.span.text}' differ"
                 hint = "model the outcome on one scale; in place of log(y) ~ dnorm, write y ~ dlnorm"

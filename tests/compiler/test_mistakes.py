@@ -26,7 +26,7 @@ DATES = {
     "moment": ["2021-01-01 09:00", "2021-01-01 10:00", "2021-01-02 09:00", "2021-01-02 10:00"],
     "slashed": ["01/01/2021", "01/02/2021", "01/03/2021", "01/04/2021"],
 }
-MORE = {"time": TIMES, "date": DATES}
+MORE = {"time": TIMES, "date": DATES, "header": {"Height (cm)": [150, 160, 155, 170]}}
 
 
 def message(path):

@@ -124,6 +124,7 @@ def test_groups_are_drawn_with_the_other_predictors_held(grouped, data):
         assert_array_equal(curve(ax, "data", place)[1], data["grouped"][data["g"] == label])
     assert note(ax) == f"Held at: z = {data['z'].mean():.3g} (mean)."
     assert "g = _a (most common)" in note(bd.plot_fit(grouped, "x"))
+    assert 'by="g" draws each apart' in note(bd.plot_fit(grouped, "x")).replace("\n", " ")
     x, mean = curve(bd.plot_fit(grouped, "x", at={"g": "$5 to $10", "z": 6}), "mean")
     assert_allclose(mean, coef["a[$5 to $10]"] + coef["b"] * x + 6 * coef["c"], atol=0.01)
 

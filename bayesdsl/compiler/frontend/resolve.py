@@ -187,6 +187,8 @@ def _place_line(outline: Outline, line: Tilde) -> None:
         outline.lines.append(replace(line, indexes=()))
         return
     if len(free) < len(line.targets) or not all(isinstance(target, Name) for target in line.targets):
+        if line.span.text in outline.data:
+            raise say.column_needs_backticks(line.span)
         closest = nearest(free[0].text, outline.data)
         if closest or len(line.targets) > 1:
             raise say.no_column(free[0].span, closest)

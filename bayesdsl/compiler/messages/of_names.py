@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.errors import BayesWarning, DataError, ModelError, Span, counted, listing, nearest, suggest
+from bayesdsl.syntax.printer import show
 from bayesdsl.syntax.tree import Call, Name, Statement
 
 _R_CONSTANTS = {
@@ -184,8 +185,17 @@ def also_a_parameter(name: Name, is_defined: bool, left: Span) -> ModelError:
 
 def no_column(span: Span, closest: str | None) -> ModelError:
     return ModelError(
-        f"the data has no column '{span.text.strip('`')}'", span, closest and f"did you mean '{closest}'?"
+        f"the data has no column '{span.text.strip('`')}'", span, closest and _did_you_mean(closest, span)
     )
+
+
+def _did_you_mean(column: str, span: Span) -> str:
+    written = show(Name(column, span))
+    return f"did you mean '{column}'?" + (f" Write it in backticks: {written}" if written != column else "")
+
+
+def column_needs_backticks(span: Span) -> ModelError:
+    return ModelError(f"the column '{span.text}' is read here as a formula", span, f"write `{span.text}`, in backticks")
 
 
 def transformed_parameter(name: Name, left: Span) -> ModelError:
@@ -209,7 +219,8 @@ def unknown_name(name: Name, closest: str | None, unused: Span | None, columns: 
     """`unused` is where the closest name is introduced, if nothing uses it."""
     having = f", which has {listing(columns)}" if columns else ""
     hint = _R_CONSTANTS.get(
-        name.text, f"give it a prior, such as {name.text} ~ dnorm(0, 1), or add it to the data{having}"
+        name.text,
+        f"give it a prior, such as {name.text} ~ dnorm( ) with a mean and sd that suit your data, or add it to the data{having}",
     )
     if unused:
         hint = f"line {unused.line} has '{closest}', which nothing uses: is one a slip for the other?"
@@ -268,7 +279,7 @@ def absent_outcome(
     span: Span, name: str, unused: Collection[str], columns: Collection[str], has_likelihood: bool
 ) -> ModelError:
     closest = nearest(name, unused, 0.5)
-    hint = f"did you mean '{closest}'?" if closest else f"its columns are {listing(columns)}"
+    hint = _did_you_mean(closest, span) if closest else f"its columns are {listing(columns)}"
     problem = f"the data has no column '{name}'" + ("" if has_likelihood else ", so the model has no likelihood")
     return ModelError(problem, span, hint if columns else "pass the data")
 

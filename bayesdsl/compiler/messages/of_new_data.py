@@ -17,9 +17,13 @@ class AbsentColumn(DataError):
     other_table = False
 
 
-def absent_column(name: str, span: Span, unused: Iterable[str], other_table: bool) -> AbsentColumn:
+def absent_column(
+    name: str, span: Span, unused: Iterable[str], other_table: bool, is_group: bool = False
+) -> AbsentColumn:
     closest = nearest(name, unused)
     hint = f"is it '{closest}'?" if closest else "add it, as a column or a single value"
+    if is_group and not closest:
+        hint += '; or pass groups="average" for the average group, or groups="new" for one that was not fitted'
     error = AbsentColumn(f"the new data has no column '{name}'", span, hint)
     error.other_table = other_table
     return error

@@ -115,6 +115,11 @@ class Scenario:
             return None
         return binder
 
+    @functools.cached_property
+    def _group_labels(self) -> Collection[str]:
+        """The columns that `groups=` would make needless."""
+        return varying.mere_labels(self.program.ir, varying.varying_effects(self.program))
+
     def _is_regrouped(self, dim: Dim) -> bool:
         owners = {name for name in self.program.parameters if dim in self.program.ir.sites[name].dims}
         return bool(owners) and owners <= {*self.regrouped, *self.program.ir.sequences}
@@ -138,7 +143,7 @@ class Scenario:
             else:
                 other_table = any(dim.observed for dim in resized) and site.dims[0] in without
                 self._absent[name] = substitutes.refusal(
-                    site.body, say.absent_column(name, site.span, unused, other_table)
+                    site.body, say.absent_column(name, site.span, unused, other_table, name in self._group_labels)
                 )
         for name in self.outcomes.keys() & ir.named("definition") - self.new.keys():
             if not self._absent.keys().isdisjoint(ir.reach([ir.sites[name].body], "definition")):

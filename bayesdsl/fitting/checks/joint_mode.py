@@ -14,13 +14,13 @@ from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Density
 from bayesdsl.engines.optimise.mode import Mode
 from bayesdsl.errors import BayesWarning
-from bayesdsl.fitting.search.exploration import varying_effects
+from bayesdsl.fitting.search.exploration import pooled_effects
 
 
 def misplaced_by_mode(lowered: Lowered, density: Density, mode: Mode) -> list[BayesWarning]:
     """A warning if integrating out the effects would move another parameter by more than a few of its sds."""
     is_other = np.ones(lowered.size, bool)
-    for variable in varying_effects(lowered.program):
+    for variable in pooled_effects(lowered.program):
         is_other[lowered.places[variable]] = False
     if is_other.all() or not is_other.any():
         return []

@@ -64,7 +64,7 @@ def why_not_plain(program: Program) -> str | None:
     return why_multilevel(program) or (too_many if program.size > tuning.MOST_PLAIN else None)
 
 
-def varying_effects(program: Program) -> list[Variable]:
+def pooled_effects(program: Program) -> list[Variable]:
     """The variables whose spread is set by other parameters, however they are written, and the hidden sequences."""
     effects = [*filter(is_hierarchical, program.variables), *score_units(program), *score_products(program)]
     return effects + [variable for path in paths_of(program) for variable in path.members]
@@ -72,7 +72,7 @@ def varying_effects(program: Program) -> list[Variable]:
 
 def effects_of(program: Program) -> list[Variable]:
     """The variables that are reparameterised."""
-    return varying_effects(program) if switches.enabled("reparameterise") else []
+    return pooled_effects(program) if switches.enabled("reparameterise") else []
 
 
 def blas_held_for(program: Program) -> contextlib.AbstractContextManager[None]:
