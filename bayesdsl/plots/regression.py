@@ -205,8 +205,7 @@ def _draw(
         notes += [f"{name} repeats every {period} steps." for name, period in followed.items() if (period or 0) > 1]
         parts = replace(parts, shown=only_group(predictors, clock, values, parts))
     if not (by or panel or clock) and chosen.has_data:
-        mixed = [name for name in held if predictors.is_label(name) and name not in (at or ())]
-        notes += [f'The dots are for every {name}; by="{name}" draws each apart.' for name in mixed[:1]]
+        notes += _ways_to_unmix(shown, [name for name in held if predictors.is_label(name) and name not in (at or ())])
     if panel:
         held.pop(panel[0], None)
         parts = replace(parts, shown=panel[1] & (True if parts.shown is None else parts.shown))
@@ -292,6 +291,16 @@ def _notes(shown: Shown, held: Mapping[str, str]) -> list[str]:
     notes += [f"For {listing(words, quote=False)}."] * bool(view.regrouped)
     is_uncertain = shown.x in view.placed and not view.fit.program.ir.sites[shown.x].use().is_data
     return notes + [f"The data are placed at the means of {shown.x}."] * is_uncertain
+
+
+def _ways_to_unmix(view: OutcomeView, held_labels: list[str]) -> list[str]:
+    """A note for when the curve is that of one label, and the data are those of all."""
+    if not held_labels:
+        return []
+    varying = [name for name in held_labels if name in view.group_labels]
+    ways = [f'by="{name}" draws each apart' for name in held_labels if name not in varying][:1]
+    ways += [f'groups="average" draws the average {name}' for name in varying[:1]]
+    return [f"The dots are for all labels: {', and '.join(ways)}."]
 
 
 def _draw_data(

@@ -1,6 +1,5 @@
 """The text that glimmer writes, on the tables that people have."""
 
-
 import numpy as np
 import pandas as pd
 import pytest

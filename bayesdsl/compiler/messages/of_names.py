@@ -218,10 +218,8 @@ def two_priors(shown: str, span: Span, earlier: Span) -> ModelError:
 def unknown_name(name: Name, closest: str | None, unused: Span | None, columns: Collection[str]) -> ModelError:
     """`unused` is where the closest name is introduced, if nothing uses it."""
     having = f", which has {listing(columns)}" if columns else ""
-    hint = _R_CONSTANTS.get(
-        name.text,
-        f"give it a prior, such as {name.text} ~ dnorm( ) with a mean and sd that suit your data, or add it to the data{having}",
-    )
+    prior = f"{name.text} ~ dnorm( ) with a mean and sd that suit your data"
+    hint = _R_CONSTANTS.get(name.text, f"give it a prior, such as {prior}, or add it to the data{having}")
     if unused:
         hint = f"line {unused.line} has '{closest}', which nothing uses: is one a slip for the other?"
     elif closest:

@@ -116,9 +116,8 @@ class Scenario:
         return binder
 
     @functools.cached_property
-    def _group_labels(self) -> Collection[str]:
-        """The columns that `groups=` would make needless."""
-        return varying.mere_labels(self.program.ir, varying.varying_effects(self.program))
+    def _group_labels(self) -> list[str]:
+        return varying.group_labels(self.program)
 
     def _is_regrouped(self, dim: Dim) -> bool:
         owners = {name for name in self.program.parameters if dim in self.program.ir.sites[name].dims}

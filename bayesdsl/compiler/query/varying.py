@@ -131,6 +131,11 @@ def mere_labels(model: ModelIR, effects: Collection[str]) -> dict[str, list[str]
     return {name: group_predictors(model, name) for name in sorted(names)}
 
 
+def group_labels(program: Program) -> list[str]:
+    """The columns that a question needs no longer once it is about the average group, or a new one."""
+    return list(mere_labels(program.ir, varying_effects(program)))
+
+
 def with_stand_in_labels(
     program: Program, new: Mapping[str, Column], effects: Collection[str], groups: Groups, kept: Collection[str]
 ) -> dict[str, Column]:

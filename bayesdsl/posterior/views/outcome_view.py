@@ -21,7 +21,7 @@ from bayesdsl.compiler.lower.terms import rows_of_line
 from bayesdsl.compiler.query.regimens import dosed_labels
 from bayesdsl.compiler.query.scenario import Question
 from bayesdsl.compiler.query.trials import derived_trials
-from bayesdsl.compiler.query.varying import Groups, mere_labels, varying_effects
+from bayesdsl.compiler.query.varying import Groups, group_labels, mere_labels, varying_effects
 from bayesdsl.data.columns import Column
 from bayesdsl.distributions.continuous import FLAT
 from bayesdsl.distributions.family import Family
@@ -101,6 +101,11 @@ class OutcomeView:
     @functools.cached_property
     def regrouped(self) -> dict[str, str]:
         return varying_effects(self.fit.program, self.groups, self.named)
+
+    @property
+    def group_labels(self) -> list[str]:
+        """The columns that only choose among varying effects."""
+        return group_labels(self.fit.program)
 
     @functools.cached_property
     def _as_columns(self) -> dict[str, Column]:
