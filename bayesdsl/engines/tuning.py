@@ -151,7 +151,7 @@ MOST_PLAIN = 100
 # The few parameters that remain are those in variables of up to this size; the most of them, and of scales among them.
 MOST_IN_A_HYPERPARAMETER, MOST_FEW, MOST_SCALES = 8, 32, 8
 # The most climbs from the prior's draws and from one scan; and the most scales that are widened one by one.
-PRIOR_DRAWS_SETTLED, MOST_PEAKS_SETTLED, MOST_SCALES_ALONE = 2, 3, 4
+PRIOR_DRAWS_CLIMBED, MOST_PEAKS_CLIMBED, MOST_SCALES_ALONE = 2, 3, 4
 # A peak on a line is climbed from if it is within this much of the highest, since the other parameters have yet to
 # follow it.
 DEEPEST_SCANNED_PEAK = 100
@@ -162,9 +162,9 @@ POOLING_FACTOR = 100
 # A coordinate sets that sd if a step of this length changes its log at this rate at least.
 POOLING_STEP, LEAST_POOLING_RATE = 3.0, 0.05
 # The form of the effects and the mode take so many turns, until the precisions change by less than this share.
-MOST_SETTLING_TURNS, EVIDENCE_SETTLED, SETTLING_TOLERANCE = 8, 0.25, 0.05
-# The random directions in which the evidence is measured, and the most products whose signs are changed in turn.
-EVIDENCE_PROBES, MOST_MIRRORED = 2, 16
+MOST_MARGINAL_TURNS, PSEUDO_DATA_TOLERANCE, MARGINAL_TOLERANCE = 8, 0.25, 0.05
+# The random directions in which the pseudo-data are measured, and the most products whose signs are changed in turn.
+PSEUDO_DATA_PROBES, MOST_MIRRORED = 2, 16
 # The data see only a product, so what they say of one factor changes with the other's scale, which the non-centred form
 # follows exactly. That form suits n effects unless their precision is more than this many times n times their prior's.
 WEAK_FACTOR = 0.25

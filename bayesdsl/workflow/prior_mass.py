@@ -14,7 +14,7 @@ from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.lower.variables import same_distribution
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.errors import BayesError, Span, listing
-from bayesdsl.graph.analysis.dependence import Involvement, copied_elements
+from bayesdsl.graph.analysis.dependence import DependenceSets, copied_elements
 from bayesdsl.graph.node import inputs_under
 
 _BOUNDED_TYPES = ("simplex", "corr_matrix", "cholesky_factor_corr")
@@ -40,7 +40,7 @@ def _fills_gaps(variable: Variable, terms: list[Term]) -> bool:
         return False
     if variable.distribution.support.whole:
         # On its way to its cell, a category's number may become a label and a number again.
-        cells = [Involvement({variable.node: np.arange(variable.node.size)}).element_of(x.value) for x in terms]
+        cells = [DependenceSets({variable.node: np.arange(variable.node.size)}).element_of(x.value) for x in terms]
     else:
         cells = [copied_elements(term.value, variable.node) for term in terms]
     found = np.concatenate([x.ravel() for x in cells])

@@ -1,15 +1,15 @@
-"""Each form is a change of variables with its exact Jacobian, whatever the evidence."""
+"""Each form is a change of variables with its exact Jacobian, whatever the pseudo-data."""
 
 import numpy as np
 import pytest
 
-from bayesdsl.compiler.transform.gaussian.reparameterise import Evidence
+from bayesdsl.compiler.transform.gaussian.reparameterise import PseudoData
 from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.compiler.transform.unconstrained import unconstrain
 from bayesdsl.fitting.problem import fitting_problem
 from bayesdsl.fitting.search.exploration import effects_of, explore
 from bayesdsl.fitting.search.modes import lowered_density
-from bayesdsl.fitting.search.pseudo_data import no_evidence
+from bayesdsl.fitting.search.pseudo_data import no_pseudo_data
 
 PRIORS = "; c(a, b) ~ dnorm(0, 1); c(s, noise) ~ dexp(1)"
 BY_HAND = """
@@ -39,17 +39,19 @@ def problem_of(lines):
 
 @pytest.mark.parametrize("lines", [*GAUSSIAN.values(), *OTHERS.values()], ids=[*GAUSSIAN, *OTHERS])
 def test_the_density_is_the_plain_one_times_the_jacobian(lines):
-    problem, rng, evidence = problem_of(lines), np.random.default_rng(1), {}
-    for key, empty in no_evidence(problem.program, effects_of(problem.program)).items():
+    problem, rng, pseudo_data = problem_of(lines), np.random.default_rng(1), {}
+    for key, empty in no_pseudo_data(problem.program, effects_of(problem.program)).items():
         roots = rng.normal(size=empty.precision.shape)
         precision = np.einsum("ikg,jkg->ijg", roots, roots) if roots.ndim == 3 else roots**2
-        evidence[key] = Evidence(precision, rng.normal(size=empty.shift.shape), rng.normal(size=empty.pull.shape))
-    (ours, density), (plain, plain_density) = (lowered_density(problem, Options(evidence=e)) for e in (evidence, {}))
+        pseudo_data[key] = PseudoData(precision, rng.normal(size=empty.shift.shape), rng.normal(size=empty.pull.shape))
+    (ours, density), (plain, plain_density) = (
+        lowered_density(problem, Options(pseudo_data=e)) for e in (pseudo_data, {})
+    )
     x, step = rng.normal(0, 0.4, ours.size), 1e-5 * np.eye(ours.size)
     points = np.vstack([x, x + step, x - step])
     moved = unconstrain(plain, problem.program.variable_draws(ours.constrain(points)), len(points))
     log_jacobian = np.linalg.slogdet((moved[1 : 1 + ours.size] - moved[1 + ours.size :]) / 2e-5)[1]
-    assert evidence and density.values(x[None]) == pytest.approx(
+    assert pseudo_data and density.values(x[None]) == pytest.approx(
         plain_density.values(moved[:1]) + log_jacobian, abs=1e-5
     )
 

@@ -12,7 +12,7 @@ from bayesdsl.distributions.multivariate import factor_of, given_the_rest
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.distributions.zero_sum import SumsToZero
 from bayesdsl.graph import arrays
-from bayesdsl.graph.analysis.dependence import Involvement
+from bayesdsl.graph.analysis.dependence import DependenceSets
 from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.gradient import gradient
 from bayesdsl.graph.node import constant, ordered, placeholder
@@ -117,7 +117,7 @@ def test_a_density_with_a_matrix_in_each_row_keeps_the_rows_apart():
     density = Distribution(DISTRIBUTIONS["multi_normal"][0], (constant(MU[0]), matrices)).log_density(x)
     rows = np.arange(3)
     numbers = {x: rows.repeat(3).reshape(x.shape), matrices: rows.repeat(9).reshape(matrices.shape)}
-    assert np.array_equal(Involvement(numbers).of(density), rows[:, None])
+    assert np.array_equal(DependenceSets(numbers).of(density), rows[:, None])
     (chosen,), draws = select_rows([density], np.array([2, 0])), {"x": X[:1, :3], "matrices": SIGMA[None, [0, 1, 1], 0]}
     assert all(node.inputs[0] in numbers for node in ordered([chosen]) if node.op == "take")
     whole, some = evaluate([density, chosen], draws, 1)

@@ -58,7 +58,9 @@ def test_a_warm_up_that_fails_starts_again_another_way(monkeypatch):
     def explore_badly(problem):
         """It leaves the effects non-centred, where the data pin them down."""
         with monkeypatch.context() as patch:
-            patch.setattr(marginal_climb.Gauge, "measure", lambda self, density, evidence, *_, **__: evidence)
+            patch.setattr(
+                marginal_climb.EffectProbe, "measure", lambda self, density, pseudo_data, *_, **__: pseudo_data
+            )
             return explore(problem)
 
     explore, data = ulam.explore, group_data(0.002)

@@ -10,7 +10,7 @@ from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.query.measurements import Measured
-from bayesdsl.compiler.transform.gaussian.reparameterise import Evidence
+from bayesdsl.compiler.transform.gaussian.reparameterise import PseudoData
 from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.compiler.transform.unconstrained import unconstrain
 from bayesdsl.distributions.distribution import Distribution
@@ -19,7 +19,7 @@ from bayesdsl.fitting.fit import fit_problem
 from bayesdsl.fitting.problem import fitting_problem
 from bayesdsl.fitting.search.exploration import effects_of, explore
 from bayesdsl.fitting.search.modes import lowered_density
-from bayesdsl.fitting.search.pseudo_data import no_evidence
+from bayesdsl.fitting.search.pseudo_data import no_pseudo_data
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import constant, placeholder
 from bayesdsl.posterior.predict.informing import measured_draws, units_of
@@ -53,11 +53,13 @@ def problem_of(size):
 @pytest.mark.parametrize("size", [2, 4, 9])
 def test_the_density_is_the_plain_one_times_the_jacobian(size):
     problem, rng = problem_of(size), np.random.default_rng(1)
-    empty = no_evidence(problem.program, effects_of(problem.program))["v"]
+    empty = no_pseudo_data(problem.program, effects_of(problem.program))["v"]
     roots = rng.normal(size=empty.precision.shape)
     precision = np.einsum("ikg,jkg->ijg", roots, roots) if size == 2 else roots**2
-    evidence = {"v": Evidence(precision, rng.normal(size=empty.shift.shape), empty.pull)}
-    (ours, density), (plain, plain_density) = (lowered_density(problem, Options(evidence=e)) for e in (evidence, {}))
+    pseudo_data = {"v": PseudoData(precision, rng.normal(size=empty.shift.shape), empty.pull)}
+    (ours, density), (plain, plain_density) = (
+        lowered_density(problem, Options(pseudo_data=e)) for e in (pseudo_data, {})
+    )
     x, step = rng.normal(0, 0.3, ours.size), 1e-5 * np.eye(ours.size)
     points = np.vstack([x, x + step, x - step])
     moved = unconstrain(plain, problem.program.variable_draws(ours.constrain(points)), len(points))

@@ -13,7 +13,7 @@ from bayesdsl.compiler.transform.natural import natural_log_density
 from bayesdsl.compiler.transform.unconstrained import lower
 from bayesdsl.fitting.problem import read_problem
 from bayesdsl.fitting.search.exploration import effects_of, explore
-from bayesdsl.fitting.search.pseudo_data import no_evidence
+from bayesdsl.fitting.search.pseudo_data import no_pseudo_data
 from bayesdsl.graph.backends.plan import Plan
 
 START = "x[1] ~ dnorm(0, 2); c(a, b) ~ dnorm(0, 1); q ~ dexp(1)"
@@ -38,10 +38,12 @@ DATA = {"y": [0.3, -1.2, 0.8, 1.9, 0.4], "t": [1, 2, 3, 5, 6]}
 @pytest.mark.parametrize("text", [*LINEAR, *OTHERS])
 def test_the_change_of_variables_has_its_exact_jacobian(text):
     program, rng = read_problem(f"{text}; {START}", DATA).program, np.random.default_rng(1)
-    evidence = no_evidence(program, effects_of(program))
-    assert evidence.keys() == program.ir.sequences.keys() - {"m"}
-    evidence = {key: type(own)(*(rng.random(x.shape) for x in vars(own).values())) for key, own in evidence.items()}
-    lowered = lower(program, Options(evidence=evidence))
+    pseudo_data = no_pseudo_data(program, effects_of(program))
+    assert pseudo_data.keys() == program.ir.sequences.keys() - {"m"}
+    pseudo_data = {
+        key: type(own)(*(rng.random(x.shape) for x in vars(own).values())) for key, own in pseudo_data.items()
+    }
+    lowered = lower(program, Options(pseudo_data=pseudo_data))
     point = rng.normal(0, 0.5, lowered.size)
     values = lowered.constrain(point + 1e-6 * np.vstack([0 * point, np.eye(len(point)), -np.eye(len(point))]))
     _, *moved = np.column_stack(list(values.values()))

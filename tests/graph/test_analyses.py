@@ -8,7 +8,7 @@ from test_graph import CASES, over
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.analysis.affine import is_affine
 from bayesdsl.graph.analysis.cycles import cycles
-from bayesdsl.graph.analysis.dependence import NOTHING, Crowded, Dependence, Involvement, copied_elements
+from bayesdsl.graph.analysis.dependence import NOTHING, Dependence, DependenceSets, TooManyDependencies, copied_elements
 from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import constant, placeholder
 
@@ -59,8 +59,8 @@ def test_no_dependence_is_missed(case):
         changed, single = np.abs(np.array(moved) - plain) > 1e-12, dependence.element_of(output)
         assert all(dependence.entangled[k] or np.all(single[changed[k]] == k) for k in numbers)
         try:
-            sets = Involvement({node: numbers.reshape(node.shape)}).of(output)
-        except Crowded:
+            sets = DependenceSets({node: numbers.reshape(node.shape)}).of(output)
+        except TooManyDependencies:
             continue
         assert all(np.all((sets == k).any(-1)[changed[k]]) for k in numbers)
 

@@ -18,7 +18,7 @@ from bayesdsl.distributions import sampling
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.errors import warn
 from bayesdsl.graph.analysis.cycles import cycles
-from bayesdsl.graph.analysis.dependence import Involvement, copied_elements
+from bayesdsl.graph.analysis.dependence import DependenceSets, copied_elements
 from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.node import Node, Shape, inputs_under, literal, ordered
 
@@ -222,7 +222,7 @@ def placement(variable: Variable, terms: Sequence[Term]) -> tuple[Term, Array] |
         if variable.distribution.support.whole and variable.key == f"{term.outcome}_impute":
             # On its way to its cell, a category's number may become a label and a number again.
             numbers = {variable.node: np.arange(variable.node.size)}
-            sources = Involvement(numbers).element_of(term.value).ravel()
+            sources = DependenceSets(numbers).element_of(term.value).ravel()
         else:
             sources = copied_elements(term.value, variable.node).ravel()
         if len(found := np.flatnonzero(sources >= 0)) == variable.node.size:

@@ -23,7 +23,7 @@ from bayesdsl.compiler.query.feedback import Feedback
 from bayesdsl.compiler.query.new_sites import bind_extended, bind_given_sites
 from bayesdsl.compiler.query.other_outcomes import bind_given_others
 from bayesdsl.compiler.query.regimens import bind_regimen
-from bayesdsl.compiler.query.steps import bind_reopened, kept_cells
+from bayesdsl.compiler.query.steps import bind_partly_redrawn, kept_cells
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node, constant
 
@@ -94,5 +94,5 @@ class QueryBinder(NewDataBinder):
         made.Extended: bind_extended,
         made.GivenSites: bind_given_sites,
         made.GivenOthers: bind_given_others,
-        made.Reopened: bind_reopened,
+        made.PartlyRedrawn: bind_partly_redrawn,
     }

@@ -69,9 +69,9 @@ class Feedback:
         needed = step < last[:, None] + (counts == 1)
         wanted = needed & (step >= np.where(fitted < 0, first, fitted + 1)[:, None])
         wanted &= np.any([fault.bad for fault in known.faults] or [np.zeros(wanted.size)], 0).reshape(calendar.shape)
-        if is_simulated and (reopening := binder.model.reopened.get(name)):
+        if is_simulated and (redraw_from := binder.model.redrawn_from.get(name)):
             # An intervention carries over through the fitted steps too.
-            since = first if reopening == "asked" else calendar.extent(binder.row_sources(grid))[0]
+            since = first if redraw_from == "asked" else calendar.extent(binder.row_sources(grid))[0]
             wanted |= needed & (step >= since[:, None])
         return known, wanted.ravel()
 

@@ -59,7 +59,7 @@ def latents_under(model: RewrittenModel, roots: Iterable[Expr]) -> dict[Latent, 
         x: dim
         for x in found
         for dim in x.dims[::-1]
-        if dim in model.resized or (x.names[0] in model.reopened and dim.time)
+        if dim in model.resized or (x.names[0] in model.redrawn_from and dim.time)
     }
 
 

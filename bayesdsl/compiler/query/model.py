@@ -12,7 +12,7 @@ from bayesdsl.compiler.ir.model import Line, ModelIR
 from bayesdsl.compiler.ir.nodes import node
 
 # From which step: the first of the new rows, the first after its start, or the first that the fit does not have.
-Reopening = Literal["asked", "all", "later"]
+RedrawFrom = Literal["asked", "all", "later"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,7 +41,7 @@ class RewrittenModel(ModelIR):
     # The parameters that follow their prior with their own noise.
     moved: frozenset[str] = frozenset()
     # The sequences of which some steps are drawn afresh.
-    reopened: Mapping[str, Reopening] = field(default_factory=dict)
+    redrawn_from: Mapping[str, RedrawFrom] = field(default_factory=dict)
 
     @classmethod
     def of(cls, model: ModelIR) -> RewrittenModel:
@@ -62,7 +62,7 @@ class GivenSites(Expr):
 
 
 @node
-class Reopened(Expr):
+class PartlyRedrawn(Expr):
     """A sequence from its given draws, and from the second argument in the cells that are not kept."""
 
     name: str

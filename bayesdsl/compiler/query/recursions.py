@@ -12,7 +12,7 @@ from dataclasses import replace
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Law, Rule, Scan
 from bayesdsl.compiler.ir.outcomes import causes
-from bayesdsl.compiler.query.model import AsFitted, Reopened, RewrittenModel
+from bayesdsl.compiler.query.model import AsFitted, PartlyRedrawn, RewrittenModel
 from bayesdsl.compiler.query.substitutes import with_bodies
 from bayesdsl.distributions.transport import CERTAIN
 from bayesdsl.graph.node import ordered
@@ -45,7 +45,7 @@ def _stepped(scan: Scan) -> Expr:
     # Copies of its dimensions keep their fitted sizes.
     fitted = AsFitted(name=scan.name, dims=tuple(map(replace, scan.dims)), span=scan.span)
     later = replace(scan, args=rules, role="parameter")
-    return Reopened(name=scan.name, args=(fitted, later), dims=scan.dims, kind=scan.kind, span=scan.span)
+    return PartlyRedrawn(name=scan.name, args=(fitted, later), dims=scan.dims, kind=scan.kind, span=scan.span)
 
 
 def _certain(rule: Rule) -> Rule:

@@ -24,7 +24,7 @@ from bayesdsl.compiler.query.group_tables import with_group_tables
 from bayesdsl.compiler.query.model import RewrittenModel
 from bayesdsl.compiler.query.recursions import recursions_to_step, with_stepped_recursions
 from bayesdsl.compiler.query.simulation import with_simulation
-from bayesdsl.compiler.query.steps import reopened_sequences, with_cells, with_later_steps
+from bayesdsl.compiler.query.steps import sequences_to_redraw, with_cells, with_later_steps
 from bayesdsl.compiler.query.trials import with_recorded_trials
 from bayesdsl.compiler.transform.gaussian.reparameterise import standard_scores
 from bayesdsl.data.columns import Column
@@ -91,7 +91,7 @@ class Scenario:
             question.uninformative
         )
         ir = with_later_steps(ir, self._binder(ir).new_column) if ir.time_grids else ir
-        ir = replace(ir, reopened=reopened_sequences(ir, question.intervened, question.redrawn))
+        ir = replace(ir, redrawn_from=sequences_to_redraw(ir, question.intervened, question.redrawn))
         for lookup in new_data.lookups_in_order(ir) if question.sample_new_groups or self.regrouped else ():
             may_grow = question.sample_new_groups or self._is_regrouped(lookup.searched)
             if may_grow and (grown := new_data.with_unseen_labels(self._binder(ir), lookup)):
@@ -172,7 +172,7 @@ class Scenario:
         moved = {name for name in following & given if any(dim.column for dim in ir.sites[name].dims)}
         moved |= {*question.redrawn} & given if question.intervened else set()
         moved = {name for name in moved if self._has_own_noise(ir, name)}
-        given -= following | ({*question.redrawn} - ir.reopened.keys())
+        given -= following | ({*question.redrawn} - ir.redrawn_from.keys())
         averaged = frozenset(name for name, choice in self.regrouped.items() if choice == "average")
         ir = replace(ir, regrouped=regrouped, averaged=averaged, moved=frozenset(moved))
         partial = [name for name in question.uninformative if name in self.new and self.new[name].missing.any()]

@@ -18,7 +18,7 @@ from bayesdsl.compiler.lower.sequences.steps import cells_of_rules
 from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages import of_time as say
 from bayesdsl.compiler.query.binding import NewDataBinder
-from bayesdsl.compiler.query.model import AsFitted, Reopened, Reopening, RewrittenModel
+from bayesdsl.compiler.query.model import AsFitted, PartlyRedrawn, RedrawFrom, RewrittenModel
 from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.data.columns import Column
 from bayesdsl.graph import arrays
@@ -50,15 +50,15 @@ def with_cells(model: RewrittenModel) -> RewrittenModel:
     return replace(model, resized={**model.resized, **grown}) if grown else model
 
 
-def reopened_sequences(
+def sequences_to_redraw(
     model: RewrittenModel, intervened: Collection[str], redrawn: Collection[str]
-) -> dict[str, Reopening]:
+) -> dict[str, RedrawFrom]:
     """An intervention on new rows leaves the steps before them, unless it also changes what all the steps share.
 
     New rows may go on from a short series, although the grid has those steps already.
     """
     shared = [name for name in redrawn if name not in model.sequences and model.sites[name].role == "parameter"]
-    found: dict[str, Reopening] = {}
+    found: dict[str, RedrawFrom] = {}
     for name, scan in model.sequences.items():
         rows = model.sites[scan.grid.clock.time].dims[:1]
         is_new = rows[0] in model.resized
@@ -88,9 +88,9 @@ def kept_cells(binder: NewDataBinder, name: str) -> Array:
         # New rows may change what a definition reads, from their first step on.
         kept[fitted_cells(binder, scan, binder.value(fitted).exists)[1]] = True
         kept &= calendar.step_of_cell < calendar.extent([binder])[0].repeat(calendar.shape[1])
-    if (reopening := model.reopened.get(name, "later")) == "later":
+    if (redraw_from := model.redrawn_from.get(name, "later")) == "later":
         return kept
-    first = calendar.extent([binder])[0].repeat(calendar.shape[1]) if reopening == "asked" else 0
+    first = calendar.extent([binder])[0].repeat(calendar.shape[1]) if redraw_from == "asked" else 0
     return np.asarray(kept & ((calendar.step_of_cell < first) | _untouched_starts(binder, scan)))
 
 
@@ -100,7 +100,7 @@ def _untouched_starts(binder: NewDataBinder, scan: Scan) -> Array:
     return np.array(False) if is_touched else np.asarray(np.any([*starts.values()], 0))
 
 
-def bind_reopened(binder: NewDataBinder, expr: Reopened, args: Sequence[Value], axes: Dims) -> Value:
+def bind_partly_redrawn(binder: NewDataBinder, expr: PartlyRedrawn, args: Sequence[Value], axes: Dims) -> Value:
     (given, drawn), scan = args, binder.model.sequences[expr.name]
     kept, count = kept_cells(binder, expr.name), len(scan.grid.factors)
     before, now = fitted_cells(binder, scan, given.exists)

@@ -13,7 +13,7 @@ from bayesdsl.compiler.ir.nodes import Data, Given, Ref, Refused
 from bayesdsl.compiler.ir.outcomes import causes
 from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.messages import of_new_data as say
-from bayesdsl.compiler.query.model import Extended, GivenSites, Reopened, RewrittenModel
+from bayesdsl.compiler.query.model import Extended, GivenSites, PartlyRedrawn, RewrittenModel
 from bayesdsl.compiler.query.new_sites import is_process
 from bayesdsl.errors import BayesError
 from bayesdsl.graph.node import ordered
@@ -76,8 +76,8 @@ def with_draws(model: RewrittenModel, given: Mapping[str, Value]) -> RewrittenMo
             draws = Given(
                 name=name, is_whole=model.is_whole(name), exists=given[name].exists, dims=dims, kind=kind, span=span
             )
-            if site.scan and (resized or name in model.reopened):
-                body = Reopened(name=name, args=(draws, body), dims=site.dims, kind=kind, span=span)
+            if site.scan and (resized or name in model.redrawn_from):
+                body = PartlyRedrawn(name=name, args=(draws, body), dims=site.dims, kind=kind, span=span)
             elif resized and is_process(body):
                 body = GivenSites(args=(draws, body, *body.args), dims=site.dims, kind=kind, span=span)
             else:

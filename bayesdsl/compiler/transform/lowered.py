@@ -12,7 +12,7 @@ import numpy as np
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.lower.values import Value
 from bayesdsl.compiler.transform.gaussian.following import Following
-from bayesdsl.compiler.transform.gaussian.reparameterise import Evidence
+from bayesdsl.compiler.transform.gaussian.reparameterise import PseudoData
 from bayesdsl.graph import arrays
 from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.node import Node
@@ -23,12 +23,12 @@ from bayesdsl.graph.substitution import Substitution
 class Options:
     jacobian: bool = True
     # The variables to reparameterise, by key, with what the data says about each.
-    evidence: Mapping[str, Evidence] = field(default_factory=dict)
+    pseudo_data: Mapping[str, PseudoData] = field(default_factory=dict)
     # The fewest rows that are worth merging.
     merge_from: float = 64
     # Keep only about this many rows of each term, scaled up, for a rough search; 0 leaves the terms out.
     most_rows: float = math.inf
-    # Make the evidence an input of the graph, and lengthen x by a number to add to each element of an effect.
+    # Make the pseudo-data an input of the graph, and lengthen x by a number to add to each element of an effect.
     adjustable: bool = False
 
 
@@ -48,9 +48,9 @@ class Lowered:
     nudges: dict[Variable, slice] = field(default_factory=dict)
 
     @staticmethod
-    def inputs(evidence: Mapping[str, Evidence]) -> dict[str, np.ndarray]:
-        """The evidence, as an adjustable graph takes it."""
-        return {f"{key} {name}": value for key, own in evidence.items() for name, value in vars(own).items()}
+    def inputs(pseudo_data: Mapping[str, PseudoData]) -> dict[str, np.ndarray]:
+        """The pseudo-data, as an adjustable graph takes them."""
+        return {f"{key} {name}": value for key, own in pseudo_data.items() for name, value in vars(own).items()}
 
     @functools.cached_property
     def scores(self) -> np.ndarray:

@@ -68,9 +68,9 @@ def refuse_discrete(program: Program) -> None:
 
 def lower(program: Program, options: Options) -> Lowered:
     refuse_discrete(program)
-    units, by_hand = (score_units(program), score_products(program)) if options.evidence else ({}, {})
-    follow = following(program, options.evidence)
-    paths = {v: own for own in paths_of(program) if own.members[0].key in options.evidence for v in own.members}
+    units, by_hand = (score_units(program), score_products(program)) if options.pseudo_data else ({}, {})
+    follow = following(program, options.pseudo_data)
+    paths = {v: own for own in paths_of(program) if own.members[0].key in options.pseudo_data for v in own.members}
     variables = sorted(
         program.variables, key=lambda v: (v not in follow.early, v is follow.last, v in units or v in by_hand)
     )
@@ -78,7 +78,7 @@ def lower(program: Program, options: Options) -> Lowered:
     blocks = [*([v] for v in follow.levels), *blocks]
     shapes = [(len(b),) if len(b) > 1 else transforms.free_shape(b[0].structure, b[0].node.shape) for b in blocks]
     size = sum(map(math.prod, shapes))
-    nudged = sum(own.shift.size for own in options.evidence.values()) if options.adjustable else 0
+    nudged = sum(own.shift.size for own in options.pseudo_data.values()) if options.adjustable else 0
     x, offset = placeholder("x", (size + nudged,)), 0
     total = Total(options.merge_from if switches.enabled("merge_rows") else math.inf)
     rewrite = Substitution()
@@ -90,7 +90,7 @@ def lower(program: Program, options: Options) -> Lowered:
             if block[0] in paths and block[0] is paths[block[0]].members[-1]:
                 _lower_path(lowered, paths[block[0]], rewrite, total)
             continue
-        if block[0].key in options.evidence:
+        if block[0].key in options.pseudo_data:
             unit = _unit(lowered, units[block[0]]) if block[0] in units else literal(1)
             value = _lower_effect(lowered, block[0], free, unit, by_hand.get(block[0]), rewrite, total)
         else:
@@ -126,12 +126,12 @@ def _leading(lowered: Lowered, leader: Variable) -> Node:
     return arrays.reshape(lowered.nudged(leader), (leader.node.size,))
 
 
-def _evidence(lowered: Lowered, variable: Variable) -> list[Node]:
+def _pseudo_data(lowered: Lowered, variable: Variable) -> list[Node]:
     """Its precision and its shift, as they follow other parameters; and for a sequence, its centre."""
     options = lowered.options
     precision, shift, pull, *centre = (
         placeholder(name, value.shape) if options.adjustable else constant(value)
-        for name, value in lowered.inputs({variable.key: options.evidence[variable.key]}).items()
+        for name, value in lowered.inputs({variable.key: options.pseudo_data[variable.key]}).items()
     )
     if pull.size:
         leading = [_leading(lowered, v) for v in lowered.following.leaders[variable]]
@@ -145,7 +145,7 @@ def _evidence(lowered: Lowered, variable: Variable) -> list[Node]:
 def _lower_path(lowered: Lowered, path: Path, rewrite: Substitution, total: Total) -> None:
     scores = {v: arrays.part(lowered.x, place.start, place.stop) for v, place in lowered.places.items()}
     scores |= {v: arrays.reshape(scores[v], ()) for v in [path.level] if v}
-    effects, terms = smoothing.smoothed(path, scores, [_evidence(lowered, v) for v in path.members], rewrite)
+    effects, terms = smoothing.smoothed(path, scores, [_pseudo_data(lowered, v) for v in path.members], rewrite)
     if path.level:
         rewrite.done[path.level.node] = lowered.values[path.level] = effects[path.level]
         terms.append(path.level.distribution.log_density(effects[path.level], inside=True))
@@ -177,7 +177,7 @@ def _lower_effect(
     total: Total,
 ) -> Node:
     """`unit` or `product` is how the model itself scales the variable, if it is non-centred by hand."""
-    distribution, (precision, shift) = variable.distribution.rewritten(rewrite), _evidence(lowered, variable)
+    distribution, (precision, shift) = variable.distribution.rewritten(rewrite), _pseudo_data(lowered, variable)
     if product is None:
         effect, terms = reparameterised(free, distribution, precision, shift, unit)
     else:

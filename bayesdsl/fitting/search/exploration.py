@@ -32,7 +32,7 @@ from bayesdsl.engines.optimise.search import Search
 from bayesdsl.engines.progress import Progress
 from bayesdsl.fitting.problem import Problem
 from bayesdsl.fitting.search.linearity import is_linear
-from bayesdsl.fitting.search.marginal_climb import Settler, Start
+from bayesdsl.fitting.search.marginal_climb import MarginalClimber, Start
 from bayesdsl.fitting.search.marginal_search import MarginalSearch
 from bayesdsl.fitting.search.modes import (
     find_modes,
@@ -41,7 +41,7 @@ from bayesdsl.fitting.search.modes import (
     prior_starts,
     unresolved_warnings,
 )
-from bayesdsl.fitting.search.pseudo_data import no_evidence
+from bayesdsl.fitting.search.pseudo_data import no_pseudo_data
 from bayesdsl.fitting.search.ridges import straightened
 from bayesdsl.fitting.search.weighing import Exploration, rough_mode, weighed
 from bayesdsl.graph.substitution import Substitution
@@ -89,8 +89,8 @@ def explore(problem: Problem, earlier: Exploration | None = None, points: Array 
         points = np.vstack([*(mode.point for mode in earlier.modes), points])
     with blas_held_for(problem.program), Progress("searching for modes"):
         if why_not_plain(problem.program):
-            evidence = dict(earlier.lowered.options.evidence) if earlier else {}
-            explored = _explore_marginal(problem, [] if points is None else [Start(x, evidence) for x in points])
+            pseudo_data = dict(earlier.lowered.options.pseudo_data) if earlier else {}
+            explored = _explore_marginal(problem, [] if points is None else [Start(x, pseudo_data) for x in points])
         else:
             explored = _explore_plain(problem, points)
     if has_equations(problem.program):
@@ -132,16 +132,16 @@ def other_ways(problem: Problem, explored: Exploration, reached: Array) -> Itera
     """For when warm-up fails: from the best point that it reached, then the plain forms, trusting no mode."""
     effects = effects_of(problem.program)
     yield explore(problem, replace(explored, modes=[]) if effects else explored, reached[None])
-    for evidence in (no_evidence(problem.program, effects), {}) if effects else ({},) if explored.modes else ():
-        lowered, density = lowered_density(problem, Options(evidence=evidence))
+    for pseudo_data in (no_pseudo_data(problem.program, effects), {}) if effects else ({},) if explored.modes else ():
+        lowered, density = lowered_density(problem, Options(pseudo_data=pseudo_data))
         starts = prior_starts(lowered, density)
         if len(points := starts.first_points(density, 2)):
             yield Exploration(lowered, density, starts.bounded, [], rough_mode(density, starts, points[0]))
 
 
-def _unsearched(problem: Problem, settler: Settler) -> Exploration | None:
+def _unsearched(problem: Problem, climber: MarginalClimber) -> Exploration | None:
     """Chains then start widely apart round the prior's middle, as Stan's do. None if that place is impossible."""
-    starts, (lowered, density) = settler.starts, lowered_density(problem, Options(evidence=settler.no_evidence))
+    starts, (lowered, density) = climber.starts, lowered_density(problem, Options(pseudo_data=climber.no_pseudo_data))
     sds = np.clip(np.median(np.abs(starts.scattered - starts.middle), 0), 1e-100, 1)
     origin = Mode(starts.centre, float(density.values(starts.centre[None])[0]), Curvature.of_diagonal(sds**-2), False)
     if not np.isfinite(origin.value):
@@ -176,16 +176,16 @@ def _explore_plain(problem: Problem, points: Array | None) -> Exploration:
 
 def _explore_marginal(problem: Problem, first: list[Start]) -> Exploration:
     search = MarginalSearch(problem, effects_of(problem.program))
-    if not (search.is_affordable or first) and (unsearched := _unsearched(problem, search.settler)):
+    if not (search.is_affordable or first) and (unsearched := _unsearched(problem, search.climber)):
         return unsearched
     search.run(first)
-    starts = search.settler.starts
+    starts = search.climber.starts
     if not search.ends:
-        raise no_start(lowered_density(problem, Options(evidence=search.settler.no_evidence))[0], starts)
+        raise no_start(lowered_density(problem, Options(pseudo_data=search.climber.no_pseudo_data))[0], starts)
     best, *others = search.ends
     least = best.mode.least_log_mass(starts.bounded) + np.log(tuning.NEGLIGIBLE_SHARE)
     ends = [best.mode, *(search.in_best_form(end) for end in others if end.mode.log_mass > least)]
-    lowered, density = lowered_density(problem, Options(evidence=best.evidence))
+    lowered, density = lowered_density(problem, Options(pseudo_data=best.pseudo_data))
     explored = weighed(lowered, density, starts, ends, best.mode.point)
     if not (explored.modes or explored.rivals):
         rivals = [rough_mode(density, starts, end.point) for end in ends if end.least_log_mass(starts.bounded) > least]

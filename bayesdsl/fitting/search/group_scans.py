@@ -13,30 +13,33 @@ import numpy as np
 from bayesdsl.compiler.lower.program import Variable
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array
-from bayesdsl.fitting.search.marginal_climb import Settled, Settler, Start
+from bayesdsl.fitting.search.marginal_climb import MarginalClimber, MarginalMode, Start
 from bayesdsl.graph.node import inputs_under
 
 
-def at_other_peaks(settler: Settler, end: Settled) -> Iterator[Start]:
+def at_other_peaks(climber: MarginalClimber, end: MarginalMode) -> Iterator[Start]:
     """Starts with some groups moved to another peak: across their prior as it is, and as it is before any data."""
-    lowered = settler.lowered
-    for variable in settler.gauge.independent[: tuning.MOST_SCALES_ALONE]:
+    lowered = climber.lowered
+    for variable in climber.probe.independent[: tuning.MOST_SCALES_ALONE]:
         before, parents = end.mode.point.copy(), inputs_under(variable.distribution.nodes())
         for other, place in lowered.places.items():
             if other.node in parents and other not in lowered.effects:
-                before[place] = settler.starts.middle[place]
+                before[place] = climber.starts.middle[place]
         for point in (end.mode.point, before)[: 2 if parents else 1]:
-            if start := _moved(settler, end, variable, point):
+            if start := _moved(climber, end, variable, point):
                 yield start
 
 
 @np.errstate(all="ignore")
-def _moved(settler: Settler, end: Settled, variable: Variable, point: Array) -> Start | None:
+def _moved(climber: MarginalClimber, end: MarginalMode, variable: Variable, point: Array) -> Start | None:
     """Every group that has a clearly higher peak goes to it. Failing that, the one with the nearest rival does."""
-    place, evidence = settler.lowered.places[variable], end.evidence | {variable.key: settler.no_evidence[variable.key]}
+    place, pseudo_data = (
+        climber.lowered.places[variable],
+        end.pseudo_data | {variable.key: climber.no_pseudo_data[variable.key]},
+    )
     density, point = (
-        settler.density(evidence),
-        settler.gauge.with_effects(point, evidence, {variable: end.effects[variable][0]}),
+        climber.density(pseudo_data),
+        climber.probe.with_effects(point, pseudo_data, {variable: end.effects[variable][0]}),
     )
     scores = np.linspace(-tuning.GROUP_REACH, tuning.GROUP_REACH, tuning.group_scan_points(density.work, density.size))
     points = np.tile(point, (len(scores), 1))
@@ -56,4 +59,4 @@ def _moved(settler: Settler, end: Settled, variable: Variable, point: Array) -> 
         return None
     moves = (gains > tuning.CLEARLY_MORE) | (groups == gains.argmax())
     point[place] = np.where(moves, scores[rivals], point[place])
-    return settler.centred(Start(point, evidence))
+    return climber.centred(Start(point, pseudo_data))

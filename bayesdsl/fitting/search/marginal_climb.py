@@ -15,7 +15,7 @@ import numpy as np
 
 from bayesdsl import switches
 from bayesdsl.compiler.lower.program import Variable
-from bayesdsl.compiler.transform.gaussian.reparameterise import LATENT_FROM, MOST_IN_SEQUENCE, Evidence
+from bayesdsl.compiler.transform.gaussian.reparameterise import LATENT_FROM, MOST_IN_SEQUENCE, PseudoData
 from bayesdsl.compiler.transform.lowered import Lowered, Options
 from bayesdsl.distributions.zero_sum import SUM_TO_ZERO
 from bayesdsl.engines import budget, tuning
@@ -29,43 +29,45 @@ from bayesdsl.engines.optimise.views import Leading
 from bayesdsl.fitting.problem import Problem
 from bayesdsl.fitting.search.linearity import is_linear
 from bayesdsl.fitting.search.modes import lowered_density, prior_starts
-from bayesdsl.fitting.search.pseudo_data import Gauge, no_evidence
+from bayesdsl.fitting.search.pseudo_data import EffectProbe, no_pseudo_data
 from bayesdsl.fitting.search.weighing import rough_mode
 
 
 @dataclass(frozen=True)
 class Start:
-    """A point, with the evidence that turns its scores into effects."""
+    """A point, with the pseudo-data that turn its scores into effects."""
 
     point: Array
-    evidence: dict[str, Evidence]
+    pseudo_data: dict[str, PseudoData]
 
 
 @dataclass(frozen=True, eq=False)
-class Settled:
+class MarginalMode:
     """Where a climb ended, in the form of the effects that suits that place."""
 
     mode: Mode
-    evidence: dict[str, Evidence]
-    gauge: Gauge
+    pseudo_data: dict[str, PseudoData]
+    probe: EffectProbe
 
     @functools.cached_property
     def effects(self) -> dict[Variable, Array]:
         """Each effect's flat values at the mode, in the first row, and at some draws of its Gaussian in the others."""
-        return self.gauge.effects(np.vstack([self.mode.point, self.mode.point + self.offsets]), self.evidence)
+        return self.probe.effects(np.vstack([self.mode.point, self.mode.point + self.offsets]), self.pseudo_data)
 
     @functools.cached_property
     def offsets(self) -> Array:
         return self.mode.curvature.typical_offsets()
 
 
-class Settler:
-    """It works on one graph, in which the evidence is an input and further coordinates nudge the effects."""
+class MarginalClimber:
+    """It works on one graph, in which the pseudo-data are inputs and further coordinates nudge the effects."""
 
     def __init__(self, problem: Problem, effects: Sequence[Variable]) -> None:
-        self.no_evidence = no_evidence(problem.program, effects)
-        self.lowered, self._density = lowered_density(problem, Options(evidence=self.no_evidence, adjustable=True))
-        self.gauge = Gauge(self.lowered)
+        self.no_pseudo_data = no_pseudo_data(problem.program, effects)
+        self.lowered, self._density = lowered_density(
+            problem, Options(pseudo_data=self.no_pseudo_data, adjustable=True)
+        )
+        self.probe = EffectProbe(self.lowered)
         self.is_linear = is_linear(problem.program)
         self.scores, self.latent = self.lowered.scores, self.lowered.scores.copy()
         for variable, place in self.lowered.places.items():
@@ -81,43 +83,45 @@ class Settler:
         """That of one gradient in NumPy, which for a long loop is far more than compiled code needs."""
         return tuning.GRADIENT_WORK * self._density.cost.work(1)
 
-    def density(self, evidence: dict[str, Evidence]) -> Leading:
+    def density(self, pseudo_data: dict[str, PseudoData]) -> Leading:
         """With no nudges."""
-        return Leading(self._adjustable(evidence), np.zeros((1, self.lowered.size)))
+        return Leading(self._adjustable(pseudo_data), np.zeros((1, self.lowered.size)))
 
-    def _adjustable(self, evidence: dict[str, Evidence]) -> Density:
-        return self._density.given(self.lowered.inputs(evidence))
+    def _adjustable(self, pseudo_data: dict[str, PseudoData]) -> Density:
+        return self._density.given(self.lowered.inputs(pseudo_data))
 
     def without_scores(self, point: Array) -> Array:
         """With its scores at 0, the density is about that with the effects integrated out."""
         return np.where(self.scores, 0, point)
 
     def centred(self, start: Start, given: dict[Variable, Array] | None = None) -> Start:
-        """With evidence that is centred on the start's effects, or on those that are `given`."""
-        point = self.density(start.evidence).whole_points(start.point[None])[0]
+        """With pseudo-data that are centred on the start's effects, or on those that are `given`."""
+        point = self.density(start.pseudo_data).whole_points(start.point[None])[0]
         for variable, values in (given or {}).items():
-            if self.gauge.is_scaled_by_hand(variable):
+            if self.probe.is_scaled_by_hand(variable):
                 point[self.lowered.places[variable]] = values.ravel()
             else:
-                present = self.gauge.effects(point[None], start.evidence)[variable][0]
+                present = self.probe.effects(point[None], start.pseudo_data)[variable][0]
                 point[self.lowered.nudges[variable]] = values.ravel() - present
         # So far from the mode, the slope says nothing that a Gaussian could describe.
-        evidence = self.gauge.measure(self._adjustable(start.evidence), start.evidence, point[None], with_slope=False)
-        effects = self.gauge.effects(point[None], start.evidence)
-        kept = {v: effects[v][0] + point[self.lowered.nudges[v]] for v in self.gauge.independent}
-        return self.restarted(start.point, evidence, kept)
+        pseudo_data = self.probe.measure(
+            self._adjustable(start.pseudo_data), start.pseudo_data, point[None], with_slope=False
+        )
+        effects = self.probe.effects(point[None], start.pseudo_data)
+        kept = {v: effects[v][0] + point[self.lowered.nudges[v]] for v in self.probe.independent}
+        return self.restarted(start.point, pseudo_data, kept)
 
-    def restarted(self, point: Array, evidence: dict[str, Evidence], effects: dict[Variable, Array]) -> Start:
+    def restarted(self, point: Array, pseudo_data: dict[str, PseudoData], effects: dict[Variable, Array]) -> Start:
         """With the effects where they were, which may be one of several peaks; or if it is linear, at scores of 0."""
-        point, kept = self.without_scores(point), {v: effects[v] for v in self.gauge.independent if v in effects}
-        return Start(point if self.is_linear else self.gauge.with_effects(point, evidence, kept), evidence)
+        point, kept = self.without_scores(point), {v: effects[v] for v in self.probe.independent if v in effects}
+        return Start(point if self.is_linear else self.probe.with_effects(point, pseudo_data, kept), pseudo_data)
 
     def climb(
         self, start: Start, held: Array | None = None, offsets: Array | None = None, known: Sequence[Mode] = ()
     ) -> Mode | None:
-        """With the evidence as it is. None if the density is not finite at the start."""
+        """With the pseudo-data as it is. None if the density is not finite at the start."""
         self._smoothing = self._smoothing or self._plan_smoothing(start)
-        tolerance = tuning.SETTLING_TOLERANCE if held is None else tuning.held_tolerance(int(self.latent.sum()))
+        tolerance = tuning.MARGINAL_TOLERANCE if held is None else tuning.held_tolerance(int(self.latent.sum()))
         smoothing = self._smoothing
         offsets = smoothing.signs * self.scores if offsets is None else offsets
         if held is not None and smoothing.pattern.products > tuning.MOST_HELD_PRODUCTS:
@@ -128,62 +132,62 @@ class Settler:
         if held is None and self._corners and switches.enabled("round_corners"):
             return self._climb_rounded(start, offsets, known)
         with budget.limited_to(math.inf if held is None else self.held_work):
-            return smoothing.climb(self._adjustable(start.evidence), start.point, offsets, tolerance, held, known)
+            return smoothing.climb(self._adjustable(start.pseudo_data), start.point, offsets, tolerance, held, known)
 
     def _climb_rounded(self, start: Start, offsets: Array, known: Sequence[Mode]) -> Mode | None:
         """The corners are rounded by the spread of the last turn's Gaussian, until that has settled."""
         assert self._smoothing
-        inputs, earlier = self.lowered.inputs(start.evidence), None
-        mode = rough_mode(self.density(start.evidence), self.starts, start.point)
+        inputs, earlier = self.lowered.inputs(start.pseudo_data), None
+        mode = rough_mode(self.density(start.pseudo_data), self.starts, start.point)
         for _ in range(tuning.MOST_ROUNDINGS):
             widths = self._corners.widths(mode.point + mode.curvature.typical_offsets(), inputs)
             if earlier is not None and (are_settled(widths, earlier) or budget.is_spent()):
                 break
             density = (self._corners.density if widths else self._density).given(inputs | widths)
-            reached = self._smoothing.climb(density, mode.point, offsets, tuning.SETTLING_TOLERANCE, known=known)
+            reached = self._smoothing.climb(density, mode.point, offsets, tuning.MARGINAL_TOLERANCE, known=known)
             if reached is None or reached in known:
                 return reached or (None if earlier is None else mode)
             mode, earlier = replace(reached, has_corners=bool(widths)), widths
             offsets = self._smoothing.offsets(mode.curvature)
         return mode
 
-    def remeasured(self, mode: Mode, evidence: dict[str, Evidence]) -> Start:
-        """The place of a mode that was reached under this evidence, with the evidence that is measured there."""
+    def remeasured(self, mode: Mode, pseudo_data: dict[str, PseudoData]) -> Start:
+        """The place of a mode that was reached under this pseudo-data, with the pseudo-data that are measured there."""
         assert self._smoothing
-        density = self._adjustable(evidence)
+        density = self._adjustable(pseudo_data)
         sides = self._smoothing.sides(density, mode.point, self._smoothing.offsets(mode.curvature))
         points = Leading(density, sides).whole_points(mode.point[None])
-        effects = {} if self.is_linear else self.gauge.effects(mode.point[None], evidence)
+        effects = {} if self.is_linear else self.probe.effects(mode.point[None], pseudo_data)
         kept = {v: values[0] for v, values in effects.items()}
-        return self.restarted(mode.point, self.gauge.measure(density, evidence, points, mode.converged), kept)
+        return self.restarted(mode.point, self.probe.measure(density, pseudo_data, points, mode.converged), kept)
 
-    def settle(self, start: Start, known: Sequence[Settled]) -> Settled | None:
+    def find_mode(self, start: Start, known: Sequence[MarginalMode]) -> MarginalMode | None:
         """None if the climb cannot begin, or comes to one of the `known` ends."""
-        settled, offsets, has_slope = None, None, False
+        end, offsets, has_slope = None, None, False
         peaks = [other.mode for other in known if other.mode.is_peak]
-        for turn in range(tuning.MOST_SETTLING_TURNS):
+        for turn in range(tuning.MOST_MARGINAL_TURNS):
             if (mode := self.climb(start, offsets=offsets, known=peaks)) is None:
                 break
             if mode in peaks:
                 return None
-            settled = Settled(mode, start.evidence, self.gauge)
-            if any(_is_as_good(other.mode, mode) and self.are_alike(settled, other) for other in known):
+            end = MarginalMode(mode, start.pseudo_data, self.probe)
+            if any(_is_as_good(other.mode, mode) and self.are_alike(end, other) for other in known):
                 return None
-            if not start.evidence or (budget.is_spent() and not mode.converged):
+            if not start.pseudo_data or (budget.is_spent() and not mode.converged):
                 break
-            start = self.remeasured(mode, start.evidence)
-            # Only evidence that was measured at a peak includes the slope, which centres the scores.
+            start = self.remeasured(mode, start.pseudo_data)
+            # Only pseudo-data that were measured at a peak include the slope, which centres the scores.
             is_final = has_slope if mode.converged else turn > 0
-            if is_final and all(_is_near(start.evidence[key], earlier) for key, earlier in settled.evidence.items()):
+            if is_final and all(_is_near(start.pseudo_data[key], earlier) for key, earlier in end.pseudo_data.items()):
                 break
             has_slope = mode.converged
             assert self._smoothing
             offsets = self._smoothing.offsets(mode.curvature)
             offsets = offsets if self._smoothing.is_tied else np.where(self.scores, self._smoothing.signs, offsets)
-        return settled
+        return end
 
     @np.errstate(all="ignore")
-    def are_alike(self, end: Settled, other: Settled) -> bool:
+    def are_alike(self, end: MarginalMode, other: MarginalMode) -> bool:
         """Whether each of the few parameters is within a few sds of the other's, and most of each long vector is."""
         gaps = np.abs(end.mode.point - other.mode.point) / np.minimum(end.offsets.std(0), other.offsets.std(0))
         if np.any(gaps[~self.latent] > tuning.SAME_MODE):
@@ -205,7 +209,7 @@ class Settler:
             # Away from the zeros, at which a product hides the coupling of its factors.
             nearby = start.point + rng.standard_normal(size) * np.where(self.scores | starts.bounded, 0.03, 1e-4)
             blocks = _candidate_blocks(self.lowered)
-            pattern = find_pattern(self.density(start.evidence), nearby, blocks, starts.colours, long)
+            pattern = find_pattern(self.density(start.pseudo_data), nearby, blocks, starts.colours, long)
         elif switches.enabled("sparse_metric"):
             pattern = rough_pattern(starts.colours, long)
         pairs = tuning.offset_pairs(pattern.products * self._density.work)
@@ -220,9 +224,9 @@ def _is_as_good(known: Mode, other: Mode) -> bool:
     return not (other.is_peak and other.log_mass > known.log_mass + tuning.CLEARLY_MORE)
 
 
-def _is_near(evidence: Evidence, earlier: Evidence) -> bool:
-    change = np.abs(evidence.precision - earlier.precision).sum()
-    return bool(change <= tuning.EVIDENCE_SETTLED * np.abs(evidence.precision).sum())
+def _is_near(pseudo_data: PseudoData, earlier: PseudoData) -> bool:
+    change = np.abs(pseudo_data.precision - earlier.precision).sum()
+    return bool(change <= tuning.PSEUDO_DATA_TOLERANCE * np.abs(pseudo_data.precision).sum())
 
 
 def _long_vectors(lowered: Lowered) -> Array:

@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array
-from bayesdsl.fitting.search.marginal_climb import Settler, Start
+from bayesdsl.fitting.search.marginal_climb import MarginalClimber, Start
 
 
 @dataclass(frozen=True)
@@ -31,12 +31,12 @@ class Scale:
 
 
 @np.errstate(all="ignore")
-def find_scales(settler: Settler, start: Start, candidates: Array) -> list[Scale]:
+def find_scales(climber: MarginalClimber, start: Start, candidates: Array) -> list[Scale]:
     """Those of the candidate coordinates that are scales, as they are at the start."""
-    if not settler.lowered.effects:
+    if not climber.lowered.effects:
         return []
-    here, *moved = _log_sds(settler, start, candidates)
-    precisions = np.hstack(list(settler.gauge.precisions(start.point, start.evidence).values()))
+    here, *moved = _log_sds(climber, start, candidates)
+    precisions = np.hstack(list(climber.probe.precisions(start.point, start.pseudo_data).values()))
     scales = []
     for coordinate, below, above in zip(candidates, moved[::2], moved[1::2], strict=True):
         rates = (above - below) / (2 * tuning.POOLING_STEP)
@@ -47,18 +47,18 @@ def find_scales(settler: Settler, start: Start, candidates: Array) -> list[Scale
     return scales
 
 
-def _log_sds(settler: Settler, start: Start, candidates: Array) -> Array:
+def _log_sds(climber: MarginalClimber, start: Start, candidates: Array) -> Array:
     """Of the prior of each element of the effects. Rows are at the start, and then a step to each side in turn."""
-    lowered, count = settler.lowered, 1 + 2 * len(candidates)
+    lowered, count = climber.lowered, 1 + 2 * len(candidates)
     points = np.tile(start.point, (2, count, 1))
     points[:, 1 + np.arange(count - 1), candidates.repeat(2)] += tuning.POOLING_STEP * np.tile([-1, 1], len(candidates))
-    points[1] += settler.scores * np.random.default_rng(0).choice([-1, 1], lowered.size)
+    points[1] += climber.scores * np.random.default_rng(0).choice([-1, 1], lowered.size)
     silent = {
         key: replace(x, precision=0 * x.precision, shift=0 * x.shift, pull=0 * x.pull)
-        for key, x in start.evidence.items()
+        for key, x in start.pseudo_data.items()
     }
     changes = []
-    for variable, values in settler.gauge.effects(points.reshape(2 * count, -1), silent).items():
+    for variable, values in climber.probe.effects(points.reshape(2 * count, -1), silent).items():
         change = values[count:] - values[:count]
         # A sequence's scale is that of its steps, which a vague prior on its start would hide.
         changes.append(np.diff(change, prepend=change[:, :1]) if variable.stepping else change)

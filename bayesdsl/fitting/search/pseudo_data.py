@@ -10,12 +10,12 @@ from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.transform.gaussian.following import following
 from bayesdsl.compiler.transform.gaussian.reparameterise import (
     MOST_IN_SEQUENCE,
-    Evidence,
+    PseudoData,
     is_hierarchical,
     joint_groups,
     products,
 )
-from bayesdsl.compiler.transform.gaussian.smoothing import PathEvidence
+from bayesdsl.compiler.transform.gaussian.smoothing import PathPseudoData
 from bayesdsl.compiler.transform.lowered import Lowered
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
@@ -28,16 +28,18 @@ def _is_free(variable: Variable) -> bool:
     return not variable.structure and variable.distribution.range() == (None, None)
 
 
-def no_evidence(program: Program, effects: Sequence[Variable]) -> dict[str, Evidence]:
+def no_pseudo_data(program: Program, effects: Sequence[Variable]) -> dict[str, PseudoData]:
     """That of the non-centred form."""
     follow, groups = following(program, [v.key for v in effects]), joint_groups(program, effects)
     shapes = {v: (len(groups[v]), *groups[v].shape) if v in groups else v.node.shape for v in effects}
-    found: dict[str, Evidence] = {}
+    found: dict[str, PseudoData] = {}
     for v in effects:
         zeros, pull = np.zeros(v.node.shape), np.zeros((v.node.size, follow.width(v)))
-        # With no evidence at all, a long random walk would start further out than an exponential can follow.
+        # With no pseudo-data at all, a long random walk would start further out than an exponential can follow.
         found[v.key] = (
-            PathEvidence(zeros + 1, zeros, pull, zeros) if v.stepping else Evidence(np.zeros(shapes[v]), zeros, pull)
+            PathPseudoData(zeros + 1, zeros, pull, zeros)
+            if v.stepping
+            else PseudoData(np.zeros(shapes[v]), zeros, pull)
         )
     return found
 
@@ -58,7 +60,7 @@ def _semidefinite(matrices: Array) -> Array:
     return np.asarray(((vectors * np.maximum(values, 0)[:, None]) @ vectors.swapaxes(1, 2)).T)
 
 
-class Gauge:
+class EffectProbe:
     """For a graph that is adjustable: its slope and curvature in a nudge are those of all but the effect's prior."""
 
     def __init__(self, lowered: Lowered) -> None:
@@ -75,19 +77,19 @@ class Gauge:
         self._groups = {v: self._joint[v] if v in self._joint else _columns_of(v) for v in lowered.effects}
         # Random signs average away the coupling between groups; the elements of a group are probed in turn.
         self._signs = {
-            v: rng.choice([-1.0, 1.0], (tuning.EVIDENCE_PROBES, own.shape[1])) for v, own in self._groups.items()
+            v: rng.choice([-1.0, 1.0], (tuning.PSEUDO_DATA_PROBES, own.shape[1])) for v, own in self._groups.items()
         }
         self._directions = [self._moves]
         for variable, place in lowered.nudges.items():
             for positions in self._groups[variable]:
-                self._directions.append(np.zeros((tuning.EVIDENCE_PROBES, lowered.x.size)))
+                self._directions.append(np.zeros((tuning.PSEUDO_DATA_PROBES, lowered.x.size)))
                 self._directions[-1][:, place.start + positions] = self._signs[variable]
 
-    def _values(self, point: Array, evidence: dict[str, Evidence]) -> list[Array]:
+    def _values(self, point: Array, pseudo_data: dict[str, PseudoData]) -> list[Array]:
         """Of the effects and noise scales: at the point, with every score 1 higher, and with each leader 1 higher."""
         moved = np.vstack([point, point, point + self._moves])
         moved[1, : self._lowered.size] += self._lowered.scores
-        return self._plan.over_draws({"x": moved}, len(moved), self._lowered.inputs(evidence))
+        return self._plan.over_draws({"x": moved}, len(moved), self._lowered.inputs(pseudo_data))
 
     def is_scaled_by_hand(self, effect: Variable) -> bool:
         """Whether the variable is a standard score, which the model itself multiplies to make the effect."""
@@ -102,44 +104,46 @@ class Gauge:
             if not (v.structure or v.stepping or v.distribution.support.rank or v in self._joint)
         ]
 
-    def effects(self, points: Array, evidence: dict[str, Evidence]) -> dict[Variable, Array]:
+    def effects(self, points: Array, pseudo_data: dict[str, PseudoData]) -> dict[Variable, Array]:
         """Each effect's flat values, for points in rows."""
         whole = np.pad(points, [(0, 0), (0, self._lowered.x.size - points.shape[1])])
-        values = self._plan.over_draws({"x": whole}, len(points), self._lowered.inputs(evidence))
+        values = self._plan.over_draws({"x": whole}, len(points), self._lowered.inputs(pseudo_data))
         return {v: x.reshape(len(points), -1) for v, x in zip(self._lowered.effects, values, strict=False)}
 
     @np.errstate(all="ignore")
-    def with_effects(self, point: Array, evidence: dict[str, Evidence], wanted: dict[Variable, Array]) -> Array:
+    def with_effects(self, point: Array, pseudo_data: dict[str, PseudoData], wanted: dict[Variable, Array]) -> Array:
         """The point with the scores that give these effects: exactly, if their elements are independent."""
         moved, lowered = point.copy(), self._lowered
         for variable, place in lowered.places.items():
             if variable in wanted and not variable.structure:
                 points = np.array([moved, moved])
                 points[1, place] += 1
-                here, above = self.effects(points, evidence)[variable]
+                here, above = self.effects(points, pseudo_data)[variable]
                 steps = (wanted[variable] - here) / (above - here)
                 moved[place] += np.where(np.isfinite(steps), steps, 0)
         return moved
 
-    def precisions(self, point: Array, evidence: dict[str, Evidence]) -> dict[Variable, Array]:
-        """What the evidence says of each element of each effect alone, with the noise as it is at the point."""
+    def precisions(self, point: Array, pseudo_data: dict[str, PseudoData]) -> dict[Variable, Array]:
+        """What the pseudo-data say of each element of each effect alone, with the noise as it is at the point."""
         lowered, precisions = self._lowered, {}
         values = (
-            self._values(np.pad(point, (0, lowered.x.size - len(point))), evidence) if lowered.following.noise else []
+            self._values(np.pad(point, (0, lowered.x.size - len(point))), pseudo_data)
+            if lowered.following.noise
+            else []
         )
         noises = dict(zip(lowered.following.noise, values[len(lowered.effects) :], strict=True))
         for variable in lowered.effects:
-            precision = evidence[variable.key].precision
+            precision = pseudo_data[variable.key].precision
             if variable in self._joint:
                 precision = np.diagonal(precision).T.ravel()[np.argsort(self._joint[variable].ravel())]
             precisions[variable] = precision.ravel() / (noises[variable][0] ** 2 if variable in noises else 1)
         return precisions
 
-    def mirrored(self, point: Array, evidence: dict[str, Evidence]) -> Array:
+    def mirrored(self, point: Array, pseudo_data: dict[str, PseudoData]) -> Array:
         """For each product, and for all together, the point with the signs of the factors and their means changed."""
         lowered = self._lowered
-        opposite = {variable: -values for variable, (values,) in self.effects(point[None], evidence).items()}
-        flipped = np.where(lowered.scores, self.with_effects(point, evidence, opposite), -point)
+        opposite = {variable: -values for variable, (values,) in self.effects(point[None], pseudo_data).items()}
+        flipped = np.where(lowered.scores, self.with_effects(point, pseudo_data, opposite), -point)
         points = np.tile(point, (len(groups := [self._factors, *self.products[: tuning.MOST_MIRRORED]]), 1))
         for own, group in zip(points, groups, strict=True):
             means = set(inputs_under(node for v in group for node in v.distribution.nodes()))
@@ -150,16 +154,16 @@ class Gauge:
 
     @np.errstate(all="ignore")
     def measure(
-        self, density: Density, evidence: dict[str, Evidence], points: Array, with_slope: bool
-    ) -> dict[str, Evidence]:
-        """Averaged over the points, at which `density` has the evidence so far."""
-        if not evidence:
-            return evidence
+        self, density: Density, pseudo_data: dict[str, PseudoData], points: Array, with_slope: bool
+    ) -> dict[str, PseudoData]:
+        """Averaged over the points, at which `density` has the pseudo-data so far."""
+        if not pseudo_data:
+            return pseudo_data
         lowered, centre, measured = self._lowered, points.mean(0), {}
         _, slopes, products = density.curvatures(points, np.vstack(self._directions))
-        ends = np.cumsum([len(self._moves), *(tuning.EVIDENCE_PROBES * len(own) for own in self._groups.values())])
+        ends = np.cumsum([len(self._moves), *(tuning.PSEUDO_DATA_PROBES * len(own) for own in self._groups.values())])
         (led, *probed), slope = np.split(products.mean(0), ends[:-1]), slopes.mean(0)
-        values = self._values(centre, evidence)
+        values = self._values(centre, pseudo_data)
         at_centre = {v: centre[place] for v, place in lowered.places.items()}
         at_centre |= {v: value[0].ravel() for v, value in zip(lowered.effects, values, strict=False)}
         leading = np.concatenate([[], *(at_centre[v] for v in self._leaders)])
@@ -169,7 +173,7 @@ class Gauge:
             groups, count = self._groups[variable], lowered.following.width(variable)
             at, value, width = place.start + groups, value.reshape(len(value), -1)[:, groups], len(groups)
             matrices = -(
-                rows[:, at].reshape(width, tuning.EVIDENCE_PROBES, *at.shape) * self._signs[variable][:, None]
+                rows[:, at].reshape(width, tuning.PSEUDO_DATA_PROBES, *at.shape) * self._signs[variable][:, None]
             ).mean(1)
             is_joint = variable in self._joint
             matrices = _semidefinite(matrices) if is_joint else np.maximum(matrices, 0) * np.eye(width)[..., None]
@@ -184,15 +188,15 @@ class Gauge:
             own = scale * np.concatenate([matrices, [precision, shift], pull])
             own[..., ~np.isfinite(own.sum((0, 1)))] = 0
             if variable in self._factors and not is_joint and not variable.stepping:
-                earlier = evidence[variable.key].precision.ravel()[groups] / scale
+                earlier = pseudo_data[variable.key].precision.ravel()[groups] / scale
                 own *= (
                     np.median(precision / ((value[1] - value[0]) ** -2 - earlier)) > tuning.WEAK_FACTOR * precision.size
                 )
             flat = np.empty((groups.size, 2 + count))
             flat[groups] = np.moveaxis(own[width:], 0, -1)
             precision, shift = (flat[:, k].reshape(variable.node.shape).copy() for k in range(2))
-            measured[variable.key] = Evidence(own[:width] if is_joint else precision, shift, flat[:, 2:].copy())
+            measured[variable.key] = PseudoData(own[:width] if is_joint else precision, shift, flat[:, 2:].copy())
             if variable.stepping:
                 centre_of_path = at_centre[variable].reshape(shift.shape)
-                measured[variable.key] = PathEvidence(**vars(measured[variable.key]), centre=centre_of_path)
+                measured[variable.key] = PathPseudoData(**vars(measured[variable.key]), centre=centre_of_path)
         return measured

@@ -55,7 +55,7 @@ def _around(lowered: Lowered, count: int, start: Mapping[str, np.ndarray]) -> St
         floored[place] = bounds[0] is not None and not variable.structure and not variable.after
         value, free = _centre(start, variable, distribution, bounds)
         at_centre.done[variable.node] = value
-        if variable.key in lowered.options.evidence or variable in lowered.following.levels:
+        if variable.key in lowered.options.pseudo_data or variable in lowered.following.levels:
             bounded[place] = floored[place] = False
             continue
         centre[place] = free.ravel()

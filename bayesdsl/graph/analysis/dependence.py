@@ -9,10 +9,10 @@ from bayesdsl.graph.op import OPS, Array, Shape
 
 NOTHING = -1
 # More elements than this have too many combinations for any use.
-MOST_INVOLVED = 24
+MOST_DEPENDENCIES = 24
 
 
-class Crowded(Exception):
+class TooManyDependencies(Exception):
     """One element depends on too many. The argument has their numbers."""
 
 
@@ -26,8 +26,8 @@ def distinct(sets: Array) -> Array:
         sets[..., 1:][sets[..., 1:] == sets[..., :-1]] = NOTHING
         sets = -np.sort(-sets, -1)
     counts = (sets != NOTHING).sum(-1)
-    if (width := int(counts.max(initial=0))) > MOST_INVOLVED:
-        raise Crowded(sets.reshape(-1, sets.shape[-1])[counts.argmax(), :width])
+    if (width := int(counts.max(initial=0))) > MOST_DEPENDENCIES:
+        raise TooManyDependencies(sets.reshape(-1, sets.shape[-1])[counts.argmax(), :width])
     return sets[..., :width]
 
 
@@ -44,7 +44,7 @@ def _widened(sets: Array, width: int) -> Array:
     return np.concatenate([sets, np.full((*sets.shape[:-1], lacking), NOTHING)], -1) if lacking else sets
 
 
-class Involvement:
+class DependenceSets:
     """`numbers` names each element of the inputs to follow. The sets may be too large, but are never too small."""
 
     def __init__(self, numbers: Mapping[Node, Array]) -> None:
@@ -113,7 +113,7 @@ def _numbered(source: Node) -> Array:
     return np.arange(source.size).reshape(source.shape)
 
 
-class Dependence(Involvement):
+class Dependence(DependenceSets):
     """Follows some elements of one input, or all, where each stays by itself. They are named by their flat positions.
 
     Elements that meet one another become `entangled`. Only what is said of the others is sure to be complete.
@@ -146,7 +146,7 @@ def only_copies(node: Node) -> bool:
     return bool(node.inputs) and OPS[node.op].copies and (node.op != "take" or node.inputs[1].known)
 
 
-class _Copies(Involvement):
+class _Copies(DependenceSets):
     def _follow(self, node: Node) -> Array | None:
         return super()._follow(node) if only_copies(node) else None
 

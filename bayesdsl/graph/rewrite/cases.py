@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from bayesdsl.graph import arrays
-from bayesdsl.graph.analysis.dependence import Crowded, Involvement
+from bayesdsl.graph.analysis.dependence import DependenceSets, TooManyDependencies
 from bayesdsl.graph.node import Node, apply, build, constant, inputs_under, literal, ordered, placeholder
 from bayesdsl.graph.op import OPS, Array
 from bayesdsl.graph.substitution import Substitution
@@ -30,7 +30,7 @@ def _on(node: Node, inputs: list[Node]) -> Node:
     return Substitution(dict(zip(node.inputs, inputs, strict=True)))(node)
 
 
-def _tidied(node: Node, inputs: list[Node]) -> Node:
+def _simplified(node: Node, inputs: list[Node]) -> Node:
     op, lean = OPS[node.op], [bare(x) for x in inputs]
     if node.op == "take" and lean[1].known and not lean[1].shape and 0 <= lean[1].value < inputs[0].shape[0]:
         return arrays.pick(inputs[0], int(lean[1].value), 0)
@@ -53,7 +53,7 @@ def _same_or(node: Node, other: Node) -> Node:
     return node if (other.op, other.inputs) == (node.op, node.inputs) else other
 
 
-class Tidier:
+class Simplifier:
     """Rewrites graphs so that nothing is computed for each element that is the same for all, or multiplied by 0."""
 
     def __init__(self) -> None:
@@ -63,7 +63,7 @@ class Tidier:
         done = self._done
         for node in ordered([root], lambda node: () if node in done else node.inputs):
             if node not in done:
-                result = _tidied(node, [done[x] for x in node.inputs]) if node.inputs else node
+                result = _simplified(node, [done[x] for x in node.inputs]) if node.inputs else node
                 done[node] = result = (
                     node if node.op == "broadcast" == result.op else arrays.broadcast(result, node.shape)
                 )
@@ -102,7 +102,7 @@ def _as_choice(root: Node, values: Mapping[Node, Array]) -> Node | None:
     if not (tests and values.keys().isdisjoint(inputs_under([marked])) and _goes_by_row(marked, stand_in)):
         return None
     # Tests that are the same, or opposite, are one: each is its mask's number, and whether it agrees with that.
-    masks, roles, tidy = list[Array](), {}, Tidier()
+    masks, roles, simplify = list[Array](), {}, Simplifier()
     for test in tests:
         own = side_by_side(test, values).value != 0
         place = next((k for k, mask in enumerate(masks) if not np.ptp((mask == own).view(np.uint8))), len(masks))
@@ -116,7 +116,7 @@ def _as_choice(root: Node, values: Mapping[Node, Array]) -> Node | None:
         if len(sides) < len(masks):
             return apply("where", known[len(sides)], choice(*sides, True), choice(*sides, False))
         fixed = {test: constant(np.full(test.shape, sides[place] == same)) for test, (place, same) in roles.items()}
-        return tidy(Substitution(fixed)(root))
+        return simplify(Substitution(fixed)(root))
 
     return choice()
 
@@ -124,8 +124,8 @@ def _as_choice(root: Node, values: Mapping[Node, Array]) -> Node | None:
 def _goes_by_row(root: Node, source: Node) -> bool:
     rows = np.arange(root.size)
     try:
-        return root.ndim == 1 and bool(np.all(Involvement({source: rows}).of(root) == rows[:, None]))
-    except Crowded:
+        return root.ndim == 1 and bool(np.all(DependenceSets({source: rows}).of(root) == rows[:, None]))
+    except TooManyDependencies:
         return False
 
 

@@ -1,4 +1,4 @@
-"""The places where an argument must be a vector or a matrix, and the size that each offers to a parameter."""
+"""The places where an argument must be a vector or a matrix, and the size that each suggests to a parameter."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from bayesdsl.syntax.printer import show
 from bayesdsl.syntax.tree import Call, Expression, Index, Operation
 
 
-class Offer(NamedTuple):
+class SizeHint(NamedTuple):
     argument: Expression
     # It is worked out only for a parameter that has no size of its own, and may give none.
     dims: Callable[[], Dims]
@@ -30,24 +30,24 @@ class Offer(NamedTuple):
     firm: bool = True
 
 
-def offers(scope: Scope, parameter_dims: Callable[[str], Dims]) -> Iterator[Offer]:
+def size_hints(scope: Scope, parameter_dims: Callable[[str], Dims]) -> Iterator[SizeHint]:
     for line in scope.outline.every_line():
         if line.form:
             yield from _of_distribution(scope, line.form, line.arguments, line, parameter_dims)
     for node in scope.outline.nodes:
         if isinstance(node, Operation) and node.operators[0] == "%*%":
-            yield Offer(node.operands[0], partial(_before, scope, node.operands[1]))
+            yield SizeHint(node.operands[0], partial(_before, scope, node.operands[1]))
             for left, right in itertools.pairwise(node.operands):
-                yield Offer(right, partial(_after, scope, left))
+                yield SizeHint(right, partial(_after, scope, left))
         elif isinstance(node, Operation) and node.operators in (("*",), (".*",)):
             for weights, window in (node.operands, node.operands[::-1]):
                 if isinstance(window, Window):
-                    yield Offer(weights, partial(_sized, len(window.arguments)))
+                    yield SizeHint(weights, partial(_sized, len(window.arguments)))
     for call in scope.outline.calls:
         yield from _of_call(scope, call, parameter_dims)
 
 
-def _of_call(scope: Scope, call: Call, parameter_dims: Callable[[str], Dims]) -> Iterator[Offer]:
+def _of_call(scope: Scope, call: Call, parameter_dims: Callable[[str], Dims]) -> Iterator[SizeHint]:
     function = FUNCTIONS.get(name := call.function.text)
     if function is None:
         found = distribution_function(name)
@@ -56,15 +56,15 @@ def _of_call(scope: Scope, call: Call, parameter_dims: Callable[[str], Dims]) ->
             yield from _of_distribution(scope, form, arguments, value, parameter_dims)
     elif name == "merge_missing":
         column, filling = match_arguments(call, function.parameters or ()).values()
-        yield Offer(filling, lambda: _sized(missing_count(scope, scope.number(column, FITTED))))
+        yield SizeHint(filling, lambda: _sized(missing_count(scope, scope.number(column, FITTED))))
     elif name == "smooth":
         given = match_arguments(call, function.parameters or (), function.required)
         curves = given[smooths.ADDED[1]]
-        yield Offer(curves.base if isinstance(curves, Index) else curves, partial(_curves, scope, given))
+        yield SizeHint(curves.base if isinstance(curves, Index) else curves, partial(_curves, scope, given))
     elif letters := function.sizes:
         given = match_arguments(call, function.parameters or ())
         for own, other in ((own, other) for own in letters for other in reversed(list(letters)) if own != other):
-            yield Offer(given[own], partial(_lettered, scope, len(letters[own]), given[other], len(letters[other])))
+            yield SizeHint(given[own], partial(_lettered, scope, len(letters[own]), given[other], len(letters[other])))
 
 
 def _of_distribution(
@@ -73,15 +73,15 @@ def _of_distribution(
     arguments: Mapping[str, Expression],
     subject: Tilde | Expression,
     parameter_dims: Callable[[str], Dims],
-) -> Iterator[Offer]:
+) -> Iterator[SizeHint]:
     for name, domain in form.parameters.items():
         if form.family.categories and domain.rank:
             between = domain.structure == "ordered"
-            yield Offer(arguments[name], partial(_categories, scope, form, subject, between), firm=False)
+            yield SizeHint(arguments[name], partial(_categories, scope, form, subject, between), firm=False)
         elif domain is SIMPLEX and name == "p" and isinstance(subject, Tilde) and form.family.components:
-            yield Offer(arguments[name], partial(_sized, len(subject.call.arguments) - 1))
+            yield SizeHint(arguments[name], partial(_sized, len(subject.call.arguments) - 1))
         elif form.family.support in (VECTOR, COUNTS) and domain.rank:
-            yield Offer(arguments[name], partial(_event, scope, form, subject, domain, parameter_dims))
+            yield SizeHint(arguments[name], partial(_event, scope, form, subject, domain, parameter_dims))
 
 
 def _sized(size: int) -> Dims:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayesdsl import limits
 from bayesdsl.compiler.frontend.infer.declarations import context_of, declared_dims
-from bayesdsl.compiler.frontend.infer.size_hints import offers
+from bayesdsl.compiler.frontend.infer.size_hints import size_hints
 from bayesdsl.compiler.frontend.infer.steps import TimedScope
 from bayesdsl.compiler.frontend.infer.typer import FITTED
 from bayesdsl.compiler.frontend.outline import Tilde
@@ -55,7 +55,7 @@ class Sizing:
     def __init__(self, scope: TimedScope) -> None:
         self.scope, self.outline = scope, scope.outline
         self._found: dict[str, Dims | None] = {}
-        self._offers = list(offers(scope, self.dims))
+        self._hints = list(size_hints(scope, self.dims))
 
     def dims(self, name: str) -> Dims:
         """For names that share a multivariate prior, these are the dimensions of each."""
@@ -99,8 +99,8 @@ class Sizing:
                     if circular.args[0] != name.text:
                         blocked.append(circular)
 
-        own = [] if is_joint else [offer for offer in self._offers if offer.argument == name]
-        found = _fill(found, next(attempts(offer.dims for offer in own if offer.firm), ()))
+        own = [] if is_joint else [hint for hint in self._hints if hint.argument == name]
+        found = _fill(found, next(attempts(hint.dims for hint in own if hint.firm), ()))
         if started := np.shape(scope.settings.start.get(name.text, 0)):
             found = _fill(found, (scope.numbered_dim(started[0], per_row), *map(Dim, started[1:])))
         if line and line.form and not line.is_element():
@@ -213,7 +213,7 @@ class Sizing:
 
     def _is_last(self, name: Name, found: Partial, event: Dim) -> bool:
         """Whether v[g] ~ multi_normal( ) is one vector over the groups, as a Gaussian process is, or one for each."""
-        as_vectors = [offer.argument for offer in self._offers]
+        as_vectors = [hint.argument for hint in self._hints]
         as_vectors += [node.base for node in self.outline.nodes if isinstance(node, Index)]
         is_each = any(use in as_vectors for use in self.outline.indexed.get(name.text, ()))
         return found[-1] is not None and found[-1].size == event.size and not is_each
@@ -234,7 +234,7 @@ class Sizing:
         return say.unknown_size(name.span, next((form.family.support.structure for form in forms), None))
 
 
-def _fill(found: Partial, offer: Dims) -> Partial:
+def _fill(found: Partial, hint: Dims) -> Partial:
     if not found:
-        return list(offer)
-    return [dim or other for dim, other in zip(found, offer, strict=True)] if len(offer) == len(found) else found
+        return list(hint)
+    return [dim or other for dim, other in zip(found, hint, strict=True)] if len(hint) == len(found) else found

@@ -20,7 +20,7 @@ from bayesdsl.compiler.transform.discrete.runs import totals_of_runs
 from bayesdsl.compiler.transform.discrete.states import States
 from bayesdsl.compiler.transform.rows.cells import equal_rows
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.analysis.dependence import NOTHING, Crowded
+from bayesdsl.graph.analysis.dependence import NOTHING, TooManyDependencies
 from bayesdsl.graph.node import Node, constant, literal
 from bayesdsl.graph.ops.markov import FLOOR, forward
 from bayesdsl.graph.rewrite.cases import bare
@@ -207,7 +207,7 @@ def eliminate(tables: Sequence[Table], states: States) -> list[Stage]:
             options[chains] = Blocks(np.any([names[name] for name in chains], 0), scopes, states)
         chosen, blocks = min(options.items(), key=lambda pair: pair[1].cost)
         if (work := work + blocks.cost) > limits.SUMMED_TERMS:
-            raise Crowded(blocks.widest)
+            raise TooManyDependencies(blocks.widest)
         new = list(_stages(blocks, tables))
         tables = [rest for table, own in zip(tables, blocks.of_rows, strict=True) for rest in _rest(table, own)]
         tables += [Table(stage.neighbours, [stage.total]) for stage in new if stage.neighbours.size]

@@ -16,10 +16,10 @@ from bayesdsl.compiler.lower.terms import select_term_rows
 from bayesdsl.compiler.transform.discrete.states import States
 from bayesdsl.compiler.transform.rows.cells import Cells, equal_rows
 from bayesdsl.graph import arrays
-from bayesdsl.graph.analysis.dependence import NOTHING, Crowded, Involvement, only_copies, pooled
+from bayesdsl.graph.analysis.dependence import NOTHING, DependenceSets, TooManyDependencies, only_copies, pooled
 from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.node import Node, constant, ordered, placeholder
-from bayesdsl.graph.rewrite.cases import Tidier, bare, side_by_side
+from bayesdsl.graph.rewrite.cases import Simplifier, bare, side_by_side
 from bayesdsl.graph.rewrite.rows import row_sources
 from bayesdsl.graph.substitution import Substitution
 
@@ -86,12 +86,12 @@ def prior_term(variable: Variable) -> Term:
     return Term(line, None, variable.node, variable.distribution, None, shape, None, shape[0] if shape else 1)
 
 
-def as_factor(term: Term, involvement: Involvement, by_cell: bool, is_prior: bool) -> Factor:
+def as_factor(term: Term, dependence: DependenceSets, by_cell: bool, is_prior: bool) -> Factor:
     """A matrix stays whole rows if all of a row depends on the same elements, unless it is wanted `by_cell`."""
     density = term.pointwise()
-    sets, rows = involvement.of(density), np.arange(term.length) if term.rows is None else term.rows
+    sets, rows = dependence.of(density), np.arange(term.length) if term.rows is None else term.rows
     is_by_element = is_prior and term.value.shape == density.shape
-    described = involvement.element_of(term.value) if is_by_element else np.full(density.shape, NOTHING)
+    described = dependence.element_of(term.value) if is_by_element else np.full(density.shape, NOTHING)
     if density.ndim > 1 and (by_cell or np.any(sets != sets[:, :1])):
         scored = None if term.scored is None else np.broadcast_to(term.scored.T, density.shape[::-1]).T.ravel()
         flat, size = arrays.reshape(density, (density.size,)), density.size
@@ -154,7 +154,7 @@ def alike_rows(keys: Array) -> Iterator[tuple[Array, Array]]:
     yield from ((keys[row], kind == place) for place, row in enumerate(first[: len(keys)]))
 
 
-def tabulated(factor: Factor, states: States, tidy: Tidier) -> Iterator[Table]:
+def tabulated(factor: Factor, states: States, simplify: Simplifier) -> Iterator[Table]:
     """All the elements of one colour go through their states together."""
     colours, written = _colours(factor.sets, states), dict[tuple[int, ...], list[Table]]()
     for own, kept in alike_rows(np.where(factor.sets == NOTHING, NOTHING, colours[factor.sets])):
@@ -162,7 +162,7 @@ def tabulated(factor: Factor, states: States, tidy: Tidier) -> Iterator[Table]:
         scope = part.sets[:, : len(own)][:, ::-1]
         sizes = tuple(states.count[scope[0]].tolist())
         if math.prod(sizes) * max(math.prod(part.term.shape), len(colours)) > limits.SUMMED_TERMS:
-            raise Crowded(scope[0])
+            raise TooManyDependencies(scope[0])
         cases = np.zeros((math.prod(sizes), len(colours)))
         for colour, state in zip(own, np.indices(sizes), strict=True):
             cases[:, colours == colour] = state.reshape(-1, 1)
@@ -173,7 +173,7 @@ def tabulated(factor: Factor, states: States, tidy: Tidier) -> Iterator[Table]:
             yield Table(scope, [arrays.broadcast(side_by_side(few.by_row(), values), (len(cases), count))], part.rows)
         else:
             fixings = [Substitution({node: constant(x[k]) for node, x in values.items()}) for k in range(len(cases))]
-            pieces = [tidy(few.by_row(lambda node, fix=fix: tidy(fix(node)))) for fix in fixings]  # type: ignore[misc]
+            pieces = [simplify(few.by_row(lambda node, fix=fix: simplify(fix(node)))) for fix in fixings]  # type: ignore[misc]
             pieces = [
                 arrays.broadcast(arrays.reshape(bare(x), ()), (count,)) if is_alike else _merged(x) for x in pieces
             ]

@@ -40,10 +40,10 @@ from bayesdsl.compiler.transform.discrete.states import (
 )
 from bayesdsl.errors import FitError, Span
 from bayesdsl.graph import arrays
-from bayesdsl.graph.analysis.dependence import NOTHING, Crowded, Involvement
+from bayesdsl.graph.analysis.dependence import NOTHING, DependenceSets, TooManyDependencies
 from bayesdsl.graph.backends.plan import evaluate
 from bayesdsl.graph.node import Node, constant, inputs_under, literal
-from bayesdsl.graph.rewrite.cases import Tidier
+from bayesdsl.graph.rewrite.cases import Simplifier
 
 Array = np.ndarray
 
@@ -68,7 +68,7 @@ class Summing:
             v for v in program.variables if v not in limits and _reaches(v.distribution.nodes(), states.numbers)
         ]
         priors = [v for v in (*states.numbers, *self.tied) if not (v.stepping or own_line(program, v))]
-        involvement, self._tidy = Involvement({v.node: own for v, own in states.numbers.items()}), Tidier()
+        dependence, self._simplify = DependenceSets({v.node: own for v, own in states.numbers.items()}), Simplifier()
         # The rows that depend on no element are `free`, and terms that never use an unknown are left `alone`.
         self.factors, self.free, self.alone = list[Factor](), list[Factor](), list[Term]()
         self._tables: dict[Factor, list[Table]] = {}
@@ -81,21 +81,21 @@ class Summing:
                 continue
             with self._explaining():
                 is_prior = bool(term.distribution and (term.outcome or term in rules or term not in used))
-                for factor in self._without_gaps(term, involvement, is_prior):
+                for factor in self._without_gaps(term, dependence, is_prior):
                     self.factors += factor.where(~factor.is_free)
                     self.free += [replace(x, term=with_values(x.term, lowest)) for x in factor.where(factor.is_free)]
 
-    def _without_gaps(self, term: Term, involvement: Involvement, is_prior: bool) -> list[Factor]:
+    def _without_gaps(self, term: Term, dependence: DependenceSets, is_prior: bool) -> list[Factor]:
         """The rows of missing values that are drawn afterwards are left out."""
         gaps = _reaches([term.value], self.afterwards)
-        factor = as_factor(with_values(term, self._anything) if gaps else term, involvement, gaps, is_prior)
+        factor = as_factor(with_values(term, self._anything) if gaps else term, dependence, gaps, is_prior)
         return factor.where(factor.is_observed) if gaps else [factor]
 
     @contextlib.contextmanager
     def _explaining(self) -> Iterator[None]:
         try:
             yield
-        except Crowded as crowded:
+        except TooManyDependencies as crowded:
             elements = crowded.args[0][crowded.args[0] != NOTHING]
             span = self.states.variables_of(elements)[0].span
             raise say.too_long_a_sum(self._names(elements), span, len(elements)) from None
@@ -106,7 +106,7 @@ class Summing:
     def tables(self, factor: Factor) -> list[Table]:
         if factor not in self._tables:
             with self._explaining():
-                self._tables[factor] = list(tabulated(factor, self.states, self._tidy))
+                self._tables[factor] = list(tabulated(factor, self.states, self._simplify))
             if misses_an_element(self._tables[factor]):
                 raise say.names_no_element(self._names(factor.sets), factor.term.line.call)
         return self._tables[factor]

@@ -1,6 +1,6 @@
-"""The `GaussianBlock` of a prior's standard scores, given some evidence.
+"""The `GaussianBlock` of a prior's standard scores, given some pseudo-data.
 
-The prior is x = mu + R s, for standard normal s. The evidence is exp(t(shift) x - t(x) P x / 2), for a precision P.
+The prior is x = mu + R s, for standard normal s. The pseudo-data are exp(t(shift) x - t(x) P x / 2), for a precision P.
 Then s has the precision I + t(R) P R and the shift t(R) (shift - P mu). Neither divides by R, so a scale may be near 0.
 """
 

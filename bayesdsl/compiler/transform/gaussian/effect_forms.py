@@ -1,4 +1,4 @@
-"""The change of variables for each kind of effect, given the evidence about it. `reparameterise` has the idea."""
+"""The change of variables for each kind of effect, given the pseudo-data about it. `reparameterise` has the idea."""
 
 import math
 from collections.abc import Sequence

@@ -1,7 +1,7 @@
-"""Which other parameters the data's evidence about an effect must follow.
+"""Which other parameters the pseudo-data about an effect must follow.
 
 What the data say about a group's intercept moves with the slope of a predictor that is not centred, and how firmly
-they say it goes with the noise. Evidence that stood still would leave a curved ridge for the sampler to follow.
+they say it goes with the noise. Pseudo-data that stood still would leave a curved ridge for the sampler to follow.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ _MOST_LEADING, _MOST_COARSE = 32, 100
 class Following:
     # The variables with fixed priors, which can be lowered before any effect.
     early: list[Variable]
-    # For some effects, the variables in which the mean of their evidence is linear.
+    # For some effects, the variables in which the mean of their pseudo-data is linear.
     leaders: dict[Variable, list[Variable]]
     # The one effect that follows other effects, and so is lowered after them all.
     last: Variable | None

@@ -1,6 +1,6 @@
 """Sampling a varying effect in whichever form suits its data.
 
-The data's evidence about an effect x is summarised as a Gaussian: exp(shift*x - precision*x^2/2). With the prior
+What the data say of an effect x is summarised as Gaussian pseudo-data: exp(shift*x - precision*x^2/2). With the prior
 x ~ normal(mu, sigma) that gives x a conditional mean and sd, and the sampler moves the standard score of x under
 those. With no precision this is the non-centred form; with much, the centred one. In between it follows sigma as
 sigma moves, which no fixed choice of form can. It is a change of variables with its exact Jacobian, so a poor
@@ -31,7 +31,7 @@ LATENT_FROM = 5
 
 
 @dataclass(frozen=True)
-class Evidence:
+class PseudoData:
     """If it follows a noise scale, these are for a scale of 1."""
 
     # If the effects of a group are taken jointly, it is a matrix for each group, with the groups last.

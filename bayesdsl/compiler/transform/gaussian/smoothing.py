@@ -1,6 +1,6 @@
 """Sampling hidden sequences in the form that suits their data.
 
-As for a varying effect, the data's evidence about each cell is summarised as a Gaussian. The rules are taken as normal
+As for a varying effect, what the data say about each cell is summarised as pseudo-data. The rules are taken as normal
 and linear, which most are. Together they give the whole path a Gaussian whose precision is a band, and the sampler
 moves the path's standard scores under it: a Kalman smoother, as a change of variables. With no data it is the
 non-centred form, and with much the centred one. Its Jacobian is exact, so a poor summary costs speed and nothing else.
@@ -18,7 +18,7 @@ from bayesdsl.compiler.lower.program import Term, Variable
 from bayesdsl.compiler.transform.gaussian.block import GaussianBlock
 from bayesdsl.compiler.transform.gaussian.factors import BandedFactor, DiagonalFactor
 from bayesdsl.compiler.transform.gaussian.paths import Path, distance, lags_in, places_in, rule_shape
-from bayesdsl.compiler.transform.gaussian.reparameterise import Evidence
+from bayesdsl.compiler.transform.gaussian.reparameterise import PseudoData
 from bayesdsl.distributions import transforms
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.analysis.affine import is_affine
@@ -31,7 +31,7 @@ _ZERO = literal(0)
 
 
 @dataclass(frozen=True)
-class PathEvidence(Evidence):
+class PathPseudoData(PseudoData):
     # The path about which rules that are not linear are taken as linear.
     centre: np.ndarray
 
@@ -110,18 +110,18 @@ def _interleaved(parts: Sequence[Node]) -> Node:
 
 
 def smoothed(
-    path: Path, scores: Mapping[Variable, Node], evidence: Sequence[Sequence[Node]], rewrite: Substitution
+    path: Path, scores: Mapping[Variable, Node], pseudo_data: Sequence[Sequence[Node]], rewrite: Substitution
 ) -> tuple[dict[Variable, Node], list[Node]]:
     """The sequences in their unconstrained form and their level, and arrays that sum to the log of the Jacobian.
 
-    The evidence about each is its precision, its shift and its centre. A lifted sequence has its level added.
+    The pseudo-data about each are its precision, its shift and its centre. A lifted sequence has its level added.
     """
     members, (places, size) = path.members, places_in(path.members)
 
     def spread(parts: Iterable[Node]) -> Node:
         return _interleaved([_spread(node, places[x], size) for x, node in zip(members, parts, strict=True)])
 
-    centres = {x: own[2] for x, own in zip(members, evidence, strict=True)}
+    centres = {x: own[2] for x, own in zip(members, pseudo_data, strict=True)}
     rules = [[_linear(members, x, term, centres, rewrite) for term in x.terms] for x in members]
 
     def joined(part: Callable[[_Linear], Node]) -> Node:
@@ -132,7 +132,7 @@ def smoothed(
     for k in sorted({k for own in rules for rule in own for k in rule.slopes}):
         root[k] = joined(functools.partial(_scaled_slope, k))
     offset = joined(lambda rule: rule.offset / rule.scale)
-    precision, shift = (spread(own[place] for own in evidence) for place in (0, 1))
+    precision, shift = (spread(own[place] for own in pseudo_data) for place in (0, 1))
     factor, found, terms = _path_factor(root, precision), {}, []
 
     def whitened_mean(offset: Node, shift: Node) -> Node:
@@ -166,7 +166,7 @@ def _level(level: Variable, precision: Node, shift: Node) -> GaussianBlock:
 
 
 def _path_factor(root: Mapping[int, Node], precision: Node) -> BandedFactor:
-    """For t(root) root plus the precision of the evidence."""
+    """For t(root) root plus the precision of the pseudo-data."""
     nothing = arrays.broadcast(0, precision.shape)
     diagonals = [
         sum((shifted(root[m] * root[m + k], -m) for m in root if m + k in root), nothing if k else precision)
