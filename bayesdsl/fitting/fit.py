@@ -33,12 +33,13 @@ from bayesdsl.fitting.checks.improper import blaming_densities
 from bayesdsl.fitting.checks.multimodality import in_percent, integral_warnings, symmetry_warnings
 from bayesdsl.fitting.marginalise.collapse import Collapse, collapse_of
 from bayesdsl.fitting.marginalise.processes import Engine, by_sampling, fit_with_processes, program_to_integrate
-from bayesdsl.fitting.problem import Problem, fitting_problem
+from bayesdsl.fitting.problem import Problem, check_draws_fit_in_memory, fitting_problem, from_earlier_fit
 from bayesdsl.fitting.sampling.initialisation import Schedule
+from bayesdsl.fitting.sampling.nuts import as_fit, sample
 from bayesdsl.fitting.sampling.rounding import draw_type
-from bayesdsl.fitting.search.exploration import blas_held_for, explore, surveyed, transported, why_not_plain
+from bayesdsl.fitting.search.effects import why_not_plain
+from bayesdsl.fitting.search.exploration import blas_held_for, explore, surveyed, transported
 from bayesdsl.fitting.search.weighing import Exploration
-from bayesdsl.fitting.ulam import as_fit, check_draws_fit_in_memory, from_earlier_fit, sample
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.chain_checks import chain_warnings, mixing
 from bayesdsl.posterior.fit import Fit

@@ -5,11 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
+from bayesdsl.arguments import check_answer_size
 from bayesdsl.compiler.ir.settings import Settings
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.pipeline import compile_for_fitting, compile_program, read_settings
 from bayesdsl.data.columns import Column, Table
 from bayesdsl.model import Model, ModelLike, as_model
+from bayesdsl.posterior.fit import Fit
 
 
 @dataclass(frozen=True)
@@ -47,3 +49,17 @@ def fitting_problem(
 ) -> Problem:
     parsed, settings = as_model(model), read_settings(start, constraints, impute)
     return Problem(parsed, compile_for_fitting(parsed.statements, Table(data), settings, prior_allowed))
+
+
+def from_earlier_fit(model: ModelLike | Fit, data: Any, constraints: Any) -> tuple[ModelLike, Any, Any]:
+    """The model, data and constraints. A fit in the model's place supplies those that are not given."""
+    if not isinstance(model, Fit):
+        return model, data, constraints
+    earlier = Recipe.of(model.model, model.program)
+    data = earlier.columns if data is None else data
+    return earlier.model, data, earlier.settings.constraints if constraints is None else constraints
+
+
+def check_draws_fit_in_memory(problem: Problem, draws: int) -> None:
+    elements = problem.program.output_size
+    check_answer_size(draws, elements, "or drop transpars> and gq> from large definitions; link( ) gives those later")

@@ -6,8 +6,7 @@ from typing import Any
 
 from bayesdsl.compiler.export.program import StanProgram, export
 from bayesdsl.fitting.marginalise.processes import with_exact_processes
-from bayesdsl.fitting.problem import Problem, fitting_problem
-from bayesdsl.fitting.ulam import from_earlier_fit
+from bayesdsl.fitting.problem import Problem, fitting_problem, from_earlier_fit
 from bayesdsl.model import ModelLike
 from bayesdsl.posterior.fit import Fit
 

@@ -7,7 +7,8 @@ from bayesdsl.compiler.transform.gaussian.reparameterise import PseudoData
 from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.compiler.transform.unconstrained import unconstrain
 from bayesdsl.fitting.problem import fitting_problem
-from bayesdsl.fitting.search.exploration import effects_of, explore
+from bayesdsl.fitting.search.effects import effects_of
+from bayesdsl.fitting.search.exploration import explore
 from bayesdsl.fitting.search.modes import lowered_density
 from bayesdsl.fitting.search.pseudo_data import no_pseudo_data
 

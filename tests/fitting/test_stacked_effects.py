@@ -17,7 +17,8 @@ from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.fitting.fit import fit_problem
 from bayesdsl.fitting.problem import fitting_problem
-from bayesdsl.fitting.search.exploration import effects_of, explore
+from bayesdsl.fitting.search.effects import effects_of
+from bayesdsl.fitting.search.exploration import explore
 from bayesdsl.fitting.search.modes import lowered_density
 from bayesdsl.fitting.search.pseudo_data import no_pseudo_data
 from bayesdsl.graph import arrays, maths

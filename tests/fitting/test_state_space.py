@@ -12,7 +12,8 @@ from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.compiler.transform.natural import natural_log_density
 from bayesdsl.compiler.transform.unconstrained import lower
 from bayesdsl.fitting.problem import read_problem
-from bayesdsl.fitting.search.exploration import effects_of, explore
+from bayesdsl.fitting.search.effects import effects_of
+from bayesdsl.fitting.search.exploration import explore
 from bayesdsl.fitting.search.pseudo_data import no_pseudo_data
 from bayesdsl.graph.backends.plan import Plan
 

@@ -14,7 +14,7 @@ from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Density
 from bayesdsl.engines.optimise.mode import Mode
 from bayesdsl.errors import BayesWarning
-from bayesdsl.fitting.search.exploration import pooled_effects
+from bayesdsl.fitting.search.effects import pooled_effects
 
 
 def misplaced_by_mode(lowered: Lowered, density: Density, mode: Mode) -> list[BayesWarning]:

@@ -19,7 +19,7 @@ from bayesdsl.compiler.transform.gaussian.membership import gaussian_variables, 
 from bayesdsl.compiler.transform.gaussian.reparameterise import products
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array
-from bayesdsl.fitting.search.exploration import why_not_plain
+from bayesdsl.fitting.search.effects import why_not_plain
 from bayesdsl.fitting.search.modes import prior_starts
 from bayesdsl.fitting.search.weighing import Exploration
 from bayesdsl.posterior.representations import Sample

@@ -9,14 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayesdsl import switches
-from bayesdsl.compiler.lower.program import Program, Variable
-from bayesdsl.compiler.transform.gaussian.paths import paths_of
-from bayesdsl.compiler.transform.gaussian.reparameterise import (
-    is_hierarchical,
-    score_products,
-    score_units,
-    standard_scores,
-)
+from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.compiler.transform.solver_checks import check_solver, has_equations
 from bayesdsl.engines import tuning
@@ -31,6 +24,7 @@ from bayesdsl.engines.optimise.newton import newton
 from bayesdsl.engines.optimise.search import Search
 from bayesdsl.engines.progress import Progress
 from bayesdsl.fitting.problem import Problem
+from bayesdsl.fitting.search.effects import effects_of, why_not_plain
 from bayesdsl.fitting.search.linearity import is_linear
 from bayesdsl.fitting.search.marginal_climb import MarginalClimber, Start
 from bayesdsl.fitting.search.marginal_search import MarginalSearch
@@ -46,33 +40,6 @@ from bayesdsl.fitting.search.ridges import straightened
 from bayesdsl.fitting.search.weighing import Exploration, rough_mode, weighed
 from bayesdsl.graph.substitution import Substitution
 from bayesdsl.threads import serial_blas
-
-
-def why_multilevel(program: Program) -> str | None:
-    if paths := paths_of(program):
-        return f"'{paths[0].members[0].key}' is a hidden sequence"
-    if effects := list(filter(is_hierarchical, program.variables)):
-        return f"the model is multilevel: the prior of '{effects[0].key}' depends on other parameters"
-    if scores := list(standard_scores(program)):
-        return f"the model is multilevel: '{scores[0].key}' is scaled by other parameters"
-    return None
-
-
-def why_not_plain(program: Program) -> str | None:
-    """Why its joint mode cannot stand for it, in the search or in importance sampling; None if it can."""
-    too_many = f"{program.size:,} parameters are too many for importance sampling"
-    return why_multilevel(program) or (too_many if program.size > tuning.MOST_PLAIN else None)
-
-
-def pooled_effects(program: Program) -> list[Variable]:
-    """The variables whose spread is set by other parameters, however they are written, and the hidden sequences."""
-    effects = [*filter(is_hierarchical, program.variables), *score_units(program), *score_products(program)]
-    return effects + [variable for path in paths_of(program) for variable in path.members]
-
-
-def effects_of(program: Program) -> list[Variable]:
-    """The variables that are reparameterised."""
-    return pooled_effects(program) if switches.enabled("reparameterise") else []
 
 
 def blas_held_for(program: Program) -> contextlib.AbstractContextManager[None]:
