@@ -224,8 +224,8 @@ def solve(lower: Node, b: Node, transposed: bool = False) -> Node:
     size, matrix, rows = lower.shape[-1], transpose(lower) if transposed else lower, list[Node]()
     for k in reversed(range(size)) if transposed else range(size):
         # Only the rows that are still to be solved are left in b.
-        column, own = part(matrix, k, k + 1), k if transposed else 0
-        rows.append(part(b, own, own + 1, -2) / part(column, k, k + 1, -2))
+        column, row = part(matrix, k, k + 1), k if transposed else 0
+        rows.append(part(b, row, row + 1, -2) / part(column, k, k + 1, -2))
         if transposed:
             b = part(b, 0, k, -2) - part(column, 0, k, -2) * rows[-1]
         else:

@@ -75,17 +75,17 @@ def gradient(output: Node, wrt: Sequence[Node]) -> list[Node]:
         if not active.isdisjoint(node.inputs) and (positions := _flowing(node, active)):
             flows[node] = positions
             active.add(node)
-    found: dict[Node, Node] = {output: literal(1)}
+    adjoints: dict[Node, Node] = {output: literal(1)}
     sliced: dict[Node, list[tuple[Any, Node]]] = {}
     for node in reversed(order):
         if node in sliced:
-            found[node] = sum(_join_slices(sliced.pop(node), node.shape), found.get(node, literal(0)))
-        if node not in found or node not in flows:
+            adjoints[node] = sum(_join_slices(sliced.pop(node), node.shape), adjoints.get(node, literal(0)))
+        if node not in adjoints or node not in flows:
             continue
-        for position, share in zip(flows[node], _shares(found[node], node, flows[node]), strict=True):
+        for position, share in zip(flows[node], _shares(adjoints[node], node, flows[node]), strict=True):
             source = node.inputs[position]
             if node.op == "slice":
                 sliced.setdefault(source, []).append((node.attr, share))
             else:
-                found[source] = found[source] + share if source in found else share
-    return [broadcast(found.get(node, literal(0)), node.shape) for node in wrt]
+                adjoints[source] = adjoints[source] + share if source in adjoints else share
+    return [broadcast(adjoints.get(node, literal(0)), node.shape) for node in wrt]

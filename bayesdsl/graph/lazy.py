@@ -11,9 +11,9 @@ class _Deferred:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        found = getattr(importlib.import_module(self._module), name)
-        setattr(self, name, found)
-        return found
+        attribute = getattr(importlib.import_module(self._module), name)
+        setattr(self, name, attribute)
+        return attribute
 
 
 jax: Any = _Deferred("jax")

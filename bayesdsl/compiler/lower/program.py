@@ -137,8 +137,8 @@ class Term:
     record: Record | None = None
 
     def nodes(self) -> list[Node]:
-        own = self.distribution.nodes() if self.distribution else []
-        return [self.value, *own, *([] if self.custom is None else [self.custom])]
+        arguments = self.distribution.nodes() if self.distribution else []
+        return [self.value, *arguments, *([] if self.custom is None else [self.custom])]
 
     def density(self, rewrite: Rewrite = lambda node: node) -> Node:
         """Its log density, which broadcasts to `shape`."""

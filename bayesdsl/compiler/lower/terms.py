@@ -62,8 +62,8 @@ def at_positions(node: Node, batch: Shape, rank: int, positions: np.ndarray) -> 
 def on_elements(distribution: Distribution, shape: Shape, positions: np.ndarray) -> Distribution:
     """For a distribution of single numbers over an array: that of the elements at these flat positions."""
     ranks = [*(domain.rank for domain in distribution.form.parameters.values()), 0, 0]
-    found = {x: at_positions(x, shape, rank, positions) for x, rank in zip(distribution.nodes(), ranks, strict=False)}
-    return distribution.rewritten(found.__getitem__)
+    picked = {x: at_positions(x, shape, rank, positions) for x, rank in zip(distribution.nodes(), ranks, strict=False)}
+    return distribution.rewritten(picked.__getitem__)
 
 
 def on_rows(distribution: Distribution, batch_rank: int, length: int, rows: np.ndarray) -> Distribution:

@@ -51,13 +51,13 @@ class VariableBinder(Binder):
     def value(self, root: Expr) -> Value:
         self._depth += 1
         try:
-            found = super().value(root)
+            bound = super().value(root)
             while self._depth == 1 and self.later:
                 self.later[0]()
                 del self.later[0]
         finally:
             self._depth -= 1
-        return found
+        return bound
 
     def drawn(self, expr: Unknown, variable: Variable) -> Node:
         """Adds a variable, and gives what stands for it."""
@@ -133,23 +133,25 @@ class VariableBinder(Binder):
         return Piece(self._draw(part, on_elements(prior, shape, places), places.shape, axes, places), places)
 
     def _parts(self, expr: Parts, args: Sequence[Value], axes: Dims) -> Value:
-        return parts.bind_parts(self, expr, args, axes, lambda _, *own: self._piece(*own))
+        return parts.bind_parts(self, expr, args, axes, lambda _, *part: self._piece(*part))
 
     def _scan(self, scan: Scan, args: Sequence[Value], axes: Dims) -> Value:
         if scan.role == "definition":
             return bind_definition(self, scan, args, axes)
         cells = self.fresh_cells(scan)
-        free = np.flatnonzero(np.any([own for rule, own in cells.items() if isinstance(rule.right, Law)], 0))
+        free = np.flatnonzero(
+            np.any([rule_cells for rule, rule_cells in cells.items() if isinstance(rule.right, Law)], 0)
+        )
         if scan not in self.variable_of and len(free):
             variable = self.variable_of[scan] = hidden.stepped_variable(self, scan, scan.name, axes, free, scan.laws)
             self.variables.append(variable)
             self.later.append(lambda: self._bind_rules(scan, cells))
-        needed = {rule: own for rule, own in cells.items() if own.any()}
+        needed = {rule: rule_cells for rule, rule_cells in cells.items() if rule_cells.any()}
         return hidden.with_known_cells(self, scan, axes, self.variable_of.get(scan), needed)
 
     def _bind_rules(self, scan: Scan, cells: Mapping[Rule, Array]) -> None:
         # Binding the laws first makes the variables of the other sequences that they use.
-        for rule in (rule for rule, own in cells.items() if own.any()):
+        for rule in (rule for rule, rule_cells in cells.items() if rule_cells.any()):
             self.value(rule.right)
         hidden.bind_rules(self, scan, self.variable_of[scan], cells, self.variables)
 

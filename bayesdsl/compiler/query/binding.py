@@ -199,9 +199,9 @@ class NewDataBinder(VariableBinder):
             return lookups.by_label(expr, value, fitted_index, axes)
         unseen, added = _rows_with(index, labels[count:]), self.value(column).check()
         fresh = added.as_column().rows(unseen)
-        own = replace(axes[0], size=len(labels) - count, labels=tuple(labels[count:]))
+        new_groups = replace(axes[0], size=len(labels) - count, labels=tuple(labels[count:]))
         later = lookups.by_label(
-            expr, replace(added, node=constant(fresh.values), column=fresh), index.rows(unseen), (own, *axes[1:])
+            expr, replace(added, node=constant(fresh.values), column=fresh), index.rows(unseen), (new_groups, *axes[1:])
         )
         earlier = lookups.by_label(expr, value, fitted_index, expr.dims)
         if not earlier.node.known:

@@ -55,11 +55,11 @@ def expectation(root: Node, variables: Sequence[Variable]) -> Node:
 
 def category_shares(value: Node, count: int, variables: Sequence[Variable]) -> Node:
     """For each of `count` categories, whether the value is that one; or its probability, where that is at hand."""
-    own = next((v.distribution for v in variables if v.node is value), None)
-    if own and own.family.categories == "unordered" and not own.is_cut:
-        return arrays.broadcast(own.arguments[0], (*value.shape, count))
-    if own and own.family.categories:
-        each = [maths.exp(own.log_density(arrays.broadcast(constant(k + 1), value.shape))) for k in range(count)]
+    law = next((v.distribution for v in variables if v.node is value), None)
+    if law and law.family.categories == "unordered" and not law.is_cut:
+        return arrays.broadcast(law.arguments[0], (*value.shape, count))
+    if law and law.family.categories:
+        each = [maths.exp(law.log_density(arrays.broadcast(constant(k + 1), value.shape))) for k in range(count)]
         return arrays.stack([arrays.broadcast(x, value.shape) for x in each])
     return maths.equal(arrays.add_axis(value), constant(np.arange(1, count + 1)))
 

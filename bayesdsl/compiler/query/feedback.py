@@ -107,8 +107,10 @@ class Feedback:
             on_cells = self.on_cells(name)
             cells = Calendar(on_cells.axes[0]).cells_of_rows(binder)
             faults = tuple(_in_rows(fault, cells) for fault in on_cells.faults)
-            own = Value(arrays.take(on_cells.node, np.maximum(cells, 0)), axes, value.span, faults, on_cells.text)
-            return _overlaid(value, own.check(first), first | self._cells[name][1][cells])
+            from_cells = Value(
+                arrays.take(on_cells.node, np.maximum(cells, 0)), axes, value.span, faults, on_cells.text
+            )
+            return _overlaid(value, from_cells.check(first), first | self._cells[name][1][cells])
         if first.any() and (name in binder.new or expr.dims[0] not in model.resized):
             return _overlaid(value, (binder if name in binder.new else binder.observed).site(name), first)
         return value

@@ -79,12 +79,12 @@ def filtering(
     terms = [bind_term(binder, line, ~by_row(np.isnan(binder.value(line.value).node.value))) for line in single]
     terms = [term for term in terms if term.shape[0]]
     behind = Simulation([node for term in terms for node in term.nodes()], binder.variables).order
-    own = replace(program, variables=behind, terms=terms, ir=model)
-    own.terms += own.rules
+    observed_program = replace(program, variables=behind, terms=terms, ir=model)
+    observed_program.terms += observed_program.rules
     is_summable = all(map(is_discrete, behind))
     is_smooth = bool(states) and not any(is_discrete(v) or v.structure for v in behind)
     if behind and len(single) == len(lines) and (is_summable or is_smooth):
-        return Filtering(own, lines[0].span)
+        return Filtering(observed_program, lines[0].span)
     for name in (*states, *(v.names[0] for v in behind if v.stepping and is_discrete(v))):
         raise say.cannot_inform(lines[0].span, name)
     return None

@@ -19,11 +19,11 @@ from bayesdsl.data.labels import match
 
 def _indexes(model: ModelIR) -> dict[Dim, list[str]]:
     """The columns that name the elements of each dimension."""
-    found: dict[Dim, list[str]] = {}
+    indexes: dict[Dim, list[str]] = {}
     for x in model.find(Positions):
         if isinstance(index := x.args[0], Ref) and index.dims and not x.searched.observed:
-            found.setdefault(x.searched, []).append(index.name)
-    return found
+            indexes.setdefault(x.searched, []).append(index.name)
+    return indexes
 
 
 def _is_by_row(column: Column, index: Column, dim: Dim) -> bool:
@@ -50,7 +50,7 @@ def _completed(name: str, column: Column, fitted: Column, dim: Dim) -> Column:
 
 
 def with_group_tables(model: ModelIR, fitted: Mapping[str, Column], new: Mapping[str, Column]) -> dict[str, Column]:
-    found, indexes = dict(new), _indexes(model)
+    columns, indexes = dict(new), _indexes(model)
     for name in (name for name in new if name in fitted and model.sites[name].role == "data"):
         site, column = model.sites[name], new[name]
         if not site.dims or site.dims[0] not in indexes or site.dims[1:] == site.dims[:1] or not column.values.ndim:
@@ -60,5 +60,5 @@ def with_group_tables(model: ModelIR, fitted: Mapping[str, Column], new: Mapping
         if len(by_row) > 1:
             raise of_new_data.table_among_rows(site.span, by_row)
         column = _by_label(site, column, new[by_row[0]], by_row[0]) if by_row else column
-        found[name] = _completed(name, column, fitted[name], dim)
-    return found
+        columns[name] = _completed(name, column, fitted[name], dim)
+    return columns

@@ -25,8 +25,10 @@ def _refuse_columns_left_behind(scenario: Scenario, outcome: str) -> None:
     if outcome not in model.sites or model.sites[outcome].role != "definition":
         return
     sources = {x for x in model.reach([model.sites[outcome].body], "definition") if model.sites[x].is_column}
-    own = {x for target in scenario.outcomes[outcome] for x in model.reach(target.line.right_side(), "definition")}
-    sources -= {*own, *scenario.outcomes, *scenario.question.intervened}
+    predictors = {
+        x for target in scenario.outcomes[outcome] for x in model.reach(target.line.right_side(), "definition")
+    }
+    sources -= {*predictors, *scenario.outcomes, *scenario.question.intervened}
     sides = [part for line in model.lines for part in line.right_side()]
     uses = ordered(sides, lambda x: _inputs(model, x, outcome))
     for use in (x for x in uses if isinstance(x, Ref) and x.name in sources and x.dims):

@@ -52,12 +52,12 @@ def _under(model: ModelIR, roots: Iterable[Expr], through_unknowns: bool = True)
 
 def latents_under(model: RewrittenModel, roots: Iterable[Expr]) -> dict[Latent, Dim]:
     """The unknowns that are drawn afresh, each with the first of its dimensions that makes it so."""
-    found = (
+    unknowns = (
         x for x in _under(model, roots) if isinstance(x, Unknown) or (isinstance(x, Scan) and x.role == "parameter")
     )
     return {
         x: dim
-        for x in found
+        for x in unknowns
         for dim in x.dims[::-1]
         if dim in model.resized or (x.names[0] in model.redrawn_from and dim.time)
     }
@@ -69,26 +69,26 @@ def measurements(binder: QueryBinder, asked: Sequence[Expr], observed: Collectio
     for name in observed:
         for target in outcomes_of(model)[name]:
             places.setdefault(target.line, []).append(target.place)
-    behind = {line: latents_under(model, _evidence_parts(model, line, own)) for line, own in places.items()}
+    behind = {line: latents_under(model, _evidence_parts(model, line, parts)) for line, parts in places.items()}
     # A new group's effect is the population's, unless the new rows measure it to predict another outcome.
     predicted = latents_under(model, [part for line in model.lines if line not in places for part in line.right_side()])
     # A discrete one is a fact about the group, which its rows may settle.
-    predicted |= {x: dim for own in behind.values() for x, dim in own.items() if _is_discrete(x)}
+    predicted |= {x: dim for latents in behind.values() for x, dim in latents.items() if _is_discrete(x)}
     related = set(latents_under(model, asked))
     for _ in behind:
-        related.update(*(own for own in behind.values() if not related.isdisjoint(own)))
+        related.update(*(latents for latents in behind.values() if not related.isdisjoint(latents)))
     lines: dict[Dim, list[Line]] = {}
-    for line, own in behind.items():
-        dims = {dim for x, dim in own.items() if x in related and (dim.follows_data or x in predicted)}
+    for line, latents in behind.items():
+        dims = {dim for x, dim in latents.items() if x in related and (dim.follows_data or x in predicted)}
         dims = dims & set(line.batch[:1]) or dims
         if len(dims) > 1 or (dims and not line.batch):
-            raise say.cannot_inform(line.span, next(iter(own)).names[0])
+            raise say.cannot_inform(line.span, next(iter(latents)).names[0])
         for dim in dims:
             lines.setdefault(dim, []).append(line)
     for dim in sorted(lines, key=lambda dim: dim.follows_data):
         units = binder.dim(dim).size
         parts = [part for line in lines[dim] for part in _by_unit(binder, line, sorted(places[line]), dim)]
-        unknowns = {x: x.dims.index(dim) for line in lines[dim] for x, own in behind[line].items() if own is dim}
+        unknowns = {x: x.dims.index(dim) for line in lines[dim] for x, fresh in behind[line].items() if fresh is dim}
         for x, axis in unknowns.items():
             binder.value(x)
             variable = binder.variable_of.get(x)
@@ -124,7 +124,7 @@ def _by_unit(binder: QueryBinder, line: Line, places: Sequence[int], dim: Dim) -
     """The log density of some rows, and the unit of each. A missing value says nothing."""
     units, rows = _units_of_rows(binder, line, dim), shape_of(binder.model.current(line.batch[:1]))
     for statistic in (x for x in _under(binder.model, [line.density], False) if isinstance(x, GroupStatistic)):
-        for latent in (x for x, own in latents_under(binder.model, [statistic]).items() if own is dim):
+        for latent in (x for x, fresh in latents_under(binder.model, [statistic]).items() if fresh is dim):
             if spans_units(binder, statistic, units):
                 raise say.cannot_inform(line.span, latent.names[0])
     if len(line.targets) == 1:
@@ -138,12 +138,14 @@ def _by_unit(binder: QueryBinder, line: Line, places: Sequence[int], dim: Dim) -
         raise say.cannot_inform(line.span, "an unknown")
     parts, means = [binder.value(line.targets[place]) for place in places], separate_means(binder.model, line)
     law = binder.value(residual_law(line) if means else line.density)
-    for own, seen in observed_patterns(parts, rows):
+    for pattern, seen in observed_patterns(parts, rows):
         seen = seen & rows_where(binder.value(line.condition), rows[0]) if line.condition else seen
-        whole, kept, chosen = law.check(seen).distribution, np.flatnonzero(seen), np.array(places)[own]
+        whole, kept, chosen = law.check(seen).distribution, np.flatnonzero(seen), np.array(places)[pattern]
         assert whole
         shifts = [binder.value(means[place]).check(seen).usable() if means else constant(0) for place in chosen]
-        x = arrays.take(arrays.stack([parts[k].usable() - shift for k, shift in zip(own, shifts, strict=True)]), kept)
+        x = arrays.take(
+            arrays.stack([parts[k].usable() - shift for k, shift in zip(pattern, shifts, strict=True)]), kept
+        )
         mu, lower, scales = on_rows(whole, 1, rows[0], kept).arguments
         mu, scales = (
             arrays.stack([arrays.pick(arrays.broadcast(v, (*v.shape[:-1], len(line.targets))), k) for k in chosen])

@@ -45,7 +45,7 @@ class RewrittenModel(ModelIR):
 
     @classmethod
     def of(cls, model: ModelIR) -> RewrittenModel:
-        return cls(*(getattr(model, own.name) for own in fields(ModelIR)))
+        return cls(*(getattr(model, entry.name) for entry in fields(ModelIR)))
 
     def current(self, dims: Dims) -> Dims:
         return tuple([self.resized.get(dim, dim) for dim in dims]) if self.resized else dims

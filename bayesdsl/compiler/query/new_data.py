@@ -53,7 +53,7 @@ def read_new_columns(
     program: Program, table: Mapping[str, Column], intervened: Collection[str] = ()
 ) -> dict[str, Column]:
     """Those that stand for one of the model's names, in the shape that it has."""
-    model, found = program.ir, {}
+    model, columns = program.ir, {}
     hidden = program.settings.ignored
     for name, site in model.sites.items():
         is_read = name in intervened or (can_be_set(site) and (name not in hidden or name in outcomes_of(model)))
@@ -67,8 +67,8 @@ def read_new_columns(
                 column = replace(column, values=column.values[None], index=None, header=column.index)
             elif not shape and len(np.unique(column.values)) == 1:
                 column = replace(column, values=column.values.ravel()[0].reshape(()))
-            found[name] = column
-    return found
+            columns[name] = column
+    return columns
 
 
 def new_lengths(model: ModelIR, new: Mapping[str, Column], table: Mapping[str, Column]) -> dict[Dim, Dim]:
@@ -101,18 +101,20 @@ def new_lengths(model: ModelIR, new: Mapping[str, Column], table: Mapping[str, C
 def carried_over(model: ModelIR) -> set[Dim]:
     """The tables that other rows look up or sum over, as z is in z[g]. New rows keep the fitted ones."""
     searches = (x for x in model.expressions if isinstance(x, Positions) or applies(x, PRODUCT))
-    found = {dim for x in searches for dim in x.mixes if x.dims and x.dims[0] is not dim and x.dims[0].kind != "fixed"}
-    return found | {dim for x in model.find(Schedule) for dim in x.at.dims if dim not in x.time.dims}
+    searched = {
+        dim for x in searches for dim in x.mixes if x.dims and x.dims[0] is not dim and x.dims[0].kind != "fixed"
+    }
+    return searched | {dim for x in model.find(Schedule) for dim in x.at.dims if dim not in x.time.dims}
 
 
 def filled(model: RewrittenModel, new: Mapping[str, Column]) -> dict[str, Column]:
     """The columns with single values repeated."""
-    found = dict(new)
+    columns = dict(new)
     for name, column in new.items():
         shape = shape_of(model.current(model.sites[name].dims))
         if shape and column.values.shape in ((), (1, *shape[1:]) if len(shape) == 2 and model.altered else ()):
-            found[name] = replace(column, values=np.broadcast_to(column.values, shape), index=None)
-    return found
+            columns[name] = replace(column, values=np.broadcast_to(column.values, shape), index=None)
+    return columns
 
 
 def aligned(
@@ -123,20 +125,20 @@ def aligned(
     for name in new:
         for axis, dim in enumerate(model.sites[name].dims[: new[name].values.ndim]):
             sides.setdefault(dim, []).append((name, axis))
-    for dim, own in ((dim, own) for dim, own in sides.items() if dims is None or dim in dims):
+    for dim, column_axes in ((dim, column_axes) for dim, column_axes in sides.items() if dims is None or dim in dims):
         now = resized.get(dim, dim)
         if dim in resized and dim.follows_data:
-            labels = line_up(columns, own)
+            labels = line_up(columns, column_axes)
             keyed = labels is not None and (not dim.observed or dim in carried_over(model))
             now = replace(now, keys=tuple(map(as_label, labels)) if keyed else None)
             resized[dim] = now if keyed else replace(now, labels=_dates_of_rows(model, columns, dim))
             continue
         order = now.labels if now.column or now.keys is None else now.keys
-        for name, _ in own if now.size > dim.size else ():
+        for name, _ in column_axes if now.size > dim.size else ():
             columns[name] = _numbered(columns[name], dim, now)
-        line_up(columns, own, order, f"the labels of '{now.column}'" if now.column else "the fitted data")
+        line_up(columns, column_axes, order, f"the labels of '{now.column}'" if now.column else "the fitted data")
         added = list(now.names()[dim.size :])
-        for name, axis in own if added and added != list(range(dim.size + 1, now.size + 1)) else ():
+        for name, axis in column_axes if added and added != list(range(dim.size + 1, now.size + 1)) else ():
             if (
                 len(added) > 1
                 and (columns[name].index, columns[name].header)[axis] is None
@@ -186,15 +188,15 @@ def refuse_moved_sites(model: RewrittenModel, fitted: Mapping[str, Column], new:
 
 def lookups_in_order(model: ModelIR) -> list[Positions]:
     """The lookups on dimensions that can grow. A new town may bring a new region, so towns come first."""
-    found = [x for x in model.find(Positions) if (x.searched.owned or x.searched.column)]
-    found = [x for x in found if not x.searched.follows_data and x.args[0].dims and not x.searched.time]
+    lookups = [x for x in model.find(Positions) if (x.searched.owned or x.searched.column)]
+    lookups = [x for x in lookups if not x.searched.follows_data and x.args[0].dims and not x.searched.time]
     order = _ordered_dims(
         {
-            x.searched: [dim for y in found if y.searched is x.searched for dim in y.dims[0].factors or y.dims[:1]]
-            for x in found
+            x.searched: [dim for y in lookups if y.searched is x.searched for dim in y.dims[0].factors or y.dims[:1]]
+            for x in lookups
         }
     )
-    return sorted(found, key=lambda x: order.index(x.searched))
+    return sorted(lookups, key=lambda x: order.index(x.searched))
 
 
 def _ordered_dims(sources: Mapping[Dim, Sequence[Dim]]) -> list[Dim]:

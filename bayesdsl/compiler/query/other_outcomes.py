@@ -31,13 +31,13 @@ def bind_given_others(_binder: Binding, expr: GivenOthers, args: Sequence[Value]
     (_, lower, scales), size = law.distribution.arguments, draw.node.shape[-1]
     scales = arrays.broadcast(scales, (*scales.shape[:-1], size))
     moved = draw.node
-    for own, rows in observed_patterns(others[::2], draw.node.shape[:-1]):
-        places, misses, partial = np.array(expr.places)[own], [], expr.partial
+    for seen, rows in observed_patterns(others[::2], draw.node.shape[:-1]):
+        places, misses, partial = np.array(expr.places)[seen], [], expr.partial
         if np.isin(partial, places).all():
-            own, places = own[~np.isin(places, partial)], places[~np.isin(places, partial)]
-        if not len(own):
+            seen, places = seen[~np.isin(places, partial)], places[~np.isin(places, partial)]
+        if not len(seen):
             continue
-        for place, k in zip(places, own, strict=True):
+        for place, k in zip(places, seen, strict=True):
             # A matrix's row is at fault for any gap in it, but this part of it is known.
             part = replace(others[2 * k], faults=tuple(x for x in others[2 * k].faults if not x.missing_from))
             residual = constant(np.nan_to_num(part.check(rows).node.value)) - others[2 * k + 1].check(rows).usable()

@@ -210,10 +210,10 @@ class Scenario:
     def _refuse_regrouped_series(self, name: str) -> None:
         ir, question = self.program.ir, self.question
         parents = causes(ir)
-        for own in ordered([name], lambda x: () if x in self.new and x != name else parents.get(x, ())):
-            for group in ir.sequences[own].grid.clock.groups if own in ir.sequences else ():
+        for cause in ordered([name], lambda x: () if x in self.new and x != name else parents.get(x, ())):
+            for group in ir.sequences[cause].grid.clock.groups if cause in ir.sequences else ():
                 if varying.choice_for(question.groups, [group], question.own_groups) != "fitted":
-                    raise of_time.no_typical_series(ir.sites[own].span, own, group)
+                    raise of_time.no_typical_series(ir.sites[cause].span, cause, group)
 
     def _report_stopped(self, name: str, line: Line) -> None:
         assert line.condition

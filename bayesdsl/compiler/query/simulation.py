@@ -45,9 +45,9 @@ def with_simulation(
         else:
             drawn = [_part(target, *draws[target.line]) for target in targets]
             values = [_undone(target, x) for target, x in zip(targets, drawn, strict=True)]
-            own, stopped = tuple(target.line for target in targets), tuple(x for x in lines if x not in draws)
-            simulated[name] = Simulated(_merged(own, drawn), _merged(own, values), own, stopped)
-            if (counted := own[0].counted) and not own[0].is_among_doses:
+            drawn_lines, stopped = tuple(target.line for target in targets), tuple(x for x in lines if x not in draws)
+            simulated[name] = Simulated(_merged(drawn_lines, drawn), _merged(drawn_lines, values), drawn_lines, stopped)
+            if (counted := drawn_lines[0].counted) and not drawn_lines[0].is_among_doses:
                 value = simulated[name].value
                 shared = Apply(
                     operator=AS_IN_FIRST_ROW, args=(value, counted.args[-1]), dims=value.dims, span=value.span
@@ -124,9 +124,9 @@ def _obstacle(
         columns = [x for x in model.reach([target.source], "definition") if model.sites[x].is_column]
         draw = draw.args[0] if isinstance(draw, GivenOthers) else draw
         used = model.reach([*draw.args, *[x for x in [means[target.place]] if x]], "definition")
-        for own in (name, *(columns if len(columns) == len(line.targets) == 1 else ())):
-            if own in used and own not in model.sequences:
-                return of_new_data.uses_itself(name, used[own])
+        for source in (name, *(columns if len(columns) == len(line.targets) == 1 else ())):
+            if source in used and source not in model.sequences:
+                return of_new_data.uses_itself(name, used[source])
     return None
 
 

@@ -46,7 +46,7 @@ def with_later_steps(model: RewrittenModel, new_column: Callable[[str], Column |
 
 def with_cells(model: RewrittenModel) -> RewrittenModel:
     """Each grid with the cells that its factors now make."""
-    grown = {grid: grid_of(own) for grid in model.grids if (own := model.current(grid.factors)) != grid.factors}
+    grown = {grid: grid_of(factors) for grid in model.grids if (factors := model.current(grid.factors)) != grid.factors}
     return replace(model, resized={**model.resized, **grown}) if grown else model
 
 
@@ -58,16 +58,16 @@ def sequences_to_redraw(
     New rows may go on from a short series, although the grid has those steps already.
     """
     shared = [name for name in redrawn if name not in model.sequences and model.sites[name].role == "parameter"]
-    found: dict[str, RedrawFrom] = {}
+    first_steps: dict[str, RedrawFrom] = {}
     for name, scan in model.sequences.items():
         rows = model.sites[scan.grid.clock.time].dims[:1]
         is_new = rows[0] in model.resized
         if name in redrawn and intervened and scan.role != "definition":
             by_row = name not in downstream(model, shared) and all(model.sites[x].dims[:1] == rows for x in intervened)
-            found[name] = "asked" if is_new and by_row else "all"
+            first_steps[name] = "asked" if is_new and by_row else "all"
         elif name not in redrawn and (is_new or intervened) and scan.grid.clock.groups and scan.role == "parameter":
-            found[name] = "later"
-    return found
+            first_steps[name] = "later"
+    return first_steps
 
 
 def fitted_cells(binder: NewDataBinder, scan: Scan, exists: Array | None) -> tuple[Array, Array]:
@@ -95,7 +95,7 @@ def kept_cells(binder: NewDataBinder, name: str) -> Array:
 
 
 def _untouched_starts(binder: NewDataBinder, scan: Scan) -> Array:
-    model, starts = binder.model, {rule: own for rule, own in cells_of_rules(binder, scan).items() if rule.is_start}
+    model, starts = binder.model, {rule: cells for rule, cells in cells_of_rules(binder, scan).items() if rule.is_start}
     is_touched = model.intervened.intersection(model.reach([rule.right for rule in starts], "definition")) - {scan.name}
     return np.array(False) if is_touched else np.asarray(np.any([*starts.values()], 0))
 

@@ -26,15 +26,15 @@ _COPYING = ("take", "reshape", "slice", "permute", "broadcast")
 
 def indexes_of(model: ModelIR) -> dict[Dim, set[str | None]]:
     """Each dimension of groups, with the columns that look it up. None stands for anything but a column."""
-    found: dict[Dim, set[str | None]] = {}
+    indexes: dict[Dim, set[str | None]] = {}
     for x in model.find(Positions):
         if (index := x.args[0]).dims and not x.searched.follows_data:
             name = index.name if isinstance(index, _COLUMNS) else None
             is_data = name and (model.sites[name].is_column or model.sites[name].body.is_data)
-            found.setdefault(x.searched, set()).add(name if is_data else None)
+            indexes.setdefault(x.searched, set()).add(name if is_data else None)
     for dim in (dim for site in model.sites.values() for dim in site.dims if dim.column in model.sites):
-        found.setdefault(dim, set()).add(dim.column)
-    return found
+        indexes.setdefault(dim, set()).add(dim.column)
+    return indexes
 
 
 def choice_for(groups: Groups, indexes: Collection[str | None], kept: Collection[str]) -> str:
@@ -94,14 +94,14 @@ def varying_effects(program: Program, groups: Groups = "new", kept: Collection[s
         return {}
     # The coefficients of a group's smooth are its own curve, and no departure from an average one.
     curves = model.reach([x.args[1] for x in model.expressions if applies(x, CURVE)])
-    scaled, found = set(_scaled(program, choices)), dict[str, str]()
+    scaled, effects = set(_scaled(program, choices)), dict[str, str]()
     for v in program.variables:
-        own, law = {choices.get(dim, "fitted") for dim in v.axes if not dim.time} - {"fitted"}, v.distribution
+        chosen, law = {choices.get(dim, "fitted") for dim in v.axes if not dim.time} - {"fitted"}, v.distribution
         is_score = law.is_fixed and v.node in scaled and v.key not in curves and _is_centred(v)
-        if own and law.family.draw and (not law.is_fixed or law.support.whole or is_score):
+        if chosen and law.family.draw and (not law.is_fixed or law.support.whole or is_score):
             # Averaged over one of its indexes, an interaction is at its mean whatever the other is.
-            found |= dict.fromkeys(v.names, "average" if "average" in own else "new")
-    return found
+            effects |= dict.fromkeys(v.names, "average" if "average" in chosen else "new")
+    return effects
 
 
 def group_predictors(model: ModelIR, index: str) -> list[str]:
@@ -115,10 +115,10 @@ def group_predictors(model: ModelIR, index: str) -> list[str]:
 def mere_labels(model: ModelIR, effects: Collection[str]) -> dict[str, list[str]]:
     """The columns that do nothing but choose among these effects, each with its group-level predictors."""
     indexes = indexes_of(model)
-    own = {dim for name in effects for dim in model.sites[name].dims}
+    effect_dims = {dim for name in effects for dim in model.sites[name].dims}
     # A square matrix, such as a map, only says how the effects are tied to one another.
     sites = [x for x in model.sites.values() if x.role != "definition" and x.name not in effects and not x.scan]
-    free = own - {dim for x in sites if not (x.is_column and x.dims[1:] == x.dims[:1]) for dim in x.dims}
+    free = effect_dims - {dim for x in sites if not (x.is_column and x.dims[1:] == x.dims[:1]) for dim in x.dims}
     needed = {name for dim, columns in indexes.items() if dim not in free for name in columns}
     # An index into any other table picks that group's own data.
     lookups = (x.args[0] for x in model.find(Positions) if x.searched not in free)

@@ -105,8 +105,8 @@ def no_start(lowered: Lowered, starts: Starts) -> FitError:
     densities = [(v.span, v.distribution.log_density(v.node)) for v in program.variables]
     densities += [(term.line.span, term.pointwise()) for term in program.terms]
     hint = "an argument may be out of range, such as a negative scale or rate; use a link, or give start="
-    found = evaluate([node for _, node in densities], draws, 1)
-    for part, (span, _), values in zip([*program.variables, *program.terms], densities, found, strict=True):
+    log_densities = evaluate([node for _, node in densities], draws, 1)
+    for part, (span, _), values in zip([*program.variables, *program.terms], densities, log_densities, strict=True):
         if (bad := ~np.isfinite(values[0])).any():
             if isinstance(part, SummedTerm):
                 return part.summing.impossibility(draws, span)

@@ -32,16 +32,16 @@ def no_pseudo_data(program: Program, effects: Sequence[Variable]) -> dict[str, P
     """That of the non-centred form."""
     follow, groups = following(program, [v.key for v in effects]), joint_groups(program, effects)
     shapes = {v: (len(groups[v]), *groups[v].shape) if v in groups else v.node.shape for v in effects}
-    found: dict[str, PseudoData] = {}
+    pseudo_data: dict[str, PseudoData] = {}
     for v in effects:
         zeros, pull = np.zeros(v.node.shape), np.zeros((v.node.size, follow.width(v)))
         # With no pseudo-data at all, a long random walk would start further out than an exponential can follow.
-        found[v.key] = (
+        pseudo_data[v.key] = (
             PathPseudoData(zeros + 1, zeros, pull, zeros)
             if v.stepping
             else PseudoData(np.zeros(shapes[v]), zeros, pull)
         )
-    return found
+    return pseudo_data
 
 
 def _columns_of(variable: Variable) -> Array:
@@ -77,7 +77,8 @@ class EffectProbe:
         self._groups = {v: self._joint[v] if v in self._joint else _columns_of(v) for v in lowered.effects}
         # Random signs average away the coupling between groups; the elements of a group are probed in turn.
         self._signs = {
-            v: rng.choice([-1.0, 1.0], (tuning.PSEUDO_DATA_PROBES, own.shape[1])) for v, own in self._groups.items()
+            v: rng.choice([-1.0, 1.0], (tuning.PSEUDO_DATA_PROBES, group_positions.shape[1]))
+            for v, group_positions in self._groups.items()
         }
         self._directions = [self._moves]
         for variable, place in lowered.nudges.items():
@@ -145,11 +146,11 @@ class EffectProbe:
         opposite = {variable: -values for variable, (values,) in self.effects(point[None], pseudo_data).items()}
         flipped = np.where(lowered.scores, self.with_effects(point, pseudo_data, opposite), -point)
         points = np.tile(point, (len(groups := [self._factors, *self.products[: tuning.MOST_MIRRORED]]), 1))
-        for own, group in zip(points, groups, strict=True):
+        for image, group in zip(points, groups, strict=True):
             means = set(inputs_under(node for v in group for node in v.distribution.nodes()))
             for variable, place in lowered.places.items():
                 if (variable in group or variable.node in means) and _is_free(variable):
-                    own[place] = flipped[place]
+                    image[place] = flipped[place]
         return np.unique(points, axis=0)
 
     @np.errstate(all="ignore")
@@ -161,7 +162,7 @@ class EffectProbe:
             return pseudo_data
         lowered, centre, measured = self._lowered, points.mean(0), {}
         _, slopes, products = density.curvatures(points, np.vstack(self._directions))
-        ends = np.cumsum([len(self._moves), *(tuning.PSEUDO_DATA_PROBES * len(own) for own in self._groups.values())])
+        ends = np.cumsum([len(self._moves), *(tuning.PSEUDO_DATA_PROBES * len(rows) for rows in self._groups.values())])
         (led, *probed), slope = np.split(products.mean(0), ends[:-1]), slopes.mean(0)
         values = self._values(centre, pseudo_data)
         at_centre = {v: centre[place] for v, place in lowered.places.items()}
@@ -185,17 +186,17 @@ class EffectProbe:
             shift = (matrices * value[0]).sum(1) + np.clip(slope[at], -reach, reach)
             shift -= np.tensordot(leading[:count], pull, 1)
             scale = noises[variable][0] ** 2 if variable in noises else 1
-            own = scale * np.concatenate([matrices, [precision, shift], pull])
-            own[..., ~np.isfinite(own.sum((0, 1)))] = 0
+            summary = scale * np.concatenate([matrices, [precision, shift], pull])
+            summary[..., ~np.isfinite(summary.sum((0, 1)))] = 0
             if variable in self._factors and not is_joint and not variable.stepping:
                 earlier = pseudo_data[variable.key].precision.ravel()[groups] / scale
-                own *= (
+                summary *= (
                     np.median(precision / ((value[1] - value[0]) ** -2 - earlier)) > tuning.WEAK_FACTOR * precision.size
                 )
             flat = np.empty((groups.size, 2 + count))
-            flat[groups] = np.moveaxis(own[width:], 0, -1)
+            flat[groups] = np.moveaxis(summary[width:], 0, -1)
             precision, shift = (flat[:, k].reshape(variable.node.shape).copy() for k in range(2))
-            measured[variable.key] = PseudoData(own[:width] if is_joint else precision, shift, flat[:, 2:].copy())
+            measured[variable.key] = PseudoData(summary[:width] if is_joint else precision, shift, flat[:, 2:].copy())
             if variable.stepping:
                 centre_of_path = at_centre[variable].reshape(shift.shape)
                 measured[variable.key] = PathPseudoData(**vars(measured[variable.key]), centre=centre_of_path)

@@ -33,12 +33,12 @@ def _own_scale(lowered: Lowered, coordinate: int) -> Node | None:
     return arrays.pick(arrays.reshape(value, (value.size,)), coordinate - lowered.places[variable].start)
 
 
-def _bend(lowered: Lowered, own: Node, coordinate: int, centre: Array) -> Node:
+def _bend(lowered: Lowered, parameter: Node, coordinate: int, centre: Array) -> Node:
     """How far the parameter lies from its tangent at the centre, in units of the coordinate."""
     points = centre + np.outer([-_SLOPE_STEP, 0, _SLOPE_STEP], np.arange(len(centre)) == coordinate)
-    below, here, above = evaluate([own], {"x": points}, len(points))[0]
+    below, here, above = evaluate([parameter], {"x": points}, len(points))[0]
     offset = arrays.pick(lowered.x, coordinate) - constant(centre[coordinate])
-    return (own - constant(here)) * constant(2 * _SLOPE_STEP / (above - below)) - offset
+    return (parameter - constant(here)) * constant(2 * _SLOPE_STEP / (above - below)) - offset
 
 
 @np.errstate(all="ignore")
@@ -52,10 +52,10 @@ def straightened(explored: Exploration) -> Exploration:
     is_on_ridge = bounded & (covariance.diagonal() * mode.curvature.diagonal > tuning.RIDGE_INFLATION)
     point = lowered.x
     for k in map(int, np.flatnonzero(is_on_ridge)):
-        if (own := _own_scale(lowered, k)) is None:
+        if (parameter := _own_scale(lowered, k)) is None:
             continue
         slopes = np.linalg.solve(covariance[np.ix_(bounded, bounded)], covariance[bounded])[bounded[:k].sum()]
-        sheared = point + constant(slopes * ~bounded) * _bend(lowered, own, k, mode.point)
+        sheared = point + constant(slopes * ~bounded) * _bend(lowered, parameter, k, mode.point)
         along = mode.point + np.outer(tuning.RIDGE_TRIALS, covariance[k] / np.sqrt(covariance[k, k]))
         before, after = (explored.density.values(x).sum() for x in evaluate([point, sheared], {"x": along}, len(along)))
         point = sheared if after > before + tuning.STRAIGHTER_BY else point

@@ -81,15 +81,15 @@ def _colours(lowered: Lowered) -> np.ndarray:
     colours, used = np.zeros(lowered.size, int), 0
     for variable, place in lowered.places.items():
         size, shape = place.stop - place.start, variable.node.shape
-        own = np.arange(size) if size <= tuning.SMALL_VARIABLE else np.zeros(size, int)
+        shades = np.arange(size) if size <= tuning.SMALL_VARIABLE else np.zeros(size, int)
         if (
             size > tuning.SMALL_VARIABLE
             and len(shape) > 1
             and not variable.structure
             and min(shape) <= tuning.SMALL_VARIABLE
         ):
-            own = np.indices(shape)[int(np.argmin(shape))].ravel()
-        colours[place], used = used + own, used + int(own.max(initial=-1)) + 1
+            shades = np.indices(shape)[int(np.argmin(shape))].ravel()
+        colours[place], used = used + shades, used + int(shades.max(initial=-1)) + 1
     return colours % 64
 
 
@@ -129,6 +129,6 @@ def prior_conflict(lowered: Lowered, starts: Starts, point: np.ndarray) -> bool:
         # The memory of a sequence is often close to 1, which is far out on the logit scale and yet no surprise.
         small[place] &= not (variable.node in in_rules and None not in variable.distribution.range())
     low, high = starts.scattered[:, small].min(0), starts.scattered[:, small].max(0)
-    floored, own = starts.floored[small], point[small]
+    floored, values = starts.floored[small], point[small]
     # A scale far below its prior's draws is no conflict: most priors are flat there.
-    return bool(np.where(floored, own > high + 1, np.maximum(own - high, low - own) > (high - low) / 2).any())
+    return bool(np.where(floored, values > high + 1, np.maximum(values - high, low - values) > (high - low) / 2).any())

@@ -58,7 +58,7 @@ class Exploration:
             if variable.node.size > 1 and variable not in self.lowered.effects
             if variable.stepping or not variable.distribution.is_fixed
             if is_hierarchical(variable)
-            or not ((own := variable.distribution.family).is_multi_normal or own.is_uniform)
+            or not ((family := variable.distribution.family).is_multi_normal or family.is_uniform)
         ]
 
 

@@ -48,7 +48,7 @@ class DependenceSets:
     """`numbers` names each element of the inputs to follow. The sets may be too large, but are never too small."""
 
     def __init__(self, numbers: Mapping[Node, Array]) -> None:
-        self._sets: dict[Node, Array | None] = {node: own[..., None] for node, own in numbers.items()}
+        self._sets: dict[Node, Array | None] = {node: labels[..., None] for node, labels in numbers.items()}
 
     def of(self, root: Node) -> Array:
         """The root's shape, and a last axis for the set."""
@@ -88,11 +88,11 @@ class DependenceSets:
         parts = []
         for position, sets in enumerate(inputs):
             if op.mixes:
-                own = pooled(sets, axes := op.mixes(node)[position], self._tidied)
-                parts.append(own.squeeze(tuple(axes)) if own.ndim > node.ndim + 1 else own)
+                union = pooled(sets, axes := op.mixes(node)[position], self._tidied)
+                parts.append(union.squeeze(tuple(axes)) if union.ndim > node.ndim + 1 else union)
             elif position in op.rows(node):
-                own = pooled(sets, range(1, sets.ndim - 1), self._tidied)
-                parts.append(own.reshape(len(own), *[1] * (node.ndim - 1), own.shape[-1]))
+                union = pooled(sets, range(1, sets.ndim - 1), self._tidied)
+                parts.append(union.reshape(len(union), *[1] * (node.ndim - 1), union.shape[-1]))
             else:
                 parts.append(self._tidied(np.unique(sets)))
         return self._union(parts, node.shape)

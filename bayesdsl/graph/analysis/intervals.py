@@ -79,14 +79,14 @@ class Bounds:
     """Gives bounds on any expression. They are exact if each moving input occurs once in it, and otherwise too wide."""
 
     def __init__(self, moving: Mapping[Node, Interval]) -> None:
-        self._found = dict(moving)
+        self._intervals = dict(moving)
 
     def __call__(self, root: Node) -> Interval:
-        found = self._found
-        for node in ordered([root], lambda node: () if node in found else node.inputs):
-            if node not in found:
-                found[node] = self._of(node, [found[x] for x in node.inputs])
-        return found[root]
+        intervals = self._intervals
+        for node in ordered([root], lambda node: () if node in intervals else node.inputs):
+            if node not in intervals:
+                intervals[node] = self._of(node, [intervals[x] for x in node.inputs])
+        return intervals[root]
 
     def _of(self, node: Node, inputs: list[Interval]) -> Interval:
         if all(low is high for low, high in inputs):

@@ -142,10 +142,10 @@ def evaluate(outputs: Sequence[Node], draws: Mapping[Any, Array], count: int) ->
 def with_draws_last(nodes: Sequence[Node], draws: Mapping[Any, Array], count: int) -> list[Array]:
     """The nodes' values as `Plan.run` takes them, for inputs with the draws first."""
     derived = [node for node in nodes if node.inputs]
-    found = dict(zip(derived, evaluate(derived, draws, count), strict=True)) if derived else {}
+    values = dict(zip(derived, evaluate(derived, draws, count), strict=True)) if derived else {}
     return [
         np.asarray(node.value)[..., None]
         if node.known
-        else np.ascontiguousarray(np.moveaxis(found.pop(node) if node.inputs else draws[node.attr], 0, -1), float)
+        else np.ascontiguousarray(np.moveaxis(values.pop(node) if node.inputs else draws[node.attr], 0, -1), float)
         for node in nodes
     ]

@@ -84,7 +84,9 @@ def _by_blas(bands: Array, values: Array) -> Array:
     solved = blas.dtbsv(width - 1, bands.reshape(-1, width).T, values.ravel(), trans=1, diag=1).reshape(values.shape)
     if len(values) == 1 or np.isfinite(solved.sum()):
         return np.asarray(solved)
-    return np.concatenate([_by_blas(band[None], own[None]) for band, own in zip(bands, values, strict=True)])
+    return np.concatenate(
+        [_by_blas(band[None], right_side[None]) for band, right_side in zip(bands, values, strict=True)]
+    )
 
 
 def _steps_first(x: Traced) -> Traced:
@@ -159,7 +161,7 @@ def _traced_factor(_: None, *diagonals: Traced) -> Traced:
             for m in range(width, k, -1):
                 scaled[k] = lax.sub(scaled[k], lax.mul(scaled[m], earlier[k - 1][m - k] if k else unit[m]))
             unit[k] = lax.div(scaled[k], earlier[k - 1][0]) if k else scaled[k]
-        return [own[: width - k] for k, own in enumerate([unit, *earlier][:width])], unit
+        return [entries[: width - k] for k, entries in enumerate([unit, *earlier][:width])], unit
 
     starts = [[np.float64(m == 0) for m in range(width - k)] for k in range(width)]
     pivots, *units = lax.scan(step, starts, list(diagonals))[1]
@@ -178,8 +180,8 @@ def _factor_gradient(g: Node, node: Node, positions: list[int]) -> Iterator[Node
             slopes[Edge(width - m, width - k, 0)] = -share * (shifted(c[m - k], k) if k else 2 * c[m])
         for k in range(1, width - m + 1):
             slopes[Edge(width - m, width - k, k)] = -share * shifted(c[m + k], -k)
-    found = recurrence(offsets, slopes, backwards=True)
-    return (found[width - position] for position in positions)
+    adjoints = recurrence(offsets, slopes, backwards=True)
+    return (adjoints[width - position] for position in positions)
 
 
 define(

@@ -38,10 +38,10 @@ def solved(formulas: Sequence[Node], pasts: Sequence[Node], grid: tuple[int, int
     # A linear recurrence has one slope in each cell for each thing that it reads.
     by_cell = all(x.ndim == 1 for x in reads) and keeps_rows_apart(formulas, reads)
     if by_cell and is_affine(formulas, reads):
-        found = _linear(formulas, reads, grid)
+        solutions = _linear(formulas, reads, grid)
     else:
-        found = (by_cell and _linear_on_another_scale(formulas, reads, grid)) or _looped(formulas, reads, grid)
-    return [arrays.reshape(x, pasts[0].shape) for x in found]
+        solutions = (by_cell and _linear_on_another_scale(formulas, reads, grid)) or _looped(formulas, reads, grid)
+    return [arrays.reshape(x, pasts[0].shape) for x in solutions]
 
 
 def _before(inverse: str, node: Node) -> Node:
@@ -83,8 +83,8 @@ def _linear(formulas: Sequence[Node], reads: Mapping[Node, tuple[int, int]], gri
     at_zero = Substitution({node: arrays.broadcast(literal(0), node.shape) for node in reads})
     slopes = {}
     for state, formula in enumerate(formulas):
-        own = [node for node in ordered([formula]) if node in reads and (reads[node][1] or reads[node][0] < state)]
-        for node, slope in zip(own, gradient(formula, own), strict=True):
+        used = [node for node in ordered([formula]) if node in reads and (reads[node][1] or reads[node][0] < state)]
+        for node, slope in zip(used, gradient(formula, used), strict=True):
             slopes[Edge(state, *reads[node])] = arrays.reshape(slope, shape)
     return recurrence([arrays.reshape(at_zero(x), shape) for x in formulas], slopes)
 
@@ -111,7 +111,7 @@ def _looped(formulas: Sequence[Node], reads: Mapping[Node, tuple[int, int]], gri
     functions = [RowFunction([formula], [*reads, *windows]) for formula in formulas]
     given = list(dict.fromkeys(x for function in functions for x in function.given))
     by_step = np.arange(groups * steps).reshape(grid).T
-    depths = [max([1, *(back for own, back in reads.values() if own == state)]) for state in range(len(formulas))]
+    depths = [max([1, *(back for source, back in reads.values() if source == state)]) for state in range(len(formulas))]
     # The loop carries a vector for each lag of a state, or one matrix with a column for each if it has a window.
     wide = sorted({state for state, _ in windows.values()})
     keys = [(state, back) for state, depth in enumerate(depths) if state not in wide for back in range(1, depth + 1)]
@@ -133,9 +133,9 @@ def _looped(formulas: Sequence[Node], reads: Mapping[Node, tuple[int, int]], gri
 
     sequences = [arrays.take(x, by_step) if groups > 1 else arrays.add_axis(x, 1) for x in given]
     starts = [arrays.broadcast(1, shape) for shape in [(groups,)] * len(keys) + [(groups, depths[s]) for s in wide]]
-    found = fold(body, starts, sequences, steps)[len(starts) :]
+    kept = fold(body, starts, sequences, steps)[len(starts) :]
     places = [len(keys) + wide.index(s) if s in wide else keys.index((s, 1)) for s in range(len(formulas))]
-    return [arrays.transpose(found[place]) for place in places]
+    return [arrays.transpose(kept[place]) for place in places]
 
 
 def _columns(matrix: Node, chosen: np.ndarray) -> Node:

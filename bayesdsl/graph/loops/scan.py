@@ -204,8 +204,8 @@ def _pullback(g: Node, node: Node, positions: list[int]) -> Iterator[Node]:
         )
 
     rows = [*inputs[:varying], *weights[count:], *read_back.values()]
-    found = _closed(starts, rows, sequence, body, loop.steps, not loop.backwards)
-    return (found[wanted.index(at)] for at in positions)
+    adjoints = _closed(starts, rows, sequence, body, loop.steps, not loop.backwards)
+    return (adjoints[wanted.index(at)] for at in positions)
 
 
 def _calls_out(loop: Loop, _: Shape) -> bool:

@@ -30,7 +30,7 @@ def _side_by_side(nodes: Sequence[Node], join: Joiner) -> Node | None:
         values = np.stack([node.value for node in nodes], -1)
         return _side_by_side([first], join) if np.all(values == values[..., :1]) else constant(values)
     if first.op in ("mul", "where") and all(node.op == first.op for node in nodes):
-        inputs = [_side_by_side(own, join) for own in zip(*(node.inputs for node in nodes), strict=True)]
+        inputs = [_side_by_side(operands, join) for operands in zip(*(node.inputs for node in nodes), strict=True)]
         joined = [x for x in inputs if x is not None]
         return apply(first.op, *joined) if len(joined) == len(inputs) else None
     return join(nodes) if first.shape else arrays.stack(nodes)
@@ -44,12 +44,12 @@ def _summed_at_once(terms: Sequence[Node], join: Joiner) -> Node | None:
 
 def picked_together(nodes: Sequence[Node]) -> Node | None:
     """One lookup for many in a solved recursion. Those in an unknown stay apart, to show what depends on what."""
-    picks = [found for node in nodes if (found := picked_elements(node))]
+    picks = [picked for node in nodes if (picked := picked_elements(node))]
     if len(picks) < len(nodes) or len({_copied(source) for source, _ in picks}) > 1:
         return None
     if (solution := _copied(picks[0][0])).op not in ("loop", "recurrence"):
         return None
-    positions = [copied_elements(source, solution).ravel()[own] for source, own in picks]
+    positions = [copied_elements(source, solution).ravel()[elements] for source, elements in picks]
     return arrays.take(arrays.reshape(solution, (solution.size,)), np.stack(positions, -1))
 
 

@@ -58,7 +58,7 @@ def _undecided(jumps: Sequence[Node], known: Mapping[int, Array], ends: Array) -
     stretch = placeholder("start", ()), placeholder("stop", ())
     bounds, values = Bounds(dict.fromkeys(times_in(jumps), stretch)), Plan(jumps)
     plan = Plan([end for side in zip(*map(bounds, jumps), strict=True) for end in side])
-    systems, start, stop, found = np.arange(len(ends)), np.zeros(len(ends)), ends, []
+    systems, start, stop, intervals = np.arange(len(ends)), np.zeros(len(ends)), ends, []
     while len(systems):
         low, high = np.split(_at(plan, known, systems, {"start": start, "stop": stop}), 2)
         may_jump = low != high
@@ -67,14 +67,14 @@ def _undecided(jumps: Sequence[Node], known: Mapping[int, Array], ends: Array) -
             first, last = (np.isnan(_at(values, known, systems, {ELAPSED: x})) for x in (start, stop))
             may_jump &= ~(first & last)
         is_open, is_shortest = may_jump.any(0), stop - start <= 2 * np.spacing(stop) + 1e-22 * ends[systems]
-        found.append([x[..., is_open & is_shortest] for x in (systems, start, stop, may_jump)])
+        intervals.append([x[..., is_open & is_shortest] for x in (systems, start, stop, may_jump)])
         systems, start, stop = (x[is_open & ~is_shortest] for x in (systems, start, stop))
         parts = _MORE_PARTS if len(systems) < _FEW_STRETCHES else 2
         if parts * len(systems) > _MOST_STRETCHES or np.bincount(systems).max(initial=0) > _MOST_JUMPS:
             raise Countless
         edges = np.linspace(start, stop, parts + 1)
         systems, start, stop = np.tile(systems, parts), edges[:-1].ravel(), edges[1:].ravel()
-    return tuple(np.concatenate(own, -1) for own in zip(*found, strict=True))
+    return tuple(np.concatenate(own, -1) for own in zip(*intervals, strict=True))
 
 
 def _conditions(rate: Node, jumps: Sequence[Node]) -> list[Node]:

@@ -28,10 +28,12 @@ def _compiled(system: Extended, stops: int, inputs: int, batch: int) -> Callable
     from bayesdsl.graph.backends import xla
 
     def each(_: object, count: Traced, control: Traced, times: Traced, values: Traced) -> Traced:
-        def add(lane: Traced, found: Traced) -> Traced:
-            own = (lax.dynamic_index_in_dim(x, lane, 0, False, allow_negative_indices=False) for x in (times, values))
-            solution = solve_traced(system, Control(*control), *own)
-            return lax.dynamic_update_index_in_dim(found, solution, lane, 0, allow_negative_indices=False)
+        def add(lane: Traced, solutions: Traced) -> Traced:
+            of_lane = (
+                lax.dynamic_index_in_dim(x, lane, 0, False, allow_negative_indices=False) for x in (times, values)
+            )
+            solution = solve_traced(system, Control(*control), *of_lane)
+            return lax.dynamic_update_index_in_dim(solutions, solution, lane, 0, allow_negative_indices=False)
 
         return lax.fori_loop(np.int32(0), count, add, lax.full((batch, stops, system.highest), 0.0))
 
@@ -51,6 +53,9 @@ def solve_compiled(system: Extended, control: Control, times: Array, values: Arr
     padded = [np.pad(np.moveaxis(x, -1, 0), [(0, -lanes % batch), *[(0, 0)] * (x.ndim - 1)]) for x in (times, values)]
     with xla.precise():
         for start in range(0, lanes, batch):
-            count, own = min(batch, lanes - start), (np.ascontiguousarray(x[start : start + batch]) for x in padded)
-            parts.append(np.asarray(run(np.int32(count), np.array(astuple(control), float), *own))[:count])
+            count, of_batch = (
+                min(batch, lanes - start),
+                (np.ascontiguousarray(x[start : start + batch]) for x in padded),
+            )
+            parts.append(np.asarray(run(np.int32(count), np.array(astuple(control), float), *of_batch))[:count])
     return np.moveaxis(np.concatenate(parts), 0, -1)

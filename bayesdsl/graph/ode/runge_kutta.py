@@ -156,7 +156,7 @@ def solve_many(system: Extended, control: Control, stops: Array, values: Array) 
 
     state, zero = np.vstack([values[:size], system.seeds[:, None].repeat(lanes, 1)]), np.zeros(lanes)
     solution, spent = np.zeros((lanes, count, len(state) - kept)), np.zeros(lanes)
-    solution[:, 0], own, span = state[kept:].T, np.arange(lanes), times[-1]
+    solution[:, 0], active, span = state[kept:].T, np.arange(lanes), times[-1]
     state = system.after_doses(state, doses[:, 0], inputs)
     first = rates(zero, state, np.empty_like(state))
     at = _Place(zero, _FIRST * span, state, first, np.abs(state[:size]), np.ones(lanes, int), zero)
@@ -165,14 +165,14 @@ def solve_many(system: Extended, control: Control, stops: Array, values: Array) 
         if not (going := _goes_on(control, at, span)).all():
             if (lost := ~going & (at.time < span)).any():
                 halved = rates(at.time, at.state / 2, np.empty_like(at.state))
-                spent[own[lost]] = np.where(_has_run_away(at, halved, span), 0, at.spent)[lost]
-            for lane, goal in zip(own[lost], at.goal[lost], strict=True):
+                spent[active[lost]] = np.where(_has_run_away(at, halved, span), 0, at.spent)[lost]
+            for lane, goal in zip(active[lost], at.goal[lost], strict=True):
                 solution[lane, goal:] = np.nan
             if not going.any():
                 return np.moveaxis(solution, 0, -1), spent
-            at, own, span = _Place(*(x[..., going] for x in at)), own[going], span[going]
-            inputs, stages = dict(enumerate(values[:, own])), np.empty((7, *at.state.shape))
-        target, flat = times[at.goal, own], stages.reshape(7, -1)
+            at, active, span = _Place(*(x[..., going] for x in at)), active[going], span[going]
+            inputs, stages = dict(enumerate(values[:, active])), np.empty((7, *at.state.shape))
+        target, flat = times[at.goal, active], stages.reshape(7, -1)
         tried, stages[0] = _step_towards(np, system.system, inputs, at, target, span), at.rate
         step = tried.length
         for k, (when, weights) in enumerate(zip(_WHEN, _WEIGHTS, strict=True), 1):
@@ -180,11 +180,11 @@ def solve_many(system: Extended, control: Control, stops: Array, values: Array) 
             state *= step
             state += at.state
             rates(at.time + when * step if follows_time else zero, state, stages[k])
-        error = (_ERROR @ flat[:, : size * len(own)]).reshape(size, -1) * step
+        error = (_ERROR @ flat[:, : size * len(active)]).reshape(size, -1) * step
         at, arrived = _moved(np, control, at, target, span, (tried, state, stages[6], error))
         if arrived.any():
-            solution[own[arrived], at.goal[arrived] - 1] = at.state[kept:, arrived].T
-            if (given := doses[:, at.goal - 1, own] * arrived).any():
+            solution[active[arrived], at.goal[arrived] - 1] = at.state[kept:, arrived].T
+            if (given := doses[:, at.goal - 1, active] * arrived).any():
                 at = _dosed(np, system, inputs, at, given)
                 rates(at.time, at.state, at.rate)
 
@@ -198,8 +198,8 @@ def solve_traced(system: Extended, control: Control, stops: Traced, values: Trac
     @jax.jit
     def rates(time: Traced, state: Traced) -> Traced:
         inputs = {name: lax.reshape(state[place], shape) for name, place, shape in system.blocks()}
-        found = zip(trace(system.plan, coefficients | inputs | {ELAPSED: time}), system.shapes, strict=True)
-        return lax.concatenate([xp.ravel(spread(rate, shape)) for rate, shape in found], 0)
+        traced = zip(trace(system.plan, coefficients | inputs | {ELAPSED: time}), system.shapes, strict=True)
+        return lax.concatenate([xp.ravel(spread(rate, shape)) for rate, shape in traced], 0)
 
     def combined(weights: Array, stages: list[Traced]) -> Traced:
         first, *others = (lax.mul(weight, stage) for weight, stage in zip(weights, stages, strict=True) if weight)

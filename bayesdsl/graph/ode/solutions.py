@@ -71,11 +71,11 @@ def solutions_under(roots: Sequence[Node]) -> list[Node]:
 def with_control(root: Node, control: Control) -> Node:
     """The graph with solutions of this accuracy, which are NaN where they cannot be had."""
     rewrite = Substitution()
-    found = solutions_under([root])
-    for node in found:
+    solutions = solutions_under([root])
+    for node in solutions:
         request = replace(node.attr, control=control, insists=False)
         rewrite.done[node] = Node(SOLUTION, tuple(map(rewrite, node.inputs)), request, node.shape)
-    return rewrite(root) if found else root
+    return rewrite(root) if solutions else root
 
 
 def _solve(request: Request, times: Array, *operands: Array) -> Array:
@@ -86,27 +86,27 @@ def _solve(request: Request, times: Array, *operands: Array) -> Array:
     values = values[..., differs].reshape(len(values), -1)
     stops = np.moveaxis(times[..., 0], 0, -1).astype(float).repeat(differs.sum(), -1)
     if request.insists:
-        found, spent = solve_many(request.extended, request.control, stops, values)
-        _solve_again(request, stops, values, found, spent)
+        solution, spent = solve_many(request.extended, request.control, stops, values)
+        _solve_again(request, stops, values, solution, spent)
     else:
-        found = solve_compiled(request.extended, request.control, stops, values)
-    found = found.reshape(*request.shape(times.shape)[1:], systems, -1)
-    found = found if differs.all() else found[..., differs.cumsum() - 1]
-    return np.ascontiguousarray(np.moveaxis(found, -2, 0), np.result_type(*operands))
+        solution = solve_compiled(request.extended, request.control, stops, values)
+    solution = solution.reshape(*request.shape(times.shape)[1:], systems, -1)
+    solution = solution if differs.all() else solution[..., differs.cumsum() - 1]
+    return np.ascontiguousarray(np.moveaxis(solution, -2, 0), np.result_type(*operands))
 
 
-def _solve_again(request: Request, stops: Array, values: Array, found: Array, spent: Array) -> None:
+def _solve_again(request: Request, stops: Array, values: Array, solution: Array, spent: Array) -> None:
     """One whose shortest step was not finite has probably left its domain, or gone to infinity; it may stay NaN."""
     lost = np.flatnonzero((spent > 0) & np.isfinite(values).all(0))
     slow = lost[np.isfinite(spent[lost])]
     if len(slow) > (0 if request.order else _MOST_STIFF):
         raise request.refusal
     for lane in () if request.order else lost if len(lost) <= _MOST_STIFF else slow:
-        if not _solve_stiff(request, stops[..., lane], values[:, lane], found[..., lane]) and lane in slow:
+        if not _solve_stiff(request, stops[..., lane], values[:, lane], solution[..., lane]) and lane in slow:
             raise request.refusal
 
 
-def _solve_stiff(request: Request, stops: Array, values: Array, found: Array) -> bool:
+def _solve_stiff(request: Request, stops: Array, values: Array, solution: Array) -> bool:
     """From each time to the next. False if it ran out of steps."""
     from scipy.integrate import LSODA, Radau
 
@@ -126,7 +126,7 @@ def _solve_stiff(request: Request, stops: Array, values: Array, found: Array) ->
             state = request.extended.after_doses(state, doses[:, row - 1], inputs)
             if (gap := times[row] - times[row - 1]) <= crossing(0, times[row], 0):
                 # No solver can control its error across a jump.
-                found[row] = state = state + gap * rates(times[row - 1], state)
+                solution[row] = state = state + gap * rates(times[row - 1], state)
                 continue
             solver = method(rates, times[row - 1], state, times[row], rtol=control.tolerance, atol=floor)
             while solver.status == "running" and np.isfinite(solver.y).all():
@@ -142,19 +142,19 @@ def _solve_stiff(request: Request, stops: Array, values: Array, found: Array) ->
                     return True
             if solver.status != "finished" or not np.isfinite(solver.y).all():
                 return not np.isfinite(solver.y).all()
-            found[row] = state = solver.y
-    found[row + 1 :] = 0
+            solution[row] = state = solver.y
+    solution[row + 1 :] = 0
     return True
 
 
 def _traced(request: Request, times: Traced, *operands: Traced) -> Traced:
     values = jax.numpy.stack([spread(x, times.shape[:1]) for x in operands], 1)
 
-    def one(own: tuple[Traced, Traced]) -> Traced:
-        return solve_traced(request.extended, request.control, *own)
+    def one(lane: tuple[Traced, Traced]) -> Traced:
+        return solve_traced(request.extended, request.control, *lane)
 
-    found = one((times[0], values[0])) if len(times) == 1 else lax.map(one, (times, values))
-    return lax.reshape(found, request.shape(times.shape))
+    solution = one((times[0], values[0])) if len(times) == 1 else lax.map(one, (times, values))
+    return lax.reshape(solution, request.shape(times.shape))
 
 
 def _pullback(g: Node, node: Node, positions: list[int]) -> Iterator[Node]:

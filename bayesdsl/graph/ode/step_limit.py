@@ -109,11 +109,14 @@ class _Stretch:
 
     def excesses(self, x: Node, excess: Callable[[Node, Node], Node]) -> list[Node]:
         """By each of two kinds of bounds."""
-        found = [excess(*bounds) for bounds in (self._bounds(x), self._by_slope(x))]
+        amounts = [excess(*bounds) for bounds in (self._bounds(x), self._by_slope(x))]
         if excess is _of_corner and _uses_states(x, self._size):
             # A corner that moves with a state cannot be landed on. It is enough that it shows at the step's end.
-            found = [(self._at[0](x) * self._at[1](x) > 0) * minimum(own, 2) for own in found]
-        return [arrays.pick(arrays.peak(arrays.reshape(own, (own.size,)), 0), 0) if own.shape else own for own in found]
+            amounts = [(self._at[0](x) * self._at[1](x) > 0) * minimum(amount, 2) for amount in amounts]
+        return [
+            arrays.pick(arrays.peak(arrays.reshape(amount, (amount.size,)), 0), 0) if amount.shape else amount
+            for amount in amounts
+        ]
 
 
 class Guard(NamedTuple):
@@ -169,8 +172,8 @@ def safe_step(xp: Any, system: System, inputs: Mapping[Any, Any], state: Any, ti
         return step
 
     def excess(length: Any) -> Any:
-        found = run(plan, held | {STOP: time + length})
-        return functools.reduce(xp.fmax, map(xp.fmin, found[::2], found[1::2]), 0 * time)
+        results = run(plan, held | {STOP: time + length})
+        return functools.reduce(xp.fmax, map(xp.fmin, results[::2], results[1::2]), 0 * time)
 
     def is_open(bracket: tuple[Any, Any, Any]) -> Any:
         safe, unsafe, over = bracket
@@ -180,9 +183,9 @@ def safe_step(xp: Any, system: System, inputs: Mapping[Any, Any], state: Any, ti
     def halved(bracket: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
         (safe, unsafe, over), going = bracket, is_open(bracket)
         # The first look is at the whole step, which is nearly always safe.
-        own = excess(length := xp.where(over < 0, unsafe, (safe + unsafe) / 2))
-        passes, fails = going & (own <= 1), going & (own > 1)
-        return xp.where(passes, length, safe), xp.where(fails, length, unsafe), xp.where(fails, own, over)
+        trial_excess = excess(length := xp.where(over < 0, unsafe, (safe + unsafe) / 2))
+        passes, fails = going & (trial_excess <= 1), going & (trial_excess > 1)
+        return xp.where(passes, length, safe), xp.where(fails, length, unsafe), xp.where(fails, trial_excess, over)
 
     bracket = least, step, -xp.ones_like(step)
     if xp is np:

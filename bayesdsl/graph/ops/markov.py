@@ -110,28 +110,28 @@ def _traced_forward(_: None, logs: Traced) -> Traced:
 
 
 def _carry(backwards: bool, weights: Array, added: Array) -> Array:
-    def move(state: Array, step: Array, own: Array) -> Array:
-        return np.asarray(np.einsum("in,ijn->jn", state, step) + own)
+    def move(state: Array, step: Array, offset: Array) -> Array:
+        return np.asarray(np.einsum("in,ijn->jn", state, step) + offset)
 
-    def join(first: Array, before: Array, second: Array, own: Array) -> list[Array]:
-        return [np.einsum("ijn,jkn->ikn", first, second), move(before, second, own)]
+    def join(first: Array, before: Array, second: Array, offset: Array) -> list[Array]:
+        return [np.einsum("ijn,jkn->ikn", first, second), move(before, second, offset)]
 
     steps, owns = (_steps_first(x, max(weights.shape[-1], added.shape[-1])) for x in (weights, added))
     if backwards:
         steps, owns = np.roll(steps[::-1].swapaxes(1, 2), 1, 0), owns[::-1]
-    found = running(np.zeros(owns.shape[1:], np.result_type(weights, added)), [steps, owns], move, join)
-    return _as_vectors(found[::-1] if backwards else found, added.shape)
+    carried = running(np.zeros(owns.shape[1:], np.result_type(weights, added)), [steps, owns], move, join)
+    return _as_vectors(carried[::-1] if backwards else carried, added.shape)
 
 
 def _traced_carry(backwards: bool, weights: Traced, added: Traced) -> Traced:
     jnp, states = jax.numpy, range(len(weights))
 
     def move(state: Traced, step: tuple[Traced, Traced]) -> tuple[Traced, Traced]:
-        matrix, own = step
+        matrix, offset = step
         if backwards:
-            state = state + own
+            state = state + offset
             return functools.reduce(jnp.add, [matrix[:, k] * state[k] for k in states]), state
-        state = sum((state[k] * matrix[k] for k in states), own)
+        state = sum((state[k] * matrix[k] for k in states), offset)
         return state, state
 
     steps = jnp.moveaxis(weights, 3, 0), jnp.moveaxis(added, 2, 0)

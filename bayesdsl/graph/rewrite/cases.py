@@ -86,7 +86,7 @@ def side_by_side(root: Node, values: Mapping[Node, Array]) -> Node:
     """The root with a first axis of cases, given some inputs' values with that axis."""
     if (split := _as_choice(root, values)) is not None:
         return split
-    done = {node: _compact(constant(own)) for node, own in values.items()}
+    done = {node: _compact(constant(by_case)) for node, by_case in values.items()}
     count = len(next(iter(values.values())))
     for node in ordered([root]):
         if any(source in done for source in node.inputs):
@@ -104,10 +104,10 @@ def _as_choice(root: Node, values: Mapping[Node, Array]) -> Node | None:
     # Tests that are the same, or opposite, are one: each is its mask's number, and whether it agrees with that.
     masks, roles, simplify = list[Array](), {}, Simplifier()
     for test in tests:
-        own = side_by_side(test, values).value != 0
-        place = next((k for k, mask in enumerate(masks) if not np.ptp((mask == own).view(np.uint8))), len(masks))
-        masks += [own] * (place == len(masks))
-        roles[test] = place, masks[place][0, 0] == own[0, 0]
+        holds = side_by_side(test, values).value != 0
+        place = next((k for k, mask in enumerate(masks) if not np.ptp((mask == holds).view(np.uint8))), len(masks))
+        masks += [holds] * (place == len(masks))
+        roles[test] = place, masks[place][0, 0] == holds[0, 0]
     if len(masks) > _MOST_TESTS:
         return None
     known = list(map(constant, masks))
@@ -142,7 +142,11 @@ def _for_all_cases(node: Node, done: Mapping[Node, Node], count: int) -> Node:
     if OPS[op].elementwise:
         operands = list(map(lined_up, node.inputs))
         result = apply(op, *operands)
-        for x in (own for x, own in zip(node.inputs, operands, strict=True) if op == "mul" and x in done and own.known):
+        for x in (
+            by_case
+            for x, by_case in zip(node.inputs, operands, strict=True)
+            if op == "mul" and x in done and by_case.known
+        ):
             # A slope may be infinite at 0, and must not come back through the product as NaN.
             result = result if result.known or x.value.all() else apply("where", x, result, 0)
         return result
@@ -172,5 +176,5 @@ def _for_all_cases(node: Node, done: Mapping[Node, Node], count: int) -> Node:
         )
         return build(op, tuple(map(full, node.inputs)), attr, (count, *node.shape))
     inputs = {x: full(x) for x in node.inputs if x in done}
-    cases = (Substitution({x: arrays.pick(own, k, 0) for x, own in inputs.items()})(node) for k in range(count))
+    cases = (Substitution({x: arrays.pick(by_case, k, 0) for x, by_case in inputs.items()})(node) for k in range(count))
     return arrays.stack(list(cases), 0)

@@ -133,8 +133,8 @@ def support_faults(law: Value, observed: Value, function: str) -> list[Fault]:
 
     def beyond(side: str, limit: np.ndarray, bad: np.ndarray, rows: np.ndarray) -> Any:
         first = (rows[0], *np.argwhere(bad[rows[0]])[0]) if bad.ndim else ()
-        found = float(np.broadcast_to(values, bad.shape)[first]), int(rows[0]) if first else None
-        return say.beyond_range(function, span, found, side, float(limit[first]))
+        value_and_row = float(np.broadcast_to(values, bad.shape)[first]), int(rows[0]) if first else None
+        return say.beyond_range(function, span, value_and_row, side, float(limit[first]))
 
     faults = [Fault(by_row(outside(values, support)), unsupported)]
     least, most = distribution.range()

@@ -81,8 +81,8 @@ def positions_on(binder: Binding, expr: Positions, index: Value, dim: Dim, advic
     if dim.keys and len(set(dim.keys)) < len(dim.keys):
         raise of_shapes.repeated_label(expr.owner, next(x for x, count in Counter(dim.keys).items() if count > 1))
     names = dim.labels or range(1, dim.size + 1)
-    found = _located(index, names, lambda labels: places_on(dim, labels, expr.by_position), error)
-    return found if found.axes else found.check()
+    positions = _located(index, names, lambda labels: places_on(dim, labels, expr.by_position), error)
+    return positions if positions.axes else positions.check()
 
 
 def bind_gather(_: Binding, expr: Gather, args: Sequence[Value], axes: Dims) -> Value:
@@ -128,9 +128,11 @@ def _followed(fault: Fault, expr: Gather, base: Value, positions: Sequence[Node]
     origins = np.where(fault.bad, np.arange(fault.bad.size).reshape(fault.bad.shape), -1)
     shape = base.node.shape[: max(origins.ndim, max(expr.axes) + 1)]
     spread = np.broadcast_to(origins.reshape(origins.shape + (1,) * (len(shape) - origins.ndim)), shape)
-    found = np.asarray(gathered(expr, constant(spread), positions).value, np.intp)
-    found = np.asarray(found.max(tuple(range(1, found.ndim))))
-    return replace(fault, bad=np.asarray(found >= 0), error=lambda rows: fault.error(np.unique(found.ravel()[rows])))
+    bad_origins = np.asarray(gathered(expr, constant(spread), positions).value, np.intp)
+    bad_origins = np.asarray(bad_origins.max(tuple(range(1, bad_origins.ndim))))
+    return replace(
+        fault, bad=np.asarray(bad_origins >= 0), error=lambda rows: fault.error(np.unique(bad_origins.ravel()[rows]))
+    )
 
 
 def _no_element(expr: Gather, base: Value, positions: Sequence[Node], row: int) -> BayesError:
@@ -147,14 +149,18 @@ def _no_element(expr: Gather, base: Value, positions: Sequence[Node], row: int) 
 def bind_level(_: Binding, expr: Level, args: Sequence[Value], axes: Dims) -> Value:
     """The number of each value's category, from 1. A missing value stays missing."""
     value, levels = args[0], expr.levels
-    found = _located(
+    positions = _located(
         value,
         levels,
         lambda labels: match(labels, levels),
         lambda label, _: say.unseen_label(value.span, label, levels),
     )
-    node = constant(np.where(np.isnan(value.node.value), np.nan, found.node.value)) if value.node.known else found.node
-    return replace(found, node=node + 1)
+    node = (
+        constant(np.where(np.isnan(value.node.value), np.nan, positions.node.value))
+        if value.node.known
+        else positions.node
+    )
+    return replace(positions, node=node + 1)
 
 
 def bind_same_text(_: Binding, expr: SameText, args: Sequence[Value], axes: Dims) -> Value:

@@ -86,8 +86,8 @@ def bind_parts(
     axes: Dims,
     piece: Callable[[Binding, Parts, Expr, Array], Piece] = defined_piece,
 ) -> Value:
-    found = [piece(binder, expr, *own) for own in places_of_parts(binder, expr, shape_of(axes)) if own[1].size]
-    return assembled(found, axes, expr.span)
+    pieces = [piece(binder, expr, *part) for part in places_of_parts(binder, expr, shape_of(axes)) if part[1].size]
+    return assembled(pieces, axes, expr.span)
 
 
 def existing(expr: Expr, sizes: Value, axes: Dims) -> Array:

@@ -94,11 +94,11 @@ def _origins(x: Node, positions: Array) -> list[tuple[Node, Array]]:
         return _origins(x.inputs[0], np.where(positions < 0, -1, x.inputs[1].value.astype(np.intp)[positions]))
     if x.op != "concat" or x.attr != 0:
         return [(x, positions)] if positions.max() >= 0 else []
-    found = []
+    origins = []
     for piece in x.inputs:
-        found += _origins(piece, np.where((positions >= 0) & (positions < piece.shape[0]), positions, -1))
+        origins += _origins(piece, np.where((positions >= 0) & (positions < piece.shape[0]), positions, -1))
         positions = positions - piece.shape[0]
-    return found
+    return origins
 
 
 def with_direct_lookups(term: Term, variables: Sequence[Variable]) -> Iterator[Term]:
@@ -137,14 +137,16 @@ def cut(distribution: Distribution | None, ends: Limits) -> Distribution:
 
 def _widest(distributions: Sequence[Distribution | None]) -> Limits:
     """Fixed ends that hold the range of each. Where one is narrower, its density excludes the rest."""
-    ends = np.array([_fixed_range(own) for own in distributions if own] or [[-np.inf, np.inf]])
+    ends = np.array(
+        [_fixed_range(distribution) for distribution in distributions if distribution] or [[-np.inf, np.inf]]
+    )
     low, high = (float(end) if np.isfinite(end) else None for end in (ends[:, 0].min(), ends[:, 1].max()))
     return low, high
 
 
 def _fixed_range(distribution: Distribution) -> list[float]:
-    support, found = distribution.support, []
+    support, ends = distribution.support, []
     for side, end, far in zip((-1, 1), distribution.range(), (support.lower, support.upper), strict=True):
         known = end.value if end is not None and end.known else side * np.inf if far is None else far
-        found.append(side * float(np.max(side * known)))
-    return found
+        ends.append(side * float(np.max(side * known)))
+    return ends

@@ -71,13 +71,13 @@ def _by_rules(binder: Binding, cells: Mapping[Rule, Array]) -> tuple[Node, list[
 
 def _spreading(faults: Mapping[Scan, list[Fault]], calendar: Calendar) -> dict[str, list[Fault]]:
     """A recursion that cannot be done at one step cannot go on past it."""
-    found = {scan.name: list(own) for scan, own in faults.items()}
+    by_name = {scan.name: list(scan_faults) for scan, scan_faults in faults.items()}
     if not any(scan.block for scan in faults):
-        return found
-    later = [_after(fault, calendar) for own in faults.values() for fault in own]
+        return by_name
+    later = [_after(fault, calendar) for scan_faults in faults.values() for fault in scan_faults]
     for scan in faults:
-        found[scan.name] += [fault for other in scan.reads_now for fault in found.get(other, ())]
-    return {name: [*own, *later] for name, own in found.items()}
+        by_name[scan.name] += [fault for other in scan.reads_now for fault in by_name.get(other, ())]
+    return {name: [*scan_faults, *later] for name, scan_faults in by_name.items()}
 
 
 def _after(fault: Fault, calendar: Calendar) -> Fault:

@@ -41,7 +41,7 @@ def _require_earlier(variable: Variable, term: Term, steps: Array, source: Varia
     """A lag that is no fixed number of steps may point at a cell that is not drawn yet."""
     assert source.stepping
     assert variable.stepping
-    drawn = np.concatenate([own.rows for own in source.stepping.terms if own.rows is not None])
+    drawn = np.concatenate([rule.rows for rule in source.stepping.terms if rule.rows is not None])
     read = source.stepping.cells[cells] % source.stepping.steps
     is_late = read >= steps if source.stepping.turn >= variable.stepping.turn else read > steps
     if np.any(is_late & np.isin(cells, drawn)):
@@ -74,8 +74,8 @@ class _Rule:
         for _, source, cells in lookups_in(self.varying, term, circle):
             _require_earlier(variable, term, steps, source, cells)
         order = np.argsort(steps, kind="stable")
-        found, starts = np.unique(steps[order], return_index=True)
-        self.rows_at = dict(zip(found.tolist(), np.split(order, starts[1:]), strict=True))
+        distinct_steps, starts = np.unique(steps[order], return_index=True)
+        self.rows_at = dict(zip(distinct_steps.tolist(), np.split(order, starts[1:]), strict=True))
         self.by_count: dict[int, Draw] = {}
 
     def on_rows(self, count: int) -> Distribution:
@@ -85,10 +85,10 @@ class _Rule:
         return self.distribution.rewritten(lambda node: chosen.get(node, node))
 
     def inputs(self, rows: Array, draws: Mapping[str, Array], count: int) -> dict[str, Array]:
-        found = {node: np.broadcast_to(x[:, rows], (count, len(rows), *x.shape[2:])) for node, x in self.given.items()}
+        values = {node: np.broadcast_to(x[:, rows], (count, len(rows), *x.shape[2:])) for node, x in self.given.items()}
         for node, (key, cells) in self.lookups.items():
-            found[node] = draws[key].reshape(count, -1, *node.shape[1:])[:, cells[rows]]
-        return {**draws, **{f"rows {id(node)}": x for node, x in found.items()}}
+            values[node] = draws[key].reshape(count, -1, *node.shape[1:])[:, cells[rows]]
+        return {**draws, **{f"rows {id(node)}": x for node, x in values.items()}}
 
 
 def draw_in_steps(

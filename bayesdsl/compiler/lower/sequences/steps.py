@@ -34,14 +34,14 @@ def bind_step(binder: Binding, expr: Step, args: Sequence[Value], axes: Dims) ->
     if not args[0].node.known:
         raise say.not_by_step(span, dim.clock)
     column, names = args[0].as_column(), dim.names()
-    own = step_numbers(column, dim.timing.levels) - dim.timing.first
-    steps = own + expr.offset
-    is_step = (own >= 0) & (own < dim.size) if expr.is_shift else ~np.isnan(own)
+    row_steps = step_numbers(column, dim.timing.levels) - dim.timing.first
+    steps = row_steps + expr.offset
+    is_step = (row_steps >= 0) & (row_steps < dim.size) if expr.is_shift else ~np.isnan(row_steps)
 
     def not_a_step(rows: Array) -> BayesError:
         labels, inverse = column.distinct
         label, frequency = labels[inverse.ravel()[rows[0]]], dim.timing.levels
-        if isinstance(frequency, Frequency) and np.isnan(own.ravel()[rows[0]]):
+        if isinstance(frequency, Frequency) and np.isnan(row_steps.ravel()[rows[0]]):
             day = column.recoded(require_dates(column, args[0].span).days).ravel()[rows[0]]
             nearest = date_labels(frequency.days(frequency.latest_steps(day) + np.arange(2)))
             return of_dates.between_steps(args[0].span, str(label), frequency.unit, *nearest)
@@ -178,7 +178,7 @@ def cells_of_rules(binder: Binding, scan: Scan) -> dict[Rule, Array]:
     if scan.through is not None and len(scan.grid.factors) > 1:
         last = calendar.extent(binder.row_sources(scan.grid))[1]
         within &= steps <= (np.maximum(last, scan.through) if scan.through else last).repeat(calendar.shape[1])
-    found = {rule: within & (binder.value(rule.condition).check(within).node.value != 0) for rule in scan.rules}
-    if np.sum([*found.values()], 0).max() > 1:
+    by_rule = {rule: within & (binder.value(rule.condition).check(within).node.value != 0) for rule in scan.rules}
+    if np.sum([*by_rule.values()], 0).max() > 1:
         raise of_shapes.element_given_twice(scan.rules[-1].span)
-    return found
+    return by_rule
