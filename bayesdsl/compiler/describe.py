@@ -82,7 +82,7 @@ def describe(program: Program) -> Iterator[Row]:
     for name, value in program.definitions.items():
         yield (
             name,
-            "definition" + " (reported)" * (name in program.reported),
+            "definition (reported)" if name in program.reported else "definition",
             _size(value.axes, tables),
             dates_in_words(program.ir, name, value.column) if value.text else "",
         )
@@ -144,7 +144,8 @@ def _written_range(line: Tilde | None, uses: Uses) -> str:
         ends = [end.span.text for end in line.arguments.values()]
     elif line and (cut := line.statement.truncation):
         ends = [own if end is None else end.span.text for own, end in zip(ends, (cut.lower, cut.upper), strict=True)]
-    for limits in [(0, None)] * bool(line and line.form and line.form.half) + [limits for _, limits in uses.limits]:
+    half = [(0, None)] if line and line.form and line.form.half else []
+    for limits in half + [limits for _, limits in uses.limits]:
         ends = [limit if end is None else end for end, limit in zip(ends, limits, strict=True)]
     lower, upper = (far if end is None else end for end, far in zip(ends, ("-Inf", "Inf"), strict=True))
     return uses.structure or support.structure or f"({lower}, {upper})"

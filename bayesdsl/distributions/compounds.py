@@ -86,7 +86,8 @@ def _mixed_bounds(parts: Sequence[Distribution]) -> Bounds:
 def _relation(parts: _Parts, count: int | None = None) -> tuple[Any, str] | None:
     """`count` is the length that a simplex of weights must have."""
     rules = [form.family.relation[1] for form in parts.forms if form.family.relation]
-    rules += [f"it needs one probability for each of its {count} distributions"] * bool(count)
+    if count:
+        rules.append(f"it needs one probability for each of its {count} distributions")
 
     def holds(first: Node, *arguments: Node) -> Node:
         tests = [x.family.relation[0](*x.arguments) for x in parts.of(arguments) if x.family.relation]

@@ -102,8 +102,12 @@ class _Job:
 _Method = Callable[[_Job], Fit | str | None]
 
 
+def _draws_per_chain(count: int) -> int:
+    return math.ceil(count / _CHAINS)
+
+
 def _engine(rng: np.random.Generator, count: int) -> Engine:
-    draws = -(-count // _CHAINS)
+    draws = _draws_per_chain(count)
     return by_sampling(lambda rest: _run(_Job.of(rest, rng, draws)), rng, _CHAINS, draws)
 
 
@@ -125,7 +129,8 @@ def integrate(problem: Problem, rng: np.random.Generator, count: int) -> tuple[I
     problem = replace(problem, program=in_standard_form(replace(program, reported=[])))
     check_draws_fit_in_memory(problem, count)
     with blas_held_for(program):
-        warnings = _run(job := _Job.of(problem, rng, -(-count // _CHAINS), integrates=True)).warnings
+        job = _Job.of(problem, rng, _draws_per_chain(count), integrates=True)
+        warnings = _run(job).warnings
     assert job.integral
     return job.integral, integral_warnings(job.explored, warnings)
 
@@ -136,7 +141,8 @@ def _run(job: _Job) -> Fit:
         if isinstance(result := method(job), Fit):
             result.warnings += [warning for warning in job.explored.warnings if warning not in result.warnings]
             break
-        reasons += [result] if result else []
+        if result:
+            reasons.append(result)
     else:
         schedule = Schedule(_CHAINS, job.draws, most_thinning=tuning.MOST_THINNING)
         result, explored, positions = sample(job.problem, surveyed(job.explored, job.rng), job.rng, schedule)
@@ -148,7 +154,8 @@ def _run(job: _Job) -> Fit:
 def _obstacles(program: Program, explored: Exploration) -> list[str]:
     """What rules some methods out."""
     reasons = [reason] if (reason := why_not_plain(program)) else []
-    reasons += ["the search for modes was cut short, to leave the work for sampling"] * explored.is_cut_short
+    if explored.is_cut_short:
+        reasons.append("the search for modes was cut short, to leave the work for sampling")
     if explored.lowered.program is not program:
         return reasons
     if not explored.modes:
@@ -167,13 +174,15 @@ def _resampled(job: _Job, make_target: Callable[[Exploration], Target | None], m
     if isinstance(outcome, Refused):
         if _learns_a_mode(job, outcome.survey) and (result := _resampled(job, make_target, method)):
             return result
-        return "with the Gaussian effects integrated out, " * (method == "collapsed") + outcome.reason
+        if method == "collapsed":
+            return f"with the Gaussian effects integrated out, {outcome.reason}"
+        return outcome.reason
     job.integral = outcome.integral
     # No draw can diverge, but a program that fits a multilevel model may well ask.
     statistics = {"diverging": np.zeros((_CHAINS, job.draws))} if method == "collapsed" else {}
     settings = {"ess": outcome.ess, "pareto_k": outcome.pareto_k}
     draws = Sample(job.explored.lowered.constrain(outcome.points, overwrite=True), _CHAINS, statistics, settings)
-    shares = f"the modes hold {in_percent(outcome.shares)} of the mass; " * (len(outcome.shares) > 1)
+    shares = f"the modes hold {in_percent(outcome.shares)} of the mass; " if len(outcome.shares) > 1 else ""
     result = Fit(job.problem.model, job.problem.program, draws, method, shares + outcome.reason)
     result.warnings += symmetry_warnings(job.explored, outcome.shares)
     return result
@@ -188,7 +197,8 @@ def _learns_a_mode(job: _Job, survey: Survey | None) -> bool:
     if not later.modes:
         return False
     gain = later.origin.log_mass - earlier.origin.log_mass
-    if is_new := len(later.modes) > len(earlier.modes) or gain > -math.log(tuning.NEGLIGIBLE_SHARE):
+    is_new = len(later.modes) > len(earlier.modes) or gain > -math.log(tuning.NEGLIGIBLE_SHARE)
+    if is_new:
         job.explored = replace(later, warnings=earlier.warnings)
     return is_new
 

@@ -204,7 +204,7 @@ def from_factor(lower: Node) -> Node:
 def cholesky(x: Node) -> Node:
     """The lower factor, from the lower triangle alone. That of a matrix which has none is NaN throughout."""
     if x.ndim == 2 or _are_large_stacks(x):
-        return build(STACKED * (x.ndim == 3) + "cholesky", (x,), None, x.shape)
+        return build(STACKED + "cholesky" if x.ndim == 3 else "cholesky", (x,), None, x.shape)
     columns, rest = [], x
     for left in range(x.shape[-1], 0, -1):
         first = part(rest, 0, 1)
@@ -220,7 +220,7 @@ def cholesky(x: Node) -> Node:
 def solve(lower: Node, b: Node, transposed: bool = False) -> Node:
     """The matrix x with L x = b, or with t(L) x = b, for a lower triangular L."""
     if lower.ndim == b.ndim == 2 or _are_large_stacks(lower, b):
-        return build(STACKED * (b.ndim == 3) + "solve", (lower, b), transposed, b.shape)
+        return build(STACKED + "solve" if b.ndim == 3 else "solve", (lower, b), transposed, b.shape)
     size, matrix, rows = lower.shape[-1], transpose(lower) if transposed else lower, list[Node]()
     for k in reversed(range(size)) if transposed else range(size):
         # Only the rows that are still to be solved are left in b.

@@ -140,7 +140,7 @@ def is_softmax(p: Node) -> bool:
 
 
 def lgamma(x: Node) -> Node:
-    return apply("lgamma" + NONNEGATIVE_ONLY * (value_range(x)[0] >= 0), x)
+    return apply("lgamma" + NONNEGATIVE_ONLY if value_range(x)[0] >= 0 else "lgamma", x)
 
 
 def log_beta(a: Node, b: Node) -> Node:

@@ -61,7 +61,7 @@ def draw_boxes(
 def keys_of(prediction: Prediction, source: str, colour: str, lines: int | None, prob: float) -> list[style.Entry]:
     if lines:
         return [(Line2D([], [], color=colour, linewidth=1), f"{lines:,} {source} draws of the {prediction.kind}")]
-    prefix = "prior " * (source == "prior")
+    prefix = "prior " if source == "prior" else ""
     entries: list[style.Entry] = [(Line2D([], [], color=colour), "prior median" if prefix else prediction.kind)]
     for band, what, shade in (
         (prediction.centre_band, f"the {prediction.kind}", _MEAN_SHADE),

@@ -153,7 +153,8 @@ def _draw_panels(picture: _Picture, name: str) -> Figure:
             ylim=(limits[:, 1].min(), limits[:, 1].max()),
         )
     style.label_grid(axes, *labels)
-    notes += [f"The first {_MOST_PANELS} of {len(distinct):,} labels."] * (len(distinct) > _MOST_PANELS)
+    if len(distinct) > _MOST_PANELS:
+        notes.append(f"The first {_MOST_PANELS} of {len(distinct):,} labels.")
     style.note(figure, notes)
     style.legend(figure, entries, loc="outside lower center", ncols=min(len(entries), 3))
     return figure
@@ -222,7 +223,8 @@ def _draw(
         _frame(ax, labels, xlim, is_date)
         ax.set_ylim(-0.03, min(1.03, 1.1 * ax.dataLim.y1))
         style.label_axes(ax, x, "prior probability" if prior else "probability")
-        return ax, entries, _notes(chosen, held) + notes + [f"Bands are {style.percent(prob)} intervals."] * (not lines)
+        band_notes = [] if lines else [f"Bands are {style.percent(prob)} intervals."]
+        return ax, entries, _notes(chosen, held) + notes + band_notes
     if clock:
         prediction = predict_path(chosen.shares, rows, on_path.reshape(shape), lines, prior, prob, rng)
     else:
@@ -285,12 +287,14 @@ def _groups(predictors: Predictors, by: str | None, x: str, rows: int) -> tuple[
 
 def _notes(shown: Shown, held: Mapping[str, str]) -> list[str]:
     view = shown.shares[0][0]
-    notes = [f"Held at: {listing(held.values(), 8, quote=False)}."] * bool(held)
+    notes = [f"Held at: {listing(held.values(), 8, quote=False)}."] if held else []
     choices = {"group": view.groups} if isinstance(view.groups, str) else view.groups
     words = [f"{'the average' if x == 'average' else 'a new'} {name}" for name, x in choices.items() if x != "fitted"]
-    notes += [f"For {listing(words, quote=False)}."] * bool(view.regrouped)
-    is_uncertain = shown.x in view.placed and not view.fit.program.ir.sites[shown.x].use().is_data
-    return notes + [f"The data are placed at the means of {shown.x}."] * is_uncertain
+    if view.regrouped:
+        notes.append(f"For {listing(words, quote=False)}.")
+    if shown.x in view.placed and not view.fit.program.ir.sites[shown.x].use().is_data:
+        notes.append(f"The data are placed at the means of {shown.x}.")
+    return notes
 
 
 def _ways_to_unmix(view: OutcomeView, held_labels: list[str]) -> list[str]:

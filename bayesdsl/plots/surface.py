@@ -69,7 +69,10 @@ def plot_surface(
     for ax in axes:
         _mark_data(ax, predictors, view, x, y, rng)
     style.label_grid(axes, x, y)
-    style.note(figure, ["Dots mark the data.", *[f"Held at: {listing(held.values(), 8, quote=False)}."] * bool(held)])
+    notes = ["Dots mark the data."]
+    if held:
+        notes.append(f"Held at: {listing(held.values(), 8, quote=False)}.")
+    style.note(figure, notes)
     return figure
 
 

@@ -116,10 +116,12 @@ def draw_survival(
         _draw_data(ax, data.among(rows), view.is_whole, times[0], colour if label else style.DARK)
         entries.append((line, label or f"fitted, with {style.percent(prob)} band"))
     name = "Turnbull" if np.isin(data.kind, (Kind.LEFT, Kind.INTERVAL)).any() else "Kaplan–Meier"
-    marked = ", + where censored" * bool(style.drawn(ax, "censored"))
+    marked = ", + where censored" if style.drawn(ax, "censored") else ""
     entries.append((Line2D([], [], color=style.DARK, linewidth=1), f"data ({name}{marked})"))
-    notes = [f"Bands are {style.percent(prob)} intervals."] * ("" not in groups)
-    style.note(ax, notes + [f"A curve averages {most:,} random rows."] * any(x.sum() > most for x in groups.values()))
+    notes = [f"Bands are {style.percent(prob)} intervals."] if "" not in groups else []
+    if any(x.sum() > most for x in groups.values()):
+        notes.append(f"A curve averages {most:,} random rows.")
+    style.note(ax, notes)
     ax.set(xlim=(times[0], times[-1]) if times[0] < times[-1] else None, ylim=(0, 1.02))
     style.label_axes(ax, view.lines[0].span.text, "probability of a greater value")
     beside = {"loc": "upper left", "bbox_to_anchor": (1, 1), "ncols": 1 + len(entries) // 18}

@@ -77,7 +77,7 @@ class Fit(Fitted):
             if (room := room - sizes[name]) >= 0 or sizes[name] == 1:
                 shown.append(name)
         hidden = [name for name in sizes if name not in shown]
-        notes = [f"Not shown: {', '.join(hidden)}. See precis(fit, depth=3)."] * bool(hidden)
+        notes = [f"Not shown: {', '.join(hidden)}. See precis(fit, depth=3)."] if hidden else []
         return rounded(precis(self, pars=[name for name in sizes if name in shown])), notes + self._notes()
 
     def __repr__(self) -> str:

@@ -51,6 +51,10 @@ class Binding:
         """The binders whose rows lie on a grid."""
         return [self]
 
+    def input_name(self, key: str) -> str:
+        """What the graph calls an unknown. One that a question draws must differ from its given draws."""
+        return f"{key} (drawn)" if self.is_question else key
+
     def site(self, name: str) -> Value:
         return self.value(self.model.sites[name].use())
 

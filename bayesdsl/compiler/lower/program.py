@@ -72,6 +72,11 @@ class Variable:
         return self.stepping.terms if self.stepping else []
 
     @property
+    def is_unconstrained(self) -> bool:
+        """Whether it has no bounds, and no type with a constraint."""
+        return not self.structure and self.distribution.range() == (None, None)
+
+    @property
     def batch_shape(self) -> Shape:
         """The shape of its prior's terms."""
         return self.node.shape[: self.node.ndim - self.distribution.support.rank]

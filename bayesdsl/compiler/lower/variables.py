@@ -83,7 +83,7 @@ class VariableBinder(Binder):
     ) -> Node:
         prior, structure = with_zero_sum(prior, expr.structure, shape, expr.span)
         # In a question the given draws have the plain names.
-        node = placeholder((expr.key or ",".join(expr.names)) + suffix + " (drawn)" * self.is_question, shape)
+        node = placeholder(self.input_name((expr.key or ",".join(expr.names)) + suffix), shape)
         return self.drawn(expr, Variable(node, axes, prior, expr.span, expr.names, positions, structure))
 
     def _unknown(self, expr: Unknown, args: Sequence[Value], axes: Dims) -> Value:

@@ -151,11 +151,8 @@ def collapse_of(whole: Program) -> Collapse | None:
     if _leaves_few(program, variables := gaussian_variables(program, program.terms)):
         keys = {v.key for v in variables}
         return _OfGaussianBlock(program, variables, any(_is_tied(v) for v in whole.variables if v.key in keys))
-    return (
-        _OfMeasurements(program, variables, True)
-        if _leaves_few(program, variables := measured_variables(program))
-        else None
-    )
+    measured = measured_variables(program)
+    return _OfMeasurements(program, measured, is_tied=True) if _leaves_few(program, measured) else None
 
 
 def _has_missing_cells(program: Program) -> bool:

@@ -243,7 +243,9 @@ class _Run:
                     None if is_doubtful else choice.enough(trials, tuning.KNOTS_MARGIN, tuning.KNOTS_TRUSTED * count)
                 )
                 more = tuning.KNOTS_GROWTH * count, kriging.knots.scales[1], trials[0].length.shape[1] > 1
-                knots[kriging.table], is_settled = enough or choice.spread(*more), is_settled and enough is not None
+                knots[kriging.table] = enough or choice.spread(*more)
+                if enough is None:
+                    is_settled = False
             self._change(knots)
 
     def adds_knots(self, draws: Named) -> bool:

@@ -62,7 +62,9 @@ def begin_chains(
     problem: Problem, explored: Exploration, rng: np.random.Generator, schedule: Schedule, progress: Progress
 ) -> Initialised:
     start = first = _begin(explored, rng, schedule, progress)
-    for other in other_ways(problem, explored, first.best_point()) if first.trouble >= tuning.FAILED_WARM_UP else ():
+    if not first.trouble >= tuning.FAILED_WARM_UP:
+        return first
+    for other in other_ways(problem, explored, first.best_point()):
         start = min(start, _begin(other, rng, schedule, progress), key=lambda chains: chains.trouble)
         if start.trouble < tuning.FAILED_WARM_UP / 2:
             break

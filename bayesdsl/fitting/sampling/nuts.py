@@ -41,8 +41,12 @@ def sample(
             unthinned = {"e_bfmi": energy_fraction(later.statistics["energy"]).tolist()}
             fit = as_fit(problem, start.explored, trace, settings | unthinned, "nuts")
             mixed = mixing(fit)
-    steps = ["the first warm-up failed, and it started again another way"] * (start.explored is not explored)
-    fit.reason = "; ".join(steps + [f"the chains ran {thinning} times as long, and were thinned"] * (thinning > 1))
+    reasons = []
+    if start.explored is not explored:
+        reasons.append("the first warm-up failed, and it started again another way")
+    if thinning > 1:
+        reasons.append(f"the chains ran {thinning} times as long, and were thinned")
+    fit.reason = "; ".join(reasons)
     searched = start.explored if start.explored.modes else explored
     fit.warnings += searched.warnings + unmixed_warnings(
         searched, trace.positions if searched is start.explored else None

@@ -21,12 +21,7 @@ def draw_type(explored: Exploration, count: int) -> type:
         return float
     points = mode.point + mode.curvature.typical_offsets()
     long = {name: draws for name, draws in lowered.constrain(points).items() if draws[0].size >= WORTH_REUSING}
-    unbounded = {
-        name
-        for variable in lowered.places
-        if not variable.structure and variable.distribution.range() == (None, None)
-        for name in variable.names
-    }
+    unbounded = {name for variable in lowered.places if variable.is_unconstrained for name in variable.names}
     is_safe = len(explored.modes) == 1 and long.keys() <= unbounded and _suits(points, tuning.SINGLE_POSITION_SDS)
     return np.float32 if is_safe and all(_suits(x, tuning.SINGLE_DRAW_SDS) for x in long.values()) else float
 

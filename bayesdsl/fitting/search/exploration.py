@@ -99,7 +99,11 @@ def other_ways(problem: Problem, explored: Exploration, reached: Array) -> Itera
     """For when warm-up fails: from the best point that it reached, then the plain forms, trusting no mode."""
     effects = effects_of(problem.program)
     yield explore(problem, replace(explored, modes=[]) if effects else explored, reached[None])
-    for pseudo_data in (no_pseudo_data(problem.program, effects), {}) if effects else ({},) if explored.modes else ():
+    # Empty pseudo-data give the non-centred form, and none at all leave the model as it is written.
+    forms = [no_pseudo_data(problem.program, effects)] if effects else []
+    if effects or explored.modes:
+        forms.append({})
+    for pseudo_data in forms:
         lowered, density = lowered_density(problem, Options(pseudo_data=pseudo_data))
         starts = prior_starts(lowered, density)
         if len(points := starts.first_points(density, 2)):

@@ -66,7 +66,8 @@ def find_modes(
         if later is earlier:
             return ends
         points = [end.point for end in ends[: tuning.MOST_CARRIED]]
-        points += [search.starts.centre] * bool(problem.program.start)
+        if problem.program.start:
+            points.append(search.starts.centre)
         return later.climb(np.array(points)) or later.from_prior(count(later))
 
     with search.density.blas_held():
@@ -75,7 +76,8 @@ def find_modes(
         lines: list[Line] = []
         if not linear or len(ends) > 1:
             closer = on_rows(tuning.SCANNED_ROWS)
-            (ends, lines), rough = closer.extended(carried(ends, rough, closer), count(closer)), closer
+            ends, lines = closer.extended(carried(ends, rough, closer), count(closer))
+            rough = closer
         ends = distinct(ends + rough.at_other_scales(ends[0])) if ends else []
         return carried(ends, rough, search), lines
 

@@ -24,10 +24,6 @@ from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.node import inputs_under
 
 
-def _is_free(variable: Variable) -> bool:
-    return not variable.structure and variable.distribution.range() == (None, None)
-
-
 def no_pseudo_data(program: Program, effects: Sequence[Variable]) -> dict[str, PseudoData]:
     """That of the non-centred form."""
     follow, groups = following(program, [v.key for v in effects]), joint_groups(program, effects)
@@ -72,7 +68,7 @@ class EffectProbe:
         leading = np.array([k for place in places for k in range(place.start, place.stop)], int)
         self._moves = 1.0 * (leading[:, None] == np.arange(lowered.x.size))
         self.products = products(lowered.program)
-        self._factors = {v for product in self.products for v in product if _is_free(v)}
+        self._factors = {v for product in self.products for v in product if v.is_unconstrained}
         self._joint = joint_groups(lowered.program, lowered.effects)
         self._groups = {v: self._joint[v] if v in self._joint else _columns_of(v) for v in lowered.effects}
         # Random signs average away the coupling between groups; the elements of a group are probed in turn.
@@ -145,11 +141,12 @@ class EffectProbe:
         lowered = self._lowered
         opposite = {variable: -values for variable, (values,) in self.effects(point[None], pseudo_data).items()}
         flipped = np.where(lowered.scores, self.with_effects(point, pseudo_data, opposite), -point)
-        points = np.tile(point, (len(groups := [self._factors, *self.products[: tuning.MOST_MIRRORED]]), 1))
+        groups = [self._factors, *self.products[: tuning.MOST_MIRRORED]]
+        points = np.tile(point, (len(groups), 1))
         for image, group in zip(points, groups, strict=True):
             means = set(inputs_under(node for v in group for node in v.distribution.nodes()))
             for variable, place in lowered.places.items():
-                if (variable in group or variable.node in means) and _is_free(variable):
+                if (variable in group or variable.node in means) and variable.is_unconstrained:
                     image[place] = flipped[place]
         return np.unique(points, axis=0)
 

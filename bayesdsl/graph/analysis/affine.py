@@ -67,11 +67,16 @@ def has_fixed_index(node: Node) -> bool:
     return bool(positions.min() >= 0 and positions.max() < node.inputs[0].shape[0])
 
 
+def before_rearranging(node: Node) -> Node:
+    """The node as it is before any last operations that only reshape, slice or repeat it."""
+    while len(node.inputs) == 1 and OPS[node.op].copies:
+        node = node.inputs[0]
+    return node
+
+
 def picked_elements(node: Node) -> tuple[Node, Array] | None:
     """The source and the flat positions, if the node only picks elements by an index and rearranges them."""
-    picking = node
-    while len(picking.inputs) == 1 and OPS[picking.op].copies:
-        picking = picking.inputs[0]
+    picking = before_rearranging(node)
     return (picking.inputs[0], copied_elements(node, picking.inputs[0])) if has_fixed_index(picking) else None
 
 

@@ -109,7 +109,7 @@ class DependenceSets:
         return np.asarray(np.concatenate([x, np.full((1, *x.shape[1:]), NOTHING)])[rows.astype(np.intp)])
 
 
-def _numbered(source: Node) -> Array:
+def flat_positions(source: Node) -> Array:
     return np.arange(source.size).reshape(source.shape)
 
 
@@ -120,7 +120,7 @@ class Dependence(DependenceSets):
     """
 
     def __init__(self, source: Node, elements: Array | None = None) -> None:
-        numbers = _numbered(source)
+        numbers = flat_positions(source)
         super().__init__(
             {source: numbers if elements is None else np.where(np.isin(numbers, elements), numbers, NOTHING)}
         )
@@ -153,4 +153,4 @@ class _Copies(DependenceSets):
 
 def copied_elements(root: Node, source: Node) -> Array:
     """The flat position in the source of which each of the root's elements is a mere copy, or NOTHING."""
-    return _Copies({source: _numbered(source)}).element_of(root)
+    return _Copies({source: flat_positions(source)}).element_of(root)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from bayesdsl.graph.analysis.dependence import flat_positions
 from bayesdsl.graph.maths import where
 from bayesdsl.graph.node import Node, constant, ordered
 from bayesdsl.graph.op import OPS, Array
@@ -74,10 +75,6 @@ def _product(left: Sparse, right: Sparse) -> Sparse:
     return left @ right
 
 
-def _numbered(node: Node) -> Array:
-    return np.arange(node.size).reshape(node.shape)
-
-
 class _Tracker:
     """For each node it keeps a matrix with a row for each element, which says what that element depends on.
 
@@ -126,10 +123,10 @@ class _Tracker:
         if OPS[node.op].elementwise or node.op == "reshape":
             if source.size == node.size:
                 return depends
-            origins = np.broadcast_to(_numbered(source), node.shape).ravel()
+            origins = np.broadcast_to(flat_positions(source), node.shape).ravel()
         else:
             blanks = [x.value if node.op == "take" and x.known else np.full(x.shape, -1) for x in node.inputs]
-            blanks[position] = _numbered(source)
+            blanks[position] = flat_positions(source)
             origins = OPS[node.op].numpy(node.attr, *(np.asarray(x, float)[..., None] for x in blanks)).ravel()
         copies = np.flatnonzero(origins >= 0)
         return _product(_entries(copies, origins[copies].astype(int), (node.size, source.size)), depends)
@@ -153,7 +150,7 @@ def _summing(node: Node, position: int) -> Sparse:
 
     source = node.inputs[position]
     if node.size == 1 or node.op == "sum":
-        targets = np.expand_dims(_numbered(node), node.attr) if node.op == "sum" else np.zeros((), int)
+        targets = np.expand_dims(flat_positions(node), node.attr) if node.op == "sum" else np.zeros((), int)
         return _entries(
             np.broadcast_to(targets, source.shape).ravel(), np.arange(source.size), (node.size, source.size)
         )

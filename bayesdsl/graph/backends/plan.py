@@ -98,8 +98,12 @@ class Plan:
         """An `out` for `over_draws` that reuses its input's rows, since fresh memory can cost more than the work."""
         out, used = [], 0
         for shape in (self.steps[slot].shape for slot in self.outputs):
-            fits = WORTH_REUSING <= (size := math.prod(shape)) <= spent.shape[1] - used
-            rows = spent[:, used : (used := used + size)] if fits else np.empty((len(spent), size))
+            size = math.prod(shape)
+            if WORTH_REUSING <= size <= spent.shape[1] - used:
+                rows = spent[:, used : used + size]
+                used += size
+            else:
+                rows = np.empty((len(spent), size))
             out.append(rows.reshape(len(spent), *shape))
         return out
 

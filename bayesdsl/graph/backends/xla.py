@@ -15,9 +15,8 @@ from jax import lax
 from bayesdsl import switches
 from bayesdsl.graph.backends import jax_ops
 from bayesdsl.graph.backends.plan import Plan
-from bayesdsl.graph.op import OPS
+from bayesdsl.graph.op import OPS, Traced
 
-Traced = Any
 _SMALL = 1000
 _MEDIUM_WORK, _LARGE_WORK = 4e5, 3e6
 # The older code emitter compiles sooner. Calls out to a library and work split between threads cannot be part of
@@ -50,7 +49,8 @@ def unpack(packed: Sequence[Traced], shapes: Sequence[tuple[int, ...]]) -> dict[
         if (size := math.prod(shape)) > _SMALL:
             constants[name] = next(large)
         else:
-            constants[name] = lax.reshape(lax.slice(packed[0], (offset,), (offset := offset + size,)), shape)
+            constants[name] = lax.reshape(lax.slice(packed[0], (offset,), (offset + size,)), shape)
+            offset += size
     return constants
 
 

@@ -33,8 +33,9 @@ class Edge(NamedTuple):
 def shifted(x: Node, back: int) -> Node:
     """The value `back` steps earlier, or later if that is negative; and 0 where there is none."""
     steps, axis = x.shape[-1], x.ndim - 1
-    gap = arrays.zeros(x.shape, axis, kept := min(abs(back), steps))
-    return arrays.concat([gap, arrays.part(x, 0, steps - kept)] if back > 0 else [arrays.part(x, kept, steps), gap])
+    lost = min(abs(back), steps)
+    gap = arrays.zeros(x.shape, axis, lost)
+    return arrays.concat([gap, arrays.part(x, 0, steps - lost)] if back > 0 else [arrays.part(x, lost, steps), gap])
 
 
 def recurrence(offsets: Sequence[Node], slopes: Mapping[Edge, Node], backwards: bool = False) -> list[Node]:

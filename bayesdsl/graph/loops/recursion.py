@@ -64,7 +64,11 @@ def _linear_on_another_scale(
         uses = [x for x in nodes if x.op == inverse and _picks_among(x.inputs[0], reads)]
         rewritten = Substitution({x: _before(inverse, supposed(x.inputs[0])) for x in uses})
         is_only_use = reads.keys().isdisjoint(ordered([Substitution(dict.fromkeys(uses, literal(1)))(formulas[0])]))
-        if uses and is_only_use and is_affine([linear := _before(inverse, formula := rewritten(formulas[0]))], reads):
+        if not (uses and is_only_use):
+            continue
+        formula = rewritten(formulas[0])
+        linear = _before(inverse, formula)
+        if is_affine([linear], reads):
             solution = arrays.reshape(_linear([linear], reads, grid)[0], shape)
             lags = {read: arrays.reshape(shifted(solution, back), read.shape) for read, (_, back) in reads.items()}
             return [Substitution(lags)(formula)]

@@ -145,7 +145,7 @@ def _opened(node: Node) -> tuple[list[Node], list[Node]]:
     """A new stand-in for each of the loop's inputs, as the body sees it, and the body's results on those."""
     loop, nodes = node.attr, list[Node]()
     sliced = range(loop.states, loop.states + loop.sequences)
-    inputs = [_fresh(x.shape[place in sliced :]) for place, x in enumerate(node.inputs)]
+    inputs = [_fresh(x.shape[1:] if place in sliced else x.shape) for place, x in enumerate(node.inputs)]
     for op, attr, slots, shape in loop.body.steps:
         sources = tuple(nodes[slot] for slot in slots)
         nodes.append(

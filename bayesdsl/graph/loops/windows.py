@@ -8,10 +8,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from bayesdsl.graph import arrays
-from bayesdsl.graph.analysis.affine import picked_elements
+from bayesdsl.graph.analysis.affine import before_rearranging, picked_elements
 from bayesdsl.graph.analysis.dependence import copied_elements
 from bayesdsl.graph.node import Node, apply, constant, ordered
-from bayesdsl.graph.op import OPS
 from bayesdsl.graph.substitution import Substitution
 
 # A shorter sum is as quick term by term.
@@ -45,18 +44,12 @@ def _summed_at_once(terms: Sequence[Node], join: Joiner) -> Node | None:
 def picked_together(nodes: Sequence[Node]) -> Node | None:
     """One lookup for many in a solved recursion. Those in an unknown stay apart, to show what depends on what."""
     picks = [picked for node in nodes if (picked := picked_elements(node))]
-    if len(picks) < len(nodes) or len({_copied(source) for source, _ in picks}) > 1:
+    if len(picks) < len(nodes) or len({before_rearranging(source) for source, _ in picks}) > 1:
         return None
-    if (solution := _copied(picks[0][0])).op not in ("loop", "recurrence"):
+    if (solution := before_rearranging(picks[0][0])).op not in ("loop", "recurrence"):
         return None
     positions = [copied_elements(source, solution).ravel()[elements] for source, elements in picks]
     return arrays.take(arrays.reshape(solution, (solution.size,)), np.stack(positions, -1))
-
-
-def _copied(node: Node) -> Node:
-    while len(node.inputs) == 1 and OPS[node.op].copies:
-        node = node.inputs[0]
-    return node
 
 
 def with_long_sums_joined(root: Node, join: Joiner) -> Node:

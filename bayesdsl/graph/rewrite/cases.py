@@ -106,7 +106,8 @@ def _as_choice(root: Node, values: Mapping[Node, Array]) -> Node | None:
     for test in tests:
         holds = side_by_side(test, values).value != 0
         place = next((k for k, mask in enumerate(masks) if not np.ptp((mask == holds).view(np.uint8))), len(masks))
-        masks += [holds] * (place == len(masks))
+        if place == len(masks):
+            masks.append(holds)
         roles[test] = place, masks[place][0, 0] == holds[0, 0]
     if len(masks) > _MOST_TESTS:
         return None
@@ -166,14 +167,13 @@ def _for_all_cases(node: Node, done: Mapping[Node, Node], count: int) -> Node:
     if op == "matmul" and first not in done and node.ndim == 1:
         return arrays.matmul(full(node.inputs[1]), arrays.transpose(first))
     if op in ("sum", "peak", "concat", "slice", "cumsum"):
-        attr = node.attr
-        attr = (
-            tuple(a + 1 for a in attr)
-            if op == "sum"
-            else (attr[0] + 1, *attr[1:])
-            if op in ("slice", "cumsum")
-            else attr + 1
-        )
+        # The cases come first, so each axis that the operation names moves on by one.
+        if op == "sum":
+            attr = tuple(axis + 1 for axis in node.attr)
+        elif op in ("slice", "cumsum"):
+            attr = (node.attr[0] + 1, *node.attr[1:])
+        else:
+            attr = node.attr + 1
         return build(op, tuple(map(full, node.inputs)), attr, (count, *node.shape))
     inputs = {x: full(x) for x in node.inputs if x in done}
     cases = (Substitution({x: arrays.pick(by_case, k, 0) for x, by_case in inputs.items()})(node) for k in range(count))

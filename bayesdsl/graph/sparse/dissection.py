@@ -97,8 +97,8 @@ def _stacked(rows: Array, parts: Array) -> list[Array]:
 def padded_lists(items: Array, owners: Array, count: int | None = None) -> Array:
     """A row for each owner, with its items and then -1. Without a `count`, only owners that have any get a row."""
     if count is None:
-        count = len((labels := np.unique(owners, return_inverse=True))[0])
-        owners = labels[1]
+        labels, owners = np.unique(owners, return_inverse=True)
+        count = len(labels)
     order, sizes = np.argsort(owners, kind="stable"), np.bincount(owners, minlength=count)
     lists = np.full((count, sizes.max(initial=0)), -1)
     lists[owners[order], np.arange(len(items)) - (sizes.cumsum() - sizes)[owners[order]]] = items[order]

@@ -171,7 +171,8 @@ class _Derivation:
     def __init__(self, sources: Sequence[Node]) -> None:
         self._factors, self.slopes, start = _Factors(), dict[Node, _Slopes](), 0
         for source in sources:
-            size, unknowns = source.size, np.arange(start, start := start + source.size)
+            size, unknowns = source.size, np.arange(start, start + source.size)
+            start += size
             identity = _csr(np.ones(size), np.arange(size), np.arange(size + 1), size)
             self.slopes[source] = _Slopes(identity, unknowns, np.zeros(size, int))
 

@@ -134,7 +134,7 @@ def rows_above(values: pd.Series, limit: float, what: str) -> str | None:
         return None
     if (unit := high.index.names[-1]) != "row":
         return f"{what} is above {limit:.2g} (up to {high.iloc[0]:.2f}) for {unit} {listing(rows, 10, quote=False)}"
-    plural = "s" * (len(rows) > 1)
+    plural = "s" if len(rows) > 1 else ""
     from_one, from_zero = (listing((row + first for row in rows), 10, quote=False) for first in (1, 0))
     return (
         f"{what} is above {limit:.2g} (up to {high.iloc[0]:.2f}) in row{plural} {from_one}, counting from 1 (index "

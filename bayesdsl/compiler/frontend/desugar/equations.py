@@ -268,7 +268,7 @@ def _without_subscripts(
             return replace(node.base, span=node.span)
         assert state.start
         *label, time = node.indexes
-        if time is None or label not in ([], [state.label] * bool(state.label)):
+        if time is None or label not in ([], [state.label] if state.label else []):
             raise state.misuse(node.span)
         if time == state.origin:
             return replace(state.start, span=node.span)

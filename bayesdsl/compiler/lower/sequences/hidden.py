@@ -37,7 +37,7 @@ def stepped_variable(binder: Binding, scan: Scan, key: str, axes: Dims, cells: A
     positions = np.arange(np.prod(shape)).reshape(calendar.grid.size, *shape_of(scan.dims[len(scan.grid.factors) :]))[
         cells
     ]
-    node = placeholder(key + " (drawn)" * binder.is_question, shape if is_whole else positions.shape)
+    node = placeholder(binder.input_name(key), shape if is_whole else positions.shape)
     counts = all(law.form.family.support.whole for law in laws)
     if counts:
         binder.whole.add(node)
@@ -110,7 +110,7 @@ def with_direct_lookups(term: Term, variables: Sequence[Variable]) -> Iterator[T
 
     def lookups(part: Term) -> dict[Node, list[tuple[Node, Array]]]:
         assert part.distribution
-        reached = ordered(part.distribution.nodes(), lambda node: node.inputs[node.op == "take" :])
+        reached = ordered(part.distribution.nodes(), lambda node: node.inputs[1:] if node.op == "take" else node.inputs)
         takes = (x for x in reached if x.op == "take" and x.inputs[1].known and x.shape[:1] == part.shape[:1])
         return {x: _origins(x, np.arange(x.shape[0])) for x in takes if x.inputs[1].ndim == 1}
 

@@ -63,8 +63,13 @@ class Sums:
                 raise self.no_end(limits.OPEN_COUNT)
             try:
                 summing = Summing(program)
-                outcomes = [[x] for x in summing.outcomes] + [summing.outcomes] * (len(summing.outcomes) > 1)
-                stages = [summing.stages(summing.factors), *map(summing.stages_without, outcomes * self.scored)]
+                outcomes = [[x] for x in summing.outcomes]
+                if len(outcomes) > 1:
+                    outcomes.append(summing.outcomes)
+                stages = [
+                    summing.stages(summing.factors),
+                    *map(summing.stages_without, outcomes if self.scored else []),
+                ]
             except say.TooLong:
                 if not self._plans:
                     raise

@@ -192,7 +192,7 @@ def _gathered(x: Node, rows: Array, places: Array, size: int) -> Node:
 
 def _rest(table: Table, blocks: Array) -> list[Table]:
     if len(rows := np.flatnonzero(blocks == NOTHING)) in (0, len(blocks)):
-        return [table] * bool(len(rows))
+        return [table] if len(rows) else []
     pieces = (_totals(piece, rows, np.arange(len(rows)), len(rows)) for piece in table.pieces)
     return [Table(table.scope[rows], [arrays.broadcast(piece, (piece.shape[0], len(rows))) for piece in pieces])]
 

@@ -58,7 +58,7 @@ class Factor:
 
     def where(self, kept: Array) -> list[Factor]:
         if kept.all() or not kept.any():
-            return [self] * bool(kept.any())
+            return [self] if kept.any() else []
         term = select_term_rows(self.term, np.flatnonzero(kept))
         return [Factor(term, self.sets[kept], self.rows[kept], self.described[kept])]
 
@@ -215,7 +215,8 @@ def _joined(tables: Sequence[Table]) -> Table:
         for source, own in map(looked_up, parts):
             place = next((place for place, other in enumerate(sources) if _are_same(source, other)), len(sources))
             rows.append(own + sum(other.size for other in sources[:place]))
-            sources += [source] * (place == len(sources))
+            if place == len(sources):
+                sources.append(source)
         whole, every = arrays.concat(sources), np.concatenate(rows)
         pieces.append(
             arrays.take(whole, every) if whole.size > 1 else arrays.broadcast(arrays.reshape(whole, ()), every.shape)
