@@ -108,7 +108,7 @@ serial_blas = _limit.held
 
 
 def map_over_arrays(function: Callable[[Item], Result], items: Sequence[Item], elements: int) -> list[Result]:
-    """In threads if that pays, for NumPy work on arrays of this many elements."""
+    """Calls the function on each item, in threads if that pays for NumPy work on arrays of this many elements."""
     if elements < THREADED_ARRAY or elements * len(items) < _THREADED_ELEMENTS or len(items) < 2:
         return [function(item) for item in items]
     with serial_blas():

@@ -52,7 +52,10 @@ def read_settings(start: Any = None, constraints: Any = None, impute: bool = Tru
 def compile_program(
     statements: Sequence[Statement], table: Mapping[str, Column], settings: Settings, fitting: bool = False
 ) -> Program:
-    """Without `fitting`, an outcome that is not in the data is simply one more unknown."""
+    """Compiles a model's statements and its data to a `Program`.
+
+    Without `fitting`, an outcome that is not in the data is simply one more unknown.
+    """
     model, columns = translate(statements, table, settings, fitting)
     refuse_ignored_columns(Binder(model, columns).observed, table, columns)
     ignored = (*settings.ignored, *(name for name in table if name not in columns))
@@ -65,7 +68,10 @@ def compile_program(
 def compile_for_fitting(
     statements: Sequence[Statement], table: Mapping[str, Column], settings: Settings, prior_allowed: bool = False
 ) -> Program:
-    """With the checks for a posterior. `prior_allowed` is for an engine that can sample a prior."""
+    """Compiles a model, and checks that it has a posterior to fit.
+
+    `prior_allowed` is for an engine that can sample a prior.
+    """
     program = compile_program(statements, table, settings, fitting=True)
     choices.check_sets(program)
     if not terms.require_likelihood(program, table, prior_allowed):

@@ -131,7 +131,10 @@ class Density:
             load_lapack()
 
     def given(self, inputs: Mapping[str, Array]) -> Density:
-        """With values for the graph's inputs other than "x". It shares what has been derived, and is never compiled."""
+        """A copy with values for the graph's inputs other than "x".
+
+        It shares what has been derived, and is never compiled.
+        """
         assert self._evaluators
         other = copy.copy(self)
         other._given = {name: value[..., None] for name, value in inputs.items()}
@@ -221,7 +224,7 @@ class Density:
         return self.values_in(None, points)
 
     def values_in(self, coordinates: Array | None, points: Array) -> Array:
-        """For points that have only these coordinates, with 0 in the others."""
+        """The log density at points that have only these coordinates, with 0 in the others."""
         jobs = [{"x": batch} for batch in self._batches(points)]
         return _cleaned(self._in_numpy(self._evaluators.value, jobs, len(points), coordinates)[0])
 
@@ -249,7 +252,7 @@ class Density:
         return self.curvatures(points, self._identity)
 
     def sparsity(self, coordinates: Array) -> Sparsity | None:
-        """That of the Hessian among these coordinates; None if it is dense."""
+        """The sparsity of the Hessian among these coordinates; None if it is dense."""
         return self._evaluators.sparsity(coordinates)
 
     def products(self, point: Array, directions: Array, submatrix: Submatrix) -> Array:
@@ -265,7 +268,10 @@ class Density:
         return np.eye(self.size)
 
     def column_values(self) -> Callable[[Array], Array]:
-        """For inner loops: points are columns, NaN stays, and the caller looks after warnings and threads."""
+        """A function that gives the log density with no checks.
+
+        For inner loops: points are columns, NaN stays, and the caller looks after warnings and threads.
+        """
         _keep_freed_memory()
         return functools.partial(self._of_columns, self._evaluators.value)
 

@@ -10,7 +10,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Integral:
-    """Its log, and the Monte Carlo standard error of that log."""
+    """An estimate of a density's integral: its log, and the Monte Carlo standard error of that log."""
 
     log: float
     error: float = 0.0

@@ -194,7 +194,10 @@ def group_scan_points(work: float, size: int) -> int:
 
 
 def held_tolerance(latent: int) -> float:
-    """It grows with the latent coordinates, so that effects which the data do not bound are not followed far."""
+    """The tolerance for a climb in which some coordinates are held.
+
+    It grows with the latent coordinates, so that effects which the data do not bound are not followed far.
+    """
     return HELD_TOLERANCE + 0.02 * latent
 
 

@@ -112,6 +112,7 @@ def _engine(rng: np.random.Generator, count: int) -> Engine:
 
 
 def fit_problem(problem: Problem, rng: np.random.Generator, count: int = 4000, chooses_knots: bool = False) -> Fit:
+    """Does the work of `fit`, for a model that is already compiled."""
     check_draws_fit_in_memory(problem, count)
     with blaming_densities(problem), blas_held_for(problem.program), Progress("fitting"):
         result = fit_with_processes(problem, _engine(rng, count), chooses_knots)

@@ -1,4 +1,13 @@
-"""grid: the posterior at every point of a grid."""
+"""grid: the posterior at every point of a grid.
+
+A ridge, as uncentred predictors make, can be narrower than a step while each marginal looks smooth. The points across
+it are doubled until it shows. The grid is refused if the user chose those `points`, or if it would grow too large.
+
+Where the density is infinite at a bound, as under dbeta(0.5, 0.5), the end point gets the mass of that pole. A
+posterior with about half its mass there is refused, or gets a warning if the user set its bounds.
+
+`engines/lattice.py` has the arithmetic.
+"""
 
 from __future__ import annotations
 
@@ -45,6 +54,7 @@ def grid(
 
 
 def grid_problem(problem: Problem, points: Any = None, bounds: Any = None) -> Fit:
+    """Does the work of `grid`, for a model that is already compiled."""
     program = problem.program
     size = program.size
     if size > max(tuning.GRID_POINTS):

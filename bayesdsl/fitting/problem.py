@@ -1,4 +1,4 @@
-"""The steps that every way of fitting shares."""
+"""A model compiled with its data, which every way of fitting starts from."""
 
 from __future__ import annotations
 
@@ -39,7 +39,10 @@ class Recipe:
 
 
 def read_problem(model: ModelLike, data: Any, constraints: Any = None) -> Problem:
-    """An outcome that is not in the data is simply one more unknown."""
+    """Compiles a model and its data for simulation.
+
+    An outcome that is not in the data is simply one more unknown.
+    """
     parsed = as_model(model)
     return Problem(parsed, compile_program(parsed.statements, Table(data), read_settings(None, constraints)))
 
@@ -47,6 +50,7 @@ def read_problem(model: ModelLike, data: Any, constraints: Any = None) -> Proble
 def fitting_problem(
     model: ModelLike, data: Any, start: Any, constraints: Any, impute: bool = True, prior_allowed: bool = False
 ) -> Problem:
+    """Compiles a model and its data, with the checks that fitting needs."""
     parsed, settings = as_model(model), read_settings(start, constraints, impute)
     return Problem(parsed, compile_for_fitting(parsed.statements, Table(data), settings, prior_allowed))
 

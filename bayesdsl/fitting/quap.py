@@ -47,6 +47,7 @@ def quap(model: ModelLike, data: Any = None, *, start: Any = None, constraints: 
 
 @summed_far_enough
 def quap_problem(problem: Problem, chooses_knots: bool = False) -> Fit:
+    """Does the work of `quap`, for a model that is already compiled."""
     with blaming_densities(problem), Progress("searching for the mode"):
         result = fit_with_processes(problem, _with_processes, chooses_knots, at_the_mode=True)
     return result.announced()

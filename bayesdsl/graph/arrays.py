@@ -79,6 +79,7 @@ def transpose(x: Node) -> Node:
 
 
 def part(x: Node, start: int, stop: int, axis: int = -1) -> Node:
+    """The elements from `start` up to `stop` along an axis."""
     axis %= x.ndim
     if (start, stop) == (0, x.shape[axis]):
         return x
@@ -247,7 +248,10 @@ def inverse_from_factor(lower: Node) -> Node:
 
 
 def inverse(a: Node) -> Node:
-    """Matrices that are picked from a stack are inverted there: once for each label, and not once for each row."""
+    """The inverse of each matrix.
+
+    Matrices that are picked from a stack are inverted there: once for each label, and not once for each row.
+    """
     if a.op == "take" and a.inputs[0].ndim > 2:
         return take(inverse(a.inputs[0]), a.inputs[1])
     if a.inputs and a.attr == FROM_FACTOR:
@@ -256,7 +260,7 @@ def inverse(a: Node) -> Node:
 
 
 def cumprod(x: Node) -> Node:
-    """Along the last axis, by doubling. It only multiplies, so its slopes are right where an element is 0."""
+    """The running product along the last axis. It only multiplies, so its slopes are right where an element is 0."""
     size, shift = x.shape[-1], 1
     if x.known:
         return constant(np.cumprod(x.value, -1))
@@ -266,7 +270,7 @@ def cumprod(x: Node) -> Node:
 
 
 def product_over(x: Node) -> Node:
-    """Along the last axis, by halving."""
+    """The product along the last axis, by halving."""
     while (size := x.shape[-1]) > 1:
         half = size // 2
         x = concat([part(x, 0, half) * part(x, half, 2 * half), part(x, 2 * half, size)])

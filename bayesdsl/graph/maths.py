@@ -62,11 +62,13 @@ def log(x: Operand) -> Node:
 
 
 def complement(p: Node) -> Node:
+    """1 - p."""
     fused = _fused_complement(p)
     return 1 - p if fused is None else fused
 
 
 def log1m(p: Node) -> Node:
+    """log(1 - p)."""
     fused = _fused_complement(p)
     return log1p(-p) if fused is None else log(fused)
 
@@ -119,7 +121,7 @@ def logaddexp(a: Node, b: Node) -> Node:
 
 
 def logsumexp(x: Node, axis: int = -1) -> Node:
-    """Along an axis, which is kept."""
+    """The log of the sum of the exponentials along an axis, which is kept."""
     top = peak(x, axis)
     return top + log(reshape(sum_over(exp(x - top), axis), top.shape))
 

@@ -108,6 +108,7 @@ def constant(value: Any) -> Node:
 
 
 def placeholder(name: str | int, shape: Shape) -> Node:
+    """An input, whose value is given under this name at each evaluation."""
     return Node("input", (), name, shape)
 
 
@@ -176,4 +177,5 @@ def downstream(roots: Iterable[Node], sources: Collection[Node]) -> dict[Node, N
 
 
 def inputs_under(roots: Iterable[Node]) -> list[Node]:
+    """The inputs on which the roots depend."""
     return [node for node in ordered(roots) if node.op == "input"]

@@ -18,7 +18,10 @@ Array = np.ndarray
 
 
 class Segments:
-    """`of_row` numbers each row's group from 0. Only the rows that are `kept` count, so a group may be empty."""
+    """A division of rows into groups, and reductions over each group.
+
+    `of_row` numbers each row's group from 0. Only the rows that are `kept` count, so a group may be empty.
+    """
 
     def __init__(self, of_row: Array, kept: Array | None = None) -> None:
         self.of_row = of_row

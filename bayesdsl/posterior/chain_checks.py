@@ -41,7 +41,7 @@ class Mixing:
 
 
 def mixing(fit: Fitted, screened: bool = False) -> Mixing:
-    """Of every element that varies.
+    """Computes R-hat and the effective sample size of every element that varies.
 
     With `screened`, and for a large definition, a quick estimate first rules out those that are sure to be sound.
     """
@@ -97,12 +97,13 @@ def _most_related(fit: Fitted, sample: Sample, signal: np.ndarray) -> list[str]:
 
 
 def chain_warnings(fit: Fitted, mixed: Mixing) -> list[BayesWarning]:
+    """Warns of divergences, a high R-hat, few effective draws, deep trees and a low E-BFMI."""
     sample = fit.posterior
     assert isinstance(sample, Sample)
-    record, found = sample.statistics, []
+    record, warnings = sample.statistics, []
 
     def add(problem: str, names: list[str], hint: str) -> None:
-        found.append(BayesWarning(problem.replace("{}", listing(names)), fit.span_of(names[0]), hint))
+        warnings.append(BayesWarning(problem.replace("{}", listing(names)), fit.span_of(names[0]), hint))
 
     if divergences := int(record["diverging"].sum()):
         delta = sample.settings["adapt_delta"]
@@ -149,4 +150,4 @@ def chain_warnings(fit: Fitted, mixed: Mixing) -> list[BayesWarning]:
             f"{{}}"
         )
         add(problem, _most_related(fit, sample, record["energy"]), "use a prior with lighter tails")
-    return found
+    return warnings

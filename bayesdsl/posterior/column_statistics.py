@@ -17,7 +17,7 @@ _BLOCK_ELEMENTS = 1 << 17
 
 
 @dataclass(frozen=True)
-class Wanted:
+class SummaryOptions:
     """Which centre and which interval. The interval leaves out twice `tail` of the mass."""
 
     tail: float
@@ -42,7 +42,7 @@ def _sorted_blocks(values: Array) -> Iterator[Array]:
 
 
 @np.errstate(all="ignore")
-def _of_sorted(block: Array, wanted: Wanted) -> Array:
+def _of_sorted(block: Array, wanted: SummaryOptions) -> Array:
     if not (count := block.shape[1]):
         return np.full((4, len(block)), math.nan)
     mean, places = block.mean(1), np.array([0.5, wanted.tail, 1 - wanted.tail]) * (count - 1)
@@ -59,15 +59,16 @@ def _of_sorted(block: Array, wanted: Wanted) -> Array:
     return np.vstack([median if wanted.is_median else mean, np.sqrt(np.vecdot(gaps, gaps) / (count - 1)), *interval])
 
 
-def moments(values: Array, wanted: Wanted) -> Array:
+def moments(values: Array, wanted: SummaryOptions) -> Array:
     """For draws by columns, four rows: the centre, the sd, and the ends of the interval."""
     return np.hstack([np.zeros((4, 0)), *(_of_sorted(block, wanted) for block in _sorted_blocks(values))])
 
 
-def described(values: Array, wanted: Wanted) -> list[list[Any]]:
+def described(values: Array, wanted: SummaryOptions) -> list[list[Any]]:
     """For each column, the same of the values that are not missing, and their histogram."""
     try:
-        bars = _BARS.encode(getattr(sys.stdout, "encoding", None) or "utf-8") and _BARS
+        _BARS.encode(getattr(sys.stdout, "encoding", None) or "utf-8")
+        bars = _BARS
     except (UnicodeEncodeError, LookupError):
         bars = _PLAIN_BARS
     rows = []
@@ -79,7 +80,7 @@ def described(values: Array, wanted: Wanted) -> list[list[Any]]:
     return rows
 
 
-def _histogram(ranked: Array, bars: Any) -> str:
+def _histogram(ranked: Array, bars: str) -> str:
     """A few whole numbers get a bar each."""
     if not len(ranked):
         return ""

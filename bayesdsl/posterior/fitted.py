@@ -73,6 +73,7 @@ class Fitted:
 
     @property
     def vcov(self) -> pd.DataFrame:
+        """The posterior covariance matrix of the elements of `coef`."""
         import pandas as pd
 
         names = self.outputs.free_elements()
@@ -85,7 +86,10 @@ class Fitted:
 
     @functools.cached_property
     def log_likelihood(self) -> float:
-        """Of all the observed lines, at `coef`. Discrete unknowns are summed out, except on a grid."""
+        """The log likelihood of all the observed lines at `coef`.
+
+        Discrete unknowns are summed out, except on a grid.
+        """
         means = self.outputs.unflatten(self.posterior.mean(self.outputs)[None])
         return float(total_log_likelihood(self.program, means, summed=self.method != "grid")[0])
 
@@ -144,11 +148,15 @@ class Fitted:
         return outputs[name_of(element, outputs)].span
 
     def draws(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """So many draws of the parameters and the reported definitions, by name."""
         check_answer_size(count, self.outputs.draw_size, "with n=")
         return self.posterior.draw(self.outputs, count, rng)
 
     def default_draws(self, otherwise: int) -> int:
-        """A sampled fit gives all its draws unless asked for another number."""
+        """How many draws to use when the caller does not say.
+
+        A sampled fit gives all its draws unless asked for another number.
+        """
         posterior = self.posterior
         return int(posterior.settings.get("n", posterior.size)) if isinstance(posterior, Sample) else otherwise
 

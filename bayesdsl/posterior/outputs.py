@@ -17,6 +17,8 @@ Named = dict[str, Array]
 
 @dataclass(frozen=True, eq=False)
 class Outputs:
+    """The names, axes and free elements of a fit's parameters and reported definitions."""
+
     # The axes of each parameter, and then of each reported definition.
     axes: Mapping[str, Dims]
     # For each parameter, the flat positions of the elements that are unknown. These are the elements of `Fit.coef`.
@@ -34,8 +36,8 @@ class Outputs:
 
     def only(self, names: Container[str]) -> Outputs:
         """The description of some of them, with no program."""
-        axes = {name: own for name, own in self.axes.items() if name in names}
-        free = {name: own for name, own in self.free.items() if name in names}
+        axes = {name: entry for name, entry in self.axes.items() if name in names}
+        free = {name: entry for name, entry in self.free.items() if name in names}
         return Outputs(axes, free, self.discrete.intersection(free))
 
     def shape(self, name: str) -> tuple[int, ...]:
@@ -64,7 +66,8 @@ class Outputs:
         places, count = {}, 0
         for name, free in self.free.items():
             places[name] = np.full(self.size(name), -1)
-            places[name][free] = np.arange(count, count := count + len(free))
+            places[name][free] = np.arange(count, count + len(free))
+            count += len(free)
         return places
 
     def flatten(self, draws: Mapping[str, Array]) -> Array:
@@ -75,7 +78,8 @@ class Outputs:
         """The parameters, from their free elements in columns. Any other element is NaN."""
         draws, count = {}, 0
         for name, free in self.free.items():
-            part = flat[:, count : (count := count + len(free))]
+            part = flat[:, count : count + len(free)]
+            count += len(free)
             if len(free) < self.size(name):
                 part, values = np.full((len(flat), self.size(name)), np.nan), part
                 part[:, free] = values

@@ -26,7 +26,7 @@ _PRESSING = 0.02
 
 
 def total_log_likelihood(program: Program, draws: Mapping[str, Array], summed: bool = False) -> Array:
-    """Of all that was observed, for each draw of the parameters; or with the discrete ones `summed` out."""
+    """The log likelihood of all the data under each draw, with the discrete unknowns `summed` out if asked."""
     total, (terms, rest) = Total(merge_from=2000), summed_likelihood(program) if summed else (program.likelihood, 0)
     for term in terms:
         scored = term.scored if term.scored is not None and term.scored.shape == term.shape[:1] else None
@@ -109,22 +109,24 @@ class Observations:
         kinds = np.full(len(self.rows), np.nan)
         for term in self.terms:
             if term.distribution:
-                own = np.isin(self.rows, data_rows(term)) if term.shape else ...
-                at_atom = term.distribution.family.is_atom(self.values[own]).any(-1)
-                kinds[own] = term.distribution.support.whole | at_atom
+                in_term = np.isin(self.rows, data_rows(term)) if term.shape else ...
+                at_atom = term.distribution.family.is_atom(self.values[in_term]).any(-1)
+                kinds[in_term] = term.distribution.support.whole | at_atom
         return kinds
 
     def recorded(self) -> Array:
         """For each row, a column with how it is censored and weighted; NaN if custom( ) hides that."""
-        found = np.tile([[Kind.EXACT], [0.0], [0], [1]], len(self.rows))
+        records = np.tile([[Kind.EXACT], [0.0], [0], [1]], len(self.rows))
         for term in self.terms:
-            own = np.isin(self.rows, data_rows(term)) if term.shape else slice(None)
+            in_term = np.isin(self.rows, data_rows(term)) if term.shape else slice(None)
             if not term.distribution:
-                found[:, own] = np.nan
+                records[:, in_term] = np.nan
             elif record := record_of(term.distribution):
                 kind, low, high, weight = (x.reshape(*term.shape[:1] or (1,), -1).mean(1) for x in record)
-                found[:, own] = np.array([kind, low * (kind > 0), high * (kind > 0), weight])[:, self.places(term)]
-        return found
+                records[:, in_term] = np.array([kind, low * (kind > 0), high * (kind > 0), weight])[
+                    :, self.places(term)
+                ]
+        return records
 
     def weights(self) -> Array:
         """How many rows each stands for."""
@@ -147,14 +149,14 @@ class Observations:
 
 def rows_on_a_bound(outcome: Observations, draws: Mapping[str, Array], count: int) -> Array:
     """The rows that the posterior presses a bound of their support against, as dunif(0, t) does its largest value."""
-    found = [np.zeros(0, int)]
+    pressed = [np.zeros(0, int)]
     for term in outcome.terms:
         for bound in term.distribution.range() if term.distribution and len(term.shape) == 1 else ():
             if bound is not None and not bound.known and term.value.shape == term.shape:
                 margin = arrays.broadcast(maths.absolute(bound - term.value), term.shape)
                 for places, (gaps,) in in_row_blocks([margin], outcome.places(term), draws, count):
-                    found.append(data_rows(term)[places[gaps.min(1) < _PRESSING * gaps.std(1)]])
-    return np.concatenate(found)
+                    pressed.append(data_rows(term)[places[gaps.min(1) < _PRESSING * gaps.std(1)]])
+    return np.concatenate(pressed)
 
 
 def _scored_rows(term: Term) -> Array:
@@ -163,41 +165,44 @@ def _scored_rows(term: Term) -> Array:
 
 
 def observations(program: Program) -> dict[str, Observations]:
+    """The scored observations of each outcome."""
     grouped: dict[str, list[Term]] = {}
     for term in program.likelihood:
         grouped.setdefault(str(term.outcome), []).append(term)
-    found, units = {}, units_of(program)
+    by_outcome, units = {}, units_of(program)
     for name, terms in grouped.items():
         rows, values = [], []
         for term in terms:
             scored = _scored_rows(term)
-            own = np.flatnonzero(scored) if term.rows is None else term.rows[scored]
+            term_rows = np.flatnonzero(scored) if term.rows is None else term.rows[scored]
             observed = term.observed
             assert observed is not None
             length = term.value.size if is_whole_column(term) else term.length
-            rows.append(own)
+            rows.append(term_rows)
             values.append(
-                (observed.reshape(length, -1) if observed.size >= length else np.full((length, 1), observed))[own]
+                (observed.reshape(length, -1) if observed.size >= length else np.full((length, 1), observed))[term_rows]
             )
         order = np.argsort(every := np.concatenate(rows))
         if len(every):
-            found[name] = Observations(name, terms, every[order], np.vstack(values)[order], units.get(name))
-    return found
+            by_outcome[name] = Observations(name, terms, every[order], np.vstack(values)[order], units.get(name))
+    return by_outcome
 
 
 def chosen_observations(program: Program, outcome: str | Iterable[str] | None) -> list[Observations]:
-    found = observations(program)
-    if not found:
+    """The observations of the outcomes that the user's `outcome=` names."""
+    by_outcome = observations(program)
+    if not by_outcome:
         raise BayesError("the model has no observed outcome to score")
     if outcome is None:
-        if len(found) > 1:
+        if len(by_outcome) > 1:
             raise BayesError(
-                f"the model has several outcomes, {listing(found)}",
-                hint=f"choose one or more with outcome='{next(iter(found))}'",
+                f"the model has several outcomes, {listing(by_outcome)}",
+                hint=f"choose one or more with outcome='{next(iter(by_outcome))}'",
             )
-        return list(found.values())
+        return list(by_outcome.values())
     # One of several outcomes that share a multivariate line stands for the whole line.
-    aliases = {part: name for name in found for part in name.split(",")} | {name: name for name in found}
+    aliases = {part: name for name in by_outcome for part in name.split(",")} | {name: name for name in by_outcome}
     return [
-        found[name] for name in dict.fromkeys(aliases[name] for name in name_list(outcome, "outcome", list(aliases)))
+        by_outcome[name]
+        for name in dict.fromkeys(aliases[name] for name in name_list(outcome, "outcome", list(aliases)))
     ]

@@ -121,7 +121,7 @@ def _not_a_formula(cell: Any) -> Any:
 def _markdown_label(label: str) -> str:
     # a[female] and a_bar mean nothing to Markdown, and many viewers take \[ and \( for mathematics.
     label = re.sub(r"[\\`*|~^$]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", label)
-    return re.sub(r"[&<>{@]|(?<=\])[(\[]", lambda found: f"&#{ord(found[0])};", label)
+    return re.sub(r"[&<>{@]|(?<=\])[(\[]", lambda special: f"&#{ord(special[0])};", label)
 
 
 def _latex_label(label: str) -> str:

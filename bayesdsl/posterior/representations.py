@@ -40,7 +40,9 @@ def unflatten(flat: Array, program: Program) -> Named:
 
 @dataclass(eq=False)
 class Gaussian:
-    """The continuous parameters' free elements are `mode` + `factor` times standard normals.
+    """The quadratic approximation to a posterior.
+
+    The continuous parameters' free elements are `mode` + `factor` times standard normals.
 
     It is cut to the parameters' ranges, unless there is no program to give them.
     """
@@ -58,8 +60,8 @@ class Gaussian:
     def covariance(self, outputs: Outputs) -> Array:
         if not outputs.discrete:
             return self.factor @ self.factor.T
-        matrix, own = np.cov(self._pilot(outputs), rowvar=False), self._described(outputs)
-        matrix[np.ix_(own, own)] = self.factor @ self.factor.T
+        matrix, described = np.cov(self._pilot(outputs), rowvar=False), self._described(outputs)
+        matrix[np.ix_(described, described)] = self.factor @ self.factor.T
         return matrix
 
     def _pilot(self, outputs: Outputs) -> Array:
@@ -78,23 +80,23 @@ class Gaussian:
         self, lowered: Lowered, count: int, rng: np.random.Generator, widening: float = 1
     ) -> Iterator[tuple[Array, Array, Array]]:
         """Batches of draws until `count` are in range, each with its unconstrained form and which of it is in range."""
-        program, found, tried = lowered.program, 0, 0
-        while found < count:
+        program, accepted, tried = lowered.program, 0, 0
+        while accepted < count:
             batch = min(
-                int(1.1 * (count - found) * (tried + 1) / (found + 1)) + 10, max(1, 4_000_000 // len(self.mode))
+                int(1.1 * (count - accepted) * (tried + 1) / (accepted + 1)) + 10, max(1, 4_000_000 // len(self.mode))
             )
             flat = self._normal(batch, rng, widening)
             points = unconstrain(lowered, program.variable_draws(unflatten(flat, program)), batch)
             inside = np.isfinite(points)
             yield flat, points, inside.all(1)
-            found, tried = found + inside.all(1).sum(), tried + batch
-            if tried > 20_000 and found < tried / 500:
+            accepted, tried = accepted + inside.all(1).sum(), tried + batch
+            if tried > 20_000 and accepted < tried / 500:
                 name, variable = lowered.owner(int(inside.sum(0).argmin()))
                 problem = f"nearly all of the quadratic approximation lies outside the range of '{name}' or others"
                 raise FitError(problem, variable.span, "sample the model with fit( ) or ulam( )")
 
     def draw(self, outputs: Outputs, count: int, rng: np.random.Generator) -> Named:
-        """Draws outside a parameter's range are made again."""
+        """Draws of the outputs. Those outside a parameter's range are made again."""
         if (program := outputs.program) is None:
             return outputs.unflatten(self._normal(count, rng))
         lowered = lower(continuous(program), Options(jacobian=False, most_rows=0))
@@ -159,7 +161,10 @@ class Sample:
         return np.atleast_2d(np.cov(outputs.flatten(self.draws), rowvar=False))
 
     def draw(self, outputs: Outputs, count: int, rng: np.random.Generator) -> Named:
-        """They do not depend on the seed, so that draw k means the same in `link`, `sim` and `extract_samples`."""
+        """So many of the draws, evenly spaced.
+
+        They do not depend on the seed, so that draw k means the same in `link`, `sim` and `extract_samples`.
+        """
         chosen = evenly_spaced(count, self.size)
         return {name: values[chosen] for name, values in self.draws.items()}
 

@@ -15,7 +15,7 @@ from bayesdsl.compiler.ir.dims import Dims, element_names, name_of
 from bayesdsl.data.columns import SparseMatrix, Table
 from bayesdsl.errors import BayesError, DataError, listing, nearest, suggest
 from bayesdsl.keywords import require_known
-from bayesdsl.posterior.column_statistics import Wanted, described, moments
+from bayesdsl.posterior.column_statistics import SummaryOptions, described, moments
 from bayesdsl.posterior.draws import Draws
 from bayesdsl.posterior.fitted import Fitted, require_fit
 from bayesdsl.posterior.predict.extraction import as_draws
@@ -55,9 +55,9 @@ def _selected(axes: Mapping[str, Dims], depth: int, pars: str | Iterable[str] | 
     """Each name to show, and which of its elements. A name in `pars` is shown whatever its depth."""
     depth = whole(depth, "depth", 1, 3)
     # Pairs by labels, for one, would otherwise give an empty table.
-    depth = 3 if depth == 2 and all(len(own) > 1 for own in axes.values()) else depth
+    depth = 3 if depth == 2 and all(len(dims) > 1 for dims in axes.values()) else depth
     if pars is None:
-        yield from ((name, slice(None)) for name, own in axes.items() if len(own) < depth or depth == 3)
+        yield from ((name, slice(None)) for name, dims in axes.items() if len(dims) < depth or depth == 3)
         return
     for wanted in map(str, pars if isinstance(pars, Iterable) and not isinstance(pars, str) else [pars]):
         name = name_of(wanted, axes)
@@ -88,7 +88,7 @@ def precis(
     draws and tables get a text `histogram`. For `quap` and `grid` the rows of parameters are exact, except that an
     interval of `quap` is simulated if a bound cuts it short.
     """
-    figures = Wanted(
+    figures = SummaryOptions(
         (1 - probability(prob)) / 2,
         is_narrowest=one_of(interval, "interval", ("pi", "hdi")) == "hdi",
         is_median=one_of(centre, "centre", ("mean", "median")) == "median",
@@ -96,7 +96,8 @@ def precis(
     columns = figures.columns
     if isinstance(x, Fitted):
         axes = x.outputs.axes
-        columns += ["rhat", "ess_bulk"] * isinstance(x.posterior, Sample)
+        if isinstance(x.posterior, Sample):
+            columns += ["rhat", "ess_bulk"]
         summarise = _FitRows(x, figures)
     else:
         arrays = x if isinstance(x, Draws) else _numeric_columns(x)
@@ -139,7 +140,7 @@ def _narrowest(values: np.ndarray, weights: np.ndarray, mass: float) -> np.ndarr
 
 
 class _FitRows:
-    def __init__(self, fit: Fitted, wanted: Wanted) -> None:
+    def __init__(self, fit: Fitted, wanted: SummaryOptions) -> None:
         self.fit, self.wanted = fit, wanted
         self._draws: Draws | None = None
         self._ends: np.ndarray | None = None
@@ -275,14 +276,14 @@ def named_fits(
     function: str, fits: Sequence[Any], named: Mapping[str, Any], options: Sequence[str] = ()
 ) -> dict[str, Fitted]:
     # Any name may be a fit's, so a misspelt option shows only by its value.
-    slips = [name for name, value in named.items() if not isinstance(value, Fitted) and nearest(name, options)]
-    require_known(function, slips, options)
+    misspelt = [name for name, value in named.items() if not isinstance(value, Fitted) and nearest(name, options)]
+    require_known(function, misspelt, options)
     if len(fits) == 1 and isinstance(fits[0], Mapping):
         named, fits = {**fits[0], **named}, ()
-    found = {f"fit{place}": fit for place, fit in enumerate(fits, 1)} | dict(named)
-    if not found:
+    by_name = {f"fit{place}": fit for place, fit in enumerate(fits, 1)} | dict(named)
+    if not by_name:
         raise BayesError(f"{function} needs fits", hint=f"write {function}(simple=m1, full=m2)")
-    return {name: require_fit(fit, function) for name, fit in found.items()}
+    return {name: require_fit(fit, function) for name, fit in by_name.items()}
 
 
 def coeftab(*fits: Any, **named: Fitted) -> pd.DataFrame:

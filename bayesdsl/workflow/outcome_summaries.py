@@ -46,7 +46,10 @@ def _summaries_of(model: ModelIR, columns: Collection[str], roots: Iterable[Expr
 
 
 def summaries_in_priors(program: Program) -> list[Summary]:
-    """Those of outcomes. A predictor that has a line only to impute its missing values is no outcome here."""
+    """The summaries of outcomes, such as mean(y), that the priors use.
+
+    A predictor that has a line only to impute its missing values is no outcome here.
+    """
     model = program.ir
     predictors = _columns_under(model, [line.density for line in model.lines]) & set(model.imputed.values())
     columns = {name for line in model.lines if line.outcome for name in described_columns(model, line)} - predictors

@@ -16,7 +16,10 @@ def _distances(widths: Array, plain: Array, weighted: Array) -> Array:
 
 @np.errstate(all="ignore")
 def sensitivities(draws: Array, log_part: Array) -> Array:
-    """For elements by draws, and the log of that part of the posterior at each draw."""
+    """How far each element's posterior moves when one part of the density is raised to a power.
+
+    For elements by draws, and the log of that part of the posterior at each draw.
+    """
     order, count = draws.argsort(1), draws.shape[1]
     widths, plain, total = (
         np.diff(np.take_along_axis(draws, order, 1)),

@@ -2,16 +2,17 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import bayesdsl as bd
-from bayesdsl.posterior.column_statistics import Wanted, described, moments
+from bayesdsl.posterior.column_statistics import SummaryOptions, described, moments
 
 
 def test_many_columns_have_the_figures_that_numpy_gives():
     values = np.random.default_rng(0).normal(size=(1001, 300))
     values[5, 7] = np.nan
     assert_allclose(
-        moments(values, Wanted(0.055)), [values.mean(0), values.std(0, ddof=1), *np.quantile(values, [0.055, 0.945], 0)]
+        moments(values, SummaryOptions(0.055)),
+        [values.mean(0), values.std(0, ddof=1), *np.quantile(values, [0.055, 0.945], 0)],
     )
-    rows = described(values, Wanted(0.1))
+    rows = described(values, SummaryOptions(0.1))
     kept = np.delete(values[:, 7], 5)
     assert_allclose(rows[7][:4], [kept.mean(), kept.std(ddof=1), *np.quantile(kept, [0.1, 0.9])])
     for row, column in zip(rows[:5], values.T, strict=False):

@@ -15,7 +15,7 @@ from bayesdsl.syntax.tree import DENSITY_SUFFIXES, MODIFIERS, Call, Expression, 
 COMPOUNDS = ("hurdle", "zero_inflated", "zero_one_inflated", "mixture")
 
 
-class OwnName(str):
+class UserDefinedName(str):
     """The name in a call to a distribution that is in no table, such as one that the model defines.
 
     It is not equal to the plain name, so no table can give a built-in function or distribution in its place.
@@ -24,7 +24,7 @@ class OwnName(str):
     form: Form
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, OwnName) and self.form is other.form and str.__eq__(self, other)
+        return isinstance(other, UserDefinedName) and self.form is other.form and str.__eq__(self, other)
 
     def __ne__(self, other: object) -> bool:
         return not self == other
@@ -32,16 +32,16 @@ class OwnName(str):
     __hash__ = str.__hash__
 
 
-def own_call(call: Call, form: Form, arguments: Sequence[Expression]) -> Call:
+def user_defined_call(call: Call, form: Form, arguments: Sequence[Expression]) -> Call:
     """The call, as one to this form. It hides any distribution of ours with the same name."""
-    name = OwnName(call.function.text)
+    name = UserDefinedName(call.function.text)
     name.form = form
     return Call(replace(call.function, text=name), tuple(arguments), (None,) * len(arguments), call.span)
 
 
 def forms_of(name: str) -> list[Form] | None:
     """The forms of a distribution that is no compound."""
-    return [name.form] if isinstance(name, OwnName) else DISTRIBUTIONS.get(name)
+    return [name.form] if isinstance(name, UserDefinedName) else DISTRIBUTIONS.get(name)
 
 
 def match_arguments(call: Call, parameters: Sequence[str], required: int | None = None) -> dict[str, Expression]:
@@ -66,18 +66,18 @@ def match_arguments(call: Call, parameters: Sequence[str], required: int | None 
 
 
 def match_modifiers(calls: Sequence[Call]) -> dict[str, Expression]:
-    """By "right", "left", "upper" and "weights"."""
-    found: dict[str, Expression] = {}
+    """The arguments of a line's censored( ) and weights( ), by the keys "right", "left", "upper" and "weights"."""
+    arguments: dict[str, Expression] = {}
     for place, call in enumerate(calls):
         if any(call.function == earlier.function for earlier in calls[:place]):
             raise of_modifiers.modifier_twice(call)
         if call.function.text == "weights":
-            found["weights"] = match_arguments(call, MODIFIERS["weights"])["w"]
+            arguments["weights"] = match_arguments(call, MODIFIERS["weights"])["w"]
         elif call.keywords and all(call.keywords):
-            found |= match_arguments(call, MODIFIERS["censored"], required=0)
+            arguments |= match_arguments(call, MODIFIERS["censored"], required=0)
         else:
             raise of_modifiers.censored_without_side(call)
-    return found
+    return arguments
 
 
 def match_form(call: Call, forms: Sequence[Form], leading: Sequence[str] = ()) -> tuple[Form, dict[str, Expression]]:
@@ -97,7 +97,7 @@ def is_distribution(expression: Expression) -> bool:
     if not isinstance(expression, Call):
         return False
     name = expression.function.text
-    if isinstance(name, OwnName):
+    if isinstance(name, UserDefinedName):
         return not name.endswith(DENSITY_SUFFIXES)
     return name in ("custom", *COMPOUNDS) or (
         name in DISTRIBUTIONS and (name != "logistic" or len(expression.arguments) != 1)
@@ -107,8 +107,8 @@ def is_distribution(expression: Expression) -> bool:
 def distribution_function(name: str) -> tuple[str, list[Form]] | None:
     """For dnorm, pnorm, normal_lpdf and their kin: "d", "p" or the suffix, and the distribution's forms."""
     if name.endswith(DENSITY_SUFFIXES):
-        forms = forms_of(name if isinstance(name, OwnName) else name.rpartition("_")[0])
-        return forms and (name[name.rindex("_") :], forms) or None
+        forms = forms_of(name if isinstance(name, UserDefinedName) else name.rpartition("_")[0])
+        return (name[name.rindex("_") :], forms) if forms else None
     forms = DISTRIBUTIONS.get("d" + name[1:]) if name[0] in "dp" and name != "dflat" else None
     return (name[0], forms) if forms else None
 

@@ -23,9 +23,9 @@ def read_distribution(call: Call, statements: Sequence[Statement]) -> tuple[Form
         *chances, part = match_arguments(call, ["p0", "p1", "d"]).values()
         for chance in filter(is_distribution, chances):
             raise say.probability_comes_first(call, chance.span)
-        base, own = _part(call, part, statements)
+        base, base_arguments = _part(call, part, statements)
         form = with_zeros_and_ones(base)
-        return form, dict(zip(form.parameters, (*chances, *own.values()), strict=True))
+        return form, dict(zip(form.parameters, (*chances, *base_arguments.values()), strict=True))
     count = max(2, len(call.arguments) - 1) if name == "mixture" else 1
     chance, *calls = match_arguments(call, ["p", *(f"d{k + 1}" if count > 1 else "d" for k in range(count))]).values()
     if is_distribution(chance):
@@ -37,7 +37,7 @@ def read_distribution(call: Call, statements: Sequence[Statement]) -> tuple[Form
         raise say.mixed_measures(call)
     else:
         form = mixture(forms, count > 2 or _is_simplex(chance, statements))
-    return form, dict(zip(form.parameters, (chance, *(x for own in arguments for x in own.values())), strict=True))
+    return form, dict(zip(form.parameters, (chance, *(x for given in arguments for x in given.values())), strict=True))
 
 
 def _part(whole: Call, part: Expression, statements: Sequence[Statement]) -> tuple[Form, dict[str, Expression]]:
@@ -64,12 +64,12 @@ def _is_simplex(node: Expression, statements: Sequence[Statement]) -> bool:
         if isinstance(node, Call):
             return node.function.text in ("c", "softmax", "rep", "rep_vector")
         base = node.base if isinstance(node, Index) else node
-        own = next((s for s in statements if base == (s.left.base if isinstance(s.left, Index) else s.left)), None)
-        if not isinstance(base, Name) or own is None or isinstance(node, Index) != isinstance(own.left, Index):
+        line = next((s for s in statements if base == (s.left.base if isinstance(s.left, Index) else s.left)), None)
+        if not isinstance(base, Name) or line is None or isinstance(node, Index) != isinstance(line.left, Index):
             return False
-        if own.declaration and own.declaration.kind == "simplex":
+        if line.declaration and line.declaration.kind == "simplex":
             return True
-        if isinstance(own.right, Call) and (forms := forms_of(own.right.function.text)):
+        if isinstance(line.right, Call) and (forms := forms_of(line.right.function.text)):
             return forms[0].family.support is SIMPLEX
-        node = own.right
+        node = line.right
     return False

@@ -90,10 +90,10 @@ def _with_fillings(
     """The line, with the unknown itself in the gaps of a transformed outcome."""
     if line.outcome != target.line.outcome:
         return line
-    if drawn and (own := next((x for x in line.targets if x.span.text == written.span.text), None)):
+    if drawn and (outcome := next((x for x in line.targets if x.span.text == written.span.text), None)):
 
         def change(expr: Expr, args: tuple[Expr, ...]) -> Expr:
-            is_own = expr.span is own.span and type(expr) is type(own) and expr.args == own.args
+            is_own = expr.span is outcome.span and type(expr) is type(outcome) and expr.args == outcome.args
             return _filled(expr, drawn, index, name) if is_own else with_args(expr, args)
 
         line = replace(line, value=rewrite([line.value], change)[line.value])

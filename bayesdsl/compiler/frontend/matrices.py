@@ -28,7 +28,7 @@ def keeps_sparse(node: Expression) -> bool:
 
 def _maps(outline: Outline) -> list[Name]:
     """The uses of names that may be sparse: as the map of dicar, or in a precision that is a sum of products."""
-    lines = (line for own in outline.parameters.values() for line in own if line.form and line.form.family.on_map)
+    lines = (line for priors in outline.parameters.values() for line in priors if line.form and line.form.family.on_map)
     maps = [x for line in lines if isinstance(x := line.arguments["A"], Name) and outline.is_column(x.text)]
     pending = [line.arguments["Q"] for line in outline.every_line() if line.form and line.form.specialised]
     for node in pending:
@@ -76,7 +76,9 @@ def with_fitting_covariances(outline: Outline, table: Mapping[str, Column]) -> M
                 argument, *(outline.definitions[x].statement.right for x in reached if x in outline.definitions)
             )
             if all(map(_keeps_elements_apart, parts)):
-                smaller |= {x: own for x in filter(outline.is_column, reached) if (own := _restricted(table[x], rows))}
+                smaller |= {
+                    x: block for x in filter(outline.is_column, reached) if (block := _restricted(table[x], rows))
+                }
     whole: Any = table
     return ChainMap(smaller, whole) if smaller else table
 

@@ -102,23 +102,23 @@ class Outline:
     def nodes(self) -> list[Expression]:
         """Every node of every statement's right side."""
         roots = [part for line in self.every_line() for part in line.right_side()]
-        roots += [start.statement.right for own in self.fixed.values() for start in own]
+        roots += [start.statement.right for starts in self.fixed.values() for start in starts]
         return tree.walk(*roots, *(definition.statement.right for definition in self.definitions.values()))
 
     @functools.cached_property
     def calls(self) -> list[Call]:
         """The calls in expressions, which leaves out each line's own distribution."""
-        own = {id(call) for line in self.every_line() for call in (line.call, *parts_of(line.call))}
-        return [node for node in self.nodes if isinstance(node, Call) and id(node) not in own]
+        distributions = {id(call) for line in self.every_line() for call in (line.call, *parts_of(line.call))}
+        return [node for node in self.nodes if isinstance(node, Call) and id(node) not in distributions]
 
     @functools.cached_property
     def indexed(self) -> dict[str, list[Index]]:
         """Where each name is used with an index."""
-        found: dict[str, list[Index]] = {}
+        uses: dict[str, list[Index]] = {}
         for node in self.nodes:
             if isinstance(node, Index) and isinstance(node.base, Name):
-                found.setdefault(node.base.text, []).append(node)
-        return found
+                uses.setdefault(node.base.text, []).append(node)
+        return uses
 
     @functools.cached_property
     def used(self) -> set[str]:
@@ -128,10 +128,10 @@ class Outline:
     @functools.cached_property
     def first_mentions(self) -> dict[str, Span]:
         """Every name in the model, and where it is first written."""
-        found: dict[str, Span] = {}
+        spans: dict[str, Span] = {}
         for name in tree.names(*(part for statement in self.statements for part in statement.parts())):
-            found.setdefault(name.text, name.span)
-        return found
+            spans.setdefault(name.text, name.span)
+        return spans
 
     @functools.cached_property
     def outcomes(self) -> set[str]:

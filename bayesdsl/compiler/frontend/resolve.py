@@ -62,15 +62,17 @@ def _exceptions(outline: Outline) -> set[int]:
         for subject in tree.names(base):
             is_particular = subject is base and any(map(_names_elements, indexes))
             (particular if is_particular else general).setdefault(subject.text, []).append(statement)
-    found = set()
+    exceptions = set()
     for name in particular.keys() & general.keys() - outline.timeline.clocks.keys():
         line, *others = general[name]
         base, indexes = _split_indexes(line.left)
         is_prior, has_elements = is_distribution(line.right), line.declaration or (indexes and not _is_row(indexes))
-        for statement in particular[name] if isinstance(base, Name) and not others else ():
+        if others or not isinstance(base, Name) or (is_prior and name in outline.data):
+            continue
+        for statement in particular[name]:
             if is_prior or (has_elements and not is_distribution(statement.right)):
-                found |= {id(statement)} if not (is_prior and name in outline.data) else set()
-    return found
+                exceptions.add(id(statement))
+    return exceptions
 
 
 def _names_elements(index: Expression | None) -> bool:
@@ -168,8 +170,8 @@ def _lines(statement: Statement, statements: Sequence[Statement]) -> Iterator[Ti
         yield Tilde(statement, targets, indexes, call, form, arguments)
         return
     for target in targets:
-        target, own = _split_indexes(target) if several and not indexes else (target, indexes)
-        yield Tilde(statement, (target,), own, call, form, arguments)
+        target, subscripts = _split_indexes(target) if several and not indexes else (target, indexes)
+        yield Tilde(statement, (target,), subscripts, call, form, arguments)
 
 
 def _place_line(outline: Outline, line: Tilde) -> None:
@@ -179,9 +181,9 @@ def _place_line(outline: Outline, line: Tilde) -> None:
         raise say.target_is_no_name(line.span)
     if not free:
         if line.indexes and not _is_row(line.indexes):
-            last, own = line.indexes[-1], names[0]
-            looks_back = any(isinstance(x, Index) and x.base == own for x in tree.walk(line.call))
-            if looks_back and own.text in outline.data and isinstance(last, Name) and last.text not in outline.data:
+            last, subject = line.indexes[-1], names[0]
+            looks_back = any(isinstance(x, Index) and x.base == subject for x in tree.walk(line.call))
+            if looks_back and subject.text in outline.data and isinstance(last, Name) and last.text not in outline.data:
                 raise of_time.no_time_column(last.span)
             raise say.also_a_parameter(names[0], names[0].text in outline.definitions, line.statement.left.span)
         outline.lines.append(replace(line, indexes=()))

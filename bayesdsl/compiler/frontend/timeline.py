@@ -94,7 +94,7 @@ def subjects(statement: Statement) -> list[str]:
     return indexed or [name.text for name in tree.names(statement.left)]
 
 
-class Survey:
+class StatementIndex:
     """What the lines say of each name, before the roles of the names are known. With no schema, all is one table."""
 
     def __init__(self, statements: Sequence[Statement], data: Collection[str], schema: Schema | None) -> None:
@@ -103,7 +103,7 @@ class Survey:
         for statement in statements:
             for name in subjects(statement):
                 self.about.setdefault(name, []).append(statement)
-        self.defined = {name for name, own in self.about.items() if not all(is_distribution(x.right) for x in own)}
+        self.defined = {name for name, lines in self.about.items() if not all(is_distribution(x.right) for x in lines)}
         self._data = data
 
     def is_column(self, name: str) -> bool:
@@ -122,7 +122,7 @@ class Survey:
         return all(self.is_column(x) or self._plain_definition(x) for x in under) and any(map(self.is_column, under))
 
     def uses(self, name: str) -> list[str]:
-        return [x.text for x in tree.names(*(own.right for own in self.about.get(name, ())))]
+        return [x.text for x in tree.names(*(line.right for line in self.about.get(name, ())))]
 
     def definition_uses(self, name: str) -> list[str]:
         return self.uses(name) if name in self.defined else []
@@ -142,13 +142,13 @@ class Survey:
 
     def clocks(self, name: str) -> list[Clock]:
         """Those of its lines such as x[t] ~ or x[g, t] <-, whether or not t is a time."""
-        found = []
-        for own, node in lookups(*(line.left for line in self.about.get(name, ()))):
+        its_clocks = []
+        for indexed, node in lookups(*(line.left for line in self.about.get(name, ()))):
             *groups, last = node.indexes
             names = [x.text if isinstance(x, Name) else "" for x in groups]
-            if own == name and (shift := shift_of(last)) and all(map(self.is_data, (*names, shift.name))):
-                found.append(Clock(tuple(names), shift.name))
-        return found
+            if indexed == name and (shift := shift_of(last)) and all(map(self.is_data, (*names, shift.name))):
+                its_clocks.append(Clock(tuple(names), shift.name))
+        return its_clocks
 
     def moved(self, index: Expression | None, times: Collection[str], is_moved: bool = False) -> Iterator[Name]:
         """The data that a subscript moves by some steps, as t + 1 and pmax(t - 1, 1) move t."""
@@ -161,7 +161,7 @@ class Survey:
                 if not any(isinstance(x, Operation) and {"*", "%/%"} & {*x.operators} for x in tree.walk(definition)):
                     yield from self.moved(definition, times)
             case Call(Name("abs" | "ifelse" as function), parts):
-                for part in parts[function == "ifelse" :]:
+                for part in parts[1:] if function == "ifelse" else parts:
                     yield from self.moved(part, times, is_moved)
             case Call(Name("pmin" | "pmax"), parts):
                 # One part is the step, and the others only bound it, as `first` does in pmax(t - 1, first).
@@ -180,20 +180,20 @@ class Survey:
     def times(self) -> list[str]:
         """A name is a time only if some line uses another step of it."""
         uses = [(line, node) for line in self.statements for node in tree.walk(line.right) if isinstance(node, Index)]
-        found: list[str] = []
+        time_names: list[str] = []
         # Plain lags come first, since they settle what a lead or a definition leaves in doubt.
         subscripts = [(line, node, index) for line, node in uses for index in node.indexes]
         for line, node, index in sorted(subscripts, key=lambda x: not _is_lag(x[2])):
-            moved = (x for x in self.moved(index, found) if x.text not in found)
-            found += [x.text for x in moved if self._is_by_step(line, node, index, x)]
+            moved = (x for x in self.moved(index, time_names) if x.text not in time_names)
+            time_names += [x.text for x in moved if self._is_by_step(line, node, index, x)]
         for name, lines in self.about.items():
-            lasts = [node.indexes[-1] for own, node in lookups(*(x.left for x in lines)) if own == name]
+            lasts = [node.indexes[-1] for indexed, node in lookups(*(x.left for x in lines)) if indexed == name]
             clocks = self.clocks(name) if lasts else []
             is_shifted = any(isinstance(x, Operation) and shift_of(x) for x in lasts) and name in self.uses(name)
             has_start = (self.is_column(name) or name in self.uses(name)) and any(map(is_literal, lasts))
-            if clocks and (is_shifted or has_start) and not any(clock.time in found for clock in clocks):
-                found.append(clocks[0].time)
-        return list(dict.fromkeys(found))
+            if clocks and (is_shifted or has_start) and not any(clock.time in time_names for clock in clocks):
+                time_names.append(clocks[0].time)
+        return list(dict.fromkeys(time_names))
 
     def _is_by_step(self, line: Statement, node: Index, index: Expression | None, time: Name) -> bool:
         """Whether a subscript that moves `time` asks for another step, and not for an element of a table."""
@@ -239,11 +239,11 @@ class Survey:
 
 def lagged_outcomes(statements: Sequence[Statement]) -> set[str]:
     """The names that must be columns: they have a distribution, and have a past but no start or no index."""
-    survey, found = Survey(statements, (), None), set()
+    line_index, outcomes = StatementIndex(statements, (), None), set()
     for name, node in lookups(*(statement.right for statement in statements)):
-        lines, shift = survey.about.get(name, []), shift_of(node.indexes[-1])
-        if shift and shift.amount and len(lines) == 1 and name not in survey.defined and not lines[0].declaration:
+        lines, shift = line_index.about.get(name, []), shift_of(node.indexes[-1])
+        if shift and shift.amount and len(lines) == 1 and name not in line_index.defined and not lines[0].declaration:
             is_plain = not any(lookups(lines[0].left))
-            if is_plain or name in ordered(survey.uses(name), survey.definition_uses):
-                found.add(name)
-    return found
+            if is_plain or name in ordered(line_index.uses(name), line_index.definition_uses):
+                outcomes.add(name)
+    return outcomes

@@ -12,7 +12,7 @@ from bayesdsl.graph.node import ordered
 
 Kind = Literal["scalar", "vector", "row vector", "matrix"]
 RANKS: dict[Kind, int] = {"scalar": 0, "vector": 1, "row vector": 1, "matrix": 2}
-Wanted = TypeVar("Wanted", bound="Expr")
+SomeExpr = TypeVar("SomeExpr", bound="Expr")
 
 
 def kind_of(rank: int) -> Kind:
@@ -57,7 +57,7 @@ def subexpressions(roots: Iterable[Expr]) -> list[Expr]:
     return ordered(roots, lambda expr: () if expr.is_frozen else expr.args)
 
 
-def find(kind: type[Wanted], roots: Iterable[Expr]) -> list[Wanted]:
+def find(kind: type[SomeExpr], roots: Iterable[Expr]) -> list[SomeExpr]:
     """The subexpressions of one class."""
     return [expr for expr in subexpressions(roots) if isinstance(expr, kind)]
 

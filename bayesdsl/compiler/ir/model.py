@@ -10,7 +10,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import Dim, Dims
-from bayesdsl.compiler.ir.expr import Expr, Wanted, find, rewrite, subexpressions
+from bayesdsl.compiler.ir.expr import Expr, SomeExpr, find, rewrite, subexpressions
 from bayesdsl.compiler.ir.nodes import Law, Ref, Scan, Unknown
 from bayesdsl.errors import Span
 from bayesdsl.graph.node import ordered
@@ -131,7 +131,7 @@ class ModelIR:
         """Every expression of the sites and the lines, but for those inside summaries."""
         return subexpressions(self.roots())
 
-    def find(self, kind: type[Wanted]) -> list[Wanted]:
+    def find(self, kind: type[SomeExpr]) -> list[SomeExpr]:
         return [expr for expr in self.expressions if isinstance(expr, kind)]
 
     def rewritten(self, change: Callable[[Expr, tuple[Expr, ...]], Expr]) -> Self:

@@ -11,7 +11,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from bayesdsl.compiler.ir.dims import Dim, Dims
-from bayesdsl.compiler.ir.expr import Expr, Kind, Wanted, kind_of
+from bayesdsl.compiler.ir.expr import Expr, Kind, SomeExpr, kind_of
 from bayesdsl.compiler.ir.nodes import Apply
 from bayesdsl.compiler.ir.operator import Operator
 from bayesdsl.compiler.library.builder import Builder
@@ -70,7 +70,7 @@ def elementwise(b: Builder, operator: Operator, operands: Sequence[Expr], span: 
     return each(b, Apply, operands, span, operator=operator)
 
 
-def each(b: Builder, node: type[Wanted], operands: Sequence[Expr], span: Span, **fields: Any) -> Wanted:
+def each(b: Builder, node: type[SomeExpr], operands: Sequence[Expr], span: Span, **fields: Any) -> SomeExpr:
     """An expression that works element by element."""
     if len(operands) == 1:
         return b.make(node, operands, b.dims(operands[0]), span, operands[0].kind, **fields)

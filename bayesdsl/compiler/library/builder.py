@@ -9,7 +9,7 @@ from typing import Any
 
 from bayesdsl import limits
 from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
-from bayesdsl.compiler.ir.expr import Expr, Kind, Wanted, kind_of
+from bayesdsl.compiler.ir.expr import Expr, Kind, SomeExpr, kind_of
 from bayesdsl.compiler.ir.nodes import Apply, Number, Summary
 from bayesdsl.compiler.ir.operator import Operator
 from bayesdsl.compiler.library.schema import ColumnType
@@ -53,8 +53,14 @@ class Builder(Unifier):
         return replace(expr, args=args, dims=tuple(map(self.find, expr.dims)), mixes=tuple(map(self.find, expr.mixes)))
 
     def make(
-        self, node: type[Wanted], args: Sequence[Expr], dims: Dims, span: Span, kind: Kind | None = None, **fields: Any
-    ) -> Wanted:
+        self,
+        node: type[SomeExpr],
+        args: Sequence[Expr],
+        dims: Dims,
+        span: Span,
+        kind: Kind | None = None,
+        **fields: Any,
+    ) -> SomeExpr:
         """Without a `kind`, all the dimensions make one value."""
         # An argument can be past the limit only if it is sparse, and then so is the result.
         if len(dims) > 1 and not any(shape_of(x.dims) == shape_of(dims) for x in args):

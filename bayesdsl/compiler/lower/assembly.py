@@ -18,6 +18,7 @@ from bayesdsl.data.columns import Column
 
 
 def bind_program(model: ModelIR, table: Mapping[str, Column], settings: Settings) -> Program:
+    """Binds the fitted columns to the IR: a variable for each unknown, and a term for each line."""
     binder = VariableBinder(model, table)
     parameters = {name: binder.site(name).shown() for name in model.named("parameter")}
     terms = [term for line in model.lines if 0 not in (term := term_of(binder, line)).shape]

@@ -58,6 +58,8 @@ def _solution(binder: Binding, expr: nodes.Solution, args: Sequence[Value], axes
 
 
 class Binder(Binding):
+    """Binds data to expressions. `VariableBinder` adds the unknowns, and `query/` adds new data."""
+
     handlers: ClassVar[Mapping[type[Expr], Handler]] = {
         nodes.Number: lambda _, expr, args, axes: Value(constant(expr.value), (), expr.span),
         nodes.Text: lambda _, expr, args, axes: Value(constant(0), (), expr.span, text=(expr.value,)),

@@ -20,7 +20,10 @@ Handler = Callable[[Any, Any, Sequence[Value], Dims], Value]
 
 
 class Binding:
-    """What a handler may ask of the binder that calls it. As it stands, this is about the fitted data."""
+    """The base of every binder, which turns expressions of the IR into graphs.
+
+    What a handler may ask of the binder that calls it. As it stands, this is about the fitted data.
+    """
 
     handlers: ClassVar[Mapping[type[Expr], Handler]] = {}
     # Whether it binds new data or given draws, and whether it fills in missing values.

@@ -153,7 +153,7 @@ class Term:
         return self.distribution.rewritten(rewrite).log_density(rewrite(self.value))
 
     def rewritten(self, rewrite: Rewrite) -> Term:
-        """It stays the same object if its graphs do."""
+        """The term with its graphs rewritten. It stays the same object if they do."""
         if all(rewrite(node) is node for node in self.nodes()):
             return self
         custom = None if self.custom is None else rewrite(self.custom)
@@ -166,6 +166,8 @@ class Term:
 
 @dataclass(eq=False)
 class Program:
+    """A model with its data bound: its unknowns with their priors, and the other terms of its log density."""
+
     # Each comes after those that its distribution uses.
     variables: list[Variable]
     terms: list[Term]
@@ -208,7 +210,7 @@ class Program:
         return [term for term in self.terms if term.outcome]
 
     def rewritten(self, rewrite: Rewrite) -> Program:
-        """With every graph rewritten, but for the priors of the variables."""
+        """The program with every graph rewritten, but for the priors of the variables."""
         return replace(
             self,
             terms=[term.rewritten(rewrite) for term in self.terms],

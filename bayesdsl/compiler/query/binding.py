@@ -33,7 +33,9 @@ from bayesdsl.graph.node import constant
 
 
 class NewDataBinder(VariableBinder):
-    """`fitted` binds the model as it was fitted, and `new` has the columns that differ.
+    """Binds a model to new columns, beside the fitted ones.
+
+    `fitted` binds the model as it was fitted, and `new` has the columns that differ.
 
     `advice` is for a label that the fit does not have.
     """

@@ -66,7 +66,10 @@ class Filtering:
 def filtering(
     program: Program, binder: QueryBinder, observed: Collection[str], asked: Sequence[Expr]
 ) -> Filtering | None:
-    """None if the unknowns that matter can be taken one row or one group at a time, as `measurements` does."""
+    """Finds the fresh unknowns that the observed rows inform jointly, as the later steps of a series are.
+
+    None if the unknowns that matter can be taken one row or one group at a time, as `measurements` does.
+    """
     model, wanted = binder.model, latents_under(binder.model, asked)
     lines = list(dict.fromkeys(target.line for name in sorted(observed) for target in outcomes_of(model)[name]))
     latents = latents_under(model, [line.density for line in lines])

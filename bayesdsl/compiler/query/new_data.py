@@ -52,7 +52,7 @@ def can_be_set(site: Site) -> bool:
 def read_new_columns(
     program: Program, table: Mapping[str, Column], intervened: Collection[str] = ()
 ) -> dict[str, Column]:
-    """Those that stand for one of the model's names, in the shape that it has."""
+    """Reads the new columns that stand for one of the model's names, each in the shape that the name has."""
     model, columns = program.ir, {}
     hidden = program.settings.ignored
     for name, site in model.sites.items():

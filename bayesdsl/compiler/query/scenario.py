@@ -34,6 +34,8 @@ from bayesdsl.graph.node import ordered
 
 @dataclass(frozen=True)
 class Question:
+    """What is asked of a fit: which rows, which values are set, and which draws and groups are used."""
+
     # The parameters whose draws are given, or None for all; the others are drawn from their distributions.
     given: Collection[str] | None = None
     # New rows; or, with `same_rows`, values for some columns of the fitted ones.
@@ -53,6 +55,8 @@ class Question:
 
 
 class Scenario:
+    """A fit's IR rewritten for a `Question`, with a binder that gives any name's graph under it."""
+
     def __init__(self, program: Program, question: Question = Question()) -> None:  # noqa: B008
         self.program, self.question, ir = program, question, RewrittenModel.of(program.ir)
         self.outcomes = outcomes_of(ir)

@@ -53,7 +53,9 @@ def with_cells(model: RewrittenModel) -> RewrittenModel:
 def sequences_to_redraw(
     model: RewrittenModel, intervened: Collection[str], redrawn: Collection[str]
 ) -> dict[str, RedrawFrom]:
-    """An intervention on new rows leaves the steps before them, unless it also changes what all the steps share.
+    """Finds the sequences of which some steps are drawn afresh, and from which step.
+
+    An intervention on new rows leaves the steps before them, unless it also changes what all the steps share.
 
     New rows may go on from a short series, although the grid has those steps already.
     """

@@ -47,7 +47,7 @@ def choice_for(groups: Groups, indexes: Collection[str | None], kept: Collection
 
 
 def refuse_two_choices(model: ModelIR, groups: Groups, kept: Collection[str]) -> None:
-    """For indexes that share their effects, as the two sides do in skill[home] - skill[away]."""
+    """Refuses different `groups` for indexes that share their effects, as in skill[home] - skill[away]."""
     for columns in () if isinstance(groups, str) else indexes_of(model).values():
         if len({choice_for(groups, [name], kept) for name in columns if name}) > 1:
             raise say.one_effect_for_both(sorted(filter(None, columns)))

@@ -60,7 +60,10 @@ def _stacked(block: Sequence[Variable]) -> Distribution:
 
 
 def refuse_discrete(program: Program) -> None:
-    """Those that can be summed out are gone by now, but for a grid, which then finds its box another way."""
+    """Raises an error if the program still has a discrete unknown.
+
+    Those that can be summed out are gone by now, but for a grid, which then finds its box another way.
+    """
     discrete = list(filter(is_discrete, program.variables))
     for variable in discrete and (endless(program) or discrete):
         raise of_discrete.no_greatest_value(variable.key, variable.span)

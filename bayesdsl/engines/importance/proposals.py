@@ -58,14 +58,14 @@ class Proposal:
 
     @classmethod
     def around(cls, centre: Array, factor: Array, bodies: Sequence[StudentT] = ()) -> Proposal:
-        """For one mode."""
+        """The proposal for one mode: a Student-t, and a heavier-tailed one to guard it."""
         body = StudentT(1 - tuning.GUARD_SHARE, 20.0 + 2 * len(centre), centre, tuning.BODY_SCALE * factor)
         guard = StudentT(tuning.GUARD_SHARE, tuning.GUARD_DF, centre, tuning.GUARD_SCALE * factor)
         return cls(tuple(bodies) or (body,), (guard,))
 
     @classmethod
     def joined(cls, proposals: Sequence[Proposal], masses: Array) -> Proposal:
-        """For several modes, from the proposal for each."""
+        """One proposal for several modes, from the proposal and the mass of each."""
         shares = np.maximum(masses / masses.sum(), tuning.LEAST_MODE_SHARE)
         bodies: list[StudentT] = []
         guards: list[StudentT] = []

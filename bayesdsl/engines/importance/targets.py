@@ -29,7 +29,7 @@ def _trial_points(target: Target, rng: np.random.Generator) -> Array:
 
 
 def whole_target(density: Density, modes: list[Mode]) -> Target:
-    """With nothing integrated out."""
+    """The target for importance sampling of the whole density, with nothing integrated out."""
     gaussians, coordinates = [(mode.point, mode.curvature.as_dense().factor) for mode in modes], np.arange(density.size)
     return Target(coordinates, lambda x: (density.values(x), x), density.work, gaussians, shares_of_mass(modes))
 
@@ -45,7 +45,9 @@ def target_beside(density: Density, modes: list[Mode], scores: Array) -> Target 
 def standard_target(
     density: Density, modes: list[Mode], scores: Array, rng: np.random.Generator, draw_type: Any = float
 ) -> Target | None:
-    """If the `scores` are standard normal whatever the rest, as the compiler makes those of nested Gaussian effects.
+    """The target for importance sampling of the other parameters, with the scores integrated out.
+
+    If the `scores` are standard normal whatever the rest, as the compiler makes those of nested Gaussian effects.
 
     The density of the rest is then the joint density at scores of 0, so a proposal takes one value and no gradient.
     """

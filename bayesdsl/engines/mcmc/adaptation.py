@@ -14,7 +14,9 @@ from bayesdsl.engines.mcmc.trace import Trace
 
 
 class WarmUp:
-    """With no number of iterations, it goes on until the metric has settled.
+    """Adapts a sampler's step size and metric.
+
+    With no number of iterations, it goes on until the metric has settled.
 
     `summits` has the density at each mode that is known, which chains should not climb far above.
     """

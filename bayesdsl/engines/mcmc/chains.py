@@ -1,4 +1,8 @@
-"""Running chains of NUTS."""
+"""Running chains of NUTS.
+
+The draws depend on the seed and not on `cores`, since each chain has its own random numbers. After Ctrl-C the call
+returns at once, and each chain's thread ends after its current draw or short slice of draws.
+"""
 
 from __future__ import annotations
 
@@ -88,7 +92,9 @@ class Chain:
 
 
 class Sampler:
-    """Chains share their metric, and each has its own random numbers, so the draws do not depend on the threads.
+    """Runs several chains of NUTS, on up to `cores` threads.
+
+    Chains share their metric, and each has its own random numbers, so the draws do not depend on the threads.
 
     With a `survey`, each chain tries a jump to a draw of its proposal every few draws.
     """
@@ -124,7 +130,10 @@ class Sampler:
         self.progress.expect(iterations * len(self.chains))
 
     def run(self, iterations: int, target: float | None = None, depth: int | None = None) -> Trace:
-        """With a `target` acceptance rate the step size adapts, and the gradients are kept."""
+        """Advances every chain by so many iterations, and gives their draws.
+
+        With a `target` acceptance rate the step size adapts, and the gradients are kept.
+        """
         self.warmup += 0 if target is None else iterations
         size, count = self.density.size, len(self.chains)
         positions = np.empty((count, iterations, size))

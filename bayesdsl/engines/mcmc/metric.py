@@ -58,7 +58,7 @@ class Metric:
         return self._stretched(rows, -1) / self.scales
 
     def arguments(self) -> tuple[Array, ...]:
-        """As the compiled sampler takes it."""
+        """The metric as the arrays that the compiled sampler takes."""
         if len(self.scales) <= tuning.DENSE_METRIC_UP_TO:
             transposed = self.colour(np.eye(len(self.scales)))
             return np.ascontiguousarray(transposed.T), transposed
@@ -78,7 +78,7 @@ class Metric:
         return np.asarray(np.sqrt(chains.var(1).mean(0) / variances))
 
     def refitted(self, draws: Array, gradients: Array) -> Metric:
-        """For draws and gradients that are centred within each chain."""
+        """A new metric, fitted to draws and gradients that are centred within each chain."""
         size = len(self.scales)
         if size <= tuning.DENSE_METRIC_UP_TO:
             return self._refitted_dense(draws, gradients)

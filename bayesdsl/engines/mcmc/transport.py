@@ -36,7 +36,10 @@ class Transport:
 
 @np.errstate(all="ignore")
 def transport(density: Density, mode: Mode) -> Transport | None:
-    """None if the mode's effects are not tied, or if a fixed factor serves."""
+    """Finds coordinates in which the whitening of the effects follows their scales.
+
+    None if the mode's effects are not tied, or if a fixed factor serves.
+    """
     curvature, links = mode.curvature, mode.curvature.pattern.links
     if not links or links.is_rough or mode.has_corners or not len(shared := curvature.pattern.shared):
         return None

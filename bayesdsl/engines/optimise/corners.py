@@ -43,7 +43,7 @@ def _rounded(op: str, inputs: Sequence[Node], width: Node) -> Node:
 
 
 class Corners:
-    """Those of a density. It is false if there are none."""
+    """The corners of a density, such as abs( ) makes, and a way to round them. It is false if there are none."""
 
     def __init__(self, density: Density) -> None:
         self._exact = density
@@ -58,7 +58,7 @@ class Corners:
 
     @functools.cached_property
     def density(self) -> Density:
-        """It takes the widths as further inputs."""
+        """The density with its corners rounded. It takes the widths as further inputs."""
         rewrite = Substitution()
         for number, node in enumerate(self._nodes):
             width = placeholder(f"width {number}", node.shape)

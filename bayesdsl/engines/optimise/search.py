@@ -19,7 +19,7 @@ from bayesdsl.engines.optimise.views import Held
 
 @dataclass(frozen=True)
 class Search:
-    """Its methods give the distinct ends of their climbs, highest first."""
+    """Climbs a density from many starts. Its methods give the distinct ends of their climbs, highest first."""
 
     density: Density
     starts: Starts
@@ -50,7 +50,10 @@ class Search:
         return self.climb(self.starts.first_points(self.density, count))
 
     def locations_first(self, points: Array) -> list[Mode]:
-        """With the scales held until the rest is near its best, so that none runs away while the fit is poor."""
+        """Climbs from these points in two stages.
+
+        With the scales held until the rest is near its best, so that none runs away while the fit is poor.
+        """
         return self.climb(np.array([end.point for end in self.climb(points, held=self.starts.floored)]))
 
     def at_other_scales(self, mode: Mode) -> list[Mode]:

@@ -35,7 +35,10 @@ def improper_density(problem: Problem) -> BayesWarning | None:
 
 @contextmanager
 def blaming_densities(problem: Problem) -> Iterator[None]:
-    """A density that lacks a constant often leaves no mode, and the error about that should name the cause."""
+    """Within it, a failed fit is blamed on a user's density if that has the wrong total.
+
+    A density that lacks a constant often leaves no mode, and the error about that should name the cause.
+    """
     try:
         yield
     except FitError as error:

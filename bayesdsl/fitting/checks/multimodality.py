@@ -19,7 +19,10 @@ def in_percent(shares: Array) -> str:
 
 
 def symmetry_warnings(explored: Exploration, shares: Array) -> list[BayesWarning]:
-    """For draws that have these, the right shares. Mirror images make a mean useless, and there may be more of them."""
+    """Warns of modes that mirror one another, given each one's share of the draws.
+
+    Mirror images make a mean useless, and there may be more of them.
+    """
     if len(shares) < 2 or not np.any(np.diff(np.log(np.sort(shares) + 1e-300)) < tuning.SYMMETRY):
         return []
     _, means, sds = _separating(explored)
@@ -37,7 +40,10 @@ def integral_warnings(explored: Exploration, warnings: list[BayesWarning]) -> li
 
 
 def unmixed_warnings(explored: Exploration, positions: Array | None) -> list[BayesWarning]:
-    """For chains with these positions. R-hat cannot see a mode that no chain reached, nor tell why chains differ."""
+    """Warns if chains with these positions do not move between the modes.
+
+    R-hat cannot see a mode that no chain reached, nor tell why chains differ.
+    """
     if len(explored.modes) < 2:
         return []
     if positions is not None:

@@ -141,6 +141,7 @@ class _OfMeasurements(_OfGaussianBlock):
 
 
 def collapse_of(whole: Program) -> Collapse | None:
+    """Chooses which unknowns to integrate out; None if there are none worth it."""
     if not switches.enabled("collapse"):
         return None
     if variable := conjugate_variable(whole):

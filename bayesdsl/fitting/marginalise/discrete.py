@@ -20,7 +20,10 @@ from bayesdsl.posterior.representations import Sample
 def with_discrete_draws(
     problem: Problem, engine: Callable[[Problem], Fit], rng: np.random.Generator, chains: int, draws: int
 ) -> Fit:
-    """If nothing is left for the engine, there are `draws` independent draws in each chain."""
+    """Fits the continuous parameters with the engine, and draws the discrete ones given each draw.
+
+    If nothing is left for the engine, there are `draws` independent draws in each chain.
+    """
     program = problem.program
     if (summed := marginal(program)) is None:
         fit = engine(replace(problem, program=in_standard_form(program)))

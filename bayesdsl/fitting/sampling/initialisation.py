@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Schedule:
+    """The settings of a run of NUTS."""
+
     chains: int = 4
     draws: int = 1000
     warmup: int | None = None
@@ -51,7 +53,10 @@ class Initialised:
         return self.in_own_coordinates(Trace(point[None, None].copy(), {})).positions[0, 0]
 
     def in_own_coordinates(self, trace: Trace) -> Trace:
-        """It overwrites the positions, which are most of the memory that a large model takes."""
+        """Takes a trace from the whitened coordinates back to the density's own.
+
+        It overwrites the positions, which are most of the memory that a large model takes.
+        """
         if self.frame is not None:
             for chain in trace.positions:
                 chain[:] = self.frame.point + self.frame.curvature.colour(chain.T).T
@@ -61,6 +66,7 @@ class Initialised:
 def begin_chains(
     problem: Problem, explored: Exploration, rng: np.random.Generator, schedule: Schedule, progress: Progress
 ) -> Initialised:
+    """Starts the chains and their warm-up, and tries other starts and forms if that fails."""
     start = first = _begin(explored, rng, schedule, progress)
     if not first.trouble >= tuning.FAILED_WARM_UP:
         return first

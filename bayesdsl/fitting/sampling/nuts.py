@@ -23,7 +23,7 @@ from bayesdsl.threads import serial_blas
 def sample(
     problem: Problem, explored: Exploration, rng: np.random.Generator, schedule: Schedule
 ) -> tuple[Fit, Exploration, np.ndarray]:
-    """The fit; and the form that was sampled in the end, with the chains' positions in it."""
+    """Runs NUTS. Gives the fit, the form that was sampled in the end, and the chains' positions in that form."""
     with Progress("NUTS") as progress:
         start = begin_chains(problem, explored, rng, schedule, progress)
         sampler, draws, thinning = start.warm_up.sampler, schedule.draws, 1
@@ -56,6 +56,7 @@ def sample(
 
 
 def as_fit(problem: Problem, explored: Exploration, trace: Trace, settings: dict[str, Any], method: str) -> Fit:
+    """Makes a fit of a trace. Unless the method is NUTS, the draws are written over its positions."""
     statistics = {"tree_depth": np.ceil(np.log2(trace.statistics["n_steps"] + 1))} | trace.statistics
     # Only NUTS goes on to use its positions.
     draws = explored.lowered.constrain(trace.positions.reshape(-1, explored.lowered.size), overwrite=method != "nuts")

@@ -15,6 +15,7 @@ from bayesdsl.engines import tuning
 
 
 def why_multilevel(program: Program) -> str | None:
+    """Says in words what makes the model multilevel; None if nothing does."""
     if paths := paths_of(program):
         return f"'{paths[0].members[0].key}' is a hidden sequence"
     if effects := list(filter(is_hierarchical, program.variables)):

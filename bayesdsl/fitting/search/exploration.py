@@ -68,7 +68,7 @@ def explore(problem: Problem, earlier: Exploration | None = None, points: Array 
 
 
 def surveyed(explored: Exploration, rng: np.random.Generator) -> Exploration:
-    """With a survey, if there are several modes or long ridges and a proposal can be fitted to them."""
+    """Adds a proposal for chains to jump to, if there are several modes or long ridges and one can be fitted."""
     lowered, fitted = explored.lowered, explored.survey
     if explored.modes and not fitted and switches.enabled("jumps"):
         arguments = explored.density, explored.modes, lowered.scores
@@ -83,7 +83,7 @@ def surveyed(explored: Exploration, rng: np.random.Generator) -> Exploration:
 
 
 def transported(explored: Exploration) -> Exploration:
-    """In coordinates whose whitening follows the scales, if its one mode has tied effects that need them.
+    """Changes to coordinates whose whitening follows the scales, if the one mode has tied effects that need it.
 
     The result serves to sample and to constrain the draws. Its coordinates no longer have the `places` of the model.
     """
@@ -96,7 +96,7 @@ def transported(explored: Exploration) -> Exploration:
 
 
 def other_ways(problem: Problem, explored: Exploration, reached: Array) -> Iterator[Exploration]:
-    """For when warm-up fails: from the best point that it reached, then the plain forms, trusting no mode."""
+    """Other starts for when warm-up fails: a search from the best point that it reached, then the plain forms."""
     effects = effects_of(problem.program)
     yield explore(problem, replace(explored, modes=[]) if effects else explored, reached[None])
     # Empty pseudo-data give the non-centred form, and none at all leave the model as it is written.

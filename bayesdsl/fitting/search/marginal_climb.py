@@ -60,7 +60,10 @@ class MarginalMode:
 
 
 class MarginalClimber:
-    """It works on one graph, in which the pseudo-data are inputs and further coordinates nudge the effects."""
+    """Climbs to a mode of the marginal posterior, measuring the effects' pseudo-data again as it goes.
+
+    It works on one graph, in which the pseudo-data are inputs and further coordinates nudge the effects.
+    """
 
     def __init__(self, problem: Problem, effects: Sequence[Variable]) -> None:
         self.no_pseudo_data = no_pseudo_data(problem.program, effects)
@@ -80,22 +83,22 @@ class MarginalClimber:
 
     @property
     def gradient_work(self) -> float:
-        """That of one gradient in NumPy, which for a long loop is far more than compiled code needs."""
+        """The work of one gradient in NumPy, which for a long loop is far more than compiled code needs."""
         return tuning.GRADIENT_WORK * self._density.cost.work(1)
 
     def density(self, pseudo_data: dict[str, PseudoData]) -> Leading:
-        """With no nudges."""
+        """The density under these pseudo-data, with no nudges."""
         return Leading(self._adjustable(pseudo_data), np.zeros((1, self.lowered.size)))
 
     def _adjustable(self, pseudo_data: dict[str, PseudoData]) -> Density:
         return self._density.given(self.lowered.inputs(pseudo_data))
 
     def without_scores(self, point: Array) -> Array:
-        """With its scores at 0, the density is about that with the effects integrated out."""
+        """The point with its scores at 0, where the density is about that with the effects integrated out."""
         return np.where(self.scores, 0, point)
 
     def centred(self, start: Start, given: dict[Variable, Array] | None = None) -> Start:
-        """With pseudo-data that are centred on the start's effects, or on those that are `given`."""
+        """The start with its pseudo-data measured at its own effects, or at those that are `given`."""
         point = self.density(start.pseudo_data).whole_points(start.point[None])[0]
         for variable, values in (given or {}).items():
             if self.probe.is_scaled_by_hand(variable):
@@ -112,14 +115,17 @@ class MarginalClimber:
         return self.restarted(start.point, pseudo_data, kept)
 
     def restarted(self, point: Array, pseudo_data: dict[str, PseudoData], effects: dict[Variable, Array]) -> Start:
-        """With the effects where they were, which may be one of several peaks; or if it is linear, at scores of 0."""
+        """Makes a start under new pseudo-data.
+
+        With the effects where they were, which may be one of several peaks; or if it is linear, at scores of 0.
+        """
         point, kept = self.without_scores(point), {v: effects[v] for v in self.probe.independent if v in effects}
         return Start(point if self.is_linear else self.probe.with_effects(point, pseudo_data, kept), pseudo_data)
 
     def climb(
         self, start: Start, held: Array | None = None, offsets: Array | None = None, known: Sequence[Mode] = ()
     ) -> Mode | None:
-        """With the pseudo-data as it is. None if the density is not finite at the start."""
+        """Climbs once, leaving the pseudo-data as they are. None if the density is not finite at the start."""
         self._smoothing = self._smoothing or self._plan_smoothing(start)
         tolerance = tuning.MARGINAL_TOLERANCE if held is None else tuning.held_tolerance(int(self.latent.sum()))
         smoothing = self._smoothing
@@ -162,7 +168,10 @@ class MarginalClimber:
         return self.restarted(mode.point, self.probe.measure(density, pseudo_data, points, mode.converged), kept)
 
     def find_mode(self, start: Start, known: Sequence[MarginalMode]) -> MarginalMode | None:
-        """None if the climb cannot begin, or comes to one of the `known` ends."""
+        """Climbs and measures the pseudo-data in turn, until they stop changing.
+
+        None if the climb cannot begin, or comes to one of the `known` ends.
+        """
         end, offsets, has_slope = None, None, False
         peaks = [other.mode for other in known if other.mode.is_peak]
         for turn in range(tuning.MOST_MARGINAL_TURNS):

@@ -54,7 +54,7 @@ class MarginalSearch:
         return not budget.Budget(self._first_work, tuning.FEWEST_GRADIENTS * self.climber.gradient_work).is_spent
 
     def run(self, first: Sequence[Start] = ()) -> None:
-        """If there are `first` starts, they take the place of the user's and the prior's."""
+        """Climbs from every start. Any `first` starts take the place of the user's and the prior's."""
         climber = self.climber
         with budget.limited_to(math.inf) as spending:
             for start in map(climber.centred, first) if first else self._from_user_and_prior():

@@ -25,6 +25,7 @@ from bayesdsl.graph.backends.plan import evaluate
 
 
 def lowered_density(problem: Problem, options: Options) -> tuple[Lowered, Density]:
+    """Lowers a problem to a log density of one flat vector, and wraps that for the engines."""
     lowered = lower(problem.program, options)
     if not lowered.size:
         raise ModelError("the model's parameters have nothing free to vary")
@@ -32,7 +33,7 @@ def lowered_density(problem: Problem, options: Options) -> tuple[Lowered, Densit
 
 
 def prior_starts(lowered: Lowered, density: Density) -> Starts:
-    """They are seeded, so that a search gives the same answer every time."""
+    """Starting points from the prior. They are seeded, so that a search gives the same answer every time."""
     return starting_points(lowered, tuning.prior_draws(is_linear(lowered.program), density.work, lowered.size))
 
 
@@ -43,7 +44,7 @@ def find_modes(
     fewest: int,
     view: Callable[[Density], Density] = lambda density: density,
 ) -> tuple[list[Mode], list[Line]]:
-    """Where the climbs ended, highest first, and the scans through the highest end.
+    """Searches for the modes. Gives the ends of the climbs, highest first, and the scans through the highest.
 
     A model with many rows has the same search as a small one, on a sample of its rows, and its best ends are then
     climbed from on all of them. The search's density is the `view` of the problem's, lowered with the `options`.
@@ -88,7 +89,7 @@ def is_usable(end: Mode, bounded: Array) -> bool:
 
 
 def unresolved_warnings(lowered: Lowered, lines: list[Line], coordinates: Array | None = None) -> list[BayesWarning]:
-    """For scans of the density, or of a slice with these `coordinates`."""
+    """Warns if a scan had too many peaks to resolve. Scans of a slice need its `coordinates`."""
     unresolved = [line.coordinate for line in lines if not line.is_resolved]
     if not unresolved:
         return []

@@ -1,4 +1,4 @@
-"""Measuring what the rest of a model says about each element of its effects."""
+"""Measuring the pseudo-data of a model's effects: what the rest of the model says about each of their elements."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ from bayesdsl.graph.node import inputs_under
 
 
 def no_pseudo_data(program: Program, effects: Sequence[Variable]) -> dict[str, PseudoData]:
-    """That of the non-centred form."""
+    """Pseudo-data that say nothing, and so give the non-centred form."""
     follow, groups = following(program, [v.key for v in effects]), joint_groups(program, effects)
     shapes = {v: (len(groups[v]), *groups[v].shape) if v in groups else v.node.shape for v in effects}
     pseudo_data: dict[str, PseudoData] = {}
@@ -57,7 +57,10 @@ def _semidefinite(matrices: Array) -> Array:
 
 
 class EffectProbe:
-    """For a graph that is adjustable: its slope and curvature in a nudge are those of all but the effect's prior."""
+    """Reads and sets the effects at a point, and measures their pseudo-data.
+
+    The graph must be adjustable: its slope and curvature in a nudge are those of all but the effect's prior.
+    """
 
     def __init__(self, lowered: Lowered) -> None:
         self._lowered, follow, rng = lowered, lowered.following, np.random.default_rng(0)
@@ -154,7 +157,7 @@ class EffectProbe:
     def measure(
         self, density: Density, pseudo_data: dict[str, PseudoData], points: Array, with_slope: bool
     ) -> dict[str, PseudoData]:
-        """Averaged over the points, at which `density` has the pseudo-data so far."""
+        """Measures new pseudo-data, averaged over the points. `density` is under the pseudo-data so far."""
         if not pseudo_data:
             return pseudo_data
         lowered, centre, measured = self._lowered, points.mean(0), {}

@@ -43,7 +43,10 @@ def _bend(lowered: Lowered, parameter: Node, coordinate: int, centre: Array) -> 
 
 @np.errstate(all="ignore")
 def straightened(explored: Exploration) -> Exploration:
-    """For a model without effects. It is unchanged unless it has one mode, on a ridge that this makes straighter."""
+    """Shears the coordinates so that a bent ridge is straight.
+
+    For a model without effects. It is unchanged unless it has one mode, on a ridge that this makes straighter.
+    """
     lowered, mode, bounded = explored.lowered, explored.origin, explored.bounded
     if len(explored.modes) != 1 or bounded.all() or not bounded.any() or not switches.enabled("straighten"):
         return explored

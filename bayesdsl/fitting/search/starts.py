@@ -22,7 +22,7 @@ from bayesdsl.graph.substitution import Substitution
 
 
 def starting_points(lowered: Lowered, count: int) -> Starts:
-    """With `count` draws from the prior."""
+    """The centre of the prior or the user's start, and `count` draws from the prior."""
     starts = _around(lowered, count, lowered.program.start)
     return replace(starts, middle=_around(lowered, 0, {}).centre) if lowered.program.start else starts
 

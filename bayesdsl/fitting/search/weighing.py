@@ -25,6 +25,8 @@ from bayesdsl.fitting.search.modes import (
 
 @dataclass(frozen=True)
 class Exploration:
+    """The result of a search for modes, with the form of the density in which it ran."""
+
     lowered: Lowered
     density: Density
     bounded: Array

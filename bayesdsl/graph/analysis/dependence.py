@@ -45,7 +45,10 @@ def _widened(sets: Array, width: int) -> Array:
 
 
 class DependenceSets:
-    """`numbers` names each element of the inputs to follow. The sets may be too large, but are never too small."""
+    """Finds the set of input elements on which each element of an expression depends.
+
+    `numbers` names each element of the inputs to follow. The sets may be too large, but are never too small.
+    """
 
     def __init__(self, numbers: Mapping[Node, Array]) -> None:
         self._sets: dict[Node, Array | None] = {node: labels[..., None] for node, labels in numbers.items()}
@@ -110,6 +113,7 @@ class DependenceSets:
 
 
 def flat_positions(source: Node) -> Array:
+    """The flat position of each of a node's elements, in its shape."""
     return np.arange(source.size).reshape(source.shape)
 
 

@@ -53,7 +53,7 @@ def sparsity(slope: Node, x: Node, elements: Array) -> Sparsity | None:
 
 
 def with_sums_held(slope: Node, sums: dict[Node, Array], x: Node, copy: Node) -> Node:
-    """With the sums taken of a copy of x, so that derivatives in x leave out what passes through them."""
+    """The gradient with the sums taken of a copy of x, so that derivatives in x leave out what passes through them."""
     rewrite, of_copy = Substitution(), Substitution({x: copy})
     for node, is_held in sums.items():
         held = of_copy(node)

@@ -140,6 +140,7 @@ class Plan:
 
 
 def evaluate(outputs: Sequence[Node], draws: Mapping[Any, Array], count: int) -> list[Array]:
+    """The values of the nodes in NumPy, for `count` draws of their inputs. Draws come first in both."""
     return Plan(outputs).over_draws(draws, count)
 
 

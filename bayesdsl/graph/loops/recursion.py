@@ -24,7 +24,10 @@ _INVERSES = {"sqrt": "square", "exp": "log"}
 
 
 def solved(formulas: Sequence[Node], pasts: Sequence[Node], grid: tuple[int, int]) -> list[Node]:
-    """Each formula comes after those whose vectors it reads at its own step."""
+    """Solves the formulas for their vectors, by a linear recurrence if it can, and otherwise by a loop.
+
+    Each formula comes after those whose vectors it reads at its own step.
+    """
     stand_ins: dict[tuple[int, int], Node] = {}
     replaced = {}
     for node in ordered(formulas):

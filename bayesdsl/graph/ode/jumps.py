@@ -74,7 +74,7 @@ def _undecided(jumps: Sequence[Node], known: Mapping[int, Array], ends: Array) -
             raise Countless
         edges = np.linspace(start, stop, parts + 1)
         systems, start, stop = np.tile(systems, parts), edges[:-1].ravel(), edges[1:].ravel()
-    return tuple(np.concatenate(own, -1) for own in zip(*intervals, strict=True))
+    return tuple(np.concatenate(pieces, -1) for pieces in zip(*intervals, strict=True))
 
 
 def _conditions(rate: Node, jumps: Sequence[Node]) -> list[Node]:

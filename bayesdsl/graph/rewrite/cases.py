@@ -18,7 +18,7 @@ _MOST_TESTS = 3
 
 
 def bare(node: Node) -> Node:
-    """Without the repeats that broadcasting would restore."""
+    """The node without the repeats that broadcasting would restore."""
     while node.op == "broadcast":
         node = node.inputs[0]
     if node.op == "constant" and node.size and np.all(node.value == (first := node.value.flat[0])):

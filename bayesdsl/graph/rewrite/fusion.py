@@ -28,7 +28,7 @@ _ONE_MATRIX = 8000
 
 
 def fused(total: Node) -> Node:
-    """A scalar with the same value."""
+    """Rewrites a scalar so that NumPy computes the same value in fewer passes."""
     root = _long_sums_rewritten(total)
     uses = Counter(source for node in ordered([root]) for source in node.inputs)
     forms: dict[Node, tuple[Array, list[Piece]]] = {}

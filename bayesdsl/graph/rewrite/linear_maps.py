@@ -18,7 +18,10 @@ DENSE_UP_TO = 30_000
 
 
 class LinearMap:
-    """It compares by identity. `picks` is given if row i only copies element picks[i], which is quicker to do."""
+    """A known matrix, dense or sparse, as the attribute of a node.
+
+    It compares by identity. `picks` is given if row i only copies element picks[i], which is quicker to do.
+    """
 
     def __init__(self, matrix: Any, picks: Array | None = None) -> None:
         self.matrix, self.picks, self.is_dense = matrix, picks, isinstance(matrix, np.ndarray)

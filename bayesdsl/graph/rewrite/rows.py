@@ -57,6 +57,7 @@ def _on_rows(
 
 
 def select_rows(roots: Sequence[Node], rows: np.ndarray) -> list[Node]:
+    """The roots in these rows only."""
     return _on_rows(roots, len(rows), lambda node: take(node, rows))
 
 

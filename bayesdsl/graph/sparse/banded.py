@@ -57,7 +57,7 @@ class Pattern:
         return np.asarray(lapack.dtbtrs(self.factor(values), noise.T, uplo="L", trans="T")[0][self._ranks].T)
 
     def slopes(self, values: Array) -> Array:
-        """Those of the log determinant. They are entries of the inverse, by Takahashi's recursion on blocks."""
+        """The slopes of the log determinant. They are entries of the inverse, by Takahashi's recursion on blocks."""
         factor = self.factor(values)
         inverse, later = np.empty(factor.shape), np.zeros((0, 0))
         for start in reversed(self._starts):
@@ -112,7 +112,7 @@ class Pattern:
 
 
 def log_determinant(pattern: Pattern, values: Node) -> Node:
-    """NaN if the matrix is not positive definite."""
+    """The log determinant of the matrix with these entries; NaN if it is not positive definite."""
     return build("log_determinant", (values,), pattern, ())
 
 

@@ -47,7 +47,7 @@ class _Entries:
         return np.asarray(np.minimum(rows, columns) * self.size + np.maximum(rows, columns))
 
     def places_at(self, rows: Array, columns: Array) -> Array:
-        """They broadcast. Where either is -1, or the matrix has no entry, the place is -1."""
+        """Which value each entry has, for rows and columns that broadcast; -1 if either is -1, or there is no entry."""
         if np.broadcast(rows, columns).size > MOST_ENTRIES:
             raise Intractable
         wanted = self.key(rows, columns)

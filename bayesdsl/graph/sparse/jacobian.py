@@ -297,7 +297,7 @@ def _total(parts: Sequence[_Slopes]) -> _Slopes:
 
 
 def jacobian(vector: Node, sources: Sequence[Node]) -> Jacobian:
-    """For a vector that is affine in the sources, whose elements are the columns, end to end."""
+    """The Jacobian of a vector that is affine in the sources. Their elements, end to end, are its columns."""
     derivation, moving = _Derivation(sources), downstream([vector], set(sources))
     if vector not in moving:
         raise Intractable

@@ -153,7 +153,11 @@ def contrast(
     else:
         settings, axes, combine = _two_sides(estimand, first, second), (), compared
     names = list(settings[0])
-    held = [x for x in names if all(np.array_equal(np.asarray(own[x]), np.asarray(settings[0][x])) for own in settings)]
+    held = [
+        x
+        for x in names
+        if all(np.array_equal(np.asarray(setting[x]), np.asarray(settings[0][x])) for setting in settings)
+    ]
 
     def ask(source: Source, population: Population, outcomes: list[str]) -> Draws:
         sides = estimand.sides(population, outcomes, settings)

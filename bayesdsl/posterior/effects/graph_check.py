@@ -46,15 +46,15 @@ class _Check:
 
     def _in_graph(self, names: Iterable[str]) -> set[str]:
         """A transformed column stands for the column."""
-        found = set()
+        nodes = set()
         for name in names:
             is_own = name in self.model.sites or name in self.structure.outcomes
             for own in [name] if name in self.graph.nodes or not is_own else self.structure.columns(name) or [name]:
                 if own not in self.graph.nodes:
                     hint = suggest(own, self.graph.nodes, "add it to the graph, with its causes and its effects")
                     raise BayesError(f"the model uses '{own}', but the graph has no variable '{own}'", hint=hint)
-                found.add(own)
-        return found
+                nodes.add(own)
+        return nodes
 
     def _used(self, name: str) -> list[str]:
         """The variables in a name's distribution that the graph has, or must have."""

@@ -89,11 +89,11 @@ class Structure:
         """The expressions that give a name its distribution or its value."""
         if name not in self.outcomes:
             return self._sources(name)
-        found = []
+        parts = []
         for target in self.outcomes[name]:
             means = separate_means(self.model, target.line)
-            found += [means[target.place], *target.line.density.args[1:]] if means else target.line.right_side()
-        return found
+            parts += [means[target.place], *target.line.density.args[1:]] if means else target.line.right_side()
+        return parts
 
     def _sources(self, name: str) -> list[Expr]:
         site = self.model.sites[name]
@@ -106,24 +106,24 @@ class Structure:
         """Those of its inputs that can move its mean."""
         if name not in self.outcomes:
             return self._sources(name)
-        targets, found = self.outcomes[name], list[Expr]()
+        targets, parts = self.outcomes[name], list[Expr]()
         for target in targets:
             line, means = target.line, separate_means(self.model, target.line)
             if line.law and not all(applies(step, *_LINEAR) for step, _ in target.steps if isinstance(step, Apply)):
                 # The spread of log(y) moves the mean of y.
-                found += [means[target.place], *line.law.args[1:]] if means else line.law.args
+                parts += [means[target.place], *line.law.args[1:]] if means else line.law.args
             else:
-                found.append(means[target.place] if means else line.density)
+                parts.append(means[target.place] if means else line.density)
         restricted = [x.line for x in targets if x.line.is_restricted]
         formulas = {tuple(x.span.text for x in _of_mean(line.density)) for line in restricted}
         for line in (x.line for x in targets if x.line.condition):
             assert line.condition
             # A condition that chooses between means acts as ifelse( ) does. Any other adjusts only for what it fixes.
             if len(formulas) > 1 or not line.is_restricted:
-                found.append(line.condition)
+                parts.append(line.condition)
             elif len(restricted) == 1:
-                found += self._fixed_by(line.condition)
-        return found
+                parts += self._fixed_by(line.condition)
+        return parts
 
     def _fixed_by(self, condition: Expr) -> list[Expr]:
         """What has one value in all the rows that meet a condition."""

@@ -63,21 +63,26 @@ def to_datatree(fit: Fitted, n: int | None, log_likelihood: bool, seed: Seed) ->
         groups["sample_stats"] = xr.Dataset(statistics, base)
     # Only the model tells an outcome from other data, and gives its log likelihood.
     outcomes = observations(fit.program) if log_likelihood or outputs.program else {}
-    if observed := {_key(name): own for name, own in outcomes.items()}:
-        rows = {f"{name}_row": own.rows for name, own in observed.items()}
+    if observed := {_key(name): outcome for name, outcome in outcomes.items()}:
+        rows = {f"{name}_row": outcome.rows for name, outcome in observed.items()}
         values = {
-            name: ([f"{name}_row"], own.values[:, 0])
-            if own.values.shape[1] == 1
-            else ([f"{name}_row", f"{name}_column"], own.values)
-            for name, own in observed.items()
+            name: ([f"{name}_row"], outcome.values[:, 0])
+            if outcome.values.shape[1] == 1
+            else ([f"{name}_row", f"{name}_column"], outcome.values)
+            for name, outcome in observed.items()
         }
         groups["observed_data"] = xr.Dataset(values, rows)
         if log_likelihood:
             check_answer_size(count, sum(map(len, rows.values())), "or pass log_likelihood=False")
             variables = fit.program.variable_draws(draws)
-            units = {f"{name}_{own.unit}": own.by_unit() for name, own in observed.items()}
-            matrices = {_key(own.name): by_chain(own.matrix(variables, count), [axis]) for axis, own in units.items()}
-            groups["log_likelihood"] = xr.Dataset(matrices, base | {axis: own.rows for axis, own in units.items()})
+            units = {f"{name}_{outcome.unit}": outcome.by_unit() for name, outcome in observed.items()}
+            matrices = {
+                _key(outcome.name): by_chain(outcome.matrix(variables, count), [axis])
+                for axis, outcome in units.items()
+            }
+            groups["log_likelihood"] = xr.Dataset(
+                matrices, base | {axis: outcome.rows for axis, outcome in units.items()}
+            )
     dense = {_key(name): column for name, column in fit.columns.items() if not isinstance(column, SparseMatrix)}
     columns = {name: column for name, column in dense.items() if name not in observed}
     if columns:

@@ -66,7 +66,10 @@ def _with_rows_as_they_were(saved: SavedModel) -> SavedModel:
 
 
 def migrated(contents: Contents, manifest: Manifest) -> Contents:
-    """With the outputs that today's compiler gives. It raises ChangedMeaning if the model may be another one now."""
+    """Converts an older saved fit, so that it has the outputs that today's compiler gives.
+
+    It raises ChangedMeaning if the model may be another one now.
+    """
     saved, program = contents.saved, contents.saved.program
     require_same_subscripts(saved, all_by_position=_follows_version_1(manifest))
     _require_same_counts(program)

@@ -38,7 +38,9 @@ def read_groups(source: Any, groups: Any) -> Groups:
         if choice != "fitted" and fits and not any(_has_groups(fit, choice) for fit in fits):
             raise no_varying_effects(choice)
         return choice
-    indexes = {name: None for fit in fits for own in indexes_of(fit.program.ir).values() for name in own if name}
+    indexes = {
+        name: None for fit in fits for columns in indexes_of(fit.program.ir).values() for name in columns if name
+    }
     chosen = {}
     for name, given in groups.items():
         index, choice = one_of(name, "an index in groups", list(indexes or groups)), one_of(given, "groups", GROUPS)
@@ -67,11 +69,11 @@ def _predict(
 ) -> Draws:
     rng = generator(seed)
 
-    def of_one(own: Any, count: int | None) -> Draws:
-        if isinstance(own, DataSource):
-            source = Source(own.program, own.post, count, rng, variables=own.variables)
+    def of_one(member: Any, count: int | None) -> Draws:
+        if isinstance(member, DataSource):
+            source = Source(member.program, member.post, count, rng, variables=member.variables)
         else:
-            source = Source(own, post, count, rng)
+            source = Source(member, post, count, rng)
         return ask(Query.of(source, question), source)
 
     if not isinstance(model, Ensemble):
@@ -170,16 +172,16 @@ def _definitions(query: Query) -> list[str]:
     sides = [part for line in program.ir.lines for part in line.right_side()]
     needed = program.ir.reach([*sides, *(program.ir.sites[name].body for name in program.parameters)], "definition")
     optional = derived_trials(program.ir)
-    found = set(query.available(name for name in names if name in needed and name not in optional))
+    available = set(query.available(name for name in names if name in needed and name not in optional))
     for name in names:
         # A definition that no line uses, such as a gq> of the outcome, is given only where the data allows.
         try:
             query.value(name)
-            found.add(name)
+            available.add(name)
         except BayesError:
-            if not found:
+            if not available:
                 raise
-    return [name for name in names if name in found]
+    return [name for name in names if name in available]
 
 
 def sim(
@@ -246,9 +248,11 @@ def _simulated(query: Query, source: Source, vars: Names, first: Fitted | None) 
 
 
 def _renumbered(name: str, values: np.ndarray, query: Query, first: Fitted) -> np.ndarray:
-    own, others = (_text_categories(program, name) for program in (query.program, first.program))
-    if not own or not others or own == others:
+    labels, others = (_text_categories(program, name) for program in (query.program, first.program))
+    if not labels or not others or labels == others:
         return values
-    if (places := match(own, others)).min() < 0:
-        raise BayesError(f"'{name}' has the categories {listing(own)} in one model, and {listing(others)} in another")
+    if (places := match(labels, others)).min() < 0:
+        raise BayesError(
+            f"'{name}' has the categories {listing(labels)} in one model, and {listing(others)} in another"
+        )
     return np.where(np.isnan(values), values, places[np.nan_to_num(values, nan=1).astype(int) - 1] + 1)

@@ -28,12 +28,12 @@ class Ensemble:
         """The fits that get any of `count` draws, and how many."""
         ends = np.round(np.cumsum(self.weights.to_numpy()) / self.weights.sum() * count).astype(int)
         counts = np.diff(ends, prepend=0)
-        return [(self.fits[name], int(own)) for name, own in zip(self.weights.index, counts, strict=True) if own]
+        return [(self.fits[name], int(share)) for name, share in zip(self.weights.index, counts, strict=True) if share]
 
     def mix(self, ask: Callable[[Any, int], Draws], n: int | None, otherwise: int) -> Draws:
         """Draws of the names that all the fits give."""
         count = max(fit.default_draws(otherwise) for fit in self.fits.values()) if n is None else whole(n, "n")
-        parts = [ask(fit, own) for fit, own in self.shares(count)]
+        parts = [ask(fit, share) for fit, share in self.shares(count)]
         names = [name for name in parts[0] if all(name in part for part in parts)]
         if not names and any(parts):
             given = "; ".join(listing(part) or "nothing" for part in parts)

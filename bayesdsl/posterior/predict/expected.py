@@ -77,10 +77,10 @@ def line_weights(scenario: Scenario, lines: Sequence[Line]) -> Array | None:
     weights, binder = None, scenario.binder if scenario.has_new_rows else scenario.binder.observed
     for line in (line for line in lines if "weights" in line.modifiers and line.batch):
         with contextlib.suppress(AbsentColumn):
-            length, own = binder.dim(line.batch[0]).size, binder.value(line.modifiers["weights"]).node.value
+            length, row_weights = binder.dim(line.batch[0]).size, binder.value(line.modifiers["weights"]).node.value
             holds = rows_of_line(binder, line, length)
-            own = np.nan_to_num(own.reshape(length, -1).mean(1) if own.shape else own)
-            weights = np.where(holds, own, 1 if weights is None else weights)
+            row_weights = np.nan_to_num(row_weights.reshape(length, -1).mean(1) if row_weights.shape else row_weights)
+            weights = np.where(holds, row_weights, 1 if weights is None else weights)
     return weights
 
 

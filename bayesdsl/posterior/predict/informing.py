@@ -36,8 +36,12 @@ class Informing:
         self._scenario, binder, observed = scenario, scenario.binder, scenario.observed
         self._filtering = filtering(scenario.program, binder, observed, asked) if observed else None
         measured = list(measurements(binder, asked, observed)) if observed and not self._filtering else []
-        self._measured = [(own, units_of(own)) for own in measured]
-        latents = self._filtering.variables if self._filtering else [v for own in measured for v in own.latents]
+        self._measured = [(measurement, units_of(measurement)) for measurement in measured]
+        latents = (
+            self._filtering.variables
+            if self._filtering
+            else [v for measurement in measured for v in measurement.latents]
+        )
         # The variables that it draws, and those of them that `updated` does.
         self.variables = Simulation([v.node for v in latents], scenario.variables).order if latents else []
         self.updates = bool(self._filtering and not self._filtering.is_discrete)

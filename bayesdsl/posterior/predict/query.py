@@ -57,33 +57,33 @@ class Query(Scenario):
 
     def available(self, names: Iterable[str], simulated: bool = False) -> list[str]:
         """The names, but for those of a table of the model for which no new rows were given."""
-        found = []
+        usable = []
         for name in names:
             try:
                 self.value(name, simulated and name in self.outcomes)
-                found.append(name)
+                usable.append(name)
             except AbsentColumn as error:
                 if not error.other_table:
                     raise
-        return found
+        return usable
 
     def draw(self, source: Source, names: Sequence[str], simulated: bool = True) -> Draws:
         """Unless it is `simulated`, an outcome that is a definition has the value that its data gives it."""
 
-        def ask(query: Query, own: Sequence[str]) -> Draws:
-            outcomes = self.outcomes.keys() & own if simulated else set()
-            values = {name: query.value(name, name in outcomes) for name in own}
+        def ask(query: Query, wanted: Sequence[str]) -> Draws:
+            outcomes = self.outcomes.keys() & wanted if simulated else set()
+            values = {name: query.value(name, name in outcomes) for name in wanted}
             return Draws(query.run(source, values, outcomes), {name: x.axes for name, x in values.items()})
 
-        arrays, axes = self._informed(ask, names) if simulated else (dict(found := ask(self, names)), found.axes)
+        arrays, axes = self._informed(ask, names) if simulated else (dict(drawn := ask(self, names)), drawn.axes)
         arrays = {name: as_counts(x) if simulated and self._is_count(name) else x for name, x in arrays.items()}
         return self._as_draws(arrays, axes)
 
     def mean(self, source: Source, names: Sequence[str], categories: Collection[str] = ()) -> Draws:
         """The expected value in each row. An ordered outcome among the `categories` has a probability for each."""
 
-        def ask(query: Query, own: Sequence[str]) -> Draws:
-            return query.mean_of(source, {name: expected_value(query, name, name in categories) for name in own})
+        def ask(query: Query, wanted: Sequence[str]) -> Draws:
+            return query.mean_of(source, {name: expected_value(query, name, name in categories) for name in wanted})
 
         return self._as_draws(*self._informed(ask, names))
 
@@ -92,9 +92,9 @@ class Query(Scenario):
     ) -> tuple[dict[str, Array], dict[str, Dims]]:
         """Each name as the other outcomes inform it. A gap in a series is informed by its own other rows too."""
         arrays, axes = dict[str, Array](), dict[str, Dims]()
-        for query, own in self.without_own_evidence(names).items():
-            found = ask(query, own)
-            arrays, axes = arrays | dict(found), axes | found.axes
+        for query, wanted in self.without_own_evidence(names).items():
+            drawn = ask(query, wanted)
+            arrays, axes = arrays | dict(drawn), axes | drawn.axes
         for name in self.with_gaps_to_inform(names):
             gaps = by_row(self.new[name].missing)
             arrays[name][:, gaps] = ask(self, [name])[name][:, gaps]
@@ -154,8 +154,8 @@ class Query(Scenario):
         return {
             Query(self.program, replace(self.question, uninformative={*silent, *self.question.uninformative}))
             if silent
-            else self: own
-            for silent, own in groups.items()
+            else self: wanted
+            for silent, wanted in groups.items()
         }
 
     def _own_evidence(self, name: str, asked: Collection[str]) -> frozenset[str]:
@@ -171,11 +171,12 @@ class Query(Scenario):
 
     def with_gaps_to_inform(self, names: Sequence[str]) -> list[str]:
         """The outcomes with a hidden sequence behind them, whose observed rows inform their missing ones."""
-        found = []
+        outcomes = []
         for name in (name for name in names if name in self.observed and self.new[name].missing.any()):
             sides = [part for target in self.outcomes[name] for part in target.line.right_side()]
-            found += [name] * any(x.names[0] in self.model.sequences for x in latents_under(self.model, sides))
-        return found
+            if any(x.names[0] in self.model.sequences for x in latents_under(self.model, sides)):
+                outcomes.append(name)
+        return outcomes
 
     def _terms_of_gaps(self) -> list[Term]:
         """The lines from which missing values of the fitted rows are drawn, where no draws of them are given."""

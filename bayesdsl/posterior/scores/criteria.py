@@ -34,7 +34,7 @@ _LARGEST_WAIC_PENALTY = 0.4
 
 
 def log_mean_exp(block: Array) -> Array:
-    """Along the last axis."""
+    """The log of the mean of the exponentials, along the last axis."""
     top = np.where(np.isfinite(top := block.max(-1)), top, 0)
     terms = block - top[..., None]
     with np.errstate(divide="ignore"):
@@ -91,7 +91,10 @@ def draws_for(fit: Fitted, name: str, n: int | None, seed: Seed) -> tuple[dict[s
 
 
 def standard_error(table: pd.DataFrame, values: Array) -> float:
-    """Of a sum over rows. Several outcomes of one row count as one observation, and so does a group left out whole."""
+    """The standard error of a sum over rows.
+
+    Several outcomes of one row count as one observation, and so does a group left out whole.
+    """
     sums = pd.Series(values, table.index).groupby(level=-1).sum().to_numpy()
     counts = np.ones(len(sums))
     if "copies" in table and table.index.names[-1] != "group":
@@ -113,16 +116,16 @@ def by_units(table: pd.DataFrame, chosen: Sequence[Observations]) -> pd.DataFram
 
     Where there are discrete unknowns, it says what was left out, and has those units' labels.
     """
-    if np.any((weights := np.concatenate([own.by_unit().weights() for own in chosen])) != 1):
+    if np.any((weights := np.concatenate([outcome.by_unit().weights() for outcome in chosen])) != 1):
         table = table.assign(copies=weights)
-    if not (found := [own.units for own in chosen if own.units]):
+    if not (unit_sets := [outcome.units for outcome in chosen if outcome.units]):
         return table
-    if any(own.unit != found[0].name for own in chosen):
-        units = " and ".join(f"'{own.name}' one {own.unit}" for own in chosen)
+    if any(outcome.unit != unit_sets[0].name for outcome in chosen):
+        units = " and ".join(f"'{outcome.name}' one {outcome.unit}" for outcome in chosen)
         raise BayesError(f"scores leave out of {units} at a time, so they cannot be added", hint="choose one outcome")
-    if labels := {row: label for units in found for row, label in units.labels.items()}:
-        table = table.rename(labels, level=-1).rename_axis([*table.index.names[:-1], found[0].name])
-    table.attrs["left out"] = f"leaving out one {found[0].name} at a time"
+    if labels := {row: label for units in unit_sets for row, label in units.labels.items()}:
+        table = table.rename(labels, level=-1).rename_axis([*table.index.names[:-1], unit_sets[0].name])
+    table.attrs["left out"] = f"leaving out one {unit_sets[0].name} at a time"
     return table
 
 
@@ -185,7 +188,10 @@ def _without_own_effects(
 def psis_table(
     fit: Fitted, chosen: Sequence[Observations], draws: Mapping[str, Array], every_k: bool = False
 ) -> pd.DataFrame:
-    """Without `every_k`, rows whose weights are nearly even get a Pareto k of 0."""
+    """The pointwise scores by Pareto-smoothed importance sampling.
+
+    Without `every_k`, rows whose weights are nearly even get a Pareto k of 0.
+    """
 
     def table_of(outcome: Observations, variables: Mapping[str, Array], count: int) -> pd.DataFrame:
         table = _scored(outcome, variables, count, lambda block: _psis_columns(block, every_k))

@@ -66,7 +66,7 @@ def choose_shown(
 def _with_moving_groups(view: OutcomeView, groups: Groups, named: Collection[str]) -> Groups:
     """A fitted group has only one value of its own predictors. So a picture that sets one is of the average group."""
     program = view.fit.program
-    indexes = {name for own in indexes_of(program.ir).values() for name in own if name and name not in named}
+    indexes = {name for columns in indexes_of(program.ir).values() for name in columns if name and name not in named}
     wanted = {name for name in named if name in view.uses and name not in view.predictors}
     moving = [name for name in sorted(indexes) if not wanted.isdisjoint(group_predictors(program.ir, name))]
     if not moving or (isinstance(groups, str) and groups != "fitted"):

@@ -84,7 +84,10 @@ def refuse_weighted_choices(model: ModelIR, table: Table) -> None:
 
 
 def refuse_censored_predictors(model: ModelIR, table: Table) -> None:
-    """Where a value is censored, what was recorded is only a bound on it."""
+    """Refuses a model that uses a censored column as a predictor.
+
+    Where a value is censored, what was recorded is only a bound on it.
+    """
     if not any(line.is_censored for line in model.lines):
         return
     sides = [line.density for line in model.lines if line.law]

@@ -14,7 +14,7 @@ from typing import TypeGuard
 
 from bayesdsl.compiler.frontend.calls import (
     COMPOUNDS,
-    OwnName,
+    UserDefinedName,
     call_to,
     is_distribution,
     match_arguments,
@@ -36,7 +36,11 @@ _SUMS = ("dot_product", "sum")
 
 def _calls(node: Expression, *functions: str) -> TypeGuard[Call]:
     """A distribution that the model defines may have the same name."""
-    return isinstance(node, Call) and node.function.text in functions and not isinstance(node.function.text, OwnName)
+    return (
+        isinstance(node, Call)
+        and node.function.text in functions
+        and not isinstance(node.function.text, UserDefinedName)
+    )
 
 
 def _mentions(*roots: Expression) -> list[Call]:

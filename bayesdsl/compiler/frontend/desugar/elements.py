@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from bayesdsl.compiler.frontend.calls import is_distribution
-from bayesdsl.compiler.frontend.timeline import Survey, is_literal, lookups
+from bayesdsl.compiler.frontend.timeline import StatementIndex, is_literal, lookups
 from bayesdsl.compiler.messages import of_parameters as say
 from bayesdsl.graph.node import ordered
 from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Statement, Text
@@ -55,6 +55,6 @@ def _refuse_tie(statement: Statement, statements: Sequence[Statement]) -> None:
         step = use.indexes[0]
         if isinstance(own, Number) and isinstance(step, Number) and step.value < own.value:
             continue
-        survey = Survey([line for line in statements if line is not statement], (), None)
-        if name not in ordered(survey.uses(name), survey.uses):
+        line_index = StatementIndex([line for line in statements if line is not statement], (), None)
+        if name not in ordered(line_index.uses(name), line_index.uses):
             raise say.element_from_another(statement.left.span, use.span)

@@ -8,7 +8,7 @@ from typing import Any
 
 from bayesdsl import limits
 from bayesdsl.compiler.frontend.calls import is_distribution
-from bayesdsl.compiler.frontend.timeline import Start, Survey, Timeline, is_literal, lookups, shift_of, subjects
+from bayesdsl.compiler.frontend.timeline import Start, StatementIndex, Timeline, is_literal, lookups, shift_of, subjects
 from bayesdsl.compiler.ir.dims import Clock
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
 from bayesdsl.compiler.library.reductions import REDUCTIONS
@@ -26,41 +26,41 @@ def with_sequences(
     """The statements, with the time taken off the left of the likelihoods; and what they say of time."""
     if not any(isinstance(node, Index) for statement in statements for node in tree.walk(*statement.parts())):
         return statements, Timeline()
-    survey = Survey(statements, data, schema)
-    timeline = Timeline(survey.times())
+    line_index = StatementIndex(statements, data, schema)
+    timeline = Timeline(line_index.times())
     if not timeline.times:
         return statements, timeline
-    lagged, timeline.longest = _lagged(survey, timeline.times)
-    statements = [line for x in statements for line in _with_single_starts(x, survey.defined & lagged.keys())]
-    statements = [_with_time(survey, statement, lagged) for statement in statements]
-    survey = Survey(statements, data, schema)
-    clocks = {name: x for name in survey.about for x in survey.clocks(name)[::-1] if x.time in timeline.times}
-    statements = [line for x in statements for line in _with_drawn_start(survey, x, clocks)]
-    survey = Survey(statements, data, schema)
-    timeline.clocks = {name: x for name, x in clocks.items() if _is_sequence(survey, name, x, {*clocks, *lagged})}
-    columns = {name: x for name, x in (lagged | clocks).items() if survey.is_column(name)}
-    return [_checked(survey, timeline, columns, statement) for statement in statements], timeline
+    lagged, timeline.longest = _lagged(line_index, timeline.times)
+    statements = [line for x in statements for line in _with_single_starts(x, line_index.defined & lagged.keys())]
+    statements = [_with_time(line_index, statement, lagged) for statement in statements]
+    line_index = StatementIndex(statements, data, schema)
+    clocks = {name: x for name in line_index.about for x in line_index.clocks(name)[::-1] if x.time in timeline.times}
+    statements = [line for x in statements for line in _with_drawn_start(line_index, x, clocks)]
+    line_index = StatementIndex(statements, data, schema)
+    timeline.clocks = {name: x for name, x in clocks.items() if _is_sequence(line_index, name, x, {*clocks, *lagged})}
+    columns = {name: x for name, x in (lagged | clocks).items() if line_index.is_column(name)}
+    return [_checked(line_index, timeline, columns, statement) for statement in statements], timeline
 
 
-def _lagged(survey: Survey, times: Collection[str]) -> tuple[dict[str, Clock], int]:
+def _lagged(line_index: StatementIndex, times: Collection[str]) -> tuple[dict[str, Clock], int]:
     """The names that are read at another step, with their clocks; and how far back any is read."""
     lagged, longest = dict[str, Clock](), 0
-    for name, node in lookups(*(part for x in survey.statements for part in (x.left, x.right, x.condition))):
+    for name, node in lookups(*(part for x in line_index.statements for part in (x.left, x.right, x.condition))):
         for place, index in enumerate(node.indexes):
-            for time in (x.text for x in survey.moved(index, times) if x.text in times):
+            for time in (x.text for x in line_index.moved(index, times) if x.text in times):
                 last = node.indexes[-1]
-                if index is not last and isinstance(last, Name) and survey.is_data(last.text):
-                    _refuse_time_first(survey, name, node, Clock((last.text,), time))
+                if index is not last and isinstance(last, Name) and line_index.is_data(last.text):
+                    _refuse_time_first(line_index, name, node, Clock((last.text,), time))
                 lagged[name] = Clock(tuple(x.text for x in node.indexes[:place] if isinstance(x, Name)), time)
                 amount = shift.amount if (shift := shift_of(index)) else None
                 longest = max(longest, int(min(amount.value, 1e9)) if isinstance(amount, Number) else 1)
     return lagged, longest
 
 
-def _refuse_time_first(survey: Survey, name: str, node: Index, clock: Clock) -> None:
+def _refuse_time_first(line_index: StatementIndex, name: str, node: Index, clock: Clock) -> None:
     """An index after the time can only pick from a vector."""
-    is_matrix = survey.schema is not None and survey.is_column(name) and len(survey.schema[name].shape) > 1
-    if not is_matrix and not any(line.declaration for line in survey.about.get(name, ())):
+    is_matrix = line_index.schema is not None and line_index.is_column(name) and len(line_index.schema[name].shape) > 1
+    if not is_matrix and not any(line.declaration for line in line_index.about.get(name, ())):
         raise say.time_not_last(node.span, name, clock)
 
 
@@ -104,12 +104,12 @@ def _number(node: Expression) -> float:
     return float("nan")
 
 
-def _with_time(survey: Survey, statement: Statement, lagged: Mapping[str, Clock]) -> Statement:
+def _with_time(line_index: StatementIndex, statement: Statement, lagged: Mapping[str, Clock]) -> Statement:
     """An outcome that is not in the data is a sequence, if some line looks back at it."""
     left = statement.left
     if not isinstance(left, Name) or left.text not in lagged or statement.declaration:
         return statement
-    if survey.is_column(left.text) or left.text in survey.defined:
+    if line_index.is_column(left.text) or left.text in line_index.defined:
         return statement
     return replace(statement, left=Index(left, tuple(Name(x, left.span) for x in lagged[left.text].names), left.span))
 
@@ -120,35 +120,37 @@ def _is_main(statement: Statement, clock: Clock) -> bool:
     return bool(shifts and shifts[0] and shifts[0].name == clock.time)
 
 
-def _is_defined(survey: Survey, name: str, clock: Clock) -> bool:
-    return any(_is_main(line, clock) and not is_distribution(line.right) for line in survey.about[name])
+def _is_defined(line_index: StatementIndex, name: str, clock: Clock) -> bool:
+    return any(_is_main(line, clock) and not is_distribution(line.right) for line in line_index.about[name])
 
 
-def _with_drawn_start(survey: Survey, statement: Statement, clocks: Mapping[str, Clock]) -> list[Statement]:
+def _with_drawn_start(line_index: StatementIndex, statement: Statement, clocks: Mapping[str, Clock]) -> list[Statement]:
     """A prior for one step of a definition makes a parameter, named as in `N[1]`, from which it starts."""
     match statement.left:
         case Index(Name(name), (*groups, step), span) if name in clocks and step and is_distribution(statement.right):
-            if _is_defined(survey, name, clocks[name]) and not _is_main(statement, clocks[name]):
+            if _is_defined(line_index, name, clocks[name]) and not _is_main(statement, clocks[name]):
                 own = Name(f"{name}[{show(step)}]", span)
                 start = Index(own, tuple(groups), span) if groups else own
-                declaration = next(filter(None, (line.declaration for line in survey.about[name])), None)
+                declaration = next(filter(None, (line.declaration for line in line_index.about[name])), None)
                 rest: dict[str, Any] = {"declaration": None, "condition": None, "truncation": None, "modifiers": ()}
                 prior = replace(statement, left=start, declaration=declaration)
                 return [prior, replace(statement, operator="<-", right=start, **rest)]
     return [statement]
 
 
-def _is_sequence(survey: Survey, name: str, clock: Clock, timed: Collection[str]) -> bool:
+def _is_sequence(line_index: StatementIndex, name: str, clock: Clock, timed: Collection[str]) -> bool:
     """A parameter with an element for each step is none if its prior is the same whatever came before."""
-    if survey.is_column(name):
+    if line_index.is_column(name):
         return False
-    lines, reached = survey.about[name], ordered(survey.uses(name), survey.definition_uses)
+    lines, reached = line_index.about[name], ordered(line_index.uses(name), line_index.definition_uses)
     # Where a group has no more rows, a predictor has no value, so the elements must end there too.
-    ends_with_rows = clock.groups and survey.is_beside(lines[0].right, Name(clock.time, lines[0].span))
-    return len(lines) > 1 or name in survey.defined or any(x in timed for x in reached) or bool(ends_with_rows)
+    ends_with_rows = clock.groups and line_index.is_beside(lines[0].right, Name(clock.time, lines[0].span))
+    return len(lines) > 1 or name in line_index.defined or any(x in timed for x in reached) or bool(ends_with_rows)
 
 
-def _checked(survey: Survey, timeline: Timeline, columns: Mapping[str, Clock], statement: Statement) -> Statement:
+def _checked(
+    line_index: StatementIndex, timeline: Timeline, columns: Mapping[str, Clock], statement: Statement
+) -> Statement:
     """The statement, once its left side is found to fit its sequence. It notes a start in the timeline."""
     clocks = {**columns, **timeline.clocks}
     found = [(name, node) for name, node in lookups(statement.left) if name in clocks]
@@ -162,12 +164,12 @@ def _checked(survey: Survey, timeline: Timeline, columns: Mapping[str, Clock], s
         is_main = bool(shift and shift.name == clock.time)
         if shift and shift.amount and is_main:
             raise say.shifted_left(node.span, name, clock)
-        is_by_group = bool(groups and last) and any(survey.is_data(x.text) for x in tree.names(last))
+        is_by_group = bool(groups and last) and any(line_index.is_data(x.text) for x in tree.names(last))
         fits = tuple(x.text if isinstance(x, Name) else "" for x in groups) == clock.groups
         if not fits or not (is_main or is_literal(last) or is_by_group) or last != found[0][1].indexes[-1]:
             raise say.other_indexes(node.span, name, clock)
         if name in timeline.clocks:
-            _check_sequence(survey, statement, name, clock, is_shared=len(found) > 1)
+            _check_sequence(line_index, statement, name, clock, is_shared=len(found) > 1)
     if name in columns:
         statement = replace(
             statement, left=tree.rewritten(statement.left, lambda x: x.base if type(x) is Index else None)
@@ -177,9 +179,9 @@ def _checked(survey: Survey, timeline: Timeline, columns: Mapping[str, Clock], s
     return statement
 
 
-def _check_sequence(survey: Survey, statement: Statement, name: str, clock: Clock, is_shared: bool) -> None:
+def _check_sequence(line_index: StatementIndex, statement: Statement, name: str, clock: Clock, is_shared: bool) -> None:
     left, right = statement.left, statement.right
-    if is_distribution(right) and _is_defined(survey, name, clock):
+    if is_distribution(right) and _is_defined(line_index, name, clock):
         raise say.mixed_operators(left.span, name)
     is_linked = isinstance(left, Call) and left.function.text in INVERSE_LINKS and not is_distribution(right)
     for is_present, what in (

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from bayesdsl.compiler.frontend.calls import forms_of, is_distribution, match_form, own_call
+from bayesdsl.compiler.frontend.calls import forms_of, is_distribution, match_form, user_defined_call
 from bayesdsl.compiler.messages import of_shifts as say
 from bayesdsl.distributions.shifted import can_be_shifted, shifted
 from bayesdsl.graph.node import ordered
@@ -152,4 +152,4 @@ def _shifted(law: Expression, shift: Expression) -> Call | None:
         # It stays in its family, for which the engines may have shortcuts.
         values[family.location_scale[0]] = _plus(values[family.location_scale[0]], shift)
         return replace(law, arguments=tuple(values), keywords=(None,) * len(values))
-    return own_call(law, shifted(form), [shift, *values])
+    return user_defined_call(law, shifted(form), [shift, *values])

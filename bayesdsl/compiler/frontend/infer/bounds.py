@@ -43,8 +43,8 @@ def _arguments_with_domains(outline: Outline) -> Iterator[tuple[Expression, Doma
         if (function := FUNCTIONS.get(name)) and function.domains:
             arguments = match_arguments(node, function.parameters or (), function.required)
             yield from ((arguments[x], domain) for x, domain in function.domains.items() if x in arguments)
-        elif (found := distribution_function(name)) and _has_every_argument(node, found[1]):
-            form, arguments = match_form(node, found[1], ["x"])
+        elif (density := distribution_function(name)) and _has_every_argument(node, density[1]):
+            form, arguments = match_form(node, density[1], ["x"])
             yield from ((arguments[parameter], domain) for parameter, domain in form.parameters.items())
 
 

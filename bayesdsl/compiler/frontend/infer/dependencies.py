@@ -52,10 +52,10 @@ def _reads(model: ModelIR, roots: Iterable[Expr], through_rows: bool = False) ->
     def inputs(item: tuple[Expr, int | None]) -> Sequence[tuple[Expr, int | None]]:
         expr, back = item
         if step := _step_of(expr):
-            base, found = expr.args[0], [(arg, back) for arg in expr.args[1:]]
+            base, reads = expr.args[0], [(arg, back) for arg in expr.args[1:]]
             if not isinstance(base, Ref):
-                return [*found, (base, further_back(back, step))]
-            return found if model.sites[base.name].scan else [*found, (base, None)]
+                return [*reads, (base, further_back(back, step))]
+            return reads if model.sites[base.name].scan else [*reads, (base, None)]
         if isinstance(expr, Ref) and not model.sites[expr.name].scan and not model.sites[expr.name].is_column:
             site = model.sites[expr.name]
             return [(site.body, back if through_rows and site.role == "definition" else None)]
@@ -97,7 +97,7 @@ def order_sequences(model: ModelIR, table: Mapping[str, Column]) -> ModelIR:
     if not (scans := model.sequences):
         return model
     every = {name: list(_reads(model, scan.rules)) for name, scan in scans.items()}
-    reads = {name: [x for x in own if x.name in scans] for name, own in every.items()}
+    reads = {name: [x for x in its_reads if x.name in scans] for name, its_reads in every.items()}
     _refuse_reading_ahead(scans, reads)
     # A start may be an outcome's own value, as in level[1] <- y[1].
     given = {
@@ -107,7 +107,7 @@ def order_sequences(model: ModelIR, table: Mapping[str, Column]) -> ModelIR:
         for read in (_reads(model, [rule.right]) if rule.is_start and scan.role != "observed" else ())
         if read.grid and read.back == 0 and read.name in scans
     }
-    now = {name: [x for x in own if x.back == 0 and x not in given] for name, own in reads.items()}
+    now = {name: [x for x in its_reads if x.back == 0 and x not in given] for name, its_reads in reads.items()}
     for name, cycle in cycles(scans, lambda name: [x.name for x in now[name]]).items():
         raise say.same_step_cycle(next(x.span for x in now[name] if x.name in cycle), cycle, scans[name].grid.clock)
     order = ordered(scans, lambda name: [x.name for x in now[name]])

@@ -145,16 +145,16 @@ def _condition(scope: Scope, line: Tilde, subject: Expr, batch: Dims) -> Expr | 
 
 
 def _with_modifiers(scope: Scope, written: Tilde, line: Line) -> Line:
-    found = {}
+    modifiers = {}
     for name, node in written.modifiers.items():
-        found[name] = x = scope.number(node, PLAIN)
+        modifiers[name] = x = scope.number(node, PLAIN)
         _check_modifier(name, written, line, x)
         if not x.is_data:
             raise of_modifiers.modifier_of_unknown(name, x.span)
         rows = line.batch[: len(x.dims)]
         if len(rows) < len(x.dims) or not all(map(scope.unify, rows, x.dims)):
             raise scope.mismatch(_terms(line.value, line.batch, written), x, x.span)
-    return replace(line, modifiers=found)
+    return replace(line, modifiers=modifiers)
 
 
 def _check_modifier(name: str, written: Tilde, line: Line, argument: Expr) -> None:

@@ -42,7 +42,7 @@ _ELEMENTS = Operator(
 
 def bodies(scope: TimedScope, name: Name, dims: Dims, uses: dict[str, Uses]) -> dict[str, Expr]:
     """What the parameter is made of, and so are the names that share its prior."""
-    outline, own = scope.outline, uses[name.text]
+    outline, demands = scope.outline, uses[name.text]
     lines = [line for line in outline.parameters[name.text] if id(line.statement) not in outline.exceptions]
     line = lines[0] if lines else None
     for dim in dims:
@@ -51,16 +51,16 @@ def bodies(scope: TimedScope, name: Name, dims: Dims, uses: dict[str, Uses]) -> 
         scope.noting(dims[0], "terms")
     if line and len(line.targets) > 1:
         return _joint(scope, line, dims, uses)
-    whole = tuple(dict.fromkeys(limits for element, limits in own.limits if element is None))
-    partly_bounded = any(limits not in whole for _, limits in own.limits) and len(dims) == 1
+    whole = tuple(dict.fromkeys(limits for element, limits in demands.limits if element is None))
+    partly_bounded = any(limits not in whole for _, limits in demands.limits) and len(dims) == 1
     exceptions = [*outline.parameters[name.text][len(lines) :], *outline.fixed.get(name.text, ())]
     is_univariate = line and line.form and not line.form.family.support.rank
     if line and (line.is_element() or (partly_bounded and is_univariate and not exceptions)):
-        return {name.text: _by_element(scope, name, lines, dims, own)}
-    below = scope.site(own.chain[own.chain.index(name) - 1]).body if name in own.chain[1:] else None
+        return {name.text: _by_element(scope, name, lines, dims, demands)}
+    below = scope.site(demands.chain[demands.chain.index(name) - 1]).body if name in demands.chain[1:] else None
     if not (isinstance(below, Unknown) and len(below.dims) == len(dims) and all(map(scope.unify, below.dims, dims))):
         below = None
-    structure = structure_of(scope, name, line, dims, own)
+    structure = structure_of(scope, name, line, dims, demands)
     unknown = Unknown(names=(name.text,), structure=structure, limits=whole, dims=dims, span=name.span)
     body = _with_prior(scope, unknown, line, below)
     if exceptions and (not is_univariate or structure or below or "sizes" in body.roles):
@@ -138,12 +138,12 @@ def structure_of(scope: TimedScope, name: Name, line: Tilde | None, dims: Dims, 
     support, used = line.form.family.support if line and line.form else None, uses.structure
     if declared == "int" and not (support and support.whole):
         raise say.continuous_int(name.span)
-    own = (support and support.structure) or (declared if declared in _STRUCTURES else None)
-    if declared in _STRUCTURES and own != declared:
-        raise say.prior_of_another_type(name.span, declared, own)
-    if used and used != "ordered" and used != own and (used, own) != ("cov_matrix", "corr_matrix"):
+    written = (support and support.structure) or (declared if declared in _STRUCTURES else None)
+    if declared in _STRUCTURES and written != declared:
+        raise say.prior_of_another_type(name.span, declared, written)
+    if used and used != "ordered" and used != written and (used, written) != ("cov_matrix", "corr_matrix"):
         raise say.used_as_another_type(name.span, used)
-    return own or (used if dims else None)
+    return written or (used if dims else None)
 
 
 def _joint(scope: TimedScope, line: Tilde, dims: Dims, uses: dict[str, Uses]) -> dict[str, Expr]:

@@ -14,13 +14,13 @@ from bayesdsl.syntax.tree import DENSITY_SUFFIXES, Call, Expression, Index, Name
 
 
 def find_row_use(outline: Outline, schema: Schema) -> set[str]:
-    found, pending = set[str](), list[Expression]()
+    per_row, pending = set[str](), list[Expression]()
     for line in outline.lines:
         if outline.involves_data(line):
             pending += [*line.targets, *_per_row_arguments(outline, schema, line)]
     for node in pending:
-        if isinstance(node, Name) and node.text not in found:
-            found.add(node.text)
+        if isinstance(node, Name) and node.text not in per_row:
+            per_row.add(node.text)
             if definition := outline.definitions.get(node.text):
                 pending.append(definition.statement.right)
             for prior in outline.parameters.get(node.text, ()):
@@ -30,7 +30,7 @@ def find_row_use(outline: Outline, schema: Schema) -> set[str]:
             pending += [*[node.base] * by_row, *(index for index in node.indexes if index)]
         else:
             pending += _row_operands(outline, schema, node)
-    return found
+    return per_row
 
 
 def _is_matrix(outline: Outline, schema: Schema, node: Expression) -> bool:
@@ -79,25 +79,25 @@ def _is_column_of(outline: Outline, node: Expression) -> bool:
 
 
 def _is_univariate(function: str) -> bool:
-    found = distribution_function(function)
-    return found is not None and not any(domain.rank for domain in found[1][0].parameters.values())
+    density = distribution_function(function)
+    return density is not None and not any(domain.rank for domain in density[1][0].parameters.values())
 
 
 def _per_row_arguments(outline: Outline, schema: Schema, line: Tilde) -> list[Expression]:
-    found = [part for part in (line.statement.condition, *line.ends, *line.modifiers.values()) if part]
+    per_row = [part for part in (line.statement.condition, *line.ends, *line.modifiers.values()) if part]
     if line.form is None:
-        return [*found, *line.arguments.values()]
+        return [*per_row, *line.arguments.values()]
     wide = len(line.targets) > 1 or _is_matrix(outline, schema, line.targets[0])
     for name, domain in line.form.parameters.items():
         argument = _through_definitions(outline, line.arguments[name])
         if not line.form.family.support.rank:
-            found += [] if domain.rank or wide else [line.arguments[name]]
+            per_row += [] if domain.rank or wide else [line.arguments[name]]
         elif domain.rank == 1 and not wide:
-            found.append(line.arguments[name])
+            per_row.append(line.arguments[name])
         elif isinstance(argument, Call) and argument.function.text == "c":
             # A part for each column of the outcome leaves no room for a vector among them.
-            found += argument.arguments if len(argument.arguments) == _width(outline, schema, line) else ()
-    return found
+            per_row += argument.arguments if len(argument.arguments) == _width(outline, schema, line) else ()
+    return per_row
 
 
 def _width(outline: Outline, schema: Schema, line: Tilde) -> int:

@@ -23,6 +23,8 @@ from bayesdsl.syntax.tree import Call, Expression, Index, Operation
 
 
 class SizeHint(NamedTuple):
+    """A size that one use of an argument suggests, should that argument be a parameter with no declared size."""
+
     argument: Expression
     # It is worked out only for a parameter that has no size of its own, and may give none.
     dims: Callable[[], Dims]
@@ -31,6 +33,7 @@ class SizeHint(NamedTuple):
 
 
 def size_hints(scope: Scope, parameter_dims: Callable[[str], Dims]) -> Iterator[SizeHint]:
+    """Gives a hint for each place in the model where an argument must be a vector or a matrix."""
     for line in scope.outline.every_line():
         if line.form:
             yield from _of_distribution(scope, line.form, line.arguments, line, parameter_dims)
@@ -50,9 +53,9 @@ def size_hints(scope: Scope, parameter_dims: Callable[[str], Dims]) -> Iterator[
 def _of_call(scope: Scope, call: Call, parameter_dims: Callable[[str], Dims]) -> Iterator[SizeHint]:
     function = FUNCTIONS.get(name := call.function.text)
     if function is None:
-        found = distribution_function(name)
-        if found and any(domain.rank for domain in found[1][0].parameters.values()):
-            form, value, arguments, _ = match_density(call, *found)
+        density = distribution_function(name)
+        if density and any(domain.rank for domain in density[1][0].parameters.values()):
+            form, value, arguments, _ = match_density(call, *density)
             yield from _of_distribution(scope, form, arguments, value, parameter_dims)
     elif name == "merge_missing":
         column, filling = match_arguments(call, function.parameters or ()).values()
@@ -63,8 +66,12 @@ def _of_call(scope: Scope, call: Call, parameter_dims: Callable[[str], Dims]) ->
         yield SizeHint(curves.base if isinstance(curves, Index) else curves, partial(_curves, scope, given))
     elif letters := function.sizes:
         given = match_arguments(call, function.parameters or ())
-        for own, other in ((own, other) for own in letters for other in reversed(list(letters)) if own != other):
-            yield SizeHint(given[own], partial(_lettered, scope, len(letters[own]), given[other], len(letters[other])))
+        for sized, other in (
+            (sized, other) for sized in letters for other in reversed(list(letters)) if sized != other
+        ):
+            yield SizeHint(
+                given[sized], partial(_lettered, scope, len(letters[sized]), given[other], len(letters[other]))
+            )
 
 
 def _of_distribution(

@@ -64,13 +64,13 @@ class Sizing:
         if name not in self._found:
             self._found[name] = None
             try:
-                found = self._work_out(self.outline.mention(name))
+                worked_out = self._work_out(self.outline.mention(name))
             finally:
                 del self._found[name]
-            if (size := math.prod(shape_of(found))) > limits.PARAMETERS:
+            if (size := math.prod(shape_of(worked_out))) > limits.PARAMETERS:
                 raise say.too_many_elements(self.outline.mention(name).span, size)
             lines = self.outline.parameters[name]
-            self._found |= dict.fromkeys(lines[0].target_names() if lines else [name], found)
+            self._found |= dict.fromkeys(lines[0].target_names() if lines else [name], worked_out)
         if (dims := self._found[name]) is None:
             raise Circular(name)
         return dims
@@ -85,9 +85,9 @@ class Sizing:
         line = lines[0] if lines else None
         is_joint = bool(line and len(line.targets) > 1)
         indexes = self._indexes(name, lines, per_row)
-        found: Partial = [x.dim or (scope.labels_dim(x.columns) if x.columns else None) for x in indexes]
-        if line and len(found) == 1 and found[0]:
-            found = [self._with_more_labels(name, line, found[0])]
+        partial_dims: Partial = [x.dim or (scope.labels_dim(x.columns) if x.columns else None) for x in indexes]
+        if line and len(partial_dims) == 1 and partial_dims[0]:
+            partial_dims = [self._with_more_labels(name, line, partial_dims[0])]
         blocked: list[Circular] = []
 
         def attempts(sources: Iterable[Callable[[], Dims]]) -> Iterator[Dims]:
@@ -100,19 +100,23 @@ class Sizing:
                         blocked.append(circular)
 
         own = [] if is_joint else [hint for hint in self._hints if hint.argument == name]
-        found = _fill(found, next(attempts(hint.dims for hint in own if hint.firm), ()))
+        partial_dims = _fill(partial_dims, next(attempts(hint.dims for hint in own if hint.firm), ()))
         if started := np.shape(scope.settings.start.get(name.text, 0)):
-            found = _fill(found, (scope.numbered_dim(started[0], per_row), *map(Dim, started[1:])))
+            partial_dims = _fill(partial_dims, (scope.numbered_dim(started[0], per_row), *map(Dim, started[1:])))
         if line and line.form and not line.is_element():
-            found = self._with_prior(name, line, found, attempts)
+            partial_dims = self._with_prior(name, line, partial_dims, attempts)
         if not any(position.literals for position in indexes):
-            found = _fill(found, max(attempts(x.dims for x in own if not x.firm), key=shape_of, default=()))
-        if blocked and not (found and all(found)):
+            partial_dims = _fill(
+                partial_dims, max(attempts(x.dims for x in own if not x.firm), key=shape_of, default=())
+            )
+        if blocked and not (partial_dims and all(partial_dims)):
             raise blocked[0]
-        if line and line.form and len(found) < line.form.family.support.rank and not is_joint:
+        if line and line.form and len(partial_dims) < line.form.family.support.rank and not is_joint:
             raise self._unknown_size(name)
-        indexes += [_Indexes()] * (len(found) - len(indexes))
-        return tuple(dim or self._from_literals(own, name, per_row) for dim, own in zip(found, indexes, strict=True))
+        indexes += [_Indexes()] * (len(partial_dims) - len(indexes))
+        return tuple(
+            dim or self._from_literals(own, name, per_row) for dim, own in zip(partial_dims, indexes, strict=True)
+        )
 
     def _indexes(self, name: Name, lines: Sequence[Tilde], per_row: bool) -> list[_Indexes]:
         """On the left of a prior, a scalar in the data is a size and not a label."""
@@ -123,42 +127,44 @@ class Sizing:
         uses = [*(use for own in names for use in outline.indexed.get(own, ())), *lefts]
         if general and (looked_up := [use for own in names for use in outline.indexed.get(own, ())]):
             _refuse_other_order(general[0], looked_up)
-        found: list[_Indexes] = []
+        by_axis: list[_Indexes] = []
         for indexes, is_size in (*written, *((use.indexes, False) for use in uses if isinstance(use, Index))):
-            found.extend(_Indexes() for _ in range(len(indexes) - len(found)))
-            for own, index in zip(found, indexes, strict=False):
+            by_axis.extend(_Indexes() for _ in range(len(indexes) - len(by_axis)))
+            for own, index in zip(by_axis, indexes, strict=False):
                 if self.scope.is_row_index(index):
                     own.by_row = True
                 elif index is not None and self.scope.is_data(index):
-                    self._note(own, index, is_size, per_row and own is found[0])
-        return found
+                    self._note(own, index, is_size, per_row and own is by_axis[0])
+        return by_axis
 
-    def _note(self, found: _Indexes, index: Expression, is_size: bool, per_row: bool) -> None:
+    def _note(self, axis_indexes: _Indexes, index: Expression, is_size: bool, per_row: bool) -> None:
         scope, is_range = self.scope, isinstance(index, Operation) and index.operators == (":",)
         if steps := scope.steps_of_index(index):
-            found.dim = found.dim or steps
+            axis_indexes.dim = axis_indexes.dim or steps
             return
         value = scope.typed(index.operands[1] if isinstance(index, Operation) and is_range else index, FITTED)
         if value.dims and scope.find(value.dims[0]).kind == "rows" and not is_range:
-            found.columns.append(value)
+            axis_indexes.columns.append(value)
         elif is_size and not value.dims:
-            found.dim = scope.sized_dim(value, per_row)
+            axis_indexes.dim = scope.sized_dim(value, per_row)
         else:
             column = scope.describe(value)
-            found.literals.extend([len(column.levels or ())] if is_range and column.is_ranked else column.labels)
+            axis_indexes.literals.extend([len(column.levels or ())] if is_range and column.is_ranked else column.labels)
 
-    def _with_prior(self, name: Name, line: Tilde, found: Partial, attempts: Callable[..., Iterator[Dims]]) -> Partial:
+    def _with_prior(
+        self, name: Name, line: Tilde, partial_dims: Partial, attempts: Callable[..., Iterator[Dims]]
+    ) -> Partial:
         assert line.form
         scope, domains, rank = self.scope, line.form.parameters, line.form.family.support.rank
         if line.form.family.on_map and max(len(line.indexes), len(line.targets)) > 1:
             raise of_space.one_map(line.span)
-        if line.form.family.on_map and len(found) == 1 and found[0] and found[0].column:
-            return found
+        if line.form.family.on_map and len(partial_dims) == 1 and partial_dims[0] and partial_dims[0].column:
+            return partial_dims
         ends = [end for end in line.ends if end]
         is_constant = all(isinstance(x, Number) for x in (*line.arguments.values(), *ends))
-        if not rank and ((found and all(found)) or is_constant):
-            return found
-        context = context_of(scope, line.indexes, None, found[: len(line.indexes)])
+        if not rank and ((partial_dims and all(partial_dims)) or is_constant):
+            return partial_dims
+        context = context_of(scope, line.indexes, None, partial_dims[: len(line.indexes)])
 
         def dims_of(argument: Expression) -> Dims:
             return scope.dims(from_cells(scope, scope.number(argument, context)))
@@ -168,18 +174,27 @@ class Sizing:
 
         if not rank:
             sources = [functools.partial(batch_of, x) for x in domains] + [functools.partial(dims_of, x) for x in ends]
-            return _fill(found, max(attempts(sources), key=len, default=()))
+            return _fill(partial_dims, max(attempts(sources), key=len, default=()))
         ranked = sorted((x for x in domains if domains[x].rank), key=lambda x: -domains[x].rank)
         sources = [functools.partial(dims_of, line.arguments[x]) for x in ranked]
         shown = () if len(line.targets) > 1 else next(attempts(sources), ())
         if shown and rank == 2:
-            is_whole = len(found) > len(line.indexes) or line.is_element()
-            return [*found[:-2], *_fill(found[-2:], shown[-2:])] if is_whole else [*found, *shown[-2:]]
-        if shown and (not found or found[-1] is None):
-            return [*found[:-1], shown[-1]]
-        if shown and len(found) == len(line.indexes) and found[-1] and not self._is_last(name, found, shown[-1]):
-            return [*found, shown[-1]]
-        return found
+            is_whole = len(partial_dims) > len(line.indexes) or line.is_element()
+            return (
+                [*partial_dims[:-2], *_fill(partial_dims[-2:], shown[-2:])]
+                if is_whole
+                else [*partial_dims, *shown[-2:]]
+            )
+        if shown and (not partial_dims or partial_dims[-1] is None):
+            return [*partial_dims[:-1], shown[-1]]
+        if (
+            shown
+            and len(partial_dims) == len(line.indexes)
+            and partial_dims[-1]
+            and not self._is_last(name, partial_dims, shown[-1])
+        ):
+            return [*partial_dims, shown[-1]]
+        return partial_dims
 
     def _with_more_labels(self, name: Name, line: Tilde, labels: Dim) -> Dim:
         """A map or a labelled covariance may have labels that no row uses, and the parameter then has those too."""
@@ -211,22 +226,22 @@ class Sizing:
             raise of_space.other_areas(matrix.span, size, str(labels.column), labels.size)
         return Dim(size, "labels", labels.column, tuple(map(as_label, given)))
 
-    def _is_last(self, name: Name, found: Partial, event: Dim) -> bool:
+    def _is_last(self, name: Name, partial_dims: Partial, event: Dim) -> bool:
         """Whether v[g] ~ multi_normal( ) is one vector over the groups, as a Gaussian process is, or one for each."""
         as_vectors = [hint.argument for hint in self._hints]
         as_vectors += [node.base for node in self.outline.nodes if isinstance(node, Index)]
         is_each = any(use in as_vectors for use in self.outline.indexed.get(name.text, ()))
-        return found[-1] is not None and found[-1].size == event.size and not is_each
+        return partial_dims[-1] is not None and partial_dims[-1].size == event.size and not is_each
 
-    def _from_literals(self, found: _Indexes, name: Name, per_row: bool) -> Dim:
+    def _from_literals(self, axis_indexes: _Indexes, name: Name, per_row: bool) -> Dim:
         scope = self.scope
-        if found.by_row and len(scope.row_counts) == 1:
+        if axis_indexes.by_row and len(scope.row_counts) == 1:
             return scope.numbered_dim(next(iter(scope.row_counts)), True)
-        if any(isinstance(label, str) for label in found.literals):
-            labels = tuple(sorted(set(map(str, found.literals))))
+        if any(isinstance(label, str) for label in axis_indexes.literals):
+            labels = tuple(sorted(set(map(str, axis_indexes.literals))))
             return Dim(len(labels), labels=labels)
-        if found.literals:
-            return scope.numbered_dim(max(1, *map(int, found.literals)), per_row)
+        if axis_indexes.literals:
+            return scope.numbered_dim(max(1, *map(int, axis_indexes.literals)), per_row)
         raise self._unknown_size(name)
 
     def _unknown_size(self, name: Name) -> Exception:
@@ -234,7 +249,11 @@ class Sizing:
         return say.unknown_size(name.span, next((form.family.support.structure for form in forms), None))
 
 
-def _fill(found: Partial, hint: Dims) -> Partial:
-    if not found:
+def _fill(partial_dims: Partial, hint: Dims) -> Partial:
+    if not partial_dims:
         return list(hint)
-    return [dim or other for dim, other in zip(found, hint, strict=True)] if len(hint) == len(found) else found
+    return (
+        [dim or other for dim, other in zip(partial_dims, hint, strict=True)]
+        if len(hint) == len(partial_dims)
+        else partial_dims
+    )

@@ -13,7 +13,7 @@ from bayesdsl import limits
 from bayesdsl.compiler.frontend.infer.scope import Scope
 from bayesdsl.compiler.frontend.infer.typer import FITTED, PLAIN, Context
 from bayesdsl.compiler.frontend.outline import Outline
-from bayesdsl.compiler.frontend.timeline import Survey, is_literal, names_by_row, shift_of
+from bayesdsl.compiler.frontend.timeline import StatementIndex, is_literal, names_by_row, shift_of
 from bayesdsl.compiler.ir.dims import Clock, Dim, Time
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Ref, Step
@@ -40,8 +40,8 @@ class TimedScope(Scope):
         self._steps: dict[str, Dim] = {}
 
     @functools.cached_property
-    def _survey(self) -> Survey:
-        return Survey(self.outline.statements, self.outline.data, self.schema)
+    def _survey(self) -> StatementIndex:
+        return StatementIndex(self.outline.statements, self.outline.data, self.schema)
 
     def steps(self, time: str) -> Dim:
         """The dimension of a time: every step from its least value to its greatest."""

@@ -131,7 +131,7 @@ class Typer(Builder):
             return vectors.whole_range(self, operands, node.span)
         if sign in "+-" and len(operands) >= operators.PRODUCT_TERMS and all(len(x.dims) < 2 for x in operands):
             signed = zip(("+", *node.operators), operands, strict=True)
-            terms = [x if own == "+" else elementwise(self, UNARY["-"], [x], x.span) for own, x in signed]
+            terms = [x if operator == "+" else elementwise(self, UNARY["-"], [x], x.span) for operator, x in signed]
             return elementwise(self, operators.LONG_SUM, terms, node.span)
         result, *rest = operands
         for place, (sign, x) in enumerate(zip(node.operators, rest, strict=True), 1):
@@ -215,9 +215,9 @@ class Typer(Builder):
         return dates.with_dates(call, function.build, function.summarises, function.takes_text)
 
     def _density(self, node: Call, context: Context) -> Expr:
-        found = distribution_function(node.function.text)
-        assert found
-        part, (form, value, arguments, tail) = found[0], match_density(node, *found)
+        density = distribution_function(node.function.text)
+        assert density
+        part, (form, value, arguments, tail) = density[0], match_density(node, *density)
         if tail and not self.whole_number(self.typed(tail, FITTED), "lower.tail", least=0):
             part = "upper p"
         x = self.numeric(categories.numbered(self, form, self.typed(value, context)))

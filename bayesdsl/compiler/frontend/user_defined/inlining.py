@@ -7,7 +7,14 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, TypeVar
 
 from bayesdsl import limits
-from bayesdsl.compiler.frontend.calls import COMPOUNDS, OwnName, is_distribution, is_function, match_arguments, own_call
+from bayesdsl.compiler.frontend.calls import (
+    COMPOUNDS,
+    UserDefinedName,
+    is_distribution,
+    is_function,
+    match_arguments,
+    user_defined_call,
+)
 from bayesdsl.compiler.frontend.user_defined.definitions import DENSITIES, Formal, Function, defined_functions, stem_of
 from bayesdsl.compiler.messages import of_functions as say
 from bayesdsl.compiler.messages import of_names
@@ -125,7 +132,7 @@ class _Inliner:
             return self.value(part, frame, depth + 1)
 
         match node:
-            case Call(function=Name(OwnName())):
+            case Call(function=Name(UserDefinedName())):
                 node = replace(node, arguments=tuple(map(inner, node.arguments)))
             case Call() if density := self._density_behind(node):
                 return self._distribution(node, density, frame, depth)
@@ -185,7 +192,7 @@ class _Inliner:
         inside = _Frame({Formal(x, span): y for x, y in zip(density.parameters, given, strict=True) if y}, frame.call)
         arguments = [given[0][0]] if given[0] else []
         arguments += [self.value(part, inside, depth + 1) for part in compiled.arguments]
-        return _placed(own_call(call, compiled.form, arguments), caller)
+        return _placed(user_defined_call(call, compiled.form, arguments), caller)
 
     def _compiled(self, density: Function, call_span: Span | None, depth: int) -> CompiledDistribution:
         # Few models define a distribution, and the others need not load the code that integrates one.

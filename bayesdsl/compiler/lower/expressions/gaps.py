@@ -49,7 +49,7 @@ AS_IN_FIRST_ROW = Operator("as_in_first_row", _as_in_first_row, is_elementwise=F
 
 
 def bind_filled(binder: Binding, expr: Filled, args: Sequence[Value], axes: Dims) -> Value:
-    """Only the fitted rows have values to fill their gaps."""
+    """Puts values in a column's gaps. Only the fitted rows have such values, so new rows stay as they are."""
     data, *others = args
     if not others or axes != expr.dims:
         return data

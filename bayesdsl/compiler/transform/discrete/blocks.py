@@ -54,7 +54,7 @@ def _ranks(groups: Array) -> Array:
 
 
 class Blocks:
-    """For the elements that are `mine`, and the scopes of all the tables."""
+    """Divides the elements that are `mine` into blocks to sum over, given the scopes of all the tables."""
 
     def __init__(self, mine: Array, scopes: Sequence[Array], states: States) -> None:
         size, self.elements, self.counts = len(mine), np.flatnonzero(mine), states.count

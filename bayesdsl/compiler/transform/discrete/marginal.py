@@ -188,7 +188,10 @@ _FOUND: weakref.WeakKeyDictionary[Program, Marginal | None] = weakref.WeakKeyDic
 
 
 def marginal(program: Program) -> Marginal | None:
-    """None if it has no discrete unknowns, or one with no greatest value and no cutoff."""
+    """Sums the discrete unknowns out of a program.
+
+    None if it has no discrete unknowns, or one with no greatest value and no cutoff.
+    """
     if program not in _FOUND:
         summable = any(map(is_discrete, program.variables)) and not endless(program)
         _FOUND[program] = _sum_out(program) if summable else None

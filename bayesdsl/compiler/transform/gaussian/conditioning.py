@@ -17,12 +17,12 @@ from bayesdsl.graph.node import Node, constant
 
 
 def one_by_one(mu: Node, sigma: Node, precision: Node, shift: Node) -> GaussianBlock:
-    """For independent elements."""
+    """The block of an effect whose elements are independent."""
     return GaussianBlock.of(DiagonalFactor(1 + precision * maths.square(sigma)), sigma * (shift - precision * mu))
 
 
 def by_group(mu: Sequence[Node], root: GroupMatrix, precision: GroupMatrix, shift: Sequence[Node]) -> GaussianBlock:
-    """For a few correlated elements in each group."""
+    """The block of an effect that has a few correlated elements in each group."""
     columns = list(zip(*root, strict=True))
     pulls = [given - dot(row, mu) for given, row in zip(shift, precision, strict=True)]
     weighted = [[dot(row, column) for row in precision] for column in columns]
@@ -31,5 +31,5 @@ def by_group(mu: Sequence[Node], root: GroupMatrix, precision: GroupMatrix, shif
 
 
 def all_together(gain: Node, shift: Node) -> GaussianBlock:
-    """For one correlated vector, from t(R) P R and the scores' shift."""
+    """The block of one correlated vector, from t(R) P R and the scores' shift."""
     return GaussianBlock.of(DenseFactor(constant(np.eye(shift.size)) + gain), shift)

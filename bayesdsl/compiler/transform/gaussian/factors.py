@@ -27,7 +27,7 @@ class Factor(Protocol):
 
 
 class DiagonalFactor:
-    """For unknowns that are independent, with these precisions."""
+    """The factor for unknowns that are independent, with these precisions."""
 
     def __init__(self, precisions: Node) -> None:
         self.log_jacobian = [-0.5 * maths.log(precisions)]
@@ -46,7 +46,9 @@ def dot(first: Iterable[Node], second: Iterable[Node]) -> Node:
 
 
 class GroupFactor:
-    """For a few unknowns in each group, whose precision is the identity plus a gain. A vector has a row for each.
+    """The factor for a few unknowns in each group, whose precision is the identity plus a gain.
+
+    A vector has a row for each unknown.
 
     All the groups are factorised at once, entry by entry. Only the gain's lower triangle is read.
     """
@@ -77,7 +79,10 @@ class GroupFactor:
 
 
 class BandedFactor:
-    """For a sequence. Element i of diagonal k is the precision's entry in row i and column i - k."""
+    """The factor of a banded precision, such as a sequence has.
+
+    Element i of diagonal k is the precision's entry in row i and column i - k.
+    """
 
     def __init__(self, diagonals: Sequence[Node]) -> None:
         lead, *rest = band_factor(diagonals) if diagonals[1:] else [maths.sqrt(diagonals[0])]
@@ -93,7 +98,7 @@ class BandedFactor:
 
 
 class DenseFactor:
-    """For any positive definite matrix."""
+    """The Cholesky factor of any positive definite matrix."""
 
     def __init__(self, matrix: Node) -> None:
         self._lower = arrays.cholesky(matrix)

@@ -48,7 +48,7 @@ def _scale(term: Term) -> Node | None:
 
 
 def following(program: Program, keys: Collection[str]) -> Following:
-    """For the effects with these keys."""
+    """Finds which other parameters the pseudo-data must follow, for the effects with these keys."""
     effects = [v for v in program.variables if v.key in keys]
     if not effects:
         return Following([], {}, None, {})

@@ -128,7 +128,10 @@ def _by_spectra(spectral: Spectral, scores: Node) -> tuple[Node, Node]:
 
 @dataclass(frozen=True)
 class Scored:
-    """In `program` each process stands for its scores; or, as an approximation, it is left out and they are 0."""
+    """A program whose Gaussian processes are written as standard scores under Laplace's approximation.
+
+    In `program` each process stands for its scores; or, as an approximation, it is left out and they are 0.
+    """
 
     program: Program
     layer: Layer

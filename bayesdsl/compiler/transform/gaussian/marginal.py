@@ -135,7 +135,9 @@ def _is_free_normal(program: Program, variable: Variable) -> bool:
 
 
 def layer_of(program: Program, with_others: bool, most: int) -> Layer | None:
-    """None unless every process is added to the mean of one normal outcome, with at most so many reduced rows.
+    """Finds the Gaussian processes that can be integrated out of a normal outcome.
+
+    None unless every process is added to the mean of one normal outcome, with at most so many reduced rows.
 
     `with_others` takes in the other normal unknowns that are, such as the intercept.
     """

@@ -17,7 +17,10 @@ from bayesdsl.graph.node import Node, inputs_under
 
 
 def gaussian_variables(program: Program, terms: Sequence[Term]) -> list[Variable]:
-    """As many as can be, by the priors and these terms, the largest first. No other variable's prior uses one."""
+    """Chooses as many variables as are jointly Gaussian under the priors and these terms, the largest first.
+
+    No other variable's prior uses one of them.
+    """
     densities = [term.density() for term in terms]
     densities += [v.distribution.log_density(v.node, inside=True) for v in program.variables]
     whole = arrays.end_to_end(densities)
@@ -42,7 +45,7 @@ def _is_unbounded(variable: Variable) -> bool:
 
 
 def measured_variables(program: Program) -> list[Variable]:
-    """Those that are Gaussian given their measurements alone, where an unknown scale says how good those are."""
+    """The variables that are Gaussian given their measurements alone, where those have an unknown noise scale."""
     normal = [term for term in program.terms if term.distribution and term.distribution.family.is_normal]
     noisy = [
         term for term in normal if term.distribution and term.value.known and not term.distribution.arguments[1].known

@@ -6,7 +6,10 @@ those. With no precision this is the non-centred form; with much, the centred on
 sigma moves, which no fixed choice of form can. It is a change of variables with its exact Jacobian, so a poor
 summary costs speed and nothing else.
 
-An effect with bounds has the same funnel on its unconstrained scale, and is treated there.
+It applies to dnorm, dlnorm, dstudent, dcauchy, dlogis, dlaplace and multi_normal priors whose arguments are
+parameters. An effect with bounds has the same funnel on its unconstrained scale, and is treated there: that covers
+those priors when truncated (but for dlnorm), and dgamma, dbeta and dexp. An effect that is non-centred by hand, as
+z[g]*sigma, z[g]/sqrt(precision) or a horseshoe's z*tau*lambda, is treated as its product.
 
 This file finds the effects in a program, and `effect_forms` has the formulas.
 """
@@ -32,7 +35,10 @@ LATENT_FROM = 5
 
 @dataclass(frozen=True)
 class PseudoData:
-    """If it follows a noise scale, these are for a scale of 1."""
+    """A Gaussian stand-in for what the likelihood says about an effect x: exp(shift*x - precision*x^2/2).
+
+    If it follows a noise scale, the fields are for a scale of 1.
+    """
 
     # If the effects of a group are taken jointly, it is a matrix for each group, with the groups last.
     precision: np.ndarray

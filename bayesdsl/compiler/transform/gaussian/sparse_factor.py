@@ -26,7 +26,7 @@ _IN_SPAN = 1e-22
 
 
 class SparseFactor:
-    """For the precision Q of variables with these sizes, the largest first."""
+    """The factor of a sparse precision Q, for variables with these sizes, the largest first."""
 
     def __init__(self, matrix: Jacobian, sizes: Sequence[int]) -> None:
         self._size, self._rotation = sum(sizes), _rotation(matrix, sizes)
