@@ -40,6 +40,10 @@ class Code:
         return self.text if self.precedence >= precedence else f"({self.text})"
 
     @property
+    def is_test(self) -> bool:
+        return _CHOICE < self.precedence < _PRECEDENCE["+"]
+
+    @property
     def in_declaration(self) -> str:
         """As it stands between < and >."""
         return self.operand(_PRECEDENCE["+"])
@@ -113,7 +117,10 @@ def infix(left: Operand, sign: str, right: Operand, rank: int | None = None) -> 
     is_test = level < _PRECEDENCE["+"]
     if is_test:
         require_scalars(left, right)
-    text = f"{left.operand(level)} {sign} {right.operand(level + 1)}"
+    # stanc warns of a comparison of comparisons that has no brackets.
+    is_comparison = is_test and sign not in ("&&", "||")
+    before, after = (_PRECEDENCE["+"],) * 2 if is_comparison else (level, level + 1)
+    text = f"{left.operand(before)} {sign} {right.operand(after)}"
     rank = max(left.rank, right.rank) if rank is None else rank
     return Code(text, rank, is_test or (left.is_int and right.is_int), level)
 

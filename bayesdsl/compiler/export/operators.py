@@ -70,7 +70,7 @@ ELEMENTWISE: dict[str, Translation] = {
     "&": _test("&&", truth),
     "|": _test("||", truth),
     "!": lambda x: infix(x, "==", 0),
-    "truth": lambda x: infix(x, "!=", 0),
+    "truth": lambda x: x if x.is_test else infix(x, "!=", 0),
     "ifelse": lambda test, yes, no: choose(truth(test), yes, no),
     "pmin": _folded(_function("fmin")),
     "pmax": _folded(_function("fmax")),

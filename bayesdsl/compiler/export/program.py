@@ -19,7 +19,7 @@ from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Scan, Unknown
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.messages import of_stan as say
-from bayesdsl.compiler.transform.discrete.states import childless, is_discrete, ranges
+from bayesdsl.compiler.transform.discrete.states import childless, cutoff_of, is_discrete, ranges
 from bayesdsl.errors import listing
 
 
@@ -84,9 +84,8 @@ def export(program: Program) -> StanProgram:
 
     left_out = [name for name in program.outputs if w.is_changing(model.sites[name].use())]
     outputs = [name for name in program.outputs if name not in left_out]
-    roots = [part for line in model.lines for part in line.parts()] + [
-        model.sites[name].body for name in program.parameters
-    ]
+    roots = [part for line in model.lines for part in line.parts()]
+    roots += [model.sites[name].body for name in program.parameters]
     needed = {*program.parameters, *model.reach(roots, "definition", "observed", "data")}
     _report(w, "transformed parameters", [name for name in outputs if name in needed])
     saved, w.block, w.changing = dict(w.stored), "model", w.changing - unused
@@ -106,7 +105,8 @@ def export(program: Program) -> StanProgram:
     }
     _report(w, "generated quantities", [name for name in outputs if name not in needed])
     heading = ["Written by bayesdsl. Its data comes from standata."]
-    heading += [f"Discrete unknowns are summed out, so there are no draws of {listing(left_out, quote=False)}."] * bool(
-        left_out
-    )
+    if left_out:
+        heading.append(f"Discrete unknowns are summed out, so there are no draws of {listing(left_out, quote=False)}.")
+    if cutoff_of(program) is not None and summed:
+        heading.append("A count with no greatest value is summed as far as the fit summed it.")
     return StanProgram(*w.finished(heading), w.names.of_model)
