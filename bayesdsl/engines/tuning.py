@@ -261,7 +261,7 @@ RIVAL_CORNER, SAME_CORNER = 10, 2.0
 SYMMETRY, SEPARATE = 0.2, 5
 # For quap, this sd in a bounded parameter means that the mode is within a hundredth of an sd of the bound.
 ON_BOUND = 100.0
-# quap warns if so many pairs of draws of the effects show that its mode misplaces another parameter by so many sds.
+# quap warns if so many pairs of draws of the effects show that its mode misplaces a scale by so many sds.
 LAPLACE_PAIRS, MISPLACED_SDS = 32, 2.0
 # The fewest rows that are worth merging for quap.
 QUAP_MERGES_FROM = 2000

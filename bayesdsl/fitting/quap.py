@@ -99,7 +99,7 @@ def _at_the_mode(problem: Problem) -> Fit:
     _refuse_plateau(lowered, search, best)
     fit = Fit(problem.model, whole, _gaussian(lowered, best.point, best.curvature.factor), "quap")
     fit.warnings += unresolved_warnings(lowered, lines)
-    fit.warnings += overstated_smooths(whole) or misplaced_by_mode(lowered, density, best)
+    fit.warnings += overstated_smooths(whole) or misplaced_by_mode(lowered, density, best, starts.bounded)
     if others := [end for end in substantial([end for end in ends if _is_interior(end, search)]) if end is not best]:
         gaps = np.abs(others[0].point - best.point) * np.sqrt(best.curvature.diagonal)
         name, variable = lowered.owner(int(gaps.argmax()))

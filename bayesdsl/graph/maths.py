@@ -115,8 +115,9 @@ def log1mexp(x: Node) -> Node:
 
 
 def logaddexp(a: Node, b: Node) -> Node:
-    # At a tie, each of these passes its slope to its first argument.
-    high, low = maximum(b, a), minimum(a, b)
+    # `maximum` and `minimum` would be taken for corners, and this function has none.
+    first = a > b
+    high, low = where(first, a, b), where(first, b, a)
     return high + log1p(exp(low - maximum(high, -1e308)))
 
 

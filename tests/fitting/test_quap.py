@@ -214,7 +214,7 @@ def groups_of(count, rows):
 )
 def test_a_joint_mode_that_is_far_from_the_mass_gets_a_warning(lines, side):
     with pytest.warns(bd.BayesWarning, match=f"quap puts 't' much too {side}"):
-        fit = bd.quap(lines + "; t ~ dexp(1)", groups_of(400, 5))
+        fit = bd.quap(lines + "; t ~ dexp(1)", groups_of(150, 4))
     assert (fit.coef["t"] < 0.95) if side == "low" else (fit.coef["t"] > 2)
 
 

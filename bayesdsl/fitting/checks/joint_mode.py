@@ -17,12 +17,12 @@ from bayesdsl.errors import BayesWarning
 from bayesdsl.fitting.search.effects import pooled_effects
 
 
-def misplaced_by_mode(lowered: Lowered, density: Density, mode: Mode) -> list[BayesWarning]:
-    """A warning if integrating out the effects would move another parameter by more than a few of its sds."""
+def misplaced_by_mode(lowered: Lowered, density: Density, mode: Mode, is_scale: np.ndarray) -> list[BayesWarning]:
+    """A warning if integrating out the effects would move a scale by more than a few of its sds."""
     is_other = np.ones(lowered.size, bool)
     for variable in pooled_effects(lowered.program):
         is_other[lowered.places[variable]] = False
-    if is_other.all() or not is_other.any():
+    if is_other.all() or not (is_other & is_scale).any():
         return []
     factor, others = mode.curvature.factor, np.flatnonzero(is_other)
     # Without their part in the span of these rows, the draws leave the other parameters where they are.
@@ -31,6 +31,7 @@ def misplaced_by_mode(lowered: Lowered, density: Density, mode: Mode) -> list[Ba
     offsets = (factor @ (scores - basis @ (basis.T @ scores))).T
     slope = density.gradients(mode.point + np.vstack([offsets, -offsets]))[1].mean(0)
     moves = factor[others] @ (factor.T @ slope) / np.linalg.norm(factor[others], axis=1)
+    moves *= is_scale[others]
     if not np.abs(moves).max() > tuning.MISPLACED_SDS:
         return []
     name, variable = lowered.owner(int(others[worst := np.abs(moves).argmax()]))
