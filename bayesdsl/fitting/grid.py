@@ -6,7 +6,7 @@ it are doubled until it shows. The grid is refused if the user chose those `poin
 Where the density is infinite at a bound, as under dbeta(0.5, 0.5), the end point gets the mass of that pole. A
 posterior with about half its mass there is refused, or gets a warning if the user set its bounds.
 
-`engines/lattice.py` has the arithmetic.
+`engines/grid.py` has the arithmetic.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.lower.simulate import Simulation
 from bayesdsl.compiler.transform.natural import natural_log_density
 from bayesdsl.engines import tuning
-from bayesdsl.engines.lattice import LogDensity, Side, across_a_ridge, fit_box, marginal, weigh
+from bayesdsl.engines.grid import LogDensity, Side, across_a_ridge, fit_box, marginal, weigh
 from bayesdsl.errors import BayesError, BayesWarning, FitError, holding_warnings, listing
 from bayesdsl.fitting.problem import Problem, fitting_problem
 from bayesdsl.fitting.search.exploration import explore

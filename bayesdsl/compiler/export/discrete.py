@@ -13,11 +13,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bayesdsl.compiler.export import statements
-from bayesdsl.compiler.export.code import Code, listed, number
 from bayesdsl.compiler.export.factors import Factor
-from bayesdsl.compiler.export.helpers import helper
-from bayesdsl.compiler.export.indexes import At, Index, declared, flat, flat_dims, require_one
-from bayesdsl.compiler.export.names import comment
+from bayesdsl.compiler.export.text.code import Code, listed, number
+from bayesdsl.compiler.export.text.helpers import helper
+from bayesdsl.compiler.export.text.indexes import At, Index, declared, flat, flat_dims, require_one
+from bayesdsl.compiler.export.text.names import comment
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
 from bayesdsl.compiler.messages import of_stan as say

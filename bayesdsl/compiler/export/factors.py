@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesdsl.compiler.export.definitions import cell_dims, rule_selection, usable_cells
-from bayesdsl.compiler.export.names import name_for
+from bayesdsl.compiler.export.expressions.definitions import cell_dims, rule_selection, usable_cells
+from bayesdsl.compiler.export.text.names import name_for
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr

@@ -6,20 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.export import factors, laws
-from bayesdsl.compiler.export.code import Code, NeedsLoop, call, extreme, number
-from bayesdsl.compiler.export.definitions import cell_dims
-from bayesdsl.compiler.export.distributions import Ends
-from bayesdsl.compiler.export.factors import Factor, Statements
-from bayesdsl.compiler.export.gaussians import (
+from bayesdsl.compiler.export import factors
+from bayesdsl.compiler.export.distributions.distribution import Ends
+from bayesdsl.compiler.export.expressions import laws
+from bayesdsl.compiler.export.expressions.definitions import cell_dims
+from bayesdsl.compiler.export.expressions.gaussians import (
     declare_on_map,
     declare_scores,
     has_scores,
     write_on_map,
     write_sum_to_zero,
 )
-from bayesdsl.compiler.export.indexes import At, Stored, declared, require_one
-from bayesdsl.compiler.export.names import name_for
+from bayesdsl.compiler.export.factors import Factor, Statements
+from bayesdsl.compiler.export.text.code import Code, NeedsLoop, call, extreme, number
+from bayesdsl.compiler.export.text.indexes import At, Stored, declared, require_one
+from bayesdsl.compiler.export.text.names import name_for
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr

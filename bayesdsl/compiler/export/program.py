@@ -10,10 +10,10 @@ import numpy as np
 
 from bayesdsl.compiler.export import discrete, factors, parameters
 from bayesdsl.compiler.export.discrete import Discrete
-from bayesdsl.compiler.export.expressions import ExpressionWriter
+from bayesdsl.compiler.export.expressions.handlers import ExpressionWriter
 from bayesdsl.compiler.export.factors import Factor, Statements
-from bayesdsl.compiler.export.indexes import Index, flat_dims, grouped
 from bayesdsl.compiler.export.statements import write
+from bayesdsl.compiler.export.text.indexes import Index, flat_dims, grouped
 from bayesdsl.compiler.export.writer import Writer, refusing
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Scan, Unknown

@@ -7,13 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.export import laws
-from bayesdsl.compiler.export.code import IMPOSSIBLE, Code, NeedsLoop, call, choose, infix
-from bayesdsl.compiler.export.compounds import truncated
-from bayesdsl.compiler.export.distributions import ABOVE, BELOW, DENSITY, Distribution
+from bayesdsl.compiler.export.distributions.compounds import truncated
+from bayesdsl.compiler.export.distributions.distribution import ABOVE, BELOW, DENSITY, Distribution
+from bayesdsl.compiler.export.expressions import laws
 from bayesdsl.compiler.export.factors import Factor
-from bayesdsl.compiler.export.indexes import At, Index, counts, require_one
-from bayesdsl.compiler.export.names import allowed, name_for
+from bayesdsl.compiler.export.text.code import IMPOSSIBLE, Code, NeedsLoop, call, choose, infix
+from bayesdsl.compiler.export.text.indexes import At, Index, counts, require_one
+from bayesdsl.compiler.export.text.names import allowed, name_for
 from bayesdsl.compiler.export.writer import Writer, refusing
 from bayesdsl.compiler.ir.nodes import Law
 from bayesdsl.distributions.distribution import JUST_ABOVE_ONE, JUST_ABOVE_ZERO

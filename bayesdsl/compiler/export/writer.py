@@ -8,9 +8,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import Code, NeedsLoop, call, infix, number, require_scalars
-from bayesdsl.compiler.export.draft import Draft, are_ints, indented
-from bayesdsl.compiler.export.indexes import (
+from bayesdsl.compiler.export.text.code import Code, NeedsLoop, call, infix, number, require_scalars
+from bayesdsl.compiler.export.text.draft import Draft, are_ints, indented
+from bayesdsl.compiler.export.text.indexes import (
     At,
     Index,
     Stored,
@@ -22,7 +22,7 @@ from bayesdsl.compiler.export.indexes import (
     grouped,
     require_one,
 )
-from bayesdsl.compiler.export.names import comment, name_for
+from bayesdsl.compiler.export.text.names import comment, name_for
 from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Number, Ref, Summary

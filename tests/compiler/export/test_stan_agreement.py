@@ -11,7 +11,7 @@ from laws import stan
 from laws.cases import NAMES
 
 import bayesdsl as bd
-from bayesdsl.compiler.export import families
+from bayesdsl.compiler.export.distributions import families
 from bayesdsl.compiler.export.program import export
 from bayesdsl.compiler.library import dates
 from bayesdsl.compiler.library.functions import PUBLIC_FUNCTIONS

@@ -8,7 +8,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from bayesdsl.compiler.export.code import (
+from bayesdsl.compiler.export.distributions.distribution import (
+    ABOVE,
+    BELOW,
+    DENSITY,
+    Distribution,
+    Ends,
+    Family,
+    Formula,
+    outside,
+)
+from bayesdsl.compiler.export.text.code import (
     IMPOSSIBLE,
     Code,
     call,
@@ -18,9 +28,8 @@ from bayesdsl.compiler.export.code import (
     number,
     vector_of,
 )
-from bayesdsl.compiler.export.distributions import ABOVE, BELOW, DENSITY, Distribution, Ends, Family, Formula, outside
-from bayesdsl.compiler.export.draft import Draft
-from bayesdsl.compiler.export.helpers import helper
+from bayesdsl.compiler.export.text.draft import Draft
+from bayesdsl.compiler.export.text.helpers import helper
 
 
 def compound(

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import Code, infix, joined, number
-from bayesdsl.compiler.export.indexes import At, Index, Stored, flat_dims, grouped
-from bayesdsl.compiler.export.lookups import position
+from bayesdsl.compiler.export.expressions.lookups import position
+from bayesdsl.compiler.export.text.code import Code, infix, joined, number
+from bayesdsl.compiler.export.text.indexes import At, Index, Stored, flat_dims, grouped
 from bayesdsl.compiler.export.writer import Writer, refusing
 from bayesdsl.compiler.ir.dims import Dims, shape_of
 from bayesdsl.compiler.ir.expr import Expr

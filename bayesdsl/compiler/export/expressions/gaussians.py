@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from bayesdsl.compiler.export import laws
-from bayesdsl.compiler.export.code import Code, NeedsLoop, call, infix, number
-from bayesdsl.compiler.export.domains import is_factor, is_within
-from bayesdsl.compiler.export.indexes import At, Index, Stored, declared, require_one
-from bayesdsl.compiler.export.names import comment, name_for
+from bayesdsl.compiler.export.expressions import laws
+from bayesdsl.compiler.export.expressions.domains import is_factor, is_within
+from bayesdsl.compiler.export.text.code import Code, NeedsLoop, call, infix, number
+from bayesdsl.compiler.export.text.indexes import At, Index, Stored, declared, require_one
+from bayesdsl.compiler.export.text.names import comment, name_for
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.nodes import Law, Unknown
 from bayesdsl.compiler.library.broadcasting import places_among

@@ -7,12 +7,12 @@ from typing import ClassVar
 
 import numpy as np
 
-from bayesdsl.compiler.export import definitions, equations, gaps, gaussians, laws, lookups, rows
-from bayesdsl.compiler.export.arrays import ON_ARRAYS
-from bayesdsl.compiler.export.code import Code, NeedsLoop, number
-from bayesdsl.compiler.export.domains import is_within
-from bayesdsl.compiler.export.indexes import At
-from bayesdsl.compiler.export.operators import ELEMENTWISE
+from bayesdsl.compiler.export.expressions import definitions, equations, gaps, gaussians, laws, lookups, rows
+from bayesdsl.compiler.export.expressions.arrays import ON_ARRAYS
+from bayesdsl.compiler.export.expressions.domains import is_within
+from bayesdsl.compiler.export.text.code import Code, NeedsLoop, number
+from bayesdsl.compiler.export.text.indexes import At
+from bayesdsl.compiler.export.text.operators import ELEMENTWISE
 from bayesdsl.compiler.export.writer import Handler, Writer
 from bayesdsl.compiler.ir import grouped, nodes
 from bayesdsl.compiler.ir.expr import Expr, find

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from bayesdsl.compiler.export.code import Code, NeedsLoop, call, listed, transposed
+from bayesdsl.compiler.export.text.code import Code, NeedsLoop, call, listed, transposed
 from bayesdsl.compiler.ir.dims import Dims
 from bayesdsl.compiler.library.broadcasting import places_among
 

@@ -6,11 +6,11 @@ import functools
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import Code, choose, infix
-from bayesdsl.compiler.export.draft import are_ints
-from bayesdsl.compiler.export.indexes import At, require_one
-from bayesdsl.compiler.export.lookups import counted_from, integer, numbered
-from bayesdsl.compiler.export.names import name_for
+from bayesdsl.compiler.export.expressions.lookups import counted_from, integer, numbered
+from bayesdsl.compiler.export.text.code import Code, choose, infix
+from bayesdsl.compiler.export.text.draft import are_ints
+from bayesdsl.compiler.export.text.indexes import At, require_one
+from bayesdsl.compiler.export.text.names import name_for
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Filled, Level, Ref, SameText, Text

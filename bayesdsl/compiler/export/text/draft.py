@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import LARGEST_INT, Code, NeedsLoop, infix
-from bayesdsl.compiler.export.indexes import At, Index, Stored, declared, flat_dims, grouped
-from bayesdsl.compiler.export.names import Names, comment, numbering
+from bayesdsl.compiler.export.text.code import LARGEST_INT, Code, NeedsLoop, infix
+from bayesdsl.compiler.export.text.indexes import At, Index, Stored, declared, flat_dims, grouped
+from bayesdsl.compiler.export.text.names import Names, comment, numbering
 from bayesdsl.compiler.ir.dims import Dim, Dims, shape_of
 
 Array = np.ndarray

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import Code, call, infix
+from bayesdsl.compiler.export.text.code import Code, call, infix
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Apply, Gather, Ref, Unknown

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import Code, as_real, listed, number, vector_of
-from bayesdsl.compiler.export.indexes import At, Index, Stored
-from bayesdsl.compiler.export.names import Names, comment, name_for
-from bayesdsl.compiler.export.operators import ELEMENTWISE
+from bayesdsl.compiler.export.text.code import Code, as_real, listed, number, vector_of
+from bayesdsl.compiler.export.text.indexes import At, Index, Stored
+from bayesdsl.compiler.export.text.names import Names, comment, name_for
+from bayesdsl.compiler.export.text.operators import ELEMENTWISE
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.expr import Expr, find, subexpressions
 from bayesdsl.compiler.ir.nodes import Apply, Number, Slot, Solution, State

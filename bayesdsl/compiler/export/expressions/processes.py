@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import Code, NeedsLoop
-from bayesdsl.compiler.export.helpers import helper
-from bayesdsl.compiler.export.indexes import At, Index, Stored, counts, require_one
-from bayesdsl.compiler.export.lookups import position
+from bayesdsl.compiler.export.expressions.lookups import position
+from bayesdsl.compiler.export.text.code import Code, NeedsLoop
+from bayesdsl.compiler.export.text.helpers import helper
+from bayesdsl.compiler.export.text.indexes import At, Index, Stored, counts, require_one
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.nodes import Apply

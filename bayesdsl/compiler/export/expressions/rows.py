@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import Code, call, require_scalars
-from bayesdsl.compiler.export.indexes import At
-from bayesdsl.compiler.export.names import name_for
+from bayesdsl.compiler.export.text.code import Code, call, require_scalars
+from bayesdsl.compiler.export.text.indexes import At
+from bayesdsl.compiler.export.text.names import name_for
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.grouped import GroupStatistic, OfGroup
 from bayesdsl.compiler.ir.nodes import GroupValue, OnCells, Ref

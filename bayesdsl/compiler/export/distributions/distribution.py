@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bayesdsl.compiler.export.code import (
+from bayesdsl.compiler.export.text.code import (
     IMPOSSIBLE,
     Code,
     call,
@@ -16,7 +16,7 @@ from bayesdsl.compiler.export.code import (
     listed,
     number,
 )
-from bayesdsl.compiler.export.draft import Draft
+from bayesdsl.compiler.export.text.draft import Draft
 
 Ends = tuple[Code | None, Code | None]
 # From the draft, the value and the arguments, to what a function returns.

@@ -8,9 +8,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import Code, NeedsLoop, call, choose, infix, number, truth
-from bayesdsl.compiler.export.indexes import At, Index, Stored, along, counts, require_one
-from bayesdsl.compiler.export.names import name_for
+from bayesdsl.compiler.export.text.code import Code, NeedsLoop, call, choose, infix, number, truth
+from bayesdsl.compiler.export.text.indexes import At, Index, Stored, along, counts, require_one
+from bayesdsl.compiler.export.text.names import name_for
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Apply, Gather, Level, OnCells, Positions, Ref, Step

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import replace
 
-from bayesdsl.compiler.export.code import Code, as_real, call, choose, infix, require_scalars, truth
+from bayesdsl.compiler.export.text.code import Code, as_real, call, choose, infix, require_scalars, truth
 
 Translation = Callable[..., Code]
 

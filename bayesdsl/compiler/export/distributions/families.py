@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from bayesdsl.compiler.export.code import IMPOSSIBLE, Code, Operand, as_code, call, choose, infix, number
-from bayesdsl.compiler.export.distributions import ABOVE, BELOW, DENSITY, Distribution, Family, Formula
-from bayesdsl.compiler.export.draft import Draft
-from bayesdsl.compiler.export.helpers import helper
-from bayesdsl.compiler.export.names import Names, name_for
-from bayesdsl.compiler.export.operators import PRIMITIVES
+from bayesdsl.compiler.export.distributions.distribution import ABOVE, BELOW, DENSITY, Distribution, Family, Formula
+from bayesdsl.compiler.export.text.code import IMPOSSIBLE, Code, Operand, as_code, call, choose, infix, number
+from bayesdsl.compiler.export.text.draft import Draft
+from bayesdsl.compiler.export.text.helpers import helper
+from bayesdsl.compiler.export.text.names import Names, name_for
+from bayesdsl.compiler.export.text.operators import PRIMITIVES
 from bayesdsl.distributions.family import Form
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.distributions.user_defined import formulas

@@ -7,7 +7,9 @@ import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bayesdsl.compiler.export.code import (
+from bayesdsl.compiler.export.expressions.lookups import position, window
+from bayesdsl.compiler.export.expressions.processes import process, process_factor
+from bayesdsl.compiler.export.text.code import (
     Code,
     NeedsLoop,
     call,
@@ -18,10 +20,8 @@ from bayesdsl.compiler.export.code import (
     transposed,
     vector_of,
 )
-from bayesdsl.compiler.export.helpers import helper
-from bayesdsl.compiler.export.indexes import At, Index, Stored, along, counts, flat, grouped, require_one
-from bayesdsl.compiler.export.lookups import position, window
-from bayesdsl.compiler.export.processes import process, process_factor
+from bayesdsl.compiler.export.text.helpers import helper
+from bayesdsl.compiler.export.text.indexes import At, Index, Stored, along, counts, flat, grouped, require_one
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.expr import Expr, find
 from bayesdsl.compiler.ir.nodes import Apply, Step

@@ -10,14 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from bayesdsl.compiler.export.code import Code, NeedsLoop, call, extreme, joined, number
-from bayesdsl.compiler.export.compounds import COMPOUNDS, guarded, truncated
-from bayesdsl.compiler.export.distributions import ABOVE, BELOW, DENSITY, Distribution, Ends, NoTail
-from bayesdsl.compiler.export.domains import failures, is_interior
-from bayesdsl.compiler.export.families import FORMS, LINKED, NoPrimitive, user_family
-from bayesdsl.compiler.export.indexes import At, along, counts, require_one
-from bayesdsl.compiler.export.lookups import integer
-from bayesdsl.compiler.export.names import name_for
+from bayesdsl.compiler.export.distributions.compounds import COMPOUNDS, guarded, truncated
+from bayesdsl.compiler.export.distributions.distribution import ABOVE, BELOW, DENSITY, Distribution, Ends, NoTail
+from bayesdsl.compiler.export.distributions.families import FORMS, LINKED, NoPrimitive, user_family
+from bayesdsl.compiler.export.expressions.domains import failures, is_interior
+from bayesdsl.compiler.export.expressions.lookups import integer
+from bayesdsl.compiler.export.text.code import Code, NeedsLoop, call, extreme, joined, number
+from bayesdsl.compiler.export.text.indexes import At, along, counts, require_one
+from bayesdsl.compiler.export.text.names import name_for
 from bayesdsl.compiler.export.writer import Writer
 from bayesdsl.compiler.ir.expr import Expr
 from bayesdsl.compiler.ir.nodes import Apply, Density, Law, Limits, Ref

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import textwrap
 
-from bayesdsl.compiler.export.code import Code, Operand, call
-from bayesdsl.compiler.export.draft import Draft
+from bayesdsl.compiler.export.text.code import Code, Operand, call
+from bayesdsl.compiler.export.text.draft import Draft
 from bayesdsl.compiler.library.kernels import JITTER
 
 
