@@ -7,7 +7,7 @@ import numpy as np
 from bayesdsl.compiler.frontend.calls import is_distribution
 from bayesdsl.compiler.frontend.checks.terms import conditioned_on
 from bayesdsl.compiler.frontend.desugar.equations import with_equations
-from bayesdsl.compiler.frontend.desugar.pasted import as_written_here
+from bayesdsl.compiler.frontend.desugar.pasted import with_pasted_forms
 from bayesdsl.compiler.frontend.desugar.shifts import without_shift
 from bayesdsl.compiler.frontend.desugar.windows import with_windows
 from bayesdsl.compiler.frontend.infer.bounds import Uses, infer_uses
@@ -97,7 +97,7 @@ def describe(program: Program) -> Iterator[Row]:
 def describe_without_data(statements: Sequence[Statement]) -> Iterator[Row]:
     """What can be told from the text alone."""
     statements = with_own_functions(statements)
-    data, observed = _likely_data(with_windows(with_equations(as_written_here(statements)), None))
+    data, observed = _likely_data(with_windows(with_equations(with_pasted_forms(statements)), None))
     outline = outline_of(statements, data, None)
     uses = with_positive_scales(outline, infer_uses(outline, {}))
     yield from ((name, "outcome" if name in observed else "data", "", "") for name in data)

@@ -50,7 +50,7 @@ class _Precision:
 
     def __init__(self, matrices: Sequence[sparse.Sparse]) -> None:
         self._matrices = matrices
-        self.pattern = banded.Pattern(sum(abs(matrix) for matrix in matrices))
+        self.pattern = banded.BandPattern(sum(abs(matrix) for matrix in matrices))
         self._entries = [matrix[self.pattern.rows, self.pattern.columns] for matrix in matrices]
         self._is_diagonal = self.pattern.rows == self.pattern.columns
 

@@ -165,7 +165,7 @@ class Density:
         return self._traceable.packed
 
     @functools.cached_property
-    def together(self) -> int:
+    def batch_size(self) -> int:
         """How many points one call to NumPy should take."""
         widest = self._evaluators.value.plan.widest
         if tuning.FEWEST_TOGETHER * widest > 32 * tuning.CALL_ELEMENTS:
@@ -179,7 +179,7 @@ class Density:
 
     def suits_threads(self, count: int) -> bool:
         """Whether calls of this many points spend their time outside the interpreter."""
-        return min(count, self.together) * self._evaluators.value.plan.widest >= THREADED_ARRAY
+        return min(count, self.batch_size) * self._evaluators.value.plan.widest >= THREADED_ARRAY
 
     def blas_held(self, count: int = 1) -> contextlib.AbstractContextManager[None]:
         """BLAS starts no threads for a few points of a small model, and finding it would take longer than they do."""
@@ -215,7 +215,7 @@ class Density:
         return results
 
     def _batches(self, rows: Array) -> list[Array]:
-        return [rows[start : start + self.together] for start in range(0, len(rows), self.together)]
+        return [rows[start : start + self.batch_size] for start in range(0, len(rows), self.batch_size)]
 
     def values(self, points: Array) -> Array:
         if self._may_compile(self.work * len(points)):
@@ -240,7 +240,7 @@ class Density:
             budget.charge(2 * tuning.GRADIENT_WORK * self.work * count * each)
             values, slopes, products = self._traceable.curvatures(points, directions)
             return _cleaned(values), slopes, products
-        if 2 * each <= self.together:
+        if 2 * each <= self.batch_size:
             batches = zip(*map(self._batches, (points.repeat(each, 0), np.vstack([directions] * count))), strict=True)
             jobs = [{"x": x, "v": v} for x, v in batches]
         else:
@@ -258,7 +258,7 @@ class Density:
     def products(self, point: Array, directions: Array, submatrix: Submatrix) -> Array:
         """The submatrix times each direction. These are 0 in the other coordinates, where the result means nothing."""
         evaluator = self._evaluators.products(submatrix)
-        count = max(1, tuning.CALL_ELEMENTS // evaluator.cost.widest, self.together)
+        count = max(1, tuning.CALL_ELEMENTS // evaluator.cost.widest, self.batch_size)
         batches = np.split(directions, range(count, len(directions), count))
         jobs = [{"x": point[None], "copy": point[None], "v": batch} for batch in batches]
         return self._in_numpy(evaluator, jobs, len(directions))[0]
@@ -280,7 +280,7 @@ class Density:
         return functools.partial(self._of_columns, self._evaluators.slope(dtype, unwanted))
 
     def _of_columns(self, evaluator: _Counted, points: Array) -> Array:
-        if self.together == 1 and points.shape[1] > 1:
+        if self.batch_size == 1 and points.shape[1] > 1:
             return np.concatenate([self._of_columns(evaluator, x.copy()[:, None]) for x in points.T], -1)
         result = evaluator({"x": points})[0]
         return result if result.shape[-1] == points.shape[1] else result.repeat(points.shape[1], -1)

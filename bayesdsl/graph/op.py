@@ -19,7 +19,7 @@ Limits = tuple[float, float]
 # A JAX array or tracer.
 Traced = Any
 # Takes the gradient with respect to a node, the node, and the node's inputs; gives one input's share.
-Rule = Callable[..., Any]
+GradientRule = Callable[..., Any]
 # Takes the gradient with respect to a node, the node, and the positions of some inputs; gives their shares.
 Pullback = Callable[[Any, Any, list[int]], Iterable[Any]]
 
@@ -42,7 +42,7 @@ class Op:
     jax: Callable[..., Traced]
     # A rule for each input, or None where no gradient flows; or one function for all, if they share their work.
     # It is written on nodes, so it runs in both libraries and can be differentiated again.
-    gradient: Sequence[Rule | None] | Pullback = ()
+    gradient: Sequence[GradientRule | None] | Pullback = ()
     elementwise: bool = False
     # Whether the gradient handed to its rules may leave repeated values implicit, as broadcasting does.
     implicit_repeats: bool = False
@@ -92,7 +92,7 @@ def aligned_rows(node: Any) -> list[int]:
 
 
 def define_elementwise(
-    name: str, numpy: Callable[..., Array], jax: Callable[..., Traced], *rules: Rule | None, **facts: Any
+    name: str, numpy: Callable[..., Array], jax: Callable[..., Traced], *rules: GradientRule | None, **facts: Any
 ) -> Op:
     """A primitive that broadcasts its inputs. Its rules need not undo the broadcasting."""
     return define(Op(name, numpy, jax, rules, elementwise=True, implicit_repeats=True, rows=aligned_rows, **facts))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayesdsl.compiler.ir.dims import element_names
-from bayesdsl.engines.mcmc.convergence import energy_fraction, rough_efficiency, statistics
+from bayesdsl.engines.mcmc.convergence import e_bfmi, rough_efficiency, statistics
 from bayesdsl.errors import BayesWarning, counted, listing
 from bayesdsl.posterior.representations import Sample
 
@@ -67,7 +67,7 @@ def mixing(fit: Fitted, screened: bool = False) -> Mixing:
 
 def _energy_fractions(sample: Sample) -> list[float]:
     """A thinned run keeps those from before the thinning."""
-    return list(sample.settings.get("e_bfmi") or energy_fraction(sample.statistics["energy"]).tolist())
+    return list(sample.settings.get("e_bfmi") or e_bfmi(sample.statistics["energy"]).tolist())
 
 
 def sampler_summary(sample: Sample) -> dict[str, Any]:

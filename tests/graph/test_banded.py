@@ -20,7 +20,7 @@ def test_the_value_and_two_derivatives(size, share):
     lower = np.tril(rng.normal(size=(size, size)) * (rng.random((size, size)) < share), -1)
     matrix = lower + lower.T
     matrix += (0.01 - np.linalg.eigvalsh(matrix)[0]) * np.eye(size)
-    pattern = banded.Pattern(sparse.csr_array(abs(matrix)))
+    pattern = banded.BandPattern(sparse.csr_array(abs(matrix)))
     cells, change = (pattern.rows, pattern.columns), np.zeros((size, size))
     change[cells] = change.T[cells] = rng.normal(size=len(pattern.rows))
     inverse, counts = np.linalg.inv(matrix), 2 - np.eye(size)

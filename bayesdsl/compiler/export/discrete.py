@@ -13,7 +13,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from bayesdsl.compiler.export import statements
-from bayesdsl.compiler.export.factors import Factor
+from bayesdsl.compiler.export.factors import TargetFactor
 from bayesdsl.compiler.export.text.code import Code, listed, number
 from bayesdsl.compiler.export.text.helpers import helper
 from bayesdsl.compiler.export.text.indexes import At, Index, declared, flat, flat_dims, require_one
@@ -38,7 +38,7 @@ class Discrete:
         return self.greatest - self.least + 1
 
 
-def names_in(w: Writer, factor: Factor) -> set[str]:
+def names_in(w: Writer, factor: TargetFactor) -> set[str]:
     return w.changing & w.model.reach([factor.value, factor.density], "definition", "observed", "data").keys()
 
 
@@ -79,7 +79,7 @@ class _Sum:
             place, shift = place + (number(stride) * value if stride > 1 else value), shift - stride * x.least
         return place + shift if shift >= 0 else place - abs(shift)
 
-    def _target(self, factor: Factor) -> str:
+    def _target(self, factor: TargetFactor) -> str:
         """Where the term that was just written is added."""
         units = {(*at[:-1], at[-1].shifted(1)) if self._is_before(at) else at for at in self._reads}
         self._looks_back = any(map(self._is_before, self._reads))
@@ -92,14 +92,14 @@ class _Sum:
             return f"{self.steps}[{listed([*unit, self._place([self.before]), self._place(self.names)])}]"
         return f"{self.terms}[{listed([*unit, self._place(self.names)])}]"
 
-    def _written(self, factor: Factor) -> tuple[list[str], bool]:
+    def _written(self, factor: TargetFactor) -> tuple[list[str], bool]:
         """Its statements, and whether they read the step before."""
         self._reads, self._counters, self._looks_back = [], set(), False
         with self.w.collecting() as lines:
             statements.write(self.w, factor, lambda: self._target(factor))
         return lines, self._looks_back
 
-    def write(self, terms: Sequence[Factor]) -> None:
+    def write(self, terms: Sequence[TargetFactor]) -> None:
         w = self.w
         w.state = self.state
         written = [self._written(factor) for factor in terms]
@@ -142,7 +142,7 @@ class _Sum:
         w.emit(f"target += log_sum_exp({forward});")
 
 
-def sum_out(w: Writer, unknowns: Mapping[str, Discrete], terms: Sequence[Factor]) -> None:
+def sum_out(w: Writer, unknowns: Mapping[str, Discrete], terms: Sequence[TargetFactor]) -> None:
     groups = [{name} for name in unknowns]
     for names in (names_in(w, factor) for factor in terms):
         groups = [*(group for group in groups if not group & names), set().union(*(x for x in groups if x & names))]

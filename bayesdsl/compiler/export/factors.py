@@ -27,7 +27,7 @@ _KINDS = {Kind.RIGHT: "right_censored", Kind.LEFT: "left_censored", Kind.INTERVA
 
 
 @dataclass(frozen=True)
-class Factor:
+class TargetFactor:
     value: Expr
     # A law, or the log density itself.
     density: Expr
@@ -58,14 +58,14 @@ class Statements(NamedTuple):
     write: Callable[[], None]
 
 
-def of_line(w: Writer, line: Line) -> Iterator[Factor]:
+def of_line(w: Writer, line: Line) -> Iterator[TargetFactor]:
     """One for each way in which its rows were recorded. Those whose missing outcome nothing uses are left out."""
     if 0 in shape_of(line.batch):
         return
     term, shape = term_of(w.binder, line), shape_of(line.batch)
     chosen = np.ones(shape[:1], bool) if term.rows is None else np.isin(np.arange(shape[0]), term.rows)
     name = name_for(line.outcome or line.value.span.text)
-    whole = Factor(line.value, line.density, line.batch, is_conditional=term.rows is not None)
+    whole = TargetFactor(line.value, line.density, line.batch, is_conditional=term.rows is not None)
     if not w.unused.isdisjoint(w.model.reach([line.value], "observed", "data")):
         missing = np.isnan(w.binder.observed.value(line.value).node.value)
         chosen = (chosen & ~missing.T).T
@@ -81,16 +81,16 @@ def of_line(w: Writer, line: Line) -> Iterator[Factor]:
         yield replace(whole, selection=(rows, f"{name}_{words}", note), kind=kind, record=record, weights=weights)
 
 
-def of_sequence(w: Writer, scan: Scan) -> Iterator[Factor]:
+def of_sequence(w: Writer, scan: Scan) -> Iterator[TargetFactor]:
     dims, site = cell_dims(scan), w.model.sites[scan.name]
     value = Apply(operator=TO_CELLS, args=(site.use(),), dims=dims, kind=scan.rules[0].kind, span=scan.span)
     for rule, cells in usable_cells(w, scan).items():
         selection = rule_selection(w, scan, rule, cells)
         if isinstance(law := rule.right, Law):
             if law.form.parameters or law.cut or scan.limits:
-                yield Factor(value, law, law.terms, selection, scan.limits)
+                yield TargetFactor(value, law, law.terms, selection, scan.limits)
         elif scan.name in w.ranges:
             (least, greatest), values = w.ranges[scan.name], w.known(rule.right)
             if values is not None and not least <= values[cells].min() <= values[cells].max() <= greatest:
                 raise say.tied_discrete([scan.name], rule.span)
-            yield Factor(value, rule.right, dims, selection, is_fixed=True)
+            yield TargetFactor(value, rule.right, dims, selection, is_fixed=True)

@@ -17,7 +17,7 @@ from bayesdsl.compiler.export.expressions.gaussians import (
     write_on_map,
     write_sum_to_zero,
 )
-from bayesdsl.compiler.export.factors import Factor, Statements
+from bayesdsl.compiler.export.factors import Statements, TargetFactor
 from bayesdsl.compiler.export.text.code import Code, NeedsLoop, call, extreme, number
 from bayesdsl.compiler.export.text.indexes import At, Stored, declared, require_one
 from bayesdsl.compiler.export.text.names import name_for
@@ -152,7 +152,7 @@ def _keep(w: Writer, expr: Expr, stored: Stored | None, dims: Dims) -> None:
         w.free[expr] = stored, dims[0]
 
 
-def _unknown(w: Writer, unknown: Unknown, variable: Variable) -> list[Factor | Statements]:
+def _unknown(w: Writer, unknown: Unknown, variable: Variable) -> list[TargetFactor | Statements]:
     if "sizes" in unknown.roles:
         raise say.ragged(unknown.names[0], unknown.span)
     site, law, dims = w.model.sites[unknown.names[0]], unknown.law, unknown.dims
@@ -173,7 +173,7 @@ def _unknown(w: Writer, unknown: Unknown, variable: Variable) -> list[Factor | S
         if not is_bounded:
             raise say.bounds_need_statements(name, unknown.span)
         return []
-    prior = Factor(unknown, law, law.terms, limits=unknown.limits, is_bounded=is_bounded)
+    prior = TargetFactor(unknown, law, law.terms, limits=unknown.limits, is_bounded=is_bounded)
     if whole:
         chosen = np.zeros(shape_of(whole.dims), bool)
         chosen.flat[np.asarray(variable.positions)] = True
@@ -188,7 +188,7 @@ def _unknown(w: Writer, unknown: Unknown, variable: Variable) -> list[Factor | S
     return [prior, *[Statements(law.span, lambda: write_sum_to_zero(w, law))] * is_given_sum]
 
 
-def _sequence(w: Writer, scan: Scan, variable: Variable) -> list[Factor | Statements]:
+def _sequence(w: Writer, scan: Scan, variable: Variable) -> list[TargetFactor | Statements]:
     name, dims, core = w.names.of_model[scan.name], scan.dims, cell_dims(scan)[1:]
     if variable.positions is not None:
         name, dims = w.names.new(f"{name}_free"), (w.axis(len(variable.positions), f"{name}_free"), *core)
@@ -197,7 +197,7 @@ def _sequence(w: Writer, scan: Scan, variable: Variable) -> list[Factor | Statem
     return [*factors.of_sequence(w, scan)]
 
 
-def declare(w: Writer, expr: Expr, variable: Variable) -> list[Factor | Statements]:
+def declare(w: Writer, expr: Expr, variable: Variable) -> list[TargetFactor | Statements]:
     """Declares a continuous unknown. It gives its prior: as factors, or as what writes it."""
     if isinstance(expr, Scan):
         return _sequence(w, expr, variable)

@@ -11,7 +11,7 @@ import numpy as np
 from bayesdsl.compiler.export import discrete, factors, parameters
 from bayesdsl.compiler.export.discrete import Discrete
 from bayesdsl.compiler.export.expressions.handlers import ExpressionWriter
-from bayesdsl.compiler.export.factors import Factor, Statements
+from bayesdsl.compiler.export.factors import Statements, TargetFactor
 from bayesdsl.compiler.export.statements import write
 from bayesdsl.compiler.export.text.indexes import Index, flat_dims, grouped
 from bayesdsl.compiler.export.writer import Writer, refusing
@@ -51,12 +51,12 @@ def _summed(w: Writer, program: Program, unused: set[str]) -> dict[str, Discrete
     return unknowns
 
 
-def _discrete_priors(w: Writer, name: str) -> Iterator[Factor]:
+def _discrete_priors(w: Writer, name: str) -> Iterator[TargetFactor]:
     site = w.model.sites[name]
     if isinstance(site.body, Scan):
         yield from factors.of_sequence(w, site.body)
     elif isinstance(site.body, Unknown) and (law := site.body.law):
-        yield Factor(site.use(), law, law.terms, limits=site.body.limits)
+        yield TargetFactor(site.use(), law, law.terms, limits=site.body.limits)
 
 
 def _report(w: Writer, block: str, names: list[str]) -> None:
@@ -74,7 +74,7 @@ def export(program: Program) -> StanProgram:
     w.changing = {variable.names[0] for variable in program.variables if is_discrete(variable)}
     summed = _summed(w, program, unused)
     w.ranges = {name: (x.least, x.greatest) for name, x in summed.items()}
-    priors: dict[Expr, list[Factor | Statements]] = {}
+    priors: dict[Expr, list[TargetFactor | Statements]] = {}
     for expr, variable in w.binder.variable_of.items():
         with refusing(variable.span):
             priors[expr] = [] if is_discrete(variable) else parameters.declare(w, expr, variable)
@@ -89,10 +89,10 @@ def export(program: Program) -> StanProgram:
     needed = {*program.parameters, *model.reach(roots, "definition", "observed", "data")}
     _report(w, "transformed parameters", [name for name in outputs if name in needed])
     saved, w.block, w.changing = dict(w.stored), "model", w.changing - unused
-    in_sums = [term for term in terms if isinstance(term, Factor) and discrete.names_in(w, term)]
+    in_sums = [term for term in terms if isinstance(term, TargetFactor) and discrete.names_in(w, term)]
     with w.collecting() as statements:
         for term in terms:
-            if not isinstance(term, Factor):
+            if not isinstance(term, TargetFactor):
                 with refusing(term.span):
                     term.write()
             elif not discrete.names_in(w, term):

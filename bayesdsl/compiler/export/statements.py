@@ -10,7 +10,7 @@ import numpy as np
 from bayesdsl.compiler.export.distributions.compounds import truncated
 from bayesdsl.compiler.export.distributions.distribution import ABOVE, BELOW, DENSITY, Distribution
 from bayesdsl.compiler.export.expressions import laws
-from bayesdsl.compiler.export.factors import Factor
+from bayesdsl.compiler.export.factors import TargetFactor
 from bayesdsl.compiler.export.text.code import IMPOSSIBLE, Code, NeedsLoop, call, choose, infix
 from bayesdsl.compiler.export.text.indexes import At, Index, counts, require_one
 from bayesdsl.compiler.export.text.names import allowed, name_for
@@ -23,7 +23,7 @@ from bayesdsl.distributions.modified import Kind
 Array = np.ndarray
 
 
-def _limit(w: Writer, factor: Factor, law: Law, values: Array, word: str, at: At) -> Code:
+def _limit(w: Writer, factor: TargetFactor, law: Law, values: Array, word: str, at: At) -> Code:
     """A limit of the censored rows. It is the outcome itself, if that has the same values there."""
     if factor.has_same(w.known(factor.value), values):
         return laws.subject(w, law, factor.value, at)
@@ -33,7 +33,7 @@ def _limit(w: Writer, factor: Factor, law: Law, values: Array, word: str, at: At
     return w.pass_data(f"{name}_{word}", values, factor.dims, note).at(at)
 
 
-def _censored(w: Writer, factor: Factor, law: Law, distribution: Distribution, at: At) -> Code:
+def _censored(w: Writer, factor: TargetFactor, law: Law, distribution: Distribution, at: At) -> Code:
     record, family = factor.record, law.form.family
     assert record
     step = 1 if family.support.whole else (JUST_ABOVE_ZERO + (record.low == 1) * JUST_ABOVE_ONE) * family.has_atom
@@ -50,7 +50,7 @@ def _censored(w: Writer, factor: Factor, law: Law, distribution: Distribution, a
     return distribution.between(w, above, at_most)
 
 
-def _weight(w: Writer, factor: Factor, at: At) -> Code | None:
+def _weight(w: Writer, factor: TargetFactor, at: At) -> Code | None:
     if not (factor.weights and factor.record):
         return None
     require_one(at)
@@ -60,7 +60,7 @@ def _weight(w: Writer, factor: Factor, at: At) -> Code | None:
     return w.pass_data("weights", factor.record.weight, factor.dims, note).at(at)
 
 
-def _distribution(w: Writer, factor: Factor, law: Law, at: At) -> tuple[Distribution, str]:
+def _distribution(w: Writer, factor: TargetFactor, law: Law, at: At) -> tuple[Distribution, str]:
     """The distribution, and any truncation that is left for Stan's own T[ , ]."""
     bound, is_exact = w.binder.value(law).distribution, factor.kind == Kind.EXACT
     assert bound
@@ -94,7 +94,7 @@ def _vectorised(w: Writer, x: Code, distribution: Distribution, at: At) -> tuple
     return x, replace(distribution, args=tuple(args))
 
 
-def _of_law(w: Writer, factor: Factor, law: Law, at: At) -> Code | str:
+def _of_law(w: Writer, factor: TargetFactor, law: Law, at: At) -> Code | str:
     if factor.kind != Kind.EXACT:
         distribution = _distribution(w, factor, law, at)[0]
         return choose(distribution.invalid, IMPOSSIBLE, _censored(w, factor, law, distribution, at))
@@ -107,7 +107,7 @@ def _of_law(w: Writer, factor: Factor, law: Law, at: At) -> Code | str:
     return distribution.applied(w, DENSITY, x) if factor.weights else f"{x} ~ {distribution.stated(w)}{cut};"
 
 
-def _term(w: Writer, factor: Factor, at: At) -> Code | str:
+def _term(w: Writer, factor: TargetFactor, at: At) -> Code | str:
     """The log density of some of its terms, or the `~` statement that adds it."""
     if w.state:
         require_one(at)
@@ -123,7 +123,7 @@ def _term(w: Writer, factor: Factor, at: At) -> Code | str:
     return weight * term if weight and isinstance(term, Code) else term
 
 
-def _shares_covariance(w: Writer, factor: Factor, law: Law) -> bool:
+def _shares_covariance(w: Writer, factor: TargetFactor, law: Law) -> bool:
     """Whether it is of a vector in every row, and only the mean differs between the rows."""
     is_modified = w.state or factor.weights or law.cut or (factor.limits and not factor.is_bounded)
     if is_modified or (factor.selection and not factor.selection[0].all()) or law.form.family.support != VECTOR:
@@ -134,7 +134,7 @@ def _shares_covariance(w: Writer, factor: Factor, law: Law) -> bool:
     return all(x.dims in ((), law.dims, law.dims[1:]) if own is VECTOR else len(x.dims) <= own.rank for x, own in pairs)
 
 
-def _of_vectors(w: Writer, factor: Factor, law: Law) -> None:
+def _of_vectors(w: Writer, factor: TargetFactor, law: Law) -> None:
     """Stan is given all the vectors together, so that it factorises their covariance once."""
     place, (distribution, _) = (
         [*law.form.parameters.values()].index(VECTOR),
@@ -146,7 +146,7 @@ def _of_vectors(w: Writer, factor: Factor, law: Law) -> None:
     w.emit(f"{w.as_vectors(factor.value)} ~ {replace(distribution, args=tuple(args)).stated(w)};")
 
 
-def write(w: Writer, factor: Factor, target: Callable[[], str] = lambda: "target") -> None:
+def write(w: Writer, factor: TargetFactor, target: Callable[[], str] = lambda: "target") -> None:
     """Adds the factor to the target, which is asked for once the term has been written."""
 
     def statement(at: At) -> None:

@@ -13,7 +13,7 @@ from bayesdsl.compiler.frontend.desugar.choices import with_choices
 from bayesdsl.compiler.frontend.desugar.dates import with_calendar_indexes
 from bayesdsl.compiler.frontend.desugar.elements import with_single_labels
 from bayesdsl.compiler.frontend.desugar.equations import with_equations
-from bayesdsl.compiler.frontend.desugar.pasted import as_written_here
+from bayesdsl.compiler.frontend.desugar.pasted import with_pasted_forms
 from bayesdsl.compiler.frontend.desugar.precisions import with_sparse_precisions
 from bayesdsl.compiler.frontend.desugar.processes import with_processes
 from bayesdsl.compiler.frontend.desugar.sequences import with_sequences
@@ -46,7 +46,7 @@ Table = Mapping[str, Column]
 # Tree to tree.
 DESUGARING = (
     with_own_functions,
-    as_written_here,
+    with_pasted_forms,
     with_single_labels,
     with_calendar_indexes,
     with_smooths,

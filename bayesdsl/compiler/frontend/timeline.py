@@ -24,7 +24,7 @@ class Shift(NamedTuple):
     is_later: bool = False
 
 
-class Start(NamedTuple):
+class SequenceStart(NamedTuple):
     clock: Clock
     # Its steps, as they are written.
     subscript: Expression
@@ -36,11 +36,11 @@ class Timeline:
     # The parameters and definitions that are sequences.
     clocks: dict[str, Clock] = field(default_factory=dict)
     # The statements that hold at single steps, by `id`.
-    starts: dict[int, Start] = field(default_factory=dict)
+    starts: dict[int, SequenceStart] = field(default_factory=dict)
     # How far back any line looks.
     longest: int = 0
 
-    def start_of(self, statement: Statement) -> Start | None:
+    def start_of(self, statement: Statement) -> SequenceStart | None:
         return self.starts.get(id(statement))
 
 

@@ -20,8 +20,8 @@ from bayesdsl.compiler.ir.nodes import Schedule
 from bayesdsl.compiler.ir.outcomes import outcomes_of
 from bayesdsl.compiler.library.dates import as_written
 from bayesdsl.compiler.lower.equations.schedules import (
-    Record,
     Records,
+    ScheduleRecord,
     dose_column,
     fitted_records,
     is_doses,
@@ -53,7 +53,7 @@ def _names(model: ModelIR, *roots: Expr) -> Mapping[str, Span]:
     return model.reach(roots, "definition")
 
 
-def _new_records(binder: NewDataBinder, expr: Schedule) -> dict[str, Record] | None:
+def _new_records(binder: NewDataBinder, expr: Schedule) -> dict[str, ScheduleRecord] | None:
     """Reads the records that new rows give, if they give any."""
     model, fitted = binder.model, binder.observed.model
     column, names = dose_column(binder.observed, expr), _names(fitted, expr.values)
@@ -72,7 +72,7 @@ def _new_records(binder: NewDataBinder, expr: Schedule) -> dict[str, Record] | N
     return read_records(expr, binder, binder, column)
 
 
-def _given_records(binder: NewDataBinder, expr: Schedule) -> dict[str, Record]:
+def _given_records(binder: NewDataBinder, expr: Schedule) -> dict[str, ScheduleRecord]:
     """As `_new_records`. A label that has a value for any pulse of the table is blank for none of them."""
     records = _new_records(binder, expr) or {}
     pulses = [x for x in binder.model.find(Schedule) if is_doses(x) and x.at.dims == expr.at.dims]
@@ -82,23 +82,23 @@ def _given_records(binder: NewDataBinder, expr: Schedule) -> dict[str, Record]:
     return records
 
 
-def _is_carried_on(fitted: Record, new: Record) -> bool:
+def _is_carried_on(fitted: ScheduleRecord, new: ScheduleRecord) -> bool:
     return new.is_blank or (new.first >= fitted.last and new.first > fitted.first)
 
 
-def _joined(expr: Schedule, fitted: Record | None, new: Record) -> Record:
+def _joined(expr: Schedule, fitted: ScheduleRecord | None, new: ScheduleRecord) -> ScheduleRecord:
     if fitted is None or not _is_carried_on(fitted, new):
         return new
     # New rows may begin with a copy of the last fitted one.
     kept = ~np.isin(fitted.times, new.times) | (is_doses(expr) and new.first > fitted.last)
-    return Record(*merged(expr, np.r_[fitted.times[kept], new.times], np.r_[fitted.values[kept], new.values]))
+    return ScheduleRecord(*merged(expr, np.r_[fitted.times[kept], new.times], np.r_[fitted.values[kept], new.values]))
 
 
 def _has_new_table(binder: NewDataBinder, expr: Schedule) -> bool:
     return any(dim in binder.model.resized for dim in expr.at.dims)
 
 
-def _records(binder: NewDataBinder, expr: Schedule) -> Mapping[str, Record]:
+def _records(binder: NewDataBinder, expr: Schedule) -> Mapping[str, ScheduleRecord]:
     fitted = fitted_records(binder.observed, expr)
     if _has_new_table(binder, expr):
         return fitted | {key: _joined(expr, fitted.get(key), x) for key, x in _given_records(binder, expr).items()}

@@ -155,7 +155,7 @@ def rough_efficiency(draws: Array) -> Array:
     return efficiency
 
 
-def energy_fraction(energy: Array) -> Array:
+def e_bfmi(energy: Array) -> Array:
     """Each chain's E-BFMI: how well resampling the momentum explores the energy levels."""
     with np.errstate(all="ignore"):
         return np.asarray(np.square(np.diff(energy)).sum(1) / np.square(energy - energy.mean(1, keepdims=True)).sum(1))

@@ -12,7 +12,7 @@ from bayesdsl.engines import tuning
 from bayesdsl.engines.budget import Budget
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.importance.survey import Survey
-from bayesdsl.engines.mcmc.convergence import energy_fraction
+from bayesdsl.engines.mcmc.convergence import e_bfmi
 from bayesdsl.engines.mcmc.short_chains import Refusal, ShortChains
 from bayesdsl.engines.mcmc.trace import Trace
 from bayesdsl.engines.optimise.mode import Mode
@@ -21,7 +21,7 @@ from bayesdsl.engines.progress import Progress
 
 def _layout(density: Density, draws: int) -> tuple[int, int]:
     """The numbers of chains and groups. More chains share the cost of each call, but each must warm up."""
-    if density.together == 1:
+    if density.batch_size == 1:
         return 16, 2
     best = math.sqrt(
         draws * tuning.CALL_WORK * density.calls / (sum(length for length, _ in tuning.SHORT_WARM_UP) * density.work)
@@ -189,7 +189,7 @@ def _joined(
     settings |= {
         "short_chains": len(acceptance),
         "max_treedepth": tuning.MOST_STEPS.bit_length(),
-        "e_bfmi": energy_fraction(record["energy"].reshape(chains, -1)).tolist(),
+        "e_bfmi": e_bfmi(record["energy"].reshape(chains, -1)).tolist(),
     }
     return Trace(_end_to_end(trace.positions, chains, draws), statistics), settings
 

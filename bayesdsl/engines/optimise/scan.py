@@ -19,7 +19,7 @@ _LOWEST = -1e300
 
 
 @dataclass(frozen=True)
-class Line:
+class ScanLine:
     """A density's values along one coordinate, with the others as they are at the `base`."""
 
     base: Array
@@ -41,7 +41,7 @@ class Line:
         return peaks[np.searchsorted(dips, peaks) != np.searchsorted(dips, here)] if across_a_dip else peaks
 
 
-def scan(density: Density, base: Array, knots: Mapping[int, Array], most_places: int = 0) -> list[Line]:
+def scan(density: Density, base: Array, knots: Mapping[int, Array], most_places: int = 0) -> list[ScanLine]:
     """A line for each coordinate that has `knots`, which are the places to look at first.
 
     Where it zigzags, a line may be given up to so many places.
@@ -58,16 +58,16 @@ def scan(density: Density, base: Array, knots: Mapping[int, Array], most_places:
     def evaluated(points: Array) -> Array:
         return np.nan_to_num(along.values(points), nan=_LOWEST, posinf=_LOWEST, neginf=_LOWEST)
 
-    def refined(line: int, values: Array) -> Line:
+    def refined(line: int, values: Array) -> ScanLine:
         closer = _refined(lambda x: evaluated(points(line, x)), places[line], values, most_places)
-        return Line(base, int(coordinates[line]), *closer)
+        return ScanLine(base, int(coordinates[line]), *closer)
 
     values = evaluated(np.vstack([points(line, x) for line, x in enumerate(places)]))
     ends = np.cumsum([len(x) for x in places])
     return [refined(line, part) for line, part in enumerate(np.split(values, ends[:-1]))]
 
 
-def highest_peaks(lines: list[Line], count: int, least: float = -np.inf, across_a_dip: bool = True) -> list[Array]:
+def highest_peaks(lines: list[ScanLine], count: int, least: float = -np.inf, across_a_dip: bool = True) -> list[Array]:
     """The points of the lines' highest peaks that are above the `least` value."""
     peaks = [(line.values[k], line, k) for line in lines for k in line.peaks(across_a_dip) if line.values[k] > least]
     return [line.point(k) for _, line, k in sorted(peaks, key=lambda peak: -peak[0])[:count]]

@@ -12,7 +12,7 @@ from bayesdsl.engines.optimise.curvature import Pattern
 from bayesdsl.engines.optimise.lbfgs import lbfgs
 from bayesdsl.engines.optimise.mode import Mode, distinct
 from bayesdsl.engines.optimise.newton import newton
-from bayesdsl.engines.optimise.scan import Line, highest_peaks, scan
+from bayesdsl.engines.optimise.scan import ScanLine, highest_peaks, scan
 from bayesdsl.engines.optimise.starts import Starts
 from bayesdsl.engines.optimise.views import Held
 
@@ -78,16 +78,16 @@ class Search:
             points += highest_peaks(lines, 1, across_a_dip=False)
         return self.climb(np.array(points))
 
-    def scan_through(self, point: Array) -> list[Line]:
+    def scan_through(self, point: Array) -> list[ScanLine]:
         """Across the prior of as many coordinates as can be afforded, with the elements of long vectors last."""
         order = np.lexsort([self.starts.ranks, np.bincount(self.starts.colours)[self.starts.colours]])
         scanned = order[: tuning.most_lines(self.density.work)]
         knots = {int(k): self.starts.prior_knots(k, point) for k in scanned}
         return scan(self.density, point, knots, tuning.most_scanned(self.density.work))
 
-    def extended(self, ends: list[Mode], count: int) -> tuple[list[Mode], list[Line]]:
+    def extended(self, ends: list[Mode], count: int) -> tuple[list[Mode], list[ScanLine]]:
         """Adds the ends that scans lead to from the highest one, again while that changes. Gives the last scan too."""
-        lines: list[Line] = []
+        lines: list[ScanLine] = []
         rng = np.random.default_rng(0)
         for _ in range(tuning.MOST_SCANS if ends else 0):
             lines = self.scan_through((highest := ends[0]).point)

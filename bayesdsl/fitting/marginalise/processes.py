@@ -17,7 +17,7 @@ from bayesdsl.compiler.messages import of_space as say
 from bayesdsl.compiler.transform.discrete.marginal import continuous
 from bayesdsl.compiler.transform.gaussian.integration import DEAREST_SCORES, Method, completed, integrated, scored
 from bayesdsl.compiler.transform.gaussian.knots import (
-    Choice,
+    KnotChooser,
     StandIn,
     kriged,
     leaves_a_pattern,
@@ -25,8 +25,8 @@ from bayesdsl.compiler.transform.gaussian.knots import (
     uncorrelated_processes,
 )
 from bayesdsl.compiler.transform.gaussian.laplace import Scored
-from bayesdsl.compiler.transform.gaussian.marginal import Marginal, layer_of, process_variables
-from bayesdsl.compiler.transform.gaussian.spectral import Range
+from bayesdsl.compiler.transform.gaussian.marginal import ProcessMarginal, layer_of, process_variables
+from bayesdsl.compiler.transform.gaussian.spectral import LengthRange
 from bayesdsl.compiler.transform.lowered import Options
 from bayesdsl.compiler.transform.standard_form.kernels import with_kernels_as_processes
 from bayesdsl.engines import tuning
@@ -100,7 +100,7 @@ def program_to_integrate(problem: Problem, engine: Engine) -> Program:
         return problem.program
     with serial_blas(), holding_warnings():
         run = _Run(problem, False)
-        if not isinstance(method := run.method(approximate=True), Marginal | None):
+        if not isinstance(method := run.method(approximate=True), ProcessMarginal | None):
             run.fit(engine, approximate=False)
             method = run.last_method
     return method.program if method else run.stand_in.program
@@ -108,7 +108,7 @@ def program_to_integrate(problem: Problem, engine: Engine) -> Program:
 
 def with_exact_processes(problem: Problem) -> Problem:
     """The problem with a knot at every place."""
-    choices = {node.attr: Choice(node.attr) for node in kriged(problem.program)}
+    choices = {node.attr: KnotChooser(node.attr) for node in kriged(problem.program)}
     for kriging, choice in choices.items():
         if len(choice.places) > limits.PROCESS_KNOTS:
             raise say.process_too_large_to_compile(kriging.span, len(choice.places), limits.PROCESS_KNOTS)
@@ -153,7 +153,7 @@ class _Run:
     def __init__(self, problem: Problem, at_the_mode: bool) -> None:
         self._problem, self._at_the_mode = problem, at_the_mode
         self._earlier: Named = {}
-        self._ranges: dict[str, Range] = {}
+        self._ranges: dict[str, LengthRange] = {}
         self._stand_in: StandIn | None = None
         self.last_method: Method | None = None
 
@@ -167,13 +167,13 @@ class _Run:
             self._problem, self._stand_in = _with_knots(self._problem, knots), None
         return bool(knots)
 
-    def _range(self, key: str) -> Range:
+    def _range(self, key: str) -> LengthRange:
         if key in self._ranges:
             return self._ranges[key]
         if key in self._earlier:
-            return Range.around(self._earlier[key])
+            return LengthRange.around(self._earlier[key])
         program = self._problem.program
-        return Range.over_prior(_prior_draws(program, next(v.node for v in program.variables if v.key == key)))
+        return LengthRange.over_prior(_prior_draws(program, next(v.node for v in program.variables if v.key == key)))
 
     def _centre(self) -> Named:
         draws = self._earlier or _middle_of_priors(replace(self._problem, program=self.stand_in.program))
@@ -216,7 +216,7 @@ class _Run:
         raise say.length_not_found(process_variables(problem.program)[0].span)
 
     def _first_knots(self, node: Node) -> Knots:
-        choice, periods = Choice(node.attr), node.inputs[3:]
+        choice, periods = KnotChooser(node.attr), node.inputs[3:]
         # No one regression suits two periods.
         if any(not x.known or np.ptp(x.value) for x in periods):
             if len(choice.places) > limits.PERIODIC_PLACES:
@@ -232,12 +232,12 @@ class _Run:
             program, (kriging,) = self.stand_in.program, krigings
             is_small = len(kriging.places) <= tuning.EXACT_PLACES and len(process_variables(program)) == 1
             if is_small and layer_of(program, False, tuning.EXACT_PLACES):
-                self._change({kriging.table: Choice(kriging).every()})
+                self._change({kriging.table: KnotChooser(kriging).every()})
         is_settled = False
         while self.stand_in.regressions and not is_settled:
             knots, is_settled = {}, True
             for kriging, trials in self.stand_in.trials(self._pilot()):
-                choice, count = Choice(kriging), len(kriging.knots.places)
+                choice, count = KnotChooser(kriging), len(kriging.knots.places)
                 is_doubtful = choice.may_hide_a_pattern(trials) and leaves_a_pattern(kriging, trials)
                 enough = (
                     None if is_doubtful else choice.enough(trials, tuning.KNOTS_MARGIN, tuning.KNOTS_TRUSTED * count)
@@ -253,7 +253,7 @@ class _Run:
         knots = {}
         for kriging, trials in self.stand_in.trials(draws):
             if shortfall(kriging, trials) > 1:
-                choice, count = Choice(kriging), len(kriging.knots.places)
+                choice, count = KnotChooser(kriging), len(kriging.knots.places)
                 enough = choice.enough(trials, tuning.KNOTS_MARGIN, choice.most, count + 1)
                 knots[kriging.table] = enough or choice.every()
         return self._change(knots)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesdsl.engines.mcmc.convergence import energy_fraction
+from bayesdsl.engines.mcmc.convergence import e_bfmi
 from bayesdsl.engines.mcmc.trace import Trace
 from bayesdsl.engines.progress import Progress
 from bayesdsl.fitting.checks.multimodality import unmixed_warnings
@@ -38,7 +38,7 @@ def sample(
             later = start.in_own_coordinates(sampler.run(draws * thinning))
             trace, thinning = trace.joined(later.thinned(thinning)).thinned(2), 2 * thinning
             # Thinning hides how slowly the energy moves.
-            unthinned = {"e_bfmi": energy_fraction(later.statistics["energy"]).tolist()}
+            unthinned = {"e_bfmi": e_bfmi(later.statistics["energy"]).tolist()}
             fit = as_fit(problem, start.explored, trace, settings | unthinned, "nuts")
             mixed = mixing(fit)
     reasons = []

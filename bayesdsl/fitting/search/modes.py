@@ -14,7 +14,7 @@ from bayesdsl.compiler.transform.unconstrained import lower
 from bayesdsl.engines import tuning
 from bayesdsl.engines.density import Array, Density
 from bayesdsl.engines.optimise.mode import Mode, distinct
-from bayesdsl.engines.optimise.scan import Line
+from bayesdsl.engines.optimise.scan import ScanLine
 from bayesdsl.engines.optimise.search import Search
 from bayesdsl.engines.optimise.starts import Starts
 from bayesdsl.errors import BayesWarning, FitError, ModelError
@@ -43,7 +43,7 @@ def find_modes(
     search: Search,
     fewest: int,
     view: Callable[[Density], Density] = lambda density: density,
-) -> tuple[list[Mode], list[Line]]:
+) -> tuple[list[Mode], list[ScanLine]]:
     """Searches for the modes. Gives the ends of the climbs, highest first, and the scans through the highest.
 
     A model with many rows has the same search as a small one, on a sample of its rows, and its best ends are then
@@ -74,7 +74,7 @@ def find_modes(
     with search.density.blas_held():
         rough = on_rows(tuning.LINEAR_SEARCH_ROWS if linear else tuning.SEARCH_ROWS)
         ends = rough.from_prior(count(rough))
-        lines: list[Line] = []
+        lines: list[ScanLine] = []
         if not linear or len(ends) > 1:
             closer = on_rows(tuning.SCANNED_ROWS)
             ends, lines = closer.extended(carried(ends, rough, closer), count(closer))
@@ -88,7 +88,9 @@ def is_usable(end: Mode, bounded: Array) -> bool:
     return end.is_peak and bool(np.all(end.curvature.diagonal[bounded] > tuning.WIDEST_BOUNDED**-2))
 
 
-def unresolved_warnings(lowered: Lowered, lines: list[Line], coordinates: Array | None = None) -> list[BayesWarning]:
+def unresolved_warnings(
+    lowered: Lowered, lines: list[ScanLine], coordinates: Array | None = None
+) -> list[BayesWarning]:
     """Warns if a scan had too many peaks to resolve. Scans of a slice need its `coordinates`."""
     unresolved = [line.coordinate for line in lines if not line.is_resolved]
     if not unresolved:

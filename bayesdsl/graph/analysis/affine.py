@@ -43,7 +43,7 @@ def is_quadratic(root: Node, sources: Collection[Node]) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class AffinePiece:
     """Row i is the sum over k of weights[i, k] times the source's element index[i, k].
 
     Either may have one row that stands for all. With no index, row i is from the source's own row i.
@@ -80,7 +80,7 @@ def picked_elements(node: Node) -> tuple[Node, Array] | None:
     return (picking.inputs[0], copied_elements(node, picking.inputs[0])) if has_fixed_index(picking) else None
 
 
-def affine_form(root: Node, may_open: Callable[[Node], bool], picks: bool = True) -> tuple[Array, list[Piece]]:
+def affine_form(root: Node, may_open: Callable[[Node], bool], picks: bool = True) -> tuple[Array, list[AffinePiece]]:
     """The offset and the pieces of a vector. A node under it that may not be opened is a source.
 
     Without `picks`, a node that picks elements by an index is one too.
@@ -93,9 +93,9 @@ def affine_form(root: Node, may_open: Callable[[Node], bool], picks: bool = True
             if node.known:
                 offset = offset + weight * node.value
             elif node.size == 1:
-                pieces.append(Piece(node, np.zeros((1, 1), np.intp), weight[:, None]))
+                pieces.append(AffinePiece(node, np.zeros((1, 1), np.intp), weight[:, None]))
             elif opened > _MOST_OPENED or not (node is root or may_open(node)):
-                pieces.append(Piece(node, None, weight[:, None]))
+                pieces.append(AffinePiece(node, None, weight[:, None]))
             elif op in ("add", "sub"):
                 pending += [(weight if op == "add" else -weight, inputs[1]), (weight, inputs[0])]
             elif op in ("neg", "broadcast"):
@@ -106,22 +106,24 @@ def affine_form(root: Node, may_open: Callable[[Node], bool], picks: bool = True
             elif op == "div" and inputs[1].known:
                 pending.append((weight / inputs[1].value, inputs[0]))
             elif op == "matmul" and inputs[0].known:
-                pieces.append(Piece(inputs[1], np.arange(inputs[1].size)[None], weight[:, None] * inputs[0].value))
+                pieces.append(
+                    AffinePiece(inputs[1], np.arange(inputs[1].size)[None], weight[:, None] * inputs[0].value)
+                )
             elif (
                 picks
                 and op == "mul"
                 and (sizes := [x.size for x in inputs]).count(1)
                 and (picked := picked_elements(inputs[1 - sizes.index(1)]))
             ):
-                pieces.append(Piece(picked[0] * inputs[sizes.index(1)], picked[1][:, None], weight[:, None]))
+                pieces.append(AffinePiece(picked[0] * inputs[sizes.index(1)], picked[1][:, None], weight[:, None]))
             elif picks and (picked := picked_elements(node)):
-                pieces.append(Piece(picked[0], picked[1][:, None], weight[:, None]))
+                pieces.append(AffinePiece(picked[0], picked[1][:, None], weight[:, None]))
             else:
-                pieces.append(Piece(node, None, weight[:, None]))
+                pieces.append(AffinePiece(node, None, weight[:, None]))
     return offset, pieces
 
 
-def design(pieces: list[Piece], rows: int, flat: Callable[[Node], Node]) -> tuple[Node, Array, Array]:
+def design(pieces: list[AffinePiece], rows: int, flat: Callable[[Node], Node]) -> tuple[Node, Array, Array]:
     """For pieces with an index: one vector of all that they read, and each row's weights and positions in it.
 
     `flat` gives a source as a vector. Only the stretch of it that these rows read is kept.

@@ -17,9 +17,9 @@ from bayesdsl.graph.op import (
     OPS,
     UNLIMITED,
     Array,
+    GradientRule,
     Limits,
     Op,
-    Rule,
     Traced,
     between,
     define,
@@ -32,7 +32,7 @@ _UNIT = between(0.0, 1.0)
 _NONNEGATIVE = between(0.0, math.inf)
 
 
-def _define(name: str, numpy: Callable[..., Array], *rules: Rule | None, **facts: Any) -> None:
+def _define(name: str, numpy: Callable[..., Array], *rules: GradientRule | None, **facts: Any) -> None:
     """A primitive that `lax` has under the same name."""
     define_elementwise(name, numpy, from_lax(name), *rules, **facts)
 

@@ -10,13 +10,13 @@ from bayesdsl.graph.backends.jax_ops import choose
 from bayesdsl.graph.lazy import jax, jax_special, lax, scipy_special
 from bayesdsl.graph.maths import NONNEGATIVE_ONLY, exp, lgamma, log, log1p, log_beta, square
 from bayesdsl.graph.node import Node, apply
-from bayesdsl.graph.op import Array, Rule, Traced, between, define_elementwise
+from bayesdsl.graph.op import Array, GradientRule, Traced, between, define_elementwise
 from bayesdsl.graph.ops import gamma, logarithms
 
 _LONG_ARRAY = 4000
 
 
-def _define(name: str, *rules: Rule, **facts: Any) -> None:
+def _define(name: str, *rules: GradientRule, **facts: Any) -> None:
     """A function that SciPy and JAX both have under this name."""
     define_elementwise(
         name, lambda *x: getattr(scipy_special, name)(*x), lambda *x: getattr(jax_special, name)(*x), *rules, **facts
@@ -27,7 +27,7 @@ def _log_phi(x: Node) -> Node:
     return -0.5 * square(x) - 0.5 * math.log(2 * math.pi)
 
 
-def _by_difference(position: int) -> Rule:
+def _by_difference(position: int) -> GradientRule:
     """The shape arguments of the gamma and beta distribution functions have no derivative in closed form."""
 
     def rule(g: Node, out: Node, *inputs: Node) -> Node:
@@ -63,7 +63,7 @@ def _define_gamma(
 ) -> None:
     """Two primitives: one for any x, and one, much quicker to compile, that is NaN below 0."""
 
-    def rules(suffix: str) -> list[Rule]:
+    def rules(suffix: str) -> list[GradientRule]:
         return [lambda g, _, x: g * apply(derivative + suffix, x)] if derivative else []
 
     define_elementwise(
@@ -121,7 +121,7 @@ define_elementwise(
 _define("ndtri", lambda g, out, _: g * exp(-_log_phi(out)))
 
 
-def _define_incomplete(name: str, rising: bool, end: float, *rules: Rule) -> None:
+def _define_incomplete(name: str, rising: bool, end: float, *rules: GradientRule) -> None:
     """A tail of a distribution between 0 and `end`. SciPy and JAX differ at the ends, and for shapes out of range."""
 
     def tail(library: Any, xp: Any, *inputs: Any) -> Any:

@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 
 from bayesdsl.graph import arrays
-from bayesdsl.graph.analysis.affine import Piece, affine_form, design, has_fixed_index
+from bayesdsl.graph.analysis.affine import AffinePiece, affine_form, design, has_fixed_index
 from bayesdsl.graph.node import Node, build, constant, literal, ordered
 from bayesdsl.graph.op import Array
 from bayesdsl.graph.rewrite.gram import as_quadratic_form
@@ -31,7 +31,7 @@ def fused(total: Node) -> Node:
     """Rewrites a scalar so that NumPy computes the same value in fewer passes."""
     root = _long_sums_rewritten(total)
     uses = Counter(source for node in ordered([root]) for source in node.inputs)
-    forms: dict[Node, tuple[Array, list[Piece]]] = {}
+    forms: dict[Node, tuple[Array, list[AffinePiece]]] = {}
 
     def sources(node: Node) -> Sequence[Node]:
         if node.ndim == 1 and node.size >= _FEWEST_ROWS and node.op in ("add", "sub", "matmul", "reshape"):
@@ -81,7 +81,7 @@ def _is_diagonal(x: Node) -> bool:
     return test.known and elsewhere.is_literal(0) and np.array_equal(test.value, np.eye(x.shape[0]))
 
 
-def _predictor(rows: int, offset: Array, pieces: list[Piece], flat: Callable[[Node], Node]) -> Node:
+def _predictor(rows: int, offset: Array, pieces: list[AffinePiece], flat: Callable[[Node], Node]) -> Node:
     """`flat` gives a source as it has been rewritten, as a vector."""
     gathered = [piece for piece in pieces if piece.index is not None]
     is_small = rows * sum(source.size for source in {piece.source for piece in gathered}) <= _ONE_MATRIX

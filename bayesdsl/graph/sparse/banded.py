@@ -9,12 +9,12 @@ import numpy as np
 
 from bayesdsl.graph.lazy import jax, lapack
 from bayesdsl.graph.node import Node, build
-from bayesdsl.graph.op import Array, Op, Rule, Traced, define
+from bayesdsl.graph.op import Array, GradientRule, Op, Traced, define
 
 _SMALLEST_BLOCK = 32
 
 
-class Pattern:
+class BandPattern:
     """The entries on and below the diagonal that may be other than 0. It compares by identity."""
 
     def __init__(self, matrix: Any) -> None:
@@ -111,17 +111,17 @@ class Pattern:
         return np.asarray(band[self._below, self._across] * np.where(self._below, 2, 1))
 
 
-def log_determinant(pattern: Pattern, values: Node) -> Node:
+def log_determinant(pattern: BandPattern, values: Node) -> Node:
     """The log determinant of the matrix with these entries; NaN if it is not positive definite."""
     return build("log_determinant", (values,), pattern, ())
 
 
-def _define(method: str, *rules: Rule, is_number: bool = False) -> None:
-    def numpy(pattern: Pattern, *inputs: Array) -> Array:
+def _define(method: str, *rules: GradientRule, is_number: bool = False) -> None:
+    def numpy(pattern: BandPattern, *inputs: Array) -> Array:
         columns = zip(*(x.T for x in np.broadcast_arrays(*inputs)), strict=True)
         return np.stack([getattr(pattern, method)(*column) for column in columns], -1).astype(inputs[0].dtype)
 
-    def traced(pattern: Pattern, *inputs: Traced) -> Traced:
+    def traced(pattern: BandPattern, *inputs: Traced) -> Traced:
         # The callback may run on a thread where 64-bit floats are off, so the numbers travel as pairs of integers.
         def on_host(*bits: Any) -> Array:
             with np.errstate(all="ignore"):
@@ -133,7 +133,7 @@ def _define(method: str, *rules: Rule, is_number: bool = False) -> None:
         bits = jax.pure_callback(on_host, shape, *given, vmap_method="sequential")
         return jax.lax.bitcast_convert_type(bits, np.float64)
 
-    def work(pattern: Pattern, *_: Any) -> int:
+    def work(pattern: BandPattern, *_: Any) -> int:
         return pattern.size * (100 + pattern.width**2) // 4
 
     define(Op(method, numpy, traced, rules, work=work, calls_out=lambda attr, shape: True))

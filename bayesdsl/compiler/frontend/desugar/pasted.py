@@ -15,7 +15,7 @@ from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operatio
 _KEEP_TEXT = {"c", "ifelse", *(name for name, function in FUNCTIONS.items() if function.takes_text)}
 
 
-def as_written_here(statements: Sequence[Statement]) -> list[Statement]:
+def with_pasted_forms(statements: Sequence[Statement]) -> list[Statement]:
     return [_statement(statement) for statement in statements]
 
 

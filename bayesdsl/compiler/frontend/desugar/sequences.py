@@ -8,7 +8,15 @@ from typing import Any
 
 from bayesdsl import limits
 from bayesdsl.compiler.frontend.calls import is_distribution
-from bayesdsl.compiler.frontend.timeline import Start, StatementIndex, Timeline, is_literal, lookups, shift_of, subjects
+from bayesdsl.compiler.frontend.timeline import (
+    SequenceStart,
+    StatementIndex,
+    Timeline,
+    is_literal,
+    lookups,
+    shift_of,
+    subjects,
+)
 from bayesdsl.compiler.ir.dims import Clock
 from bayesdsl.compiler.library.operators import INVERSE_LINKS
 from bayesdsl.compiler.library.reductions import REDUCTIONS
@@ -175,7 +183,7 @@ def _checked(
             statement, left=tree.rewritten(statement.left, lambda x: x.base if type(x) is Index else None)
         )
     if last and not is_main:
-        timeline.starts[id(statement)] = Start(clock, last)
+        timeline.starts[id(statement)] = SequenceStart(clock, last)
     return statement
 
 

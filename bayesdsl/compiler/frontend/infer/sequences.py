@@ -15,7 +15,7 @@ from bayesdsl.compiler.frontend.infer.priors import structure_of
 from bayesdsl.compiler.frontend.infer.steps import TimedScope
 from bayesdsl.compiler.frontend.infer.typer import PLAIN, Context
 from bayesdsl.compiler.frontend.outline import Definition, Tilde
-from bayesdsl.compiler.frontend.timeline import Start, is_literal
+from bayesdsl.compiler.frontend.timeline import SequenceStart, is_literal
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.ir.expr import Expr, kind_of, rewrite, with_args
 from bayesdsl.compiler.ir.model import Line, ModelIR, Site
@@ -70,7 +70,7 @@ def with_rules(scope: TimedScope, lines: Sequence[Line]) -> tuple[Line, ...]:
     return tuple(lines)
 
 
-def _fixed_steps(scope: TimedScope, start: Start | None, name: str, span: Span) -> tuple[int, ...]:
+def _fixed_steps(scope: TimedScope, start: SequenceStart | None, name: str, span: Span) -> tuple[int, ...]:
     if not start or not is_literal(start.subscript):
         return ()
     return scope.places(start.subscript, scope.steps(start.clock.time), name, start.clock, span)
@@ -88,7 +88,7 @@ def _as_start(subscript: Expr) -> Expr:
     return rewrite([subscript], change)[subscript]
 
 
-def _test(scope: TimedScope, start: Start, name: str, context: Context, span: Span, is_at: bool) -> Expr:
+def _test(scope: TimedScope, start: SequenceStart, name: str, context: Context, span: Span, is_at: bool) -> Expr:
     """Whether each row or cell is at a start; or else whether the general line holds there in spite of it."""
     steps = scope.steps(start.clock.time)
     step = _own_step(scope, steps, context, span)

@@ -21,7 +21,7 @@ from bayesdsl.data.labels import Label, as_label, is_reordering
 from bayesdsl.graph.node import ordered
 
 
-class Substitution:
+class DimSubstitution:
     """Gives the final form of each dimension, and puts its columns in order when it is first asked for."""
 
     def __init__(self, builder: Builder, sites: Mapping[str, Site], table: Mapping[str, Column]) -> None:
@@ -85,7 +85,7 @@ def evaluate(builder: Builder, model: ModelIR, table: Mapping[str, Column], expr
         names = [x.name] if isinstance(x, Ref) else [x.index] if isinstance(x, GroupValue) else indexes
         return [*x.args, *(model.sites[name].body for name in names)]
 
-    substitution = Substitution(builder, model.sites, table)
+    substitution = DimSubstitution(builder, model.sites, table)
     done = rewrite(ordered([expr], needed), substitution.expr)
     sites = {name: replace(site, body=done[site.body]) for name, site in model.sites.items() if site.body in done}
     return Binder(replace(model, sites=sites), substitution.columns).value(done[expr])
@@ -97,7 +97,7 @@ def substituted(draft: ModelIR, builder: Builder, table: Mapping[str, Column]) -
         rows = line.value.dims[0] if line.value.dims else None
         if rows and "observed" in builder.traits(rows) and (column := builder.find(rows).column):
             raise say.labels_as_rows(line.span, column)
-    substitution = Substitution(builder, draft.sites, table)
+    substitution = DimSubstitution(builder, draft.sites, table)
     model = draft.rewritten(substitution.expr)
     model = replace(model, lines=tuple(replace(line, batch=substitution.dims(line.batch)) for line in model.lines))
     columns = {name: _without_spare_labels(x, model.sites[name].dims) for name, x in substitution.columns.items()}

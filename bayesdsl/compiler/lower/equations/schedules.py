@@ -27,7 +27,7 @@ SHARED = ""
 _MISSING = label_key(np.nan)
 
 
-class Record(NamedTuple):
+class ScheduleRecord(NamedTuple):
     """Doses or measurements, at times that rise."""
 
     times: Array
@@ -39,14 +39,14 @@ class Record(NamedTuple):
     is_blank: bool = True
 
 
-NOTHING = Record(np.zeros(0), np.zeros(0))
+NOTHING = ScheduleRecord(np.zeros(0), np.zeros(0))
 
 
 @dataclass(frozen=True, eq=False)
 class Records(Value):
     """What a schedule is bound to: a record for each label's key. Its node means nothing."""
 
-    by_label: Mapping[str, Record] = field(default_factory=dict)
+    by_label: Mapping[str, ScheduleRecord] = field(default_factory=dict)
     # Its `dose_column`.
     source: str | None = None
 
@@ -109,7 +109,7 @@ def _known(binder: Binding, expr: Expr) -> Value:
     return value
 
 
-def read_records(expr: Schedule, binder: Binding, placing: Binding, column: str | None) -> dict[str, Record]:
+def read_records(expr: Schedule, binder: Binding, placing: Binding, column: str | None) -> dict[str, ScheduleRecord]:
     """Reads each label's record. `binder` gives the values, and `placing` their times and labels."""
     at, by = _known(placing, expr.at), [placing.value(x) for x in expr.labels[:1]]
     keys, owners = keys_of(by[0]) if by else ([SHARED], np.zeros((), int))
@@ -129,7 +129,7 @@ def read_records(expr: Schedule, binder: Binding, placing: Binding, column: str 
             earlier = np.arange(len(given)) - (counts[rows].cumsum() - counts[rows]).repeat(counts[rows])
             record = merged(expr, times[given] + earlier * intervals[given], values[given])
             first, last = row_times[rows[[0, -1]]]
-            records[key] = Record(*record, first, last, bool(np.isnan(values[rows]).all()))
+            records[key] = ScheduleRecord(*record, first, last, bool(np.isnan(values[rows]).all()))
     return records
 
 
@@ -158,7 +158,7 @@ def merged(expr: Schedule, times: Array, values: Array) -> tuple[Array, Array]:
     return distinct, values[first]
 
 
-def fitted_records(binder: Binding, expr: Schedule) -> dict[str, Record]:
+def fitted_records(binder: Binding, expr: Schedule) -> dict[str, ScheduleRecord]:
     """Gives every fitted label a record, which lasts to that label's last row."""
     column, labels = dose_column(binder, expr), expr.labels
     if column is None and expr.is_in_rows and is_doses(expr):

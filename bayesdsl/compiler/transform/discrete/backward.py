@@ -67,7 +67,7 @@ def draw_states(
 ) -> dict[str, Array]:
     """Draws by key, given those of the other variables."""
     plan = Plan([node for stage in stages[::-1] for node in _thresholds(stage)])
-    widest = max(plan.widest, *(x.logs.size // x.logs.shape[-1] * len(x.own) for x in stages))
+    widest = max(plan.widest, *(x.logs.size // x.logs.shape[-1] * len(x.elements) for x in stages))
     results = {variable.key: np.empty((count, *variable.node.shape)) for variable in states.numbers}
     chunk = max(_CHUNK_ELEMENTS // widest, min(_FEWEST_DRAWS, 32 * _CHUNK_ELEMENTS // widest), 1)
     # Each chunk has random numbers of its own, so that the draws do not depend on the number of cores.
@@ -81,15 +81,15 @@ def draw_states(
         # The extra row is for NOTHING.
         found = np.zeros((len(states.count) + 1, size), np.min_scalar_type(states.count.max()))
         for stage in stages[::-1]:
-            cases = np.zeros((len(stage.own), size), int)
+            cases = np.zeros((len(stage.elements), size), int)
             for elements in stage.neighbours.T:
                 cases = cases * states.count[elements[0]] + found[elements]
             chosen = _chosen(_of_blocks(stage, next(outputs), cases, 1), rng.random(cases.shape))
             if stage.is_chain:
                 chosen = _paths(chosen, _of_blocks(stage, next(outputs), cases, 2), rng)
-            for elements, states_there in zip(stage.own.T[:0:-1], stage.sizes[:0:-1], strict=True):
+            for elements, states_there in zip(stage.elements.T[:0:-1], stage.sizes[:0:-1], strict=True):
                 chosen, found[elements] = np.divmod(chosen, states_there)
-            found[stage.own.T[0]] = chosen
+            found[stage.elements.T[0]] = chosen
         for variable, numbers in states.numbers.items():
             own = slice(numbers.flat[0], numbers.flat[-1] + 1)
             np.add(found[own].T, states.low[own], out=results[variable.key].reshape(count, -1)[part])

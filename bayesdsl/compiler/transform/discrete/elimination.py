@@ -34,7 +34,7 @@ class Stage:
     """Blocks of one kind, summed out."""
 
     # The elements by blocks, steps and places, with NOTHING in the gaps; and the number of states in each place.
-    own: Array
+    elements: Array
     sizes: list[int]
     neighbours: Array
     # By the block's states, the neighbours' states and histories; for chains, the result of `forward`.
@@ -45,16 +45,16 @@ class Stage:
     @property
     def is_merged(self) -> bool:
         """Whether some blocks share a history."""
-        return self.logs.shape[-1] < len(self.own)
+        return self.logs.shape[-1] < len(self.elements)
 
     @property
     def is_chain(self) -> bool:
-        return self.own.shape[1] > 1
+        return self.elements.shape[1] > 1
 
     @property
     def last(self) -> Node:
         """`logs` at the last step."""
-        return arrays.pick(self.logs, self.own.shape[1] - 1, 2) if self.is_chain else self.logs
+        return arrays.pick(self.logs, self.elements.shape[1] - 1, 2) if self.is_chain else self.logs
 
     @functools.cached_property
     def total(self) -> Node:
@@ -65,7 +65,7 @@ class Stage:
         total = arrays.pick(peak, 0, 0) + maths.log(terms)
         total = arrays.take_last(total, self.histories) if self.is_merged else total
         # The sum also runs over the gaps, and over a step before the first, on which nothing depends.
-        spare = ((self.own == NOTHING).sum(1) + self.is_chain) @ np.log(self.sizes)
+        spare = ((self.elements == NOTHING).sum(1) + self.is_chain) @ np.log(self.sizes)
         return total - constant(spare) if spare.any() else total
 
 

@@ -150,7 +150,7 @@ def _spread(node: Node, rows: Array, starts: Array) -> Node:
 
 
 def _by_unit(stages: Sequence[Stage], places: Array) -> list[tuple[Node, Array]]:
-    return [(arrays.pick(x.total, 0, 0), places[x.own[:, 0].max(1)]) for x in stages if not x.neighbours.size]
+    return [(arrays.pick(x.total, 0, 0), places[x.elements[:, 0].max(1)]) for x in stages if not x.neighbours.size]
 
 
 def _given_other_rows(

@@ -24,7 +24,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from bayesdsl.compiler.transform.gaussian.factors import Factor
+from bayesdsl.compiler.transform.gaussian.factors import PrecisionFactor
 from bayesdsl.graph import arrays
 from bayesdsl.graph.node import Node
 
@@ -33,11 +33,11 @@ from bayesdsl.graph.node import Node
 class GaussianBlock:
     """A Gaussian, as a factor A of its precision and t(A) times its mean."""
 
-    factor: Factor
+    factor: PrecisionFactor
     whitened_mean: Node
 
     @classmethod
-    def of(cls, factor: Factor, shift: Node) -> GaussianBlock:
+    def of(cls, factor: PrecisionFactor, shift: Node) -> GaussianBlock:
         """The one whose log density has this slope at 0."""
         return cls(factor, factor.whitened(shift))
 

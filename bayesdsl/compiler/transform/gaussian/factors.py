@@ -13,7 +13,7 @@ from bayesdsl.graph.node import Node, literal
 GroupMatrix = Sequence[Sequence[Node]]
 
 
-class Factor(Protocol):
+class PrecisionFactor(Protocol):
     """A square matrix A, such that A t(A) is the precision."""
 
     # Arrays that sum to minus the log of A's determinant.

@@ -10,14 +10,14 @@ from bayesdsl import limits, switches
 from bayesdsl.compiler.lower.program import Program
 from bayesdsl.compiler.transform.gaussian.knots import StandIn
 from bayesdsl.compiler.transform.gaussian.laplace import Scored, can_be_scored, pseudo_data
-from bayesdsl.compiler.transform.gaussian.marginal import Layer, Marginal, layer_of, process_variables
-from bayesdsl.compiler.transform.gaussian.spectral import Range, Spectral, lengths_of
+from bayesdsl.compiler.transform.gaussian.marginal import Layer, ProcessMarginal, layer_of, process_variables
+from bayesdsl.compiler.transform.gaussian.spectral import LengthRange, Spectral, lengths_of
 from bayesdsl.graph.op import Array
 
 # Each has a `program` for the engine, and gives the `blocks` that go with its draws from so many `normals`.
-Method = Marginal | Spectral | Scored
+Method = ProcessMarginal | Spectral | Scored
 # It says where the length with a given name lies.
-Ranges = Callable[[str], Range]
+Ranges = Callable[[str], LengthRange]
 # Up to so many reduced rows, a factorisation at each point is cheap; and up to so many it is better than none.
 _CHEAP, _DEAREST = 120, 1000
 # The same for the values of processes that are sampled, which need far more points, and gradients at them.
@@ -28,10 +28,10 @@ def _spectral(layer: Layer, range_of: Ranges, is_sampled: bool) -> Spectral | No
     if (lengths := lengths_of(layer)) is None:
         return None
     length = next(iter(lengths), None)
-    return Spectral(layer, length, Range(0, 0) if length is None else range_of(length.attr), is_sampled)
+    return Spectral(layer, length, LengthRange(0, 0) if length is None else range_of(length.attr), is_sampled)
 
 
-def integrated(program: Program, range_of: Ranges, with_others: bool = True) -> Marginal | Spectral | None:
+def integrated(program: Program, range_of: Ranges, with_others: bool = True) -> ProcessMarginal | Spectral | None:
     """The processes integrated out of a normal outcome; None if they cannot be."""
     if not (processes := process_variables(program)) or not switches.enabled("collapse"):
         return None
@@ -40,7 +40,7 @@ def integrated(program: Program, range_of: Ranges, with_others: bool = True) -> 
     if layer and _CHEAP < layer.size > layer.columns.shape[1] and (spectral := _spectral(layer, range_of, False)):
         return spectral
     layer = layer_of(program, with_others, _DEAREST)
-    return Marginal(layer) if layer else None
+    return ProcessMarginal(layer) if layer else None
 
 
 def scored(
@@ -71,8 +71,8 @@ def with_processes_redrawn(program: Program, draws: dict[str, Array], rng: np.ra
         return draws
     given, fitted = program.variable_draws(draws), StandIn(program).program
 
-    def range_of(key: str) -> Range:
-        return Range.around(given[key])
+    def range_of(key: str) -> LengthRange:
+        return LengthRange.around(given[key])
 
     def centre() -> dict[str, Array]:
         return {key: x.mean(0) for key, x in given.items()}

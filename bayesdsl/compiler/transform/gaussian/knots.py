@@ -70,7 +70,9 @@ class StandIn:
 
     def __init__(self, program: Program) -> None:
         self.regressions = {node: _regression(node) for node in kriged(program)}
-        self.program = rewritten(program, Substitution(self.regressions)) if self.regressions else program
+        self.program = (
+            with_densities_rewritten(program, Substitution(self.regressions)) if self.regressions else program
+        )
 
     def trials(self, draws: Mapping[str, Array]) -> Iterator[tuple[Kriging, list[Trial]]]:
         """For each process, its most telling draws."""
@@ -90,7 +92,7 @@ class StandIn:
             yield node.attr, list(map(Trial, sd[chosen], length[chosen], np.nan_to_num(slopes)))
 
 
-def rewritten(program: Program, rewrite: Substitution) -> Program:
+def with_densities_rewritten(program: Program, rewrite: Substitution) -> Program:
     """The program with some nodes of its densities replaced."""
     terms = {term: term.rewritten(rewrite) for term in program.terms}
     variables: dict[Variable, Variable] = {}
@@ -164,7 +166,7 @@ def _pivots(kernel: Kernel, points: Array, most: int) -> Iterator[tuple[int, Arr
         yield pivot, np.maximum(left, 0)
 
 
-class Choice:
+class KnotChooser:
     """Knots from among a process's fitted places."""
 
     def __init__(self, kriging: Kriging) -> None:

@@ -17,9 +17,9 @@ from bayesdsl.compiler.lower.program import Program, Term, Variable
 from bayesdsl.compiler.transform.discrete.cutoffs import open_counts
 from bayesdsl.compiler.transform.discrete.marginal import continuous
 from bayesdsl.compiler.transform.gaussian import conditioning
-from bayesdsl.compiler.transform.gaussian.knots import rewritten
+from bayesdsl.compiler.transform.gaussian.knots import with_densities_rewritten
 from bayesdsl.compiler.transform.gaussian.marginal import MOST_BESIDE, Layer, factors_of
-from bayesdsl.compiler.transform.gaussian.spectral import Range, Spectral
+from bayesdsl.compiler.transform.gaussian.spectral import LengthRange, Spectral
 from bayesdsl.distributions.distribution import Distribution
 from bayesdsl.distributions.table import DISTRIBUTIONS
 from bayesdsl.graph import arrays, maths
@@ -148,7 +148,7 @@ class Scored:
         flat, log_density = _by_spectra(spectral, scores) if spectral else _by_factorising(layer, scores)
         values, left_out = _shaped(flat, processes), {v.key for v in processes if is_approximate}
         zeros = Substitution({v.node: constant(np.zeros(v.node.shape)) for v in processes if is_approximate})
-        scored = rewritten(program, Substitution({node: zeros(value) for node, value in values.items()}))
+        scored = with_densities_rewritten(program, Substitution({node: zeros(value) for node, value in values.items()}))
         # The scores keep a standard normal prior, which tells the search their scale.
         standard = Distribution(DISTRIBUTIONS["dnorm"][0], (literal(0), literal(1)))
         rest = zeros(log_density + arrays.sum_over(maths.square(scores)) / 2)
@@ -163,7 +163,7 @@ class Scored:
         )
         return cls(scored, layer, values, spectral, layer.size * is_approximate)
 
-    def better_range(self, draws: Mapping[str, Array], margin: float) -> dict[str, Range]:
+    def better_range(self, draws: Mapping[str, Array], margin: float) -> dict[str, LengthRange]:
         """A range to try next for the length, if it is interpolated and these draws show the need."""
         return self.spectral.better_range(draws, margin) if self.spectral else {}
 

@@ -215,7 +215,7 @@ def factors_of(block: Variable) -> list[Node]:
     return [arrays.pick(scale, label, 0) if scale.ndim == 3 else scale for label in labels]
 
 
-class Marginal:
+class ProcessMarginal:
     """The blocks integrated out by a factorisation at each point. `program` is the model without them."""
 
     def __init__(self, layer: Layer) -> None:

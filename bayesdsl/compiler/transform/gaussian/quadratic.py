@@ -14,7 +14,7 @@ import numpy as np
 from bayesdsl.compiler.ir.dims import Dim
 from bayesdsl.compiler.lower.program import Program, Variable
 from bayesdsl.compiler.transform.gaussian.block import GaussianBlock
-from bayesdsl.compiler.transform.gaussian.sparse_factor import SparseFactor
+from bayesdsl.compiler.transform.gaussian.sparse_factor import SparsePrecisionFactor
 from bayesdsl.compiler.transform.marginal_program import integral_term, marginal_program, terms_using
 from bayesdsl.compiler.transform.natural import new_total
 from bayesdsl.distributions.distribution import Distribution
@@ -63,7 +63,7 @@ class Quadratic:
         joint = Substitution({v.node: x for v, x in zip(variables, self._values, strict=True)})(total.node())
         slope = arrays.end_to_end(gradient(joint, self._free))
         self.size, self.is_integrated_out = slope.size, gaussian == terms
-        self._factor = SparseFactor(jacobian(-slope, self._free), [x.size for x in self._free])
+        self._factor = SparsePrecisionFactor(jacobian(-slope, self._free), [x.size for x in self._free])
         block = GaussianBlock.of(self._factor, self._with(constant(np.zeros(self.size)))(slope))
         integral = block.log_integral(lambda x: self._with(x)(joint))
         is_sound = arrays.sum_over(self._factor.unexplained > _LOST_TO_ROUNDING) >= self.size

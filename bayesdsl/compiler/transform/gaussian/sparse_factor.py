@@ -25,7 +25,7 @@ _ROTATED_FROM, _DENSE_SHARE, _MOST_OTHERS, _MOST_FACTORS = 24, 0.1, 0.25, 50
 _IN_SPAN = 1e-22
 
 
-class SparseFactor:
+class SparsePrecisionFactor:
     """The factor of a sparse precision Q, for variables with these sizes, the largest first."""
 
     def __init__(self, matrix: Jacobian, sizes: Sequence[int]) -> None:

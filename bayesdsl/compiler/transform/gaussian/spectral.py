@@ -34,7 +34,7 @@ _SCORE_ERROR, _FLOOR = 0.1, 1e-6
 
 
 @dataclass(frozen=True)
-class Range:
+class LengthRange:
     """A stretch of the log of a length, with a factor on the number of nodes in it."""
 
     low: float
@@ -42,13 +42,13 @@ class Range:
     fineness: float = 1.0
 
     @classmethod
-    def around(cls, lengths: Array) -> Range:
+    def around(cls, lengths: Array) -> LengthRange:
         """A range with room for longer tails than these draws have."""
         low, middle, high = np.log(np.quantile(lengths, [0.005, 0.5, 0.995]))
         return cls(2 * low - middle - 0.1, 2 * high - middle + 0.1)
 
     @classmethod
-    def over_prior(cls, lengths: Array) -> Range:
+    def over_prior(cls, lengths: Array) -> LengthRange:
         """Wide enough for draws of a prior, unless that is very vague."""
         logs = np.log(lengths)
         return cls(max(logs.min(), np.median(logs) - 4) - 0.5, min(logs.max(), np.median(logs) + 4) + 0.5)
@@ -97,7 +97,7 @@ def _fall_outside(points: Array, values: Node, beyond: Node) -> Node:
 class Spectral:
     """The process integrated out. `program` is the model without it, unless the layer's process `is_sampled`."""
 
-    def __init__(self, layer: Layer, length: Node | None, span: Range, is_sampled: bool) -> None:
+    def __init__(self, layer: Layer, length: Node | None, span: LengthRange, is_sampled: bool) -> None:
         from scipy import sparse
 
         self.layer, self.length, self.span, self._is_sampled = layer, length, span, is_sampled
@@ -154,7 +154,7 @@ class Spectral:
         each = arrays.add_axis(self._weights) * sds * block.at(turned)
         return arrays.matmul(constant(vectors), arrays.reshape(each, (each.size,)))
 
-    def better_range(self, draws: Mapping[str, Array], margin: float) -> dict[str, Range]:
+    def better_range(self, draws: Mapping[str, Array], margin: float) -> dict[str, LengthRange]:
         """A range to try next, by the length's name.
 
         There is none if the draws lie well within this one, and the errors there are within the `margin` times their
@@ -164,14 +164,14 @@ class Spectral:
             return {}
         span, lengths = self.span, draws[self.length.attr]
         (low, high), width = np.log(np.quantile(lengths, [0.001, 0.999])), span.high - span.low
-        wanted = Range.around(lengths)
+        wanted = LengthRange.around(lengths)
         if low < span.low or high > span.high:
             low = span.low - width * 0.7 if low < span.low else wanted.low
-            return {self.length.attr: Range(low, span.high + width * 0.7 if high > span.high else wanted.high)}
+            return {self.length.attr: LengthRange(low, span.high + width * 0.7 if high > span.high else wanted.high)}
         is_narrower = wanted.high - wanted.low < 0.7 * width
         if (math.isinf(margin) and wanted.high - wanted.low > 0.3 * width) or self._is_accurate(draws, min(margin, 1)):
             return {}
-        return {self.length.attr: wanted if is_narrower else Range(span.low, span.high, 1.6 * span.fineness)}
+        return {self.length.attr: wanted if is_narrower else LengthRange(span.low, span.high, 1.6 * span.fineness)}
 
     def _is_accurate(self, draws: Mapping[str, Array], margin: float) -> bool:
         """Whether the interpolation agrees with the exact algebra, at the draws with some quantiles of the length."""

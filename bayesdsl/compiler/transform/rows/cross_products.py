@@ -10,7 +10,7 @@ import numpy as np
 
 from bayesdsl.compiler.transform.rows.cells import Cells
 from bayesdsl.graph import arrays, maths
-from bayesdsl.graph.analysis.affine import Piece, affine_form
+from bayesdsl.graph.analysis.affine import AffinePiece, affine_form
 from bayesdsl.graph.node import Node, constant, literal
 
 _ARITHMETIC = ("add", "sub", "neg", "mul", "div", "broadcast", "matmul")
@@ -57,7 +57,7 @@ def sum_of_squares(y: Node, mu: Node, sigma: Node, weights: np.ndarray) -> Node 
     return arrays.sum_over(squares) / maths.square(arrays.reshape(sigma, ()))
 
 
-def _coefficients(piece: Piece, chosen: dict[Node, Node]) -> list[Node]:
+def _coefficients(piece: AffinePiece, chosen: dict[Node, Node]) -> list[Node]:
     if not piece.is_dense:
         return [chosen[piece.source]]
     flat = arrays.reshape(piece.source, (piece.source.size,))
