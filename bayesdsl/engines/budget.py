@@ -16,6 +16,8 @@ from bayesdsl import switches
 
 @dataclass
 class Budget:
+    """How much work is allowed, and how much has been done."""
+
     allowed: float
     spent: float = 0.0
 
@@ -38,10 +40,11 @@ def limited_to(work: float) -> Iterator[Budget]:
 
 
 def charge(work: float) -> None:
-    """Threads must leave this to the one that started them."""
+    """Adds the work to every budget in force. Threads must leave this to the one that started them."""
     for budget in _in_force.get():
         budget.spent += work
 
 
 def is_spent() -> bool:
+    """Whether any budget in force has run out."""
     return any(budget.is_spent for budget in _in_force.get())

@@ -11,7 +11,7 @@ from bayesdsl.graph.op import OPS
 
 
 def calls_of(plan: Plan) -> int:
-    """A loop makes the calls of its body at every step."""
+    """Counts the NumPy calls in one run of a plan. A loop makes the calls of its body at every step."""
     return sum(
         step.attr.steps * calls_of(step.attr.body) if step.op == "loop" else 1 for step in plan.steps if step.inputs
     )
@@ -19,6 +19,8 @@ def calls_of(plan: Plan) -> int:
 
 @dataclass(frozen=True)
 class Cost:
+    """What one run of a plan costs: its calls from Python, and its arithmetic."""
+
     calls: int
     # The arithmetic for each point, and that for each direction, which is the input "v".
     of_point: int

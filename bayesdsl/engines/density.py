@@ -74,7 +74,7 @@ class _Counted(Evaluator):
 
 
 class _Evaluators:
-    """Each is derived when it is first needed."""
+    """The NumPy evaluators of a density's value and derivatives. Each is derived when it is first needed."""
 
     def __init__(self, node: Node, plan: Plan, size: int) -> None:
         is_worthwhile = plan.work > tuning.WORTH_FUSING or any(step.op in ("take", "scatter") for step in plan.steps)
@@ -103,7 +103,10 @@ class _Evaluators:
         return sparsity(self._gradient, self._x, coordinates)
 
     def products(self, submatrix: Submatrix) -> _Counted:
-        """What depends on the other coordinates alone, such as a Cholesky factor, is never differentiated."""
+        """The evaluator of the submatrix's products with directions.
+
+        What depends on the other coordinates alone, such as a Cholesky factor, is never differentiated.
+        """
         if submatrix not in self._products:
             x, others = self._x, np.setdiff1d(np.arange(self._x.size), submatrix.coordinates)
             slope = with_sums_held(self._gradient, submatrix.sums, x, placeholder("copy", x.shape))
@@ -113,7 +116,10 @@ class _Evaluators:
 
 
 class Density:
-    """Points are rows. It runs in NumPy, but for large jobs with primitives that NumPy is slow at."""
+    """A log density of a flat vector, which gives values, gradients and Hessians at many points at once.
+
+    Points are rows. It runs in NumPy, but for large jobs with primitives that NumPy is slow at.
+    """
 
     def __init__(self, node: Node, size: int) -> None:
         self.node, self.size, self._plan = node, size, Plan([node])
@@ -218,6 +224,7 @@ class Density:
         return [rows[start : start + self.batch_size] for start in range(0, len(rows), self.batch_size)]
 
     def values(self, points: Array) -> Array:
+        """The log density at each point, with minus infinity for NaN."""
         if self._may_compile(self.work * len(points)):
             budget.charge(self.work * len(points))
             return _cleaned(self._traceable.values(points))
@@ -229,6 +236,7 @@ class Density:
         return _cleaned(self._in_numpy(self._evaluators.value, jobs, len(points), coordinates)[0])
 
     def gradients(self, points: Array) -> tuple[Array, Array]:
+        """The log density and its gradient at each point."""
         jobs = [{"x": batch} for batch in self._batches(points)]
         values, slopes = self._in_numpy(self._evaluators.gradient, jobs, len(points))
         return _cleaned(values), slopes
@@ -249,6 +257,7 @@ class Density:
         return _cleaned(values[::each]), slopes[::each], products.reshape(count, each, self.size)
 
     def hessians(self, points: Array) -> tuple[Array, Array, Array]:
+        """At each point: the value, the gradient and the whole Hessian."""
         return self.curvatures(points, self._identity)
 
     def sparsity(self, coordinates: Array) -> Sparsity | None:

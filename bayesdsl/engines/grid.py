@@ -118,6 +118,7 @@ def across_a_ridge(weights: Array, sides: Sequence[Side]) -> list[int]:
 
 
 def marginal(weights: Array, place: int) -> Array:
+    """The weights summed over every axis but one."""
     return np.asarray(np.moveaxis(weights, place, 0).reshape(weights.shape[place], -1).sum(1))
 
 

@@ -23,5 +23,5 @@ class Integral:
         return cls(float(top + math.log(mean) + log_constant), float(ratios.std() / mean / math.sqrt(len(ratios))))
 
     def __truediv__(self, other: Integral) -> Integral:
-        """The two estimates must be independent."""
+        """The ratio of two integrals, whose estimates must be independent."""
         return Integral(self.log - other.log, math.hypot(self.error, other.error))

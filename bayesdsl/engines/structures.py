@@ -47,6 +47,7 @@ class Structure:
         return Plan([self._value, self._gradient, gradient(along, [self._x])[0]])
 
     def compiled(self, key: Hashable, make: Callable[[], Any]) -> Any:
+        """What `make` gives, made only once for each key."""
         key = key, switches.enabled("compiler_options")
         with self._lock:
             if key not in self._compiled:

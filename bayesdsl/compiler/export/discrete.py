@@ -26,6 +26,8 @@ from bayesdsl.errors import Span, listing
 
 @dataclass(frozen=True)
 class Discrete:
+    """A discrete unknown to sum over, with the range of its values."""
+
     name: str
     span: Span
     # The axes of its units. For missing values, they are those of the column.
@@ -39,6 +41,7 @@ class Discrete:
 
 
 def names_in(w: Writer, factor: TargetFactor) -> set[str]:
+    """The discrete unknowns that a factor depends on."""
     return w.changing & w.model.reach([factor.value, factor.density], "definition", "observed", "data").keys()
 
 
@@ -143,6 +146,7 @@ class _Sum:
 
 
 def sum_out(w: Writer, unknowns: Mapping[str, Discrete], terms: Sequence[TargetFactor]) -> None:
+    """Writes the terms that depend on discrete unknowns, with one sum for each set of unknowns that share terms."""
     groups = [{name} for name in unknowns]
     for names in (names_in(w, factor) for factor in terms):
         groups = [*(group for group in groups if not group & names), set().union(*(x for x in groups if x & names))]

@@ -28,6 +28,8 @@ _KINDS = {Kind.RIGHT: "right_censored", Kind.LEFT: "left_censored", Kind.INTERVA
 
 @dataclass(frozen=True)
 class TargetFactor:
+    """One factor of the posterior, whose log a statement adds to Stan's `target`."""
+
     value: Expr
     # A law, or the log density itself.
     density: Expr
@@ -59,7 +61,10 @@ class Statements(NamedTuple):
 
 
 def of_line(w: Writer, line: Line) -> Iterator[TargetFactor]:
-    """One for each way in which its rows were recorded. Those whose missing outcome nothing uses are left out."""
+    """The factors of a line, one for each way in which its rows were recorded.
+
+    Rows whose missing outcome nothing uses are left out.
+    """
     if 0 in shape_of(line.batch):
         return
     term, shape = term_of(w.binder, line), shape_of(line.batch)
@@ -82,6 +87,7 @@ def of_line(w: Writer, line: Line) -> Iterator[TargetFactor]:
 
 
 def of_sequence(w: Writer, scan: Scan) -> Iterator[TargetFactor]:
+    """The factors of a hidden sequence, one for each rule that adds to the density."""
     dims, site = cell_dims(scan), w.model.sites[scan.name]
     value = Apply(operator=TO_CELLS, args=(site.use(),), dims=dims, kind=scan.rules[0].kind, span=scan.span)
     for rule, cells in usable_cells(w, scan).items():

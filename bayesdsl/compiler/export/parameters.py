@@ -56,6 +56,7 @@ def _written_ends(w: Writer, unknown: Unknown, law: Law) -> Ends:
 
 
 def _ends(w: Writer, expr: Expr, variable: Variable, name: str, dims: Dims) -> Ends:
+    """The bounds to declare for a variable."""
     ends = variable.distribution.range()
     is_fixed = [end is None or (end.known and np.ptp(end.value) == 0) for end in ends]
     low, high = (
@@ -77,7 +78,7 @@ def _ends(w: Writer, expr: Expr, variable: Variable, name: str, dims: Dims) -> E
 
 
 def _scaling(w: Writer, expr: Expr, dims: Dims) -> list[str]:
-    """Effects whose spread is unknown are sampled as scores, which is the non-centred form."""
+    """Stan's `offset` and `multiplier` for effects whose spread is unknown, which give the non-centred form."""
     law = expr.law if isinstance(expr, Unknown) else None
     if (
         not (law and law.form.family.is_normal and dims == law.dims and 0 < len(dims) < 3)
@@ -153,6 +154,7 @@ def _keep(w: Writer, expr: Expr, stored: Stored | None, dims: Dims) -> None:
 
 
 def _unknown(w: Writer, unknown: Unknown, variable: Variable) -> list[TargetFactor | Statements]:
+    """Declares an unknown that is no sequence, and gives its prior."""
     if "sizes" in unknown.roles:
         raise say.ragged(unknown.names[0], unknown.span)
     site, law, dims = w.model.sites[unknown.names[0]], unknown.law, unknown.dims

@@ -25,6 +25,8 @@ from bayesdsl.errors import listing
 
 @dataclass(frozen=True)
 class StanProgram:
+    """A Stan program's text, with its data."""
+
     code: str
     data: dict[str, Any]
     # Stan's name for each of the model's.
@@ -60,6 +62,7 @@ def _discrete_priors(w: Writer, name: str) -> Iterator[TargetFactor]:
 
 
 def _report(w: Writer, block: str, names: list[str]) -> None:
+    """Defines these names in a block, so that Stan saves their draws."""
     w.block = block
     for site in (w.model.sites[name] for name in names):
         with refusing(site.span), w.collecting():
@@ -69,6 +72,7 @@ def _report(w: Writer, block: str, names: list[str]) -> None:
 
 
 def export(program: Program) -> StanProgram:
+    """Translates a program to Stan: its parameters first, then the model block, then what is only reported."""
     w, model = ExpressionWriter(program), program.ir
     unused = w.unused = {variable.names[0] for variable in childless(program)}
     w.changing = {variable.names[0] for variable in program.variables if is_discrete(variable)}

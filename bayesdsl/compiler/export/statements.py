@@ -34,6 +34,7 @@ def _limit(w: Writer, factor: TargetFactor, law: Law, values: Array, word: str, 
 
 
 def _censored(w: Writer, factor: TargetFactor, law: Law, distribution: Distribution, at: At) -> Code:
+    """The log probability of rows that are censored in one way."""
     record, family = factor.record, law.form.family
     assert record
     step = 1 if family.support.whole else (JUST_ABOVE_ZERO + (record.low == 1) * JUST_ABOVE_ONE) * family.has_atom
@@ -95,6 +96,7 @@ def _vectorised(w: Writer, x: Code, distribution: Distribution, at: At) -> tuple
 
 
 def _of_law(w: Writer, factor: TargetFactor, law: Law, at: At) -> Code | str:
+    """As `_term`, for a factor that has a distribution."""
     if factor.kind != Kind.EXACT:
         distribution = _distribution(w, factor, law, at)[0]
         return choose(distribution.invalid, IMPOSSIBLE, _censored(w, factor, law, distribution, at))

@@ -38,6 +38,8 @@ Handler = Callable[[Any, Any, At], Code | None]
 
 
 class Writer(Draft):
+    """A draft of a Stan program that also knows the model, and so can write its expressions. It is `w` everywhere."""
+
     handlers: ClassVar[Mapping[type[Expr], Handler]] = {}
 
     def __init__(self, program: Program) -> None:
@@ -102,16 +104,18 @@ class Writer(Draft):
         return call("to_vector", code) if code.is_int and code.rank else code
 
     def written(self, expr: Expr, at: At) -> Code:
-        """The same, but integers that are held in an array stay so."""
+        """As `code`, but integers that are held in an array stay so."""
         return self.stored[expr].at(at) if expr in self.stored else self.computed(expr, at)
 
     def computed(self, expr: Expr, at: At) -> Code:
+        """The elements from the expression's handler, even if a variable holds them."""
         handler = self.handlers.get(type(expr))
         if code := handler(self, expr, at) if handler else None:
             return code
         return number(self.binder.value(expr).node.value) if self.is_literal(expr) else self.passed(expr).at(at)
 
     def operand(self, operand: Expr, dims: Dims, at: At) -> Code:
+        """The elements of an operand that go with `at`, in a result with `dims`."""
         return self.code(operand, along(operand.dims, dims, at, bool(operand.batch)))
 
     def passed(self, expr: Expr, is_int: bool = False) -> Stored:

@@ -20,6 +20,7 @@ _SIDES = {"_lccdf": "right", "_lcdf": "left"}
 
 
 def merge_censored_lines(model: ModelIR, table: Mapping[str, Column]) -> ModelIR:
+    """Joins each plain line and the custom( ) tails beside it into one censored line."""
     if all(line.law for line in model.lines) or model.time_grids:
         return model
     binder, lines = Binder(model, table).observed, {line: line for line in model.lines}

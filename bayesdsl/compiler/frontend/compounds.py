@@ -14,6 +14,7 @@ from bayesdsl.syntax.tree import Call, Expression, Index, Name, Statement
 
 
 def read_distribution(call: Call, statements: Sequence[Statement]) -> tuple[Form, dict[str, Expression]]:
+    """The form of a call to a distribution, compound or not, and its arguments by name."""
     name = call.function.text
     if forms_written := forms_of(name):
         return match_form(call, forms_written)

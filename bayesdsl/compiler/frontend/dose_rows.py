@@ -25,7 +25,10 @@ from bayesdsl.graph.op import Array
 
 
 def count_measured_rows(model: ModelIR, table: Mapping[str, Column]) -> ModelIR:
-    """A missing outcome that nothing else uses adds no term. To impute it would give the same posterior, slowly."""
+    """Leaves the rows with no measurement out of the likelihood, in a table that has doses.
+
+    A missing outcome that nothing else uses adds no term. To impute it would give the same posterior, slowly.
+    """
     rows, changed = {x.time.dims for x in model.find(Schedule) if x.is_in_rows}, dict[Line, Line]()
     for name, targets in outcomes_of(model).items() if rows else ():
         site = model.sites.get(name)

@@ -18,7 +18,10 @@ from bayesdsl.data.columns import Column
 
 
 def count_once_for_each_group(model: ModelIR, table: Mapping[str, Column]) -> ModelIR:
-    """The model says that such a column is one value for each group, so its copies in other rows are no new data."""
+    """Makes the line for a group's predictor count one row of each group.
+
+    The model says that such a column is one value for each group, so its copies in other rows are no new data.
+    """
     indexes = {x.name: x.index for x in model.find(GroupValue)[::-1] if x.name != x.index and x.name in table}
     outcomes, changed = outcomes_of(model) if indexes else {}, dict[Line, Line]()
     for name in indexes.keys() & outcomes.keys():

@@ -22,6 +22,7 @@ from bayesdsl.graph.node import Node, placeholder
 
 
 def impute(model: ModelIR, table: Mapping[str, Column]) -> ModelIR:
+    """Gives each column that has gaps, and a line of its own, a parameter for its missing values."""
     gappy = [name for name in model.named("observed") if model.sites[name].has_gaps]
     for name in gappy:
         if target := next((x for x in outcomes_of(model).get(name, ()) if _imputes(name, x)), None):
@@ -43,7 +44,10 @@ def _imputes(name: str, target: Target) -> bool:
 
 
 def _with_imputed(model: ModelIR, table: Mapping[str, Column], name: str, target: Target) -> ModelIR:
-    """Under a transformed left side the unknown is on that scale, where its line gives it a density."""
+    """The model with one column's gaps filled by a new parameter.
+
+    Under a transformed left side the unknown is on that scale, where its line gives it a density.
+    """
     site, line, binder = model.sites[name], target.line, Binder(model, table).observed
     assert line.law
     written = line.targets[target.place]

@@ -50,12 +50,16 @@ def _other_use(outline: Outline, name: str) -> Name | None:
 
 
 def require_only_maps(outline: Outline, name: str) -> None:
+    """Refuses a sparse column that is used where it would have to be dense."""
     if use := _other_use(outline, name):
         raise of_space.sparse_elsewhere(use.span)
 
 
 def with_sparse_maps(outline: Outline, table: Mapping[str, Column]) -> Mapping[str, Column]:
-    """A large map is then read once, and never copied."""
+    """The table, with each matrix that is used only as a map kept sparse.
+
+    A large map is then read once, and never copied.
+    """
     only_maps = {x.text for x in _maps(outline) if outline.is_column(x.text) and not _other_use(outline, x.text)}
     if not only_maps or not isinstance(table, Table):
         return table

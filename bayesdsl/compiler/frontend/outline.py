@@ -18,6 +18,8 @@ from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Statemen
 
 @dataclass(frozen=True, eq=False)
 class Definition:
+    """A `<-` line, with its left side taken apart."""
+
     name: Name
     statement: Statement
     link: str | None
@@ -61,6 +63,8 @@ class Tilde:
 
 @dataclass(eq=False)
 class Outline:
+    """A model's statements, sorted into definitions, priors and lines about data."""
+
     statements: Sequence[Statement]
     data: Collection[str]
     definitions: dict[str, Definition] = field(default_factory=dict)

@@ -30,7 +30,10 @@ _COEFFICIENT_PREFIX = r"(a|b|beta|β)[_.]?"
 def resolve(
     statements: Sequence[Statement], data: Collection[str], timeline: Timeline, started: Collection[str] = ()
 ) -> Outline:
-    """`started` names what has a starting value, and so may go without a prior."""
+    """Gives each statement and each name its role, and refuses names that have none.
+
+    `started` names what has a starting value, and so may go without a prior.
+    """
     outline = Outline(statements, dict.fromkeys(data), timeline=timeline)
     outline.exceptions = _exceptions(outline)
     lines: list[Tilde] = []
@@ -81,7 +84,7 @@ def _names_elements(index: Expression | None) -> bool:
 
 
 def refuse_misspelt_outcome(outline: Outline) -> None:
-    """A parameter that nothing uses, beside an unused column with nearly its name."""
+    """Refuses a parameter that nothing uses, beside an unused column with nearly its name."""
     for name in (name for name in outline.parameters if name not in outline.used and len(name) >= 3):
         closest = nearest(name, [column for column in outline.data if column not in outline.first_mentions], 0.8)
         if closest and not re.fullmatch(_COEFFICIENT_PREFIX + re.escape(closest), name, re.IGNORECASE):
@@ -107,6 +110,7 @@ def _is_row(indexes: Sequence[Expression | None]) -> bool:
 
 
 def _add_definition(outline: Outline, statement: Statement) -> None:
+    """Adds a statement that has no distribution to the outline, as a definition or as some fixed elements."""
     left, right, link = statement.left, statement.right, None
     if statement.operator == "~":
         _check_tilde_definition(outline, statement)
@@ -175,6 +179,7 @@ def _lines(statement: Statement, statements: Sequence[Statement]) -> Iterator[Ti
 
 
 def _place_line(outline: Outline, line: Tilde) -> None:
+    """Adds a `~` line to the outline: as a prior if it describes new names, and otherwise among the `lines`."""
     names = [name for name in tree.names(*line.targets) if name.text not in ("pi", "i") or name in line.targets]
     free = [name for name in names if name.text not in outline.definitions and name.text not in outline.data]
     if not names:
@@ -233,6 +238,7 @@ def _check_names(outline: Outline) -> None:
 
 
 def check_function(call: Call, names: Collection[str] = ()) -> None:
+    """Refuses a call to a function that does not exist. `names` are the model's own, for the hint."""
     name = call.function.text
     if not is_function(name):
         if name in (*DISTRIBUTIONS, *COMPOUNDS, "custom"):

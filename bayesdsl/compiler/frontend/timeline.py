@@ -25,6 +25,8 @@ class Shift(NamedTuple):
 
 
 class SequenceStart(NamedTuple):
+    """A line that holds at single steps, such as x[1] ~ dnorm(0, 1)."""
+
     clock: Clock
     # Its steps, as they are written.
     subscript: Expression
@@ -32,6 +34,8 @@ class SequenceStart(NamedTuple):
 
 @dataclass(eq=False)
 class Timeline:
+    """What a model's text says about time."""
+
     times: list[str] = field(default_factory=list)
     # The parameters and definitions that are sequences.
     clocks: dict[str, Clock] = field(default_factory=dict)
@@ -178,7 +182,7 @@ class StatementIndex:
         return any(self.schema is None or self.schema[name].shape for name in self.columns_by_row(part))
 
     def times(self) -> list[str]:
-        """A name is a time only if some line uses another step of it."""
+        """The names that are times. A name is one only if some line uses another step of it."""
         uses = [(line, node) for line in self.statements for node in tree.walk(line.right) if isinstance(node, Index)]
         time_names: list[str] = []
         # Plain lags come first, since they settle what a lead or a definition leaves in doubt.

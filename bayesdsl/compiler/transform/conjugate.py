@@ -123,7 +123,10 @@ def conjugate_variable(program: Program) -> Variable | None:
 
 
 class ConjugatePair:
-    """`rest` is the program of the other variables, each of which it reports under its key."""
+    """A variable with a conjugate prior, integrated out of a program.
+
+    `rest` is the program of the other variables, each of which it reports under its key.
+    """
 
     def __init__(self, program: Program, variable: Variable) -> None:
         self.variable, law, terms = variable, variable.distribution, terms_using(program, [variable])

@@ -21,6 +21,8 @@ from bayesdsl.graph.substitution import Substitution
 
 @dataclass(frozen=True)
 class Options:
+    """How `lower` makes a log density of a program."""
+
     jacobian: bool = True
     # The variables to reparameterise, by key, with what the data says about each.
     pseudo_data: Mapping[str, PseudoData] = field(default_factory=dict)
@@ -34,6 +36,8 @@ class Options:
 
 @dataclass(eq=False)
 class Lowered:
+    """A program's log density as a graph of the flat vector `x`, and where each variable lies in that."""
+
     program: Program
     options: Options
     x: Node

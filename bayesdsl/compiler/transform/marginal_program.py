@@ -12,6 +12,7 @@ from bayesdsl.graph.node import Node, inputs_under, literal
 
 
 def terms_using(program: Program, variables: Collection[Variable]) -> list[Term]:
+    """The terms that depend on any of the variables."""
     nodes = {v.node for v in variables}
     return [term for term in program.terms if not nodes.isdisjoint(inputs_under(term.nodes()))]
 
@@ -22,7 +23,10 @@ def integral_term(terms: Sequence[Term], log_integral: Node) -> Term:
 
 
 def marginal_program(program: Program, variables: Sequence[Variable], terms: list[Term]) -> Program:
-    """Each of the variables becomes a parameter in its own right, which is named by its key."""
+    """The program of only these variables and terms.
+
+    Each of the variables becomes a parameter in its own right, which is named by its key.
+    """
     renamed: dict[Variable | None, Variable] = {}
     for v in variables:
         axes = v.axes if v.positions is None else tuple(map(Dim, v.node.shape))

@@ -13,6 +13,7 @@ from bayesdsl.graph.node import Node
 
 
 def new_total() -> Total:
+    """An empty sum of densities, which merges alike rows."""
     return Total(64 if switches.enabled("merge_rows") else math.inf)
 
 

@@ -24,7 +24,10 @@ def has_equations(program: Program) -> bool:
 
 
 def check_solver(program: Program, draws: Mapping[str, np.ndarray], for_error: bool = True) -> None:
-    """A sampler cannot go where the solver gives up. If no draw needs half its steps, it was not held back."""
+    """Raises an error if the solver held the sampler back, or was too inexact at the draws.
+
+    A sampler cannot go where the solver gives up. If no draw needs half its steps, it was not held back.
+    """
     if not has_equations(program):
         return
     variables = program.variable_draws(draws)
@@ -36,8 +39,8 @@ def check_solver(program: Program, draws: Mapping[str, np.ndarray], for_error: b
         return
     hurried = replace(QUICK, most_steps=QUICK.most_steps // 2)
     for node in solutions:
-        found = evaluate([with_control(node, hurried)], variables, len(chosen))[0]
-        if (lost := np.isnan(found).reshape(len(found), -1).any(1)).any():
+        in_a_hurry = evaluate([with_control(node, hurried)], variables, len(chosen))[0]
+        if (lost := np.isnan(in_a_hurry).reshape(len(in_a_hurry), -1).any(1)).any():
             # One that has no solution at all is truly impossible.
             again = evaluate([node], {key: x[lost][:4] for key, x in variables.items()}, min(lost.sum(), 4))[0]
             if np.isfinite(again).reshape(len(again), -1).all(1).any():

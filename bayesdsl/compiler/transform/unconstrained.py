@@ -30,6 +30,7 @@ from bayesdsl.graph.substitution import Substitution
 
 
 def variable_range(variable: Variable, distribution: Distribution, rewrite: Rewrite = lambda node: node) -> Range:
+    """The bounds of a variable: those of its distribution, and any variable that it must lie above."""
     lower, upper = distribution.range() if variable.structure in (None, "ordered") else (None, None)
     return tighter(maths.maximum, lower, rewrite(variable.after.node) if variable.after else None), upper
 
@@ -70,6 +71,7 @@ def refuse_discrete(program: Program) -> None:
 
 
 def lower(program: Program, options: Options) -> Lowered:
+    """Builds the program's log density as a graph of one unconstrained vector."""
     refuse_discrete(program)
     units, by_hand = (score_units(program), score_products(program)) if options.pseudo_data else ({}, {})
     follow = following(program, options.pseudo_data)
@@ -146,6 +148,7 @@ def _pseudo_data(lowered: Lowered, variable: Variable) -> list[Node]:
 
 
 def _lower_path(lowered: Lowered, path: Path, rewrite: Substitution, total: Total) -> None:
+    """Makes a path's sequences of their standard scores, and adds their rules and Jacobian to the total."""
     scores = {v: arrays.part(lowered.x, place.start, place.stop) for v, place in lowered.places.items()}
     scores |= {v: arrays.reshape(scores[v], ()) for v in [path.level] if v}
     effects, terms = smoothing.smoothed(path, scores, [_pseudo_data(lowered, v) for v in path.members], rewrite)
@@ -179,7 +182,10 @@ def _lower_effect(
     rewrite: Substitution,
     total: Total,
 ) -> Node:
-    """`unit` or `product` is how the model itself scales the variable, if it is non-centred by hand."""
+    """Makes an effect of its standard scores, and adds its prior and Jacobian to the total.
+
+    `unit` or `product` is how the model itself scales the variable, if it is non-centred by hand.
+    """
     distribution, (precision, shift) = variable.distribution.rewritten(rewrite), _pseudo_data(lowered, variable)
     if product is None:
         effect, terms = reparameterised(free, distribution, precision, shift, unit)
@@ -204,6 +210,7 @@ def _nudged(lowered: Lowered, variable: Variable, effect: Node) -> Node:
 
 
 def _lower_block(block: Sequence[Variable], free: Node, jacobian: bool, rewrite: Substitution, total: Total) -> Node:
+    """Constrains some free coordinates to a block's values, and adds their prior and Jacobian to the total."""
     variable = block[0]
     distribution = _stacked(block) if len(block) > 1 else variable.distribution.rewritten(rewrite)
     bounds = variable_range(variable, distribution, rewrite)

@@ -43,7 +43,7 @@ def thin_ridges(
 
 
 def with_ridges(pool: Pool, proposal: Proposal, ridges: list[StudentT]) -> Proposal:
-    """Adds those parts as they are, each with the mass that the proposal lacks near it."""
+    """Adds the parts from `thin_ridges` to the proposal, each with the mass that the proposal lacks near it."""
     if not ridges:
         return proposal
     coverages = np.array([pool.coverage(part) for part in ridges])

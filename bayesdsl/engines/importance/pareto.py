@@ -59,9 +59,9 @@ def smoothed(log_ratios: Array) -> tuple[Array, float]:
 
 
 def leave_one_out(log_likelihoods: Array, smooth: Array) -> tuple[Array, Array]:
-    """For rows by draws: each row's log predictive density had it been left out, and its Pareto k.
+    """PSIS-LOO: each row's log predictive density had it been left out, and its Pareto k.
 
-    Only the rows marked in `smooth` are smoothed; the others get a k of 0.
+    The log likelihoods are rows by draws. Only the rows marked in `smooth` are smoothed; the others get a k of 0.
     """
     count, least = log_likelihoods.shape[1], log_likelihoods.min(1)
     ratios = least[:, None] - log_likelihoods

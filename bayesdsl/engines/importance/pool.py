@@ -16,6 +16,7 @@ from bayesdsl.graph.op import Array
 
 
 def normalised(log_weights: Array) -> Array:
+    """Weights that sum to 1 along the first axis, from their logs."""
     weights = np.exp(log_weights - log_weights.max())
     return np.asarray(weights / weights.sum())
 
@@ -26,7 +27,10 @@ def effective_share(weights: Array) -> float:
 
 
 class Pool:
-    """Points are columns, in the proposals' coordinates."""
+    """The points proposed so far, with the posterior's log density at each.
+
+    Points are columns, in the proposals' coordinates.
+    """
 
     def __init__(self, size: int) -> None:
         self.points, self.values = np.empty((size, 0)), np.empty(0)
@@ -65,7 +69,10 @@ class Pool:
         return normalised(self.log_weights())
 
     def capped_weights(self) -> Array:
-        """A few large weights would pull a refitted proposal onto themselves."""
+        """The weights, with the largest few cut down to the same size.
+
+        A few large weights would pull a refitted proposal onto themselves.
+        """
         log_weights = self.log_weights()
         ceiling = np.partition(log_weights, -tuning.CAPPED_WEIGHTS)[-tuning.CAPPED_WEIGHTS]
         return normalised(np.minimum(log_weights, ceiling))

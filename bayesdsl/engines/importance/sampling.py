@@ -40,6 +40,8 @@ class Target:
 
 @dataclass(frozen=True)
 class Accepted:
+    """The draws of a run of importance sampling that passed its checks."""
+
     points: Array
     # What the checks found, in words.
     reason: str
@@ -52,6 +54,8 @@ class Accepted:
 
 @dataclass(frozen=True)
 class Refused:
+    """Why a run of importance sampling failed its checks."""
+
     reason: str
     # What the proposals showed all the same, if any was possible.
     survey: Survey | None = None
@@ -73,16 +77,24 @@ class _Proposed:
 
 
 def importance_sample(target: Target, chains: int, draws: int, rng: np.random.Generator) -> Accepted | Refused:
-    """The draws of each "chain" come from proposals of its own, so that R-hat compares independent runs."""
+    """Draws from the target by Pareto-smoothed importance resampling, or says why it cannot.
+
+    The draws of each "chain" come from proposals of its own, so that R-hat compares independent runs.
+    """
     return _Sampler(target, rng).run(chains, draws)
 
 
 def survey(target: Target, rng: np.random.Generator) -> Survey | None:
-    """Pilot runs alone. None if the posterior is close enough to one Gaussian for chains to need no help."""
+    """Fits a proposal by pilot runs alone, to guide the chains.
+
+    None if the posterior is close enough to one Gaussian for chains to need no help.
+    """
     return _Sampler(target, rng).survey()
 
 
 class _Sampler:
+    """The state of one call of importance sampling: its target, and all that it has proposed."""
+
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self._target, self._rng = target, rng
         self._ridges: list[StudentT] = []
@@ -161,7 +173,7 @@ class _Sampler:
         return share
 
     def _refitted(self, proposal: Proposal) -> Proposal | None:
-        """None if it is hopeless."""
+        """The proposal refitted to the pool, or None if the weights are too uneven to learn from."""
         weights = self._pool.capped_weights()
         if effective_share(weights) < (tuning.HOPELESS_FOR_A_MIXTURE if self._is_mixture else tuning.HOPELESS_SHARE):
             return None
@@ -211,6 +223,7 @@ class _Sampler:
         return Accepted(points, reason, _effective_draws(self._factor @ proposed.scores, chosen), k, shares, integral)
 
     def _fault(self, proposal: Proposal, log_ratios: Array, k: float, share: float) -> str | None:
+        """Why the run fails its checks, in words; or None if it passes."""
         if not k < tuning.LARGEST_PARETO_K:
             return f"importance sampling gave a Pareto k of {k:.2f}, above {tuning.LARGEST_PARETO_K}"
         if share < tuning.LEAST_EFFECTIVE_SHARE:
@@ -224,7 +237,10 @@ class _Sampler:
         return None
 
     def _has_heavier_tails(self, proposal: Proposal, log_ratios: Array) -> bool:
-        """Pareto k judges only where the proposals went, so this looks far beyond them."""
+        """Whether the posterior's tails are heavier than the proposal's.
+
+        Pareto k judges only where the proposals went, so this looks far beyond them.
+        """
         far = proposal.far_points(self._factor)
         far_ratios = self._log_density(far) - proposal.log_density(far)
         return bool(far_ratios.max() > np.sort(log_ratios)[-len(log_ratios) // 200] + 2)

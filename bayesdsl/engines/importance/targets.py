@@ -47,9 +47,9 @@ def standard_target(
 ) -> Target | None:
     """The target for importance sampling of the other parameters, with the scores integrated out.
 
-    If the `scores` are standard normal whatever the rest, as the compiler makes those of nested Gaussian effects.
-
-    The density of the rest is then the joint density at scores of 0, so a proposal takes one value and no gradient.
+    None unless the `scores` are standard normal whatever the rest, as the compiler makes those of nested Gaussian
+    effects. The density of the rest is then the joint density at scores of 0, so a proposal takes one value and no
+    gradient.
     """
     if not scores.any() or (target := target_beside(density, modes, scores)) is None:
         return None

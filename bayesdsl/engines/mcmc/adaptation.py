@@ -51,6 +51,7 @@ class WarmUp:
         return float(failures + is_stranded + is_misled + is_creeping)
 
     def finish(self) -> None:
+        """Runs windows until the metric has settled, and then the last one, which tunes the step size."""
         sampler, length = self.sampler, self._main
         sampler.expect(length + self._last)
         sampler.most_pieces = tuning.MOST_PIECES if switches.enabled("adaptive_steps") else 1
@@ -63,7 +64,7 @@ class WarmUp:
         tune_step(sampler, self._last, self._target)
 
     def _refit(self, trace: Trace, skip: int = 0) -> float:
-        """Gives the old metric's misfit."""
+        """Fits the metric to a window's draws, and gives the old metric's misfit."""
         assert trace.gradients is not None
         sampler = self.sampler
         if trace.positions.shape[1] - skip < tuning.FEWEST_TO_REFIT:
@@ -80,7 +81,7 @@ class WarmUp:
 
 
 def tune_step(sampler: Sampler, iterations: int, target: float) -> None:
-    """One chain's estimate is noisy, so they share it."""
+    """Adapts the step size with the metric fixed. One chain's estimate is noisy, so the chains share theirs."""
     sampler.run(iterations, target)
     shared = float(np.median([chain.log_step for chain in sampler.chains]))
     for chain in sampler.chains:

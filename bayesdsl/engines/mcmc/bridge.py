@@ -62,7 +62,7 @@ def _proposal(modes: Sequence[Mode], points: Array) -> tuple[list[_Gaussian], Ar
 
 
 def bridge(density: Density, modes: Sequence[Mode], positions: Array, rng: np.random.Generator) -> Integral:
-    """`positions` are chains by iterations by coordinates."""
+    """Estimates the density's integral from draws of it, which are chains by iterations by coordinates."""
     shaping, bridged = (half.reshape(-1, density.size).T for half in np.array_split(positions, 2))
     parts, shares = _proposal(modes, shaping)
 

@@ -62,6 +62,7 @@ def start_compiling(density: Density) -> Future[Any]:
 
 
 def _named(statistics: Array) -> dict[str, Array]:
+    """The compiled sampler's statistics, under ArviZ's names."""
     named = dict(zip(nuts.STATISTICS, np.moveaxis(statistics, -1, 0), strict=True))
     ending, depth = named.pop("ending"), np.ceil(np.log2(named.pop("leaves")))
     diverged, is_cut_short = 1.0 * (ending == nuts.DIVERGED), 1.0 * (ending == nuts.GROWING)
@@ -82,6 +83,8 @@ class _Place(NamedTuple):
 
 @dataclass
 class Chain:
+    """The state of one chain between iterations."""
+
     position: Array
     gradient: Array
     log_density: float
@@ -157,10 +160,10 @@ class Sampler:
         return Trace(positions, _named(statistics), gradients)
 
     def lengthen_trajectories(self, positions: Array) -> None:
-        """Makes them long enough to cross the widest coordinate of these chains.
+        """Sets a least tree depth, so that trajectories cross the widest coordinate of these chains.
 
-        Where the posterior is curved, the metric is narrower than the draws. The many other coordinates would then
-        make a U-turn first, and leave that one to a random walk.
+        Where the posterior is curved, the metric is narrower than the draws. The many other coordinates would then make
+        a U-turn first, and leave that one to a random walk.
         """
         step = math.exp(np.median([chain.log_step for chain in self.chains]))
         with np.errstate(all="ignore"):
@@ -216,6 +219,7 @@ class Sampler:
         chain.gradient = self.metric.colour_gradient(place.slope)
 
     def _jumped(self, place: _Place, chain: Chain) -> _Place:
+        """Where the chain is after one Metropolis-Hastings step with the survey's proposal."""
         assert self._survey
         present = place.position[None]
         if not chain.destinations:

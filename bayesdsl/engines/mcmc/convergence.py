@@ -35,23 +35,24 @@ def statistics(draws: Array, kinds: Sequence[str] = KINDS) -> list[Array]:
 
 
 def statistic(draws: Array, kind: str) -> Array:
+    """One of the `statistics`, for each element."""
     return statistics(draws, [kind])[0]
 
 
 def _of_block(block: Array, kinds: Sequence[str]) -> list[Array]:
-    """From here on, arrays are elements by chains by iterations."""
-    halves, found = _split(block), {}
+    """The statistics of some elements. From here on, arrays are elements by chains by iterations."""
+    halves, by_kind = _split(block), {}
     if {"rhat", "bulk"} & set(kinds):
         scores, median = _normal_scores(halves)
     if "bulk" in kinds:
-        found["bulk"] = _effective_size(scores)
+        by_kind["bulk"] = _effective_size(scores)
     if "rhat" in kinds:
-        found["rhat"] = np.fmax(_rhat(scores), _rhat(_normal_scores(np.abs(halves - median))[0]))
+        by_kind["rhat"] = np.fmax(_rhat(scores), _rhat(_normal_scores(np.abs(halves - median))[0]))
     if "tail" in kinds:
         ranked = np.sort(block.reshape(len(block), -1))
         ends = (ranked[:, int(share * (ranked.shape[1] - 1)), None, None] for share in (0.05, 0.95))
-        found["tail"] = np.minimum(*(_effective_size(1.0 * (halves <= end)) for end in ends))
-    return [found[kind] for kind in kinds]
+        by_kind["tail"] = np.minimum(*(_effective_size(1.0 * (halves <= end)) for end in ends))
+    return [by_kind[kind] for kind in kinds]
 
 
 def _split(block: Array) -> Array:
@@ -70,7 +71,7 @@ def _scores_of_ranks(count: int) -> Array:
 
 
 def _normal_scores(block: Array) -> tuple[Array, Array]:
-    """With each element's median."""
+    """The rank-normalised draws, and each element's median."""
     count = block[0].size
     order = (block.reshape(-1, count).argsort() + np.arange(0, block.size, count)[:, None]).ravel()
     ranked, table, scores = block.take(order), _scores_of_ranks(count), np.empty(block.size)
@@ -93,7 +94,10 @@ def _rhat(scores: Array) -> Array:
 
 
 def _effective_size(block: Array, lags: int = tuning.FIRST_LAGS) -> Array:
-    """By Geyer's initial monotone sequence. It usually ends within a few lags, so those are tried first."""
+    """The effective sample size, by Geyer's initial monotone sequence.
+
+    That usually ends within a few lags, so those are tried first.
+    """
     _, chains, length = block.shape
     most_pairs, means = (length - 3) // 2, block.mean(2)
     centred, lags = block - means[..., None], min(lags, 2 * most_pairs + 2)

@@ -31,6 +31,8 @@ class Point(NamedTuple):
 
 
 class Hamiltonian(NamedTuple):
+    """The two halves of a leapfrog step: the gradient that changes the momentum, and the free motion."""
+
     # From a position, to the log density and its whitened gradient.
     evaluate: Callable[[Traced], tuple[Traced, Traced]]
     # From a position, a momentum and a time, to the position and momentum after moving freely for that time.
@@ -44,6 +46,8 @@ class Hamiltonian(NamedTuple):
 
 
 class Step(NamedTuple):
+    """Where an adaptive step ended, and what it took to get there."""
+
     end: Point
     pieces: Traced
     gradients: Traced

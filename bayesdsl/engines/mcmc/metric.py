@@ -18,7 +18,10 @@ from bayesdsl.engines.optimise.factors import eigen
 
 @dataclass(frozen=True)
 class Metric:
-    """A = diag(scales) (I + axes diag(stretches - 1) t(axes)). A small one has every axis, a large one a few."""
+    """The mass matrix, as a factor A of its inverse.
+
+    A = diag(scales) (I + axes diag(stretches - 1) t(axes)). A small one has every axis, a large one a few.
+    """
 
     scales: Array
     axes: Array
@@ -46,6 +49,7 @@ class Metric:
         return np.asarray(rows + (rows @ self.axes) * (self.stretches**power - 1) @ self.axes.T)
 
     def colour(self, rows: Array) -> Array:
+        """Maps whitened offsets, in rows, to the density's own coordinates. `whiten` is its inverse."""
         return self.scales * self._stretched(rows, 1)
 
     def whiten(self, rows: Array) -> Array:
@@ -106,6 +110,7 @@ class Metric:
 
 
 def spread_ratio(draws: Array, gradients: Array, fallback: Array) -> Array:
+    """Each coordinate's scale: the square root of the sd of its draws over the sd of its gradients."""
     with np.errstate(all="ignore"):
         ratio = (np.square(draws).sum(0) / np.square(gradients).sum(0)) ** 0.25
         # A flat stretch of the density has no gradient, and then the draws alone give the scale.

@@ -59,6 +59,8 @@ class Settings(NamedTuple):
 
 
 class _Tree(NamedTuple):
+    """A trajectory while it is being doubled."""
+
     leaves: Traced
     ending: Traced
     # Of the tree so far, and of the half that is being built.
@@ -118,6 +120,8 @@ def _merge(subtrees: Traced, leaves: Traced, momentum: Traced, least_depth: Trac
 def _transition(
     hamiltonian: Hamiltonian, start: Point, seed: Traced, step: Traced, setting: Callable[[str], Traced]
 ) -> _Tree:
+    """One iteration of NUTS: grows a trajectory until it turns, diverges or reaches the depth limit."""
+
     def grow(tree: _Tree) -> _Tree:
         signed = lax.select(lax.eq(tree.growing_end, 0.0), step, lax.neg(step))
         # A step makes no use of the log density at its start.

@@ -47,7 +47,7 @@ class _Frame:
         return _Frame(self.centre.astype(dtype), self.curvature.astype(dtype), self.warp and self.warp.astype(dtype))
 
     def place(self, points: Array) -> tuple[Array, Any, Any]:
-        """With what the warp gives, if there is one."""
+        """The density's own points for whitened ones, with the two results of `Warp.apply` if there is a warp."""
         placed = self.curvature.colour(points)
         placed += self.centre
         stretch, pull = self.warp.apply(placed) if self.warp else (None, None)
@@ -66,7 +66,9 @@ class _Frame:
 
 
 class ShortChains:
-    """The chains are in a fixed number of groups, each with its own random numbers, whatever the number of cores.
+    """Runs many chains of static HMC as the columns of one array.
+
+    The chains are in a fixed number of groups, each with its own random numbers, whatever the number of cores.
 
     With a `survey`, each chain tries a jump to a draw of its proposal after every trajectory.
     """
@@ -173,7 +175,10 @@ class ShortChains:
         self.gradients += len(iterations) * steps * self.count
 
     def _jump(self, points: Array, placed: Array, values: Array, rng: np.random.Generator) -> None:
-        """It overwrites the whitened points, the density's own points, and their values."""
+        """Tries a jump to a draw of the survey's proposal in each chain.
+
+        It overwrites the whitened points, the density's own points, and their values.
+        """
         assert self._survey
         rows = self._survey.draw(placed.T, rng)
         least_gains = self._survey.least_gains(placed.T, rows, rng)
@@ -183,7 +188,10 @@ class ShortChains:
         points[:, jumped] = self._frame.curvature.whiten(placed[:, jumped] - self._centre)
 
     def _trajectory(self, state: Array, steps: int, size: float) -> Array:
-        """The state is the points, and then their momenta."""
+        """Integrates one trajectory of each chain.
+
+        The state is the points, and then their momenta.
+        """
         for step in range(steps):
             state = _rotated(state, size if step else size / 2)
             force = self._force(state[0])
@@ -192,7 +200,7 @@ class ShortChains:
         return _rotated(state, size / 2)
 
     def _slopes_at(self, points: Array) -> Array:
-        """Whitened, and in rows."""
+        """The whitened gradient at each of the points, in rows."""
 
         @np.errstate(all="ignore")
         def of_rows(rows: Array) -> Array:
@@ -220,26 +228,29 @@ class ShortChains:
             points, slopes = points[finite], slopes[finite]
         mean, mean_slope = points.mean(0, dtype=float), slopes.mean(0, dtype=float)
         points, slopes = points - mean.astype(points.dtype), slopes - mean_slope.astype(points.dtype)
-        scales, own = spread_ratio(points, slopes, np.ones(len(mean))), self._curvature.pattern.blocks.size
-        mixing = scales[own:]
+        scales, first_shared = spread_ratio(points, slopes, np.ones(len(mean))), self._curvature.pattern.blocks.size
+        mixing = scales[first_shared:]
         if 1 < len(mixing) <= tuning.DENSE_METRIC_UP_TO:
             metric = Metric.of(np.ones(len(mixing))).refitted(
-                points[:, own:].astype(float), slopes[:, own:].astype(float)
+                points[:, first_shared:].astype(float), slopes[:, first_shared:].astype(float)
             )
             mixing = metric.colour(np.eye(len(mixing))).T
 
         def converted(columns: Array) -> Array:
             result = columns / scales[:, None]
             if mixing.ndim == 2:
-                result[own:] = np.linalg.inv(mixing) @ columns[own:]
+                result[first_shared:] = np.linalg.inv(mixing) @ columns[first_shared:]
             return result
 
         # For a Gaussian the slope says exactly how far the mean of the rows is from the true one.
         shift = (mean + np.clip(scales**2 * mean_slope, -scales, scales))[:, None]
         self._centre = self._centre + self._curvature.colour(shift)
-        self._curvature, self.points = self._curvature.stretched(scales[:own], mixing), converted(self.points - shift)
+        self._curvature, self.points = (
+            self._curvature.stretched(scales[:first_shared], mixing),
+            converted(self.points - shift),
+        )
         self._reframe()
-        return converted(points.T)[own:].T
+        return converted(points.T)[first_shared:].T
 
 
 def _rotated(state: Array, angle: float) -> Array:

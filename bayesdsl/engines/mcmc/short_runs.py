@@ -105,7 +105,7 @@ def _acceptance(trace: Trace) -> Array:
 
 
 def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tuple[int, float]:
-    """The number of steps in a trajectory, and its length in time."""
+    """Adapts the chains, and gives the number of steps in a trajectory and its length in time."""
     steps, length, stages = tuning.FIRST_STEPS, tuning.TURN, list(tuning.SHORT_WARM_UP)
     while stages:
         iterations, then = stages[0]
@@ -140,6 +140,7 @@ def _warm_up(short: ShortChains, target: float, rng: np.random.Generator) -> tup
 
 
 def _is_rough(trace: Trace) -> bool:
+    """Whether a chain is stuck, or the errors in the energy are too often large."""
     errors, moved = trace.statistics["energy_error"], trace.statistics["moved"]
     moves = np.cumsum(moved, 1)
     is_stuck = (moves[:, tuning.LONGEST_STAY :] == moves[:, : -tuning.LONGEST_STAY]).any() or not moves[:, -1].all()
@@ -150,7 +151,10 @@ def _is_rough(trace: Trace) -> bool:
 
 @np.errstate(all="ignore")
 def _has_heavy_tails(density: Density, trace: Trace) -> bool:
-    """Short chains would not get far into one. The coordinates with the most extreme draws are probed beyond them."""
+    """Whether the density falls slowly far beyond the draws, where short chains would never get.
+
+    Only the coordinates with the most extreme draws are probed.
+    """
     draws = trace.positions[:, -max(1, 500 // len(trace.positions)) :].reshape(-1, density.size)
     offsets = draws - draws.mean(0, dtype=float).astype(draws.dtype)
     sds = np.sqrt(np.einsum("ij,ij->j", offsets, offsets) / len(draws))
@@ -179,7 +183,10 @@ def _has_drifted(trace: Trace, mode: Mode) -> bool:
 def _joined(
     trace: Trace, chains: int, draws: int, steps: int, settings: dict[str, Any]
 ) -> tuple[Trace, dict[str, Any]]:
-    """R-hat between such chains is the nested R-hat of Margossian and others (2023), near enough."""
+    """Puts the short chains end to end as a few long ones, with the statistics that NUTS would report.
+
+    R-hat between such chains is the nested R-hat of Margossian and others (2023), near enough.
+    """
     every, record = settings["thinning"], trace.statistics
     acceptance = _acceptance(trace)
     statistics = {name: record[name] for name in ("lp", "energy", "step_size")} | {"acceptance_rate": acceptance}

@@ -11,7 +11,10 @@ from bayesdsl.graph.op import Array
 
 @dataclass(frozen=True)
 class Trace:
-    """Arrays are chains by iterations. The gradients are kept only while a metric is being fitted."""
+    """The positions and sampler statistics of some chains.
+
+    Arrays are chains by iterations. The gradients are kept only while a metric is being fitted.
+    """
 
     positions: Array
     statistics: dict[str, Array]

@@ -39,6 +39,8 @@ class Coordinates:
 
 @dataclass(frozen=True)
 class Units:
+    """The conditional distribution to draw from, as independent units that each have a few unknowns."""
+
     count: int
     # Each unknown's axis that runs over the units.
     axes: Mapping[str, int]
@@ -109,7 +111,10 @@ def _prior_step(units: Units, state: State, count: int, rng: np.random.Generator
 
 
 def _go_through_values(units: Units, key: str, state: State, count: int, rng: np.random.Generator) -> None:
-    """The largest log density plus a Gumbel draw is a draw from those densities."""
+    """Draws one discrete unknown given the others, by trying each of its values.
+
+    The largest log density plus a Gumbel draw is a draw from those densities.
+    """
     (least, greatest), chosen = units.ranges[key], state[key]
     best = peak = np.full(chosen.shape, -np.inf)
     for value in range(math.ceil(least), math.ceil(least) + tuning.MOST_UNIT_VALUES):
@@ -158,7 +163,10 @@ class _Laplace:
 def _laplace_step(
     units: Units, laplace: _Laplace, state: State, count: int, rng: np.random.Generator, is_first: bool
 ) -> tuple[Array, bool]:
-    """The first step is a Gaussian draw, which shows whether that is exact. Later ones have heavy tails."""
+    """One Metropolis-Hastings step from Laplace's approximation. Gives where it moved, and whether it is exact.
+
+    The first step is a Gaussian draw, which shows whether that is exact. Later ones have heavy tails.
+    """
     free, degrees = units.continuous, tuning.UNIT_DEGREES
     assert free
 

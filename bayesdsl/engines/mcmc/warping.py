@@ -63,7 +63,7 @@ def _skews(rows: Array) -> Array:
 
 
 def fitted_warp(coordinates: Array, draws: Array) -> Warp | None:
-    """`draws` has a row for each of the coordinates."""
+    """The warp that best removes the skew of the draws, which have a row for each coordinate; None if none is."""
     is_skewed = np.abs(_skews(draws)) > tuning.LEAST_SKEW + math.sqrt(6 / draws.shape[1])
     if not is_skewed.any():
         return None

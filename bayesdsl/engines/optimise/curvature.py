@@ -21,6 +21,8 @@ _NO_BLOCKS = BlockFactor(np.zeros((0, 0, 0)), True)
 
 @dataclass(frozen=True, eq=False)
 class Pattern:
+    """Which entries of a Hessian may be other than 0: those within a group, and those of the shared coordinates."""
+
     # Column g has the coordinates of group g, which interact with those of no other group unless there are links.
     blocks: Array
     shared: Array
@@ -73,7 +75,9 @@ class Pattern:
 
 @dataclass(frozen=True, eq=False)
 class Curvature:
-    """A factor A of the inverse. It takes whitened w, with the blocks first, to
+    """Minus a Hessian, as a factor A of its inverse.
+
+    A takes whitened w, with the blocks first, to
 
     x[shared] = factor w[shared]  and  x[blocks] = local (w[blocks] - coupling x[shared]).
     """
@@ -163,7 +167,7 @@ class Curvature:
         return self.draw(np.random.default_rng(0), 40).T
 
     def as_dense(self) -> Curvature:
-        """With the same whitened coordinates."""
+        """The same curvature as one dense factor, with the same whitened coordinates."""
         size = self.pattern.size
         factor = self.colour(np.eye(size))
         return Curvature(Pattern.dense(size), _NO_BLOCKS, factor[:0], factor, self.diagonal, self.is_definite)

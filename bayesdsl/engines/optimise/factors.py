@@ -28,8 +28,10 @@ def eigen(matrix: Array) -> tuple[Array, Array]:
         # Divide and conquer can fail where many eigenvalues are nearly equal, as at a prior that the data hardly moves.
         from scipy.linalg import eigh
 
-        found: tuple[Array, Array] = np.vectorize(lambda x: eigh(x, driver="ev"), signature="(n,n)->(n),(n,n)")(matrix)
-        return found
+        decomposed: tuple[Array, Array] = np.vectorize(lambda x: eigh(x, driver="ev"), signature="(n,n)->(n),(n,n)")(
+            matrix
+        )
+        return decomposed
 
 
 def equilibrated(curvature: Array) -> tuple[Array, Array, Array]:
@@ -97,7 +99,7 @@ class BlockFactor:
         return _by_block(np.linalg.inv(self.roots.T).T, offsets)
 
     def log_determinant(self) -> float:
-        """That of R."""
+        """The log of R's determinant."""
         return float(np.linalg.slogdet(self.roots.T)[1].sum())
 
     def stretched(self, scales: Array) -> BlockFactor:
@@ -182,7 +184,7 @@ class SparseFactor:
 
     @property
     def work(self) -> float:
-        """That of making it."""
+        """The work of factorising the matrix."""
         return tuning.FACTORISING_WORK * (self.entries - self.last.size) + len(self.last) ** 3 / 8
 
     @property
@@ -230,7 +232,7 @@ class SparseFactor:
         return np.asarray(w / self.scales)
 
     def log_determinant(self) -> float:
-        """That of R."""
+        """The log of R's determinant."""
         diagonals = [self.stretches, self.scales, *(step.roots for step in self.rounds)]
         return float(sum(np.log(x).sum() for x in diagonals) + np.linalg.slogdet(self.last)[1])
 

@@ -47,6 +47,7 @@ class Search:
         )
 
     def from_prior(self, count: int) -> list[Mode]:
+        """Climbs from so many starts, which are taken from the user's start and the prior."""
         return self.climb(self.starts.first_points(self.density, count))
 
     def locations_first(self, points: Array) -> list[Mode]:
@@ -79,7 +80,10 @@ class Search:
         return self.climb(np.array(points))
 
     def scan_through(self, point: Array) -> list[ScanLine]:
-        """Across the prior of as many coordinates as can be afforded, with the elements of long vectors last."""
+        """Scans the density along one coordinate at a time, across its prior.
+
+        It takes as many coordinates as can be afforded, with the elements of long vectors last.
+        """
         order = np.lexsort([self.starts.ranks, np.bincount(self.starts.colours)[self.starts.colours]])
         scanned = order[: tuning.most_lines(self.density.work)]
         knots = {int(k): self.starts.prior_knots(k, point) for k in scanned}

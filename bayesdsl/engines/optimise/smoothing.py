@@ -93,6 +93,7 @@ class Smoothing:
         held: Array | None,
         known: Sequence[Mode] = (),
     ) -> Mode | None:
+        """Climbs the averaged density, and renews the offsets whenever the curvature is measured."""
         sides, anderson, way = self.sides(density, point, offsets), _Anderson(), list[Array]()
 
         def averaged() -> Density:

@@ -13,6 +13,8 @@ from bayesdsl.engines.optimise.mode import Mode
 
 @dataclass(frozen=True)
 class Starts:
+    """The points from which a search may start, and what kind of parameter each coordinate is."""
+
     # The user's start, with the middle of the prior for what it leaves out.
     centre: Array
     # The middle of the prior alone.

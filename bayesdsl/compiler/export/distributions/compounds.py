@@ -101,7 +101,7 @@ def truncated(base: Distribution, low: Code | None, high: Code | None) -> Distri
 
 
 def guarded(base: Distribution) -> Distribution:
-    """For a sum, in which an argument may be at its limit, as the probability is in dbern(z*p)."""
+    """The distribution, safe where an argument is at its limit, as the probability can be in dbern(z*p)."""
     if not (certain := base.family.certain):
         return base
 

@@ -30,7 +30,10 @@ class NoTail(Exception):
 
 @dataclass(frozen=True)
 class Family:
-    """Its functions are Stan's own, but for those that have `formulas`."""
+    """A family of distributions, as Stan names and calls it.
+
+    Its functions are Stan's own, but for those that have `formulas`.
+    """
 
     name: str
     # The arguments, as a function declares them.
@@ -105,11 +108,14 @@ def _beyond(x: Code, sign: str, end: Code | None) -> list[Code]:
 
 
 def outside(x: Code, ends: Ends) -> Code | None:
+    """A test that the value is beyond the ends; None if it cannot be."""
     return joined("||", _beyond(x, "<", ends[0]) + _beyond(x, ">", ends[1]))
 
 
 @dataclass(frozen=True)
 class Distribution:
+    """A family with its arguments."""
+
     family: Family
     args: tuple[Code, ...]
     # A test that the arguments are invalid, where Stan would not say so by a log density of minus infinity.

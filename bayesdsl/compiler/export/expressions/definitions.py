@@ -43,6 +43,7 @@ def _part(w: Writer, stored: Stored, whole: Parts, part: Part) -> None:
 
 
 def parts(w: Writer, expr: Parts, at: At) -> Code:
+    """Elements of an array that has a general line and lines of its own for some elements."""
     general, name = expr.args[0], w.name_of(expr, "parts")
     with w.defining(expr) as lines:
         stored = w.new_variable(name, expr.dims)
@@ -83,7 +84,7 @@ def _value(w: Writer, rule: Rule, at: At) -> Code:
 
 
 def sequence(w: Writer, scan: Scan, at: At) -> Code:
-    """A definition, or a hidden sequence of which not every cell is sampled."""
+    """Elements of a sequence that is a definition, or is hidden and not sampled in every cell."""
     if not w.can_store(scan) and not scan.block and scan.role == "definition" and len(scan.rules) == 1:
         return _value(w, scan.rules[0], grouped(at, cell_dims(scan)))
     block = [x for name in scan.block if isinstance(x := w.model.sites[name].body, Scan)] or [scan]

@@ -43,6 +43,7 @@ class _Points:
 
 
 def _points(w: Writer, solution: Solution) -> _Points:
+    """Lists the times at which Stan's solver must stop, and finds each row and dose among them."""
     count, bound = solution.dims[0].size if solution.dims[1:] else 1, w.binder.value
     written = (solution.inputs[len(solution.rates)], *solution.args[: solution.times])
     origins, *moments = (np.broadcast_to(bound(x).node.value, count) for x in written)
@@ -108,6 +109,7 @@ def _rates_function(w: Writer, solution: Solution, floored: list[int]) -> tuple[
 
 
 def _solve(w: Writer, solution: Solution, points: _Points) -> None:
+    """Writes the statements that solve every system, into an array of the states at each point."""
     (function, used), size = _rates_function(w, solution, points.floored), len(solution.rates)
     systems, every = w.axis(len(points.first), "systems"), w.axis(len(points.times), "ode_times")
     times = w.pass_data("ode_times", points.times, (every,), "each system's start, and then its later times")
@@ -155,6 +157,7 @@ def _solve(w: Writer, solution: Solution, points: _Points) -> None:
 
 
 def state(w: Writer, expr: State, at: At) -> Code | None:
+    """One state of a system of equations, at the times of some rows."""
     solution = expr.args[0]
     assert isinstance(solution, Solution)
     if w.known(expr) is not None:

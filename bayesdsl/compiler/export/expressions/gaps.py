@@ -44,7 +44,10 @@ def _unit(w: Writer, expr: Filled, name: str, gaps: np.ndarray, first_rows: np.n
 
 
 def filled(w: Writer, expr: Filled, at: At, levels: Level | None = None) -> Code:
-    """With `levels`, it gives the numbers of the column's categories."""
+    """Elements of a column, with its imputed values in the gaps.
+
+    With `levels`, it gives the numbers of the column's categories.
+    """
     (data, filling), (values, gaps, first_rows) = expr.args[:2], _observed(w, expr, levels)
     name, values = name_for(expr.imputes or data.span.text), np.nan_to_num(values, nan=1)
     is_unused, is_summed = not w.unused.isdisjoint(w.model.reach([filling])), w.is_changing(filling)
@@ -74,6 +77,7 @@ def _filled_behind(w: Writer, value: Expr) -> Filled | None:
 
 
 def level(w: Writer, expr: Level, at: At) -> Code:
+    """The number of each value's category."""
     if w.known(expr) is not None:
         return integer(w, expr, at)
     if (body := _filled_behind(w, value := expr.args[0])) and body.levels == expr.levels:
@@ -82,7 +86,10 @@ def level(w: Writer, expr: Level, at: At) -> Code:
 
 
 def same_text(w: Writer, expr: SameText, at: At) -> Code | None:
-    """Imputed text is held as the numbers of its categories."""
+    """A test that imputed text equals a label.
+
+    Imputed text is held as the numbers of its categories.
+    """
     label, value = sorted(expr.args, key=lambda x: not isinstance(x, Text))
     if w.known(expr) is not None or not isinstance(label, Text) or not (body := _filled_behind(w, value)):
         return None

@@ -88,7 +88,10 @@ def _map(w: Writer, law: Law) -> Map:
 
 
 def declare_on_map(w: Writer, unknown: Unknown, law: Law, name: str) -> None:
-    """The effects sum to 0 in each connected part of the map. An area with no neighbour is free."""
+    """Declares the effects of the areas of a map.
+
+    The effects sum to 0 in each connected part of the map. An area with no neighbour is free.
+    """
     zero_sum, (areas,) = _map(w, law).zero_sum, unknown.dims
     if len(zero_sum.sizes) == 1 and areas.size > 1:
         w.blocks["parameters"].append(f"sum_to_zero_vector[{w.size(areas, name)}] {name};")
@@ -118,6 +121,7 @@ def declare_on_map(w: Writer, unknown: Unknown, law: Law, name: str) -> None:
 
 
 def write_on_map(w: Writer, unknown: Unknown, law: Law) -> None:
+    """Writes the intrinsic autoregressive prior of effects on a map."""
     areas, (dim,), scale = _map(w, law), unknown.dims, w.code(law.args[1], ())
     (first, second, precisions), effects = areas.pairs(), w.code(unknown, w.all_of(unknown.dims))
     name = name_for(law.args[0].span.text)

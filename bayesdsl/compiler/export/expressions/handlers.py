@@ -70,6 +70,8 @@ def _apply(w: Writer, expr: nodes.Apply, at: At) -> Code | None:
 
 
 class ExpressionWriter(Writer):
+    """A writer with the table of handlers, which themselves import `Writer`."""
+
     handlers: ClassVar[Mapping[type[Expr], Handler]] = {
         nodes.Number: lambda _, expr, at: number(expr.value),
         nodes.Ref: _ref,

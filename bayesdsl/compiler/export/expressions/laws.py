@@ -39,7 +39,7 @@ _LINKS = {"inv_logit": ("logit", "inv_logit"), "inv_log": ("log", "exp"), "softm
 
 
 def _argument(w: Writer, law: Law, x: Expr, domain: Domain, at: At, is_int: bool) -> Code:
-    """`at` is on the law's terms."""
+    """One argument of a law. `at` is on the law's terms."""
     rank = law.form.family.support.rank
     if apart := own_axes(domain, rank):
         return w.core_of(x, apart, law.terms, at)
@@ -52,7 +52,10 @@ def _argument(w: Writer, law: Law, x: Expr, domain: Domain, at: At, is_int: bool
 
 
 def _applied(w: Writer, law: Law, form: Form, args: Sequence[Code], is_part: bool) -> Distribution:
-    """A part of a compound needs its tails, which a form that applies its own link lacks in Stan."""
+    """The distribution that a form has in Stan, with these arguments.
+
+    A part of a compound needs its tails, which a form that applies its own link lacks in Stan.
+    """
     if form.compound:
         kind, forms = form.compound
         count = len(args) - sum(len(part.parameters) for part in forms)
@@ -113,6 +116,7 @@ def on_own_scale(w: Writer, law: Law, values: Array) -> Array:
 
 
 def _end(w: Writer, law: Law, end: Expr, side: int, at: At) -> Code | None:
+    """One end of a truncation, where side 0 is the lower; None if it is infinite."""
     own, values = along(end.dims, law.dims, at, bool(end.batch)), w.known(end)
     if values is not None and np.all(values == (-np.inf, np.inf)[side]):
         return None

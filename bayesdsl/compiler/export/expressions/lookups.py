@@ -114,26 +114,27 @@ def _passed_positions(w: Writer, named: Expr, values: np.ndarray, expr: Expr, at
 
 def window(w: Writer, pieces: Sequence[Expr], at: At) -> Code | None:
     """The vector of some lookups as a slice, if they are of one step after another of the same sequence."""
-    lookups = [
+    gathers = [
         x for x in pieces if isinstance(x, Gather) and isinstance(x.args[0], Ref) and isinstance(x.args[-1], Step)
     ]
-    if len(lookups) < max(len(pieces), 3) or counts(at) or w.is_changing(pieces[0]) and w.state:
+    if len(gathers) < max(len(pieces), 3) or counts(at) or w.is_changing(pieces[0]) and w.state:
         return None
-    if len({(show_expression(x.args[0]), len(x.args), x.dims) for x in lookups}) > 1 or len(lookups[0].args) <= len(
-        lookups[0].args[0].dims
+    if len({(show_expression(x.args[0]), len(x.args), x.dims) for x in gathers}) > 1 or len(gathers[0].args) <= len(
+        gathers[0].args[0].dims
     ):
         return None
-    places = [[position(w, x, at[: len(x.dims)]) for x in lookup.args[1:]] for lookup in lookups]
+    places = [[position(w, x, at[: len(x.dims)]) for x in lookup.args[1:]] for lookup in gathers]
     *groups, first = places[0]
     direction = 1 if places[-1][-1].offset > first.offset else -1
     if places != [[*groups, first.shifted(direction * k)] for k in range(len(places))]:
         return None
     ends = ":".join(f"({x})" if x.offset else str(x) for x in (first, places[-1][-1])[::direction])
-    code = w.code(lookups[0].args[0], (*groups, Index(ends, count=str(len(places)))))
+    code = w.code(gathers[0].args[0], (*groups, Index(ends, count=str(len(places)))))
     return code if direction == 1 else call("reverse", code)
 
 
 def gather(w: Writer, expr: Gather, at: At) -> Code | None:
+    """Elements of a lookup such as a[g]; None if they are better passed as data."""
     base, *indexes = expr.args
     is_lag = any(isinstance(x, Step) for x in indexes) and not (expr.dims and expr.dims[0].factors)
     if is_lag and w.known(expr) is not None:

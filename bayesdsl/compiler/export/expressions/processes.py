@@ -17,7 +17,7 @@ from bayesdsl.compiler.messages import of_stan as say
 
 
 def process(w: Writer, expr: Apply, at: At) -> Code:
-    """Every place must be a knot."""
+    """The values of a process at the rows' places, each of which must be a knot."""
     located, _, values, labels = expr.args[:4]
     knots = w.binder.value(located).node.value[:, -1].astype(int)
     if knots.min() < 0:
@@ -30,6 +30,7 @@ def process(w: Writer, expr: Apply, at: At) -> Code:
 
 
 def process_factor(w: Writer, expr: Apply, at: At) -> Code:
+    """The Cholesky factor of a process's covariance at its knots."""
     (table, *settings), (coordinates, kernel, *by_label) = expr.args, expr.options
     require_one(at[:-2])
     values = np.asarray(Knots.read(w.binder.value(table).node.value, coordinates).places)

@@ -16,7 +16,10 @@ from bayesdsl.graph.segments import Segments
 
 
 def on_cells(w: Writer, expr: OnCells, at: At) -> Code | None:
-    """A column with imputed values is looked up by the row of each cell."""
+    """A column's value in each cell of a grid.
+
+    A column with imputed values is looked up by the row of each cell.
+    """
     if w.known(expr) is not None:
         values, gaps = w.without_gaps(expr, w.binder.value(expr).node.value)
         note = f"{expr.name} for each {' and '.join(expr.dims[0].clock.names)}{gaps}"
@@ -44,6 +47,7 @@ def _from_rows(w: Writer, expr: OnCells | GroupValue, rows: np.ndarray, at: At) 
 
 
 def group_value(w: Writer, expr: GroupValue, at: At) -> Code | None:
+    """A column's value for each group."""
     if expr.args and not expr.is_by_label:
         return w.written(expr.args[0], at)
     if (values := w.known(expr)) is not None:

@@ -104,7 +104,7 @@ def as_code(x: Operand) -> Code:
 
 
 def as_real(x: Code) -> Code:
-    """Stan would drop the remainder of a quotient of integers, and let their product overflow."""
+    """The value as a real, since Stan would drop the remainder of a quotient of integers, or overflow a product."""
     if not x.is_int:
         return x
     if x.rank:
@@ -113,6 +113,7 @@ def as_real(x: Code) -> Code:
 
 
 def infix(left: Operand, sign: str, right: Operand, rank: int | None = None) -> Code:
+    """Joins two expressions by a sign, with brackets where they are needed."""
     left, right, level = as_code(left), as_code(right), _PRECEDENCE[sign]
     is_test = level < _PRECEDENCE["+"]
     if is_test:
@@ -126,7 +127,7 @@ def infix(left: Operand, sign: str, right: Operand, rank: int | None = None) -> 
 
 
 def call(function: str, *args: Operand, rank: int | None = None) -> Code:
-    """Unless `rank` says otherwise, the function works element by element."""
+    """A call of a Stan function. Unless `rank` says otherwise, the function works element by element."""
     codes = list(map(as_code, args))
     rank = max((x.rank for x in codes), default=0) if rank is None else rank
     return Code(f"{function}({listed(codes)})", rank)
@@ -137,12 +138,13 @@ def listed(items: Iterable[object]) -> str:
 
 
 def require_scalars(*args: Code) -> None:
+    """Raises `NeedsLoop` unless each is a single number."""
     if any(x.rank for x in args):
         raise NeedsLoop
 
 
 def choose(test: Code | None, yes: Operand, no: Operand) -> Code:
-    """Only the side that is chosen is computed. With no test, that is `no`."""
+    """Stan's `test ? yes : no`, which computes only the side that is chosen. With no test, it is `no`."""
     yes, no = as_code(yes), as_code(no)
     if test is None or test.value is not None:
         return yes if test and test.value else no
@@ -153,11 +155,12 @@ def choose(test: Code | None, yes: Operand, no: Operand) -> Code:
 
 
 def truth(x: Code) -> Code:
-    """A condition must be an integer."""
+    """The value as a condition, which in Stan must be an integer."""
     return x if x.is_int else infix(x, "!=", 0)
 
 
 def joined(sign: str, tests: Sequence[Code]) -> Code | None:
+    """The tests joined by `&&` or `||`; None if there are none."""
     return None if not tests else tests[0] if len(tests) == 1 else infix(joined(sign, tests[:-1]) or 0, sign, tests[-1])
 
 

@@ -55,6 +55,8 @@ def _wrapped(line: str) -> list[str]:
 
 
 class Draft:
+    """The blocks and the data of a Stan program so far, with ways to add statements and loops to them."""
+
     def __init__(self, written_names: Iterable[str]) -> None:
         self.names = Names(written_names)
         self.functions: dict[str, list[str]] = {}
@@ -135,7 +137,7 @@ class Draft:
         return Index(stored.name, count=count.name)
 
     def define_function(self, name: str, signature: str, body: Callable[[], Sequence[str]]) -> None:
-        """Once, and after any function that its body needs."""
+        """Adds a function to the program: once, and after any function that its body needs."""
         if name not in self.functions:
             self.functions[name] = [f"{signature} {{", *indented(body()), "}"]
 
@@ -160,11 +162,13 @@ class Draft:
 
     @contextlib.contextmanager
     def provided(self, test: Code | None) -> Iterator[None]:
+        """The lines that are emitted meanwhile go inside an `if`, unless there is no test."""
         with self.nested(f"if ({test})") if test else contextlib.nullcontext():
             yield
 
     @contextlib.contextmanager
     def loop(self, dim: Dim, positions: Index) -> Iterator[Index]:
+        """The lines that are emitted meanwhile go inside a `for`. It gives the counter."""
         letters = _COUNTERS["time" if dim.time else dim.kind]
         names = (letter + str(count or "") for count in range(len(self.open_counters) + 9) for letter in letters)
         name = next(x for x in names if x not in self.open_counters and (x in self._counters or self.names.is_free(x)))
@@ -195,6 +199,7 @@ class Draft:
         self.looped(axes, indexes, guarded)
 
     def looped(self, axes: Dims, at: At, write: Callable[[At], None]) -> None:
+        """Has a statement written at these indexes, inside as few loops as it needs."""
         several = [place for place, index in enumerate(at) if index.count]
         if len(several) <= 2:
             try:

@@ -95,6 +95,7 @@ def counts(at: Sequence[Index]) -> list[str]:
 
 
 def require_one(at: Sequence[Index]) -> None:
+    """Raises `NeedsLoop` unless the indexes pick a single element."""
     if counts(at):
         raise NeedsLoop
 

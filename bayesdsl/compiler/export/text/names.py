@@ -51,7 +51,7 @@ def name_for(text: str) -> str:
 
 
 def comment(text: str) -> str:
-    """Nothing in the text can end the comment."""
+    """The text as a Stan comment, which nothing in the text can end."""
     printable = "".join(character if character.isprintable() else " " for character in text)
     return "// " + " ".join(printable.replace("#include", "# include").split())
 

@@ -13,7 +13,10 @@ from bayesdsl.syntax.tree import Call, Statement
 
 
 def refuse_formula(statements: Sequence[Statement], data: Collection[str]) -> None:
-    """One line with a `~` and no distribution cannot be fitted. It is a formula unless it names coefficients."""
+    """Raises an error if the text is a regression formula.
+
+    One line with a `~` and no distribution cannot be fitted. It is a formula unless it names coefficients.
+    """
     line, *others = statements
     nodes = tree.walk(line.right)
     if others or line.operator != "~" or any(map(is_distribution, nodes)):

@@ -24,6 +24,7 @@ _FEWEST_SERIALS = 4
 
 
 def links_applied_twice(program: Program) -> Iterator[BayesWarning]:
+    """Warns where an inverse link is applied to a value that has already been through it."""
     model = program.ir
     for expr in model.expressions:
         place, link = 0, expr.operator.link if isinstance(expr, Apply) else None
@@ -87,7 +88,10 @@ def dates_as_steps(program: Program) -> Iterator[BayesWarning]:
 
 
 def maps_counted_from_zero(program: Program) -> Iterator[BayesWarning]:
-    """pandas shows default labels from 0, and we count from 1. Only a row in the last area settles which is meant."""
+    """Warns where a map's areas may be numbered from 0.
+
+    pandas shows default labels from 0, and we count from 1. Only a row in the last area settles which is meant.
+    """
     model, table = program.ir, program.table
     for expr in model.find(Unknown):
         if (law := expr.law) is None or not law.form.family.on_map:

@@ -22,19 +22,22 @@ Table = Mapping[str, Column]
 
 
 def refuse_atom_priors(model: ModelIR) -> None:
+    """Refuses a prior that puts mass on single values of a continuous parameter, as hurdle( ) does."""
     for name in model.named("parameter"):
         for law in (law for law in model.priors(name) if law.form.family.has_atom):
             raise of_modifiers.atom_as_unknown(name, law.function, law.span, is_column=False)
 
 
 def refuse_other_index(model: ModelIR, table: Table) -> None:
-    """A prior b[actor] that is used only as b[block]."""
+    """Refuses a prior b[actor] that is used only as b[block]."""
     lookups = [(x, index) for x in model.find(Gather) for index in x.args[1:] if isinstance(index, Positions)]
     foreign = {index.searched for _, index in lookups if _column(index) not in (None, index.searched.column)}
-    for name, dim in ((own, x) for own in model.named("parameter") for x in model.sites[own].dims):
+    for name, dim in ((each, x) for each in model.named("parameter") for x in model.sites[each].dims):
         if dim not in foreign or dim.column not in table or _is_used_whole(model, name, dim):
             continue
-        uses = [(x, own) for x, own in lookups if own.searched is dim and name in model.reach(x.args[:1], "definition")]
+        uses = [
+            (x, each) for x, each in lookups if each.searched is dim and name in model.reach(x.args[:1], "definition")
+        ]
         others = [_column(index) for _, index in uses]
         if not uses or not all(other in table and other != dim.column for other in others):
             continue
@@ -65,7 +68,7 @@ def _is_used_whole(model: ModelIR, name: str, dim: Dim) -> bool:
 
 
 def refuse_doubtful_order(model: ModelIR, table: Table) -> None:
-    """With a row for each label, a square matrix with no labels might follow either."""
+    """Refuses a square matrix with no labels, where it might follow either the rows or the sorted labels."""
     for name, column in table.items():
         dims = model.sites[name].dims
         unlabelled = len(dims) == 2 and dims[0].size == dims[1].size and column.index is None and column.header is None
@@ -75,7 +78,10 @@ def refuse_doubtful_order(model: ModelIR, table: Table) -> None:
 
 
 def refuse_weighted_choices(model: ModelIR, table: Table) -> None:
-    """A weight might be meant for the density given the row's discrete unknown, or for the sum over it."""
+    """Refuses weights on a line that has a discrete unknown in each row.
+
+    A weight might be meant for the density given the row's discrete unknown, or for the sum over it.
+    """
     for line in (line for line in model.lines if "weights" in line.modifiers and line.batch):
         for name, span in model.reach([line.density], "definition").items():
             site = model.sites[name]
@@ -98,7 +104,10 @@ def refuse_censored_predictors(model: ModelIR, table: Table) -> None:
 
 
 def refuse_missing_first_values(model: ModelIR, table: Table) -> None:
-    """A first value that is conditioned on has no line, and so nothing to impute it by."""
+    """Refuses a series of outcomes whose first value is missing.
+
+    A first value that is conditioned on has no line, and so nothing to impute it by.
+    """
     for name, scan in model.sequences.items():
         if scan.role != "observed" or not isinstance(model.sites[name].body, Filled):
             continue

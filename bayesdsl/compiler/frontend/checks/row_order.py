@@ -29,6 +29,7 @@ def _is_beside(model: ModelIR, table: Table, summed: Expr, time: str) -> bool:
 
 
 def refuse_sums_by_row(model: ModelIR, table: Table) -> None:
+    """Refuses a running sum over the rows, unless they are in the order of the time."""
     for call in (x for x in model.find(Apply) if x.operator in (PARTIAL_SUM, CUMULATIVE_SUM)):
         summed, binder = call.args[0], Binder(model, table).observed
         if call.operator is PARTIAL_SUM:
@@ -46,7 +47,7 @@ def refuse_sums_by_row(model: ModelIR, table: Table) -> None:
 
 
 def refuse_starts_by_row(model: ModelIR, table: Table) -> None:
-    """The start of an equation that picks a row, as C[0] <- y[1] does."""
+    """Refuses a start that picks a row, as C[0] <- y[1] does, unless the rows are in the order of the time."""
     for solution in model.find(Solution):
         time = solution.args[0]
         if not isinstance(time := time.args[0] if isinstance(time, Days) else time, Ref) or time.name not in table:
@@ -57,15 +58,18 @@ def refuse_starts_by_row(model: ModelIR, table: Table) -> None:
         for start, pick in ((name, x) for name in starts for x in find(Gather, [model.sites[name].body])):
             base, row = pick.args[0], pick.args[1].args[0] if pick.args[1].args else None
             if isinstance(base, Ref) and isinstance(row, Number) and _is_beside(model, table, base, time.name):
-                own = times[int(row.value) - 1] if 1 <= row.value <= len(times) else np.nan
-                is_in_order = np.sum(times < own) + 1 == row.value == np.sum(times <= own)
-                is_other_time = start.endswith(f"[{row.value:g}]") and row.value != own and row.value in times
+                picked_time = times[int(row.value) - 1] if 1 <= row.value <= len(times) else np.nan
+                is_in_order = np.sum(times < picked_time) + 1 == row.value == np.sum(times <= picked_time)
+                is_other_time = start.endswith(f"[{row.value:g}]") and row.value != picked_time and row.value in times
                 if not is_in_order or is_other_time:
                     raise say.start_by_row(pick.span, base.name, time.name)
 
 
 def refuse_types_with_an_unused_step(model: ModelIR, table: Table) -> None:
-    """A start before the data adds a step to all that the time indexes, which would take its part of a fixed sum."""
+    """Refuses a simplex or a sum to zero over steps that begin before the data.
+
+    A start before the data adds a step to all that the time indexes, which would take its part of a fixed sum.
+    """
     for name in model.named("parameter") if model.sequences else ():
         for unknown in model.unknowns(name):
             time = unknown.dims[-1].time if unknown.dims else None

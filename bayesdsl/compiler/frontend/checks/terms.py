@@ -20,14 +20,15 @@ from bayesdsl.graph.node import inputs_under, ordered
 
 
 def _by_target(program: Program) -> dict[str, list[Term]]:
-    found: dict[str, list[Term]] = {}
+    by_target: dict[str, list[Term]] = {}
     for term in program.terms:
         for name in term.outcome.split(",") if term.outcome else [term.line.span.text] if term.distribution else []:
-            found.setdefault(name, []).append(term)
-    return found
+            by_target.setdefault(name, []).append(term)
+    return by_target
 
 
 def refuse_lines_without_parameters(program: Program) -> None:
+    """Refuses a `~` line that depends on no parameter, unless it only describes predictors."""
     model = program.ir
     for term in program.terms:
         line, scan = term.line, model.sequences.get(term.outcome or "")
@@ -40,6 +41,7 @@ def refuse_lines_without_parameters(program: Program) -> None:
 
 
 def refuse_two_distributions(program: Program) -> None:
+    """Refuses two lines that describe the same row of an outcome."""
     for name, terms in _by_target(program).items():
         for earlier, term in ((earlier, term) for place, term in enumerate(terms) for earlier in terms[:place]):
             if earlier.rows is None or term.rows is None:
@@ -64,6 +66,7 @@ def require_likelihood(program: Program, columns: Collection[str], prior_allowed
 
 
 def unused_priors(program: Program) -> Iterator[BayesWarning]:
+    """Warns of each parameter on which neither the likelihood nor a reported value depends."""
     priors = {variable.node: variable.distribution.nodes() for variable in program.variables}
     roots = [node for term in program.terms for node in term.nodes()]
     roots += [program.definitions[name].node for name in program.reported]
@@ -95,7 +98,10 @@ def _skipped_at_the_ends(program: Program, terms: Sequence[Term]) -> np.ndarray:
 
 
 def uncovered_rows(program: Program) -> Iterator[BayesWarning]:
-    """A value that the outcome's distributions cannot give, such as -99, is a mark for missing."""
+    """Warns of an outcome's rows for which no line's condition holds.
+
+    A value that the outcome's distributions cannot give, such as -99, is a mark for missing.
+    """
     for name, terms in _by_target(program).items():
         observed = terms[0].observed
         if observed is None or any(term.rows is None for term in terms) or observed.shape[:1] != (terms[0].length,):

@@ -53,13 +53,17 @@ def _records(program: Program) -> Iterator[tuple[Line, Record, np.ndarray]]:
 
 
 def refuse_censored_blanks(program: Program) -> None:
-    """Such a row would be imputed from the whole distribution, as if nothing were known of it."""
+    """Refuses a row that is marked as censored and has no value.
+
+    Such a row would be imputed from the whole distribution, as if nothing were known of it.
+    """
     for line, record, rows in _records(program):
         if (blank := by_row(record.flagged & ~record.seen) & rows).any():
             raise of_modifiers.censored_without_value(line.span, int(blank.argmax()) if line.batch else None)
 
 
 def doubtful_records(program: Program) -> Iterator[BayesWarning]:
+    """Warns of censoring and weights that are probably not what was meant."""
     for line, record, rows in _records(program):
         unended = by_row(record.seen & ~record.has_top & (record.kind == Kind.EXACT)) & rows
         if "upper" in line.modifiers and unended.any():
@@ -76,7 +80,10 @@ def doubtful_records(program: Program) -> Iterator[BayesWarning]:
 
 
 def choices_shared_by_rows(program: Program) -> Iterator[BayesWarning]:
-    """One choice can say next to nothing of its own probability. So if nothing else does, each row was to have one."""
+    """Warns of a single discrete choice that all the rows share.
+
+    One choice can say next to nothing of its own probability. So if nothing else does, each row was to have one.
+    """
     for variable in program.variables:
         law = variable.distribution
         is_choice = law.family.categories or (law.family.counts_successes and value_range(law.arguments[0])[1] == 1)
@@ -90,13 +97,16 @@ def choices_shared_by_rows(program: Program) -> Iterator[BayesWarning]:
 
 
 def overstated_smooths(program: Program) -> list[BayesWarning]:
-    """For a joint mode, where a large wiggliness times small coefficients costs least."""
+    """Warns that a joint mode overstates each smooth's wiggliness, since small coefficients then cost least."""
     scales = {x.args[-1].span.text: x.args[-1] for x in program.ir.expressions if applies(x, CURVE)}
     return [of_space.wiggliness_at_the_mode(s.span) for s in scales.values() if not s.is_data]
 
 
 def counts_at_their_bounds(program: Program, draw: Callable[[], Mapping[str, np.ndarray]]) -> Iterator[BayesWarning]:
-    """A count with no greatest value of its own is cut off so that it can be summed, and should not feel the cut."""
+    """Warns of a count whose draws press against its truncation.
+
+    A count with no greatest value of its own is cut off so that it can be summed, and should not feel the cut.
+    """
     draws = None
     for variable in (x for x in program.variables if x.names[0] not in program.ir.imputed):
         rules = variable.stepping.terms if variable.stepping else []

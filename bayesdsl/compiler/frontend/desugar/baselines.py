@@ -56,6 +56,7 @@ def _stem(left: Expression, taken: Collection[str]) -> str:
 
 
 def with_baselines(statements: Sequence[Statement], data: Collection[str]) -> Sequence[Statement]:
+    """Writes out each dcox( ) with its baseline, and adds the lines for the baseline's priors."""
     if not any(_mentions(*statement.parts()) for statement in statements):
         return statements
     names, added, sizes = _Names(statements, data), list[Statement](), dict[str, Declaration]()

@@ -82,6 +82,7 @@ class _State:
 
 
 def with_equations(statements: Sequence[Statement]) -> Sequence[Statement]:
+    """Replaces each line such as d(H)/d(t) <- ... by a definition of H as a `Solution`."""
     states: dict[str, _State] = {}
     statements = _with_pulses_in_rates(statements)
     for state in filter(None, map(_as_state, statements)):
@@ -286,6 +287,7 @@ def _solutions(
     rates: dict[str, Expression],
     definitions: dict[str, tuple[str | None, Expression]],
 ) -> Iterator[tuple[_State, Name, Solution]]:
+    """For each state of a system and each time at which it is used: the state, its name there, and its call."""
     first = next(iter(system.values()))
     times = [first.time, *dict.fromkeys(time for state in system.values() for time in state.others)]
     equations, coefficients = Equations(first.time, first.label, first.rate.left.span, times), dict[Expression, int]()

@@ -16,6 +16,7 @@ _KEEP_TEXT = {"c", "ifelse", *(name for name, function in FUNCTIONS.items() if f
 
 
 def with_pasted_forms(statements: Sequence[Statement]) -> list[Statement]:
+    """Rewrites quoted expressions, positive_ordered, dmvnormNC and GPL2 in the language's own forms."""
     return [_statement(statement) for statement in statements]
 
 

@@ -13,6 +13,7 @@ from bayesdsl.syntax.tree import Call, Expression, Name, Statement
 
 
 def with_sparse_precisions(statements: Sequence[Statement]) -> Sequence[Statement]:
+    """Renames the calls such as diag( ) inside a precision matrix to their sparse versions."""
     laws = [x.right for x in statements if isinstance(x.right, Call) and x.right.function.text == "multi_normal_prec"]
     if not laws:
         return statements

@@ -37,6 +37,7 @@ def _call(function: str, given: dict[str, Expression], like: Call) -> Call:
 
 
 def with_processes(statements: Sequence[Statement]) -> Sequence[Statement]:
+    """Gives each gp( ) a vector of its values at the knots, and adds the line for their prior."""
     nodes = [node for statement in statements for node in tree.walk(*statement.parts())]
     if not any(_is_call(node, "gp") for node in nodes):
         return statements

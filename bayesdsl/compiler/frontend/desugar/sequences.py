@@ -137,8 +137,8 @@ def _with_drawn_start(line_index: StatementIndex, statement: Statement, clocks: 
     match statement.left:
         case Index(Name(name), (*groups, step), span) if name in clocks and step and is_distribution(statement.right):
             if _is_defined(line_index, name, clocks[name]) and not _is_main(statement, clocks[name]):
-                own = Name(f"{name}[{show(step)}]", span)
-                start = Index(own, tuple(groups), span) if groups else own
+                parameter = Name(f"{name}[{show(step)}]", span)
+                start = Index(parameter, tuple(groups), span) if groups else parameter
                 declaration = next(filter(None, (line.declaration for line in line_index.about[name])), None)
                 rest: dict[str, Any] = {"declaration": None, "condition": None, "truncation": None, "modifiers": ()}
                 prior = replace(statement, left=start, declaration=declaration)
@@ -161,12 +161,12 @@ def _checked(
 ) -> Statement:
     """The statement, once its left side is found to fit its sequence. It notes a start in the timeline."""
     clocks = {**columns, **timeline.clocks}
-    found = [(name, node) for name, node in lookups(statement.left) if name in clocks]
-    if not found:
+    indexed = [(name, node) for name, node in lookups(statement.left) if name in clocks]
+    if not indexed:
         if name := next((name for name in subjects(statement) if name in timeline.clocks), None):
             raise say.other_indexes(statement.left.span, name, clocks[name])
         return statement
-    for name, node in found:
+    for name, node in indexed:
         clock, (*groups, last) = clocks[name], node.indexes
         shift = shift_of(last)
         is_main = bool(shift and shift.name == clock.time)
@@ -174,10 +174,10 @@ def _checked(
             raise say.shifted_left(node.span, name, clock)
         is_by_group = bool(groups and last) and any(line_index.is_data(x.text) for x in tree.names(last))
         fits = tuple(x.text if isinstance(x, Name) else "" for x in groups) == clock.groups
-        if not fits or not (is_main or is_literal(last) or is_by_group) or last != found[0][1].indexes[-1]:
+        if not fits or not (is_main or is_literal(last) or is_by_group) or last != indexed[0][1].indexes[-1]:
             raise say.other_indexes(node.span, name, clock)
         if name in timeline.clocks:
-            _check_sequence(line_index, statement, name, clock, is_shared=len(found) > 1)
+            _check_sequence(line_index, statement, name, clock, is_shared=len(indexed) > 1)
     if name in columns:
         statement = replace(
             statement, left=tree.rewritten(statement.left, lambda x: x.base if type(x) is Index else None)

@@ -19,6 +19,7 @@ _SUMMARIES = ("min", "max", "mean", "median", "sd")
 
 
 def with_shifts(statements: Sequence[Statement], data: Collection[str]) -> Sequence[Statement]:
+    """Moves each shift on the left of `~` into its distribution."""
     if not any(map(_has_formula_on_left, statements)):
         return statements
     survey = _Survey(statements, data)

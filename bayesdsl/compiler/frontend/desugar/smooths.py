@@ -24,6 +24,7 @@ def is_smooth(node: Expression) -> bool:
 
 
 def with_smooths(statements: Sequence[Statement]) -> Sequence[Statement]:
+    """Gives each smooth( ) its coefficients, and adds the lines for their priors."""
     if not any(is_smooth(node) for statement in statements for node in tree.walk(*statement.parts())):
         return statements
     priors = {name.text: statement for statement in statements for name in _described(statement.left)}

@@ -18,6 +18,8 @@ class Window(Call):
 
 
 def with_windows(statements: Sequence[Statement], schema: Schema | None) -> list[Statement]:
+    """Writes out each range of lags as a `Window`."""
+
     def written_out(node: Expression) -> Expression | None:
         return _window(node, schema) if isinstance(node, Index) else None
 

@@ -53,6 +53,7 @@ def _has_every_argument(call: Call, forms: list[Form]) -> bool:
 
 
 def infer_uses(outline: Outline, constraints: Mapping[str, Limits]) -> dict[str, Uses]:
+    """Finds the range and the structure that each parameter must have, from the arguments that it is passed as."""
     uses = {name: Uses() for name in outline.parameters}
     pending = list(_arguments_with_domains(outline))
     for argument, domain in pending:
@@ -95,6 +96,7 @@ def _note_parts(uses: dict[str, Uses], joined: Call, domain: Domain, pending: li
 
 
 def read_constraints(constraints: Any) -> dict[str, Limits]:
+    """Reads the user's `constraints=` as a lower and an upper limit for each name."""
     if constraints is not None and not isinstance(constraints, Mapping):
         raise say.constraints_not_a_dict()
     return {str(name): _read_limits(name, given) for name, given in (constraints or {}).items()}

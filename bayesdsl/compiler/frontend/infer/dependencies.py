@@ -18,6 +18,8 @@ from bayesdsl.graph.node import ordered
 
 
 class Read(NamedTuple):
+    """One use of a sequence or a column, and how many steps back it looks."""
+
     name: str
     # None if it is not a fixed number of steps back.
     back: int | None
@@ -44,7 +46,10 @@ def _is_own_group(lookup: Gather) -> bool:
 
 
 def _reads(model: ModelIR, roots: Iterable[Expr], through_rows: bool = False) -> Iterator[Read]:
-    """What lies behind an ordinary name is read whole; but with `through_rows`, a definition is as its body."""
+    """Lists the sequences and columns that the expressions read.
+
+    What lies behind an ordinary name is read whole; but with `through_rows`, a definition is as its body.
+    """
 
     def further_back(back: int | None, step: Step) -> int | None:
         return back - step.offset if back is not None and step.is_shift else None
@@ -77,7 +82,7 @@ def _has_start(scan: Scan) -> bool:
 
 def columns_read(model: ModelIR, roots: Sequence[Expr]) -> dict[Dim, int]:
     """How far back the expressions look into the data, by grid: directly, or through definitions with no start."""
-    found: dict[Dim, int] = {}
+    furthest: dict[Dim, int] = {}
     pending = [(read, 0, frozenset[str]()) for read in _reads(model, roots, through_rows=True)]
     seen = set()
     for read, earlier, path in pending:
@@ -86,10 +91,10 @@ def columns_read(model: ModelIR, roots: Sequence[Expr]) -> dict[Dim, int]:
             continue
         seen.add(key)
         if read.grid and earlier + read.back > 0:
-            found[read.grid] = max(found.get(read.grid, 0), earlier + read.back)
+            furthest[read.grid] = max(furthest.get(read.grid, 0), earlier + read.back)
         elif scan and scan.role == "definition" and not _has_start(scan) and read.name not in path:
             pending += [(x, earlier + read.back, path | {read.name}) for x in _reads(model, scan.rules)]
-    return found
+    return furthest
 
 
 def order_sequences(model: ModelIR, table: Mapping[str, Column]) -> ModelIR:
@@ -153,7 +158,7 @@ def _steps_needed(model: ModelIR) -> dict[Dim, int | None]:
     roots += [site.use() for site in model.sites.values() if site.role == "parameter" or site.reported]
     used = [model.sites[name].body for name in model.reach(roots, "definition", "parameter")]
     expressions = subexpressions([*(part for line in model.lines for part in line.parts()), *used])
-    found: dict[Dim, int | None] = {}
+    last_steps: dict[Dim, int | None] = {}
     for expr in expressions:
         for base in (x for x in expr.args if isinstance(x, Ref)):
             scan = model.sites[base.name].scan
@@ -161,9 +166,9 @@ def _steps_needed(model: ModelIR) -> dict[Dim, int | None]:
                 steps, step = scan.grid.factors[-1], _step_of(expr) if base is expr.args[0] else None
                 is_own_row = isinstance(expr, Gather) and step and step.is_shift and _is_own_group(expr)
                 needed = 0 if is_own_row else step.offset if step and not step.args else None
-                before = found.get(steps, 0)
-                found[steps] = None if needed is None or before is None else max(needed, before)
-    return found
+                before = last_steps.get(steps, 0)
+                last_steps[steps] = None if needed is None or before is None else max(needed, before)
+    return last_steps
 
 
 def _earliest(reads: Iterable[Read], firsts: Mapping[str, int]) -> int:

@@ -16,6 +16,7 @@ from bayesdsl.compiler.messages import of_equations as say
 
 
 def typed_state(scope: Scope, node: Solution, context: Context) -> Expr:
+    """Types one state of a system. The system's solution is typed once for each context."""
     key = node.equations, context.group, context.labels, context.grid
     if key not in scope.solutions:
         scope.solutions[key] = _solution(scope, node, context)

@@ -27,6 +27,7 @@ _MOST_CATEGORIES = 10_000
 
 
 def law_of(scope: Scope, line: Tilde, value: Expr, context: Context) -> Law:
+    """Types the right side of a `~` line, as the distribution of `value`."""
     assert line.form
     (lower, upper), cut = line.ends, line.statement.truncation
     law = Law(
@@ -40,7 +41,7 @@ def law_of(scope: Scope, line: Tilde, value: Expr, context: Context) -> Law:
 
 
 def category_count(scope: Scope, form: Form, target: Expression, condition: Expression | None) -> int:
-    """The declared levels or, without any, the largest number in the rows of the line."""
+    """Counts an outcome's categories: its declared levels or, without any, the largest number in the line's rows."""
     value = scope.typed(target, FITTED)
     if levels := category_levels(scope, form, value):
         return max(2, len(levels))
@@ -75,6 +76,7 @@ def _target(scope: Scope, form: Form | None, target: Expr) -> Expr:
 
 
 def typed_line(scope: Scope, line: Tilde) -> Line:
+    """Types a `~` line that is no prior, with its condition and its modifiers."""
     outline, (targets, value) = scope.outline, target_value(scope, line)
     involves_data, names = outline.involves_data(line), list(dict.fromkeys(line.target_names()))
     has_rows = value.dims and scope.find(value.dims[0]).kind == "rows"

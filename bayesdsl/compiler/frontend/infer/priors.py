@@ -169,6 +169,7 @@ def _position(scope: TimedScope, name: Name, indexes: Sequence[Expression], dims
 
 
 def _by_element(scope: TimedScope, name: Name, lines: Sequence[Tilde], dims: Dims, uses: Uses) -> Expr:
+    """A parameter as an array of single unknowns, each with its own prior and bounds."""
     elements = element_names(name.text, dims)
     if lines[0].is_element():
         priors = {_position(scope, name, line.indexes, dims): line for line in lines}

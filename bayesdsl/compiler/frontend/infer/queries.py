@@ -25,7 +25,10 @@ from bayesdsl.syntax.tree import Expression, Name
 
 
 def typed_query(node: Expression, binder: Binder, drawn: Mapping[str, Dims], is_text: bool = False) -> Expr:
-    """`drawn` has the dimensions of the names whose draws are at hand. The other names are the binder's model's."""
+    """Types an expression of a fitted model's names and draws.
+
+    `drawn` has the dimensions of the names whose draws are at hand. The other names are the binder's model's.
+    """
     typer = _QueryTyper(binder, drawn)
     return typer.final(typer.typed(node, PLAIN) if is_text else typer.number(node, PLAIN))
 

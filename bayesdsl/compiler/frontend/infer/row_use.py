@@ -14,6 +14,7 @@ from bayesdsl.syntax.tree import DENSITY_SUFFIXES, Call, Expression, Index, Name
 
 
 def find_row_use(outline: Outline, schema: Schema) -> set[str]:
+    """The names that have a value in each row of an outcome, found by following the likelihood's arguments."""
     per_row, pending = set[str](), list[Expression]()
     for line in outline.lines:
         if outline.involves_data(line):

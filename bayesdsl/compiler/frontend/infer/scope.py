@@ -199,15 +199,15 @@ class Scope(Typer):
         for index in indexes:
             if len(index.dims) > 1:
                 raise of_shapes.not_an_index(self.shown(index))
-        own = [self.describe(index).labels for index in indexes]
-        labels = list(own[0])
-        if len(own) > 1:
+        by_index = [self.describe(index).labels for index in indexes]
+        labels = list(by_index[0])
+        if len(by_index) > 1:
             by_key: dict[str, Label] = {}
-            for label in (label for each in own for label in each):
+            for label in (label for each in by_index for label in each):
                 by_key.setdefault(label_key(label), label)
             labels = list(by_key.values())
             labels = list(map(str, labels)) if len({isinstance(label, str) for label in labels}) > 1 else labels
-            labels = sorted(labels) if all(list(each) == sorted(each) for each in own) else labels
+            labels = sorted(labels) if all(list(each) == sorted(each) for each in by_index) else labels
         if not labels:
             self.describe(indexes[0], complete=True)
             raise of_shapes.index_without_labels(indexes[0].span)

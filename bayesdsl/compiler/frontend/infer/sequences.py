@@ -100,8 +100,8 @@ def _test(scope: TimedScope, start: SequenceStart, name: str, context: Context, 
 
     if not (places := _fixed_steps(scope, start, name, span)):
         value, offset = scope.counted(start.subscript, steps.timing.levels)
-        own = scope.step(_as_start(scope.typed(value, context)), steps, name, start.subscript.span, offset)
-        return compared("==" if is_at else ">", own)
+        start_step = scope.step(_as_start(scope.typed(value, context)), steps, name, start.subscript.span, offset)
+        return compared("==" if is_at else ">", start_step)
     if len(places) == 1:
         return compared("==" if is_at else "!=", places[0])
     within = _all(scope, [compared(">=", places[0]), compared("<=", places[-1])], span)
@@ -115,6 +115,7 @@ def _all(scope: TimedScope, tests: Sequence[Expr], span: Span) -> Expr:
 
 
 def _hidden_rules(scope: TimedScope, scan: Scan) -> tuple[Rule, ...]:
+    """Types each line about a hidden or a defined sequence, as a rule with the cells in which it holds."""
     name, grid, lines = scan.name, scan.grid, _lines_about(scope, scan.name)
     starts = [scope.timeline.start_of(line.statement) for line in lines]
     spans = [line.statement.left.span for line in lines]
@@ -149,13 +150,16 @@ def _value_on_cells(scope: TimedScope, value: Expr, cells: Expr, name: str, span
 
 
 def _conditioned(scope: TimedScope, written: Tilde, line: Line, context: Context) -> Line:
-    """A start holds at its steps; any other line at the rest, wherever the data goes back far enough."""
+    """The line, with a condition for the steps at which it holds.
+
+    A start holds at its steps; any other line at the rest, wherever the data goes back far enough.
+    """
     timeline, names, tests = scope.timeline, written.target_names(), list[Expr]()
     if start := timeline.start_of(written.statement):
         tests.append(_test(scope, start, names[0], context, line.span, is_at=True))
     for other in () if start else scope.outline.lines:
-        if (own := timeline.start_of(other.statement)) and not set(other.target_names()).isdisjoint(names):
-            tests.append(_test(scope, own, names[0], context, line.span, is_at=False))
+        if (other_start := timeline.start_of(other.statement)) and not set(other.target_names()).isdisjoint(names):
+            tests.append(_test(scope, other_start, names[0], context, line.span, is_at=False))
     for grid, back in columns_read(ModelIR(scope.sites), [line.density]).items():
         *groups, steps = grid.factors
         if back >= steps.size:

@@ -78,6 +78,7 @@ def _products(outline: Outline) -> Iterator[list[Expression]]:
 
 
 def with_positive_scales(outline: Outline, uses: Mapping[str, Uses]) -> dict[str, Uses]:
+    """Adds a lower limit of 0 to each scale whose sign would otherwise mean nothing."""
     free = {
         name
         for name, lines in outline.parameters.items()
@@ -86,9 +87,9 @@ def with_positive_scales(outline: Outline, uses: Mapping[str, Uses]) -> dict[str
         and all(map(_is_symmetric, lines))
         and not (uses[name].limits or uses[name].structure or uses[name].chain)
     }
-    found = dict(uses)
+    bounded = dict(uses)
     if len(free) < 2 or not any(_is_vector(outline, outline.mention(name)) for name in free):
-        return found
+        return bounded
     places: dict[_Part, list[int]] = {}
     vectors = set()
     for place, product in enumerate(_products(outline)):
@@ -102,12 +103,12 @@ def with_positive_scales(outline: Outline, uses: Mapping[str, Uses]) -> dict[str
         name: {tuple(x is None for x in indexes) for other, indexes in places if other == name} for name in free
     }
     together: dict[tuple[int, ...], list[_Part]] = {}
-    for part, own in places.items():
-        if part[0] in free and len(patterns[part[0]]) == 1 and len(set(own)) == len(own):
-            together.setdefault(tuple(own), []).append(part)
+    for part, products in places.items():
+        if part[0] in free and len(patterns[part[0]]) == 1 and len(set(products)) == len(products):
+            together.setdefault(tuple(products), []).append(part)
     for parts in together.values():
         for name, indexes in parts if vectors.intersection(parts) else ():
             if (name, indexes) not in vectors and len(indexes) < 2:
                 limit = indexes[0] if indexes else None, (0.0, None)
-                found[name] = replace(found[name], limits=[*found[name].limits, limit])
-    return found
+                bounded[name] = replace(bounded[name], limits=[*bounded[name].limits, limit])
+    return bounded

@@ -43,10 +43,10 @@ class _Indexes:
 
 def _refuse_other_order(prior: Tilde, uses: Sequence[Index]) -> None:
     """With a prior a[g, h] that is used only as a[h, g], each axis would get the labels of both."""
-    own = [x.text for x in prior.indexes if isinstance(x, Name)]
-    used = [[x.text for x in use.indexes[: len(own)] if isinstance(x, Name)] for use in uses]
-    if len(own) == len(prior.indexes) > 1 and all(x != own and sorted(x) == sorted(own) for x in used):
-        raise say.indexes_in_another_order(uses[0].span, own)
+    declared = [x.text for x in prior.indexes if isinstance(x, Name)]
+    used = [[x.text for x in use.indexes[: len(declared)] if isinstance(x, Name)] for use in uses]
+    if len(declared) == len(prior.indexes) > 1 and all(x != declared and sorted(x) == sorted(declared) for x in used):
+        raise say.indexes_in_another_order(uses[0].span, declared)
 
 
 class Sizing:
@@ -76,6 +76,7 @@ class Sizing:
         return dims
 
     def _work_out(self, name: Name) -> Dims:
+        """Finds one parameter's dimensions, from each source of evidence in turn."""
         scope, lines, per_row = self.scope, self.outline.parameters[name.text], name.text in self.scope.row_use
         if declared := next((line for line in lines if line.statement.declaration), None):
             written = () if declared.is_element() else declared.indexes
@@ -154,6 +155,7 @@ class Sizing:
     def _with_prior(
         self, name: Name, line: Tilde, partial_dims: Partial, attempts: Callable[..., Iterator[Dims]]
     ) -> Partial:
+        """Fills in the dimensions that the arguments of the parameter's own prior show."""
         assert line.form
         scope, domains, rank = self.scope, line.form.parameters, line.form.family.support.rank
         if line.form.family.on_map and max(len(line.indexes), len(line.targets)) > 1:

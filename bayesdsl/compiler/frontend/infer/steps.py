@@ -32,6 +32,8 @@ from bayesdsl.syntax.tree import Call, Expression, Index, Name, Number, Operatio
 
 
 class TimedScope(Scope):
+    """A scope that also knows the times, and so can type a subscript such as t - 1."""
+
     def __init__(
         self, outline: Outline, table: Mapping[str, Column], row_use: Collection[str], settings: Settings
     ) -> None:
@@ -60,8 +62,10 @@ class TimedScope(Scope):
         for clock, subscript in self.timeline.starts.values():
             if clock.time == time:
                 is_fixed = is_literal(subscript)
-                own = _numbers(subscript, ends, levels) if is_fixed else self._labels_of_start(subscript, levels)
-                first = min([first, *(number for number in own if number >= earliest or not is_fixed)])
+                start_steps = (
+                    _numbers(subscript, ends, levels) if is_fixed else self._labels_of_start(subscript, levels)
+                )
+                first = min([first, *(number for number in start_steps if number >= earliest or not is_fixed)])
         if isinstance(levels, Frequency) and not self.timeline.clocks:
             first = min(first, ends[0] - self._lag_of_parameters(time))
         if (size := last - first + 1) > limits.STEPS:
@@ -133,8 +137,8 @@ class TimedScope(Scope):
             return super().index(node, context)
         if isinstance(node.base, Name) and node.base.text in self.timeline.clocks:
             self._check_indexes(node, node.base.text)
-        elif found := self._by_step(node, context):
-            return found
+        elif at_step := self._by_step(node, context):
+            return at_step
         return super().index(node, context)
 
     def _check_indexes(self, node: Index, name: str) -> None:
@@ -208,7 +212,7 @@ class TimedScope(Scope):
         return step or super().positions(node, base, axis, context)
 
     def _step(self, node: Expression, base: Expr, axis: int, context: Context) -> Step | None:
-        """None if the subscript is looked up as any label is."""
+        """Types a subscript on an axis of steps. None if it is looked up as any label is."""
         steps = self.find(base.dims[axis])
         time, shift, owner = str(steps.source), shift_of(node), base.span.text
         levels = steps.timing.levels
@@ -220,8 +224,8 @@ class TimedScope(Scope):
                 raise say.bad_lag(node.span)
             value, offset = self.counted(node, levels)
             return self.step(self.typed(value, context), steps, owner, node.span, offset)
-        elif in_start and (found := self._offset_from_start(node, context)) is not None:
-            offset = found
+        elif in_start and (from_start := self._offset_from_start(node, context)) is not None:
+            offset = from_start
         elif _is_one_step(node) and (in_start or not isinstance(base, Ref) or _is_step(node, steps)):
             clock = Clock(tuple(str(dim.column) for dim in base.dims[:axis]), time)
             (place,) = self.places(node, steps, owner, clock, node.span)

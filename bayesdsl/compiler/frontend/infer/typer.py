@@ -52,6 +52,8 @@ PLAIN, FITTED = Context(), Context(fitted=True)
 
 
 class Typer(Builder):
+    """Types expressions. A subclass says what the names mean, by `lookup` and `is_data_name`."""
+
     i_is_row = True
 
     def lookup(self, name: Name, context: Context) -> Expr:
@@ -79,6 +81,7 @@ class Typer(Builder):
         return self.numeric(self.typed(node, context))
 
     def typed(self, node: Expression, context: Context) -> Expr:
+        """The IR of an expression that stands in this context."""
         match node:
             case Name():
                 return self.lookup(node, context)
@@ -104,7 +107,10 @@ class Typer(Builder):
         return replace(context.outcome, span=node.span) if isinstance(context.outcome, nodes.Ref) else context.outcome
 
     def condition(self, test: Expr) -> Expr:
-        """Data that is not 0 or 1 would be true almost everywhere, which is seldom meant."""
+        """The test itself, once any data in it is found to be 0 or 1.
+
+        Data that is not 0 or 1 would be true almost everywhere, which is seldom meant.
+        """
         is_doubtful = test.is_data and not applies(test, *TESTS)
         if is_doubtful and (other := self.describe(test).other_than_0_or_1()) is not None:
             raise of_values.condition_not_binary(test.span, other)
@@ -255,6 +261,7 @@ class Typer(Builder):
         return each(self, nodes.Level, [index], index.span, levels=column.levels)
 
     def index(self, node: Index, context: Context) -> Expr:
+        """Types a subscript such as a[g], X[i, ] or u[g][2]."""
         span, written = node.span, list(node.indexes)
         if context.earlier and isinstance(node.base, Name) and node.base.text == context.earlier[0]:
             if (earlier := context.earlier[1].get(tuple(map(_element_key, written)))) is None:

@@ -65,7 +65,7 @@ def _of_blocks(stage: Stage, thresholds: Array, cases: Array, axis: int) -> Arra
 def draw_states(
     stages: Sequence[Stage], states: States, draws: Mapping[str, Array], count: int, rng: np.random.Generator
 ) -> dict[str, Array]:
-    """Draws by key, given those of the other variables."""
+    """Draws the summed-out unknowns, by key, given draws of the other variables."""
     plan = Plan([node for stage in stages[::-1] for node in _thresholds(stage)])
     widest = max(plan.widest, *(x.logs.size // x.logs.shape[-1] * len(x.elements) for x in stages))
     results = {variable.key: np.empty((count, *variable.node.shape)) for variable in states.numbers}
@@ -79,20 +79,20 @@ def draw_states(
         inputs = {name: np.ascontiguousarray(np.moveaxis(draws[name][part], 0, -1), float) for name in plan.inputs}
         outputs = (np.broadcast_to(x, (*x.shape[:-1], size)) for x in plan.run(inputs))
         # The extra row is for NOTHING.
-        found = np.zeros((len(states.count) + 1, size), np.min_scalar_type(states.count.max()))
+        drawn = np.zeros((len(states.count) + 1, size), np.min_scalar_type(states.count.max()))
         for stage in stages[::-1]:
             cases = np.zeros((len(stage.elements), size), int)
             for elements in stage.neighbours.T:
-                cases = cases * states.count[elements[0]] + found[elements]
+                cases = cases * states.count[elements[0]] + drawn[elements]
             chosen = _chosen(_of_blocks(stage, next(outputs), cases, 1), rng.random(cases.shape))
             if stage.is_chain:
                 chosen = _paths(chosen, _of_blocks(stage, next(outputs), cases, 2), rng)
             for elements, states_there in zip(stage.elements.T[:0:-1], stage.sizes[:0:-1], strict=True):
-                chosen, found[elements] = np.divmod(chosen, states_there)
-            found[stage.elements.T[0]] = chosen
+                chosen, drawn[elements] = np.divmod(chosen, states_there)
+            drawn[stage.elements.T[0]] = chosen
         for variable, numbers in states.numbers.items():
-            own = slice(numbers.flat[0], numbers.flat[-1] + 1)
-            np.add(found[own].T, states.low[own], out=results[variable.key].reshape(count, -1)[part])
+            span = slice(numbers.flat[0], numbers.flat[-1] + 1)
+            np.add(drawn[span].T, states.low[span], out=results[variable.key].reshape(count, -1)[part])
 
     map_over_arrays(draw_from, range(0, count, chunk), chunk * widest)
     return results

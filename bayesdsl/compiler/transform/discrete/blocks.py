@@ -61,8 +61,8 @@ class Blocks:
         elements, inner = self.elements, [np.where(mine[scope], scope, NOTHING) for scope in scopes]
         # For each element: its block, its step, and its place in that step. The extra place is for NOTHING.
         self.block, self.step, self.slot = np.full((3, size + 1), NOTHING)
-        _, firsts, own = np.unique(connected(inner, size)[elements], return_index=True, return_inverse=True)
-        self.block[elements], self.count = own, len(firsts)
+        _, firsts, block_of = np.unique(connected(inner, size)[elements], return_index=True, return_inverse=True)
+        self.block[elements], self.count = block_of, len(firsts)
         # The block of each row of each table.
         self.of_rows = [self.block[scope.max(1, initial=NOTHING)] for scope in inner]
         pairs = [
@@ -73,16 +73,16 @@ class Blocks:
         around = np.bincount(blocks, np.log(self.counts[others]), self.count)
         self.is_tied, self.is_chain = len(firsts) < len(elements), False
         logs = self._lay_out(np.zeros(len(elements), int))
-        if np.bincount(own).max() > 2:
+        if np.bincount(block_of).max() > 2:
             steps = _distances(inner, size, elements[firsts])[elements].astype(int)
             self.is_chain = bool((in_steps := 2 * self._lay_out(steps) + np.log(steps.max() + 1)) < logs)
             logs = in_steps if self.is_chain else self._lay_out(0 * steps)
         if not self.is_chain:
-            logs = np.bincount(own, np.log(self.counts[elements]))
+            logs = np.bincount(block_of, np.log(self.counts[elements]))
         # The terms in the sums, and the elements in the longest.
         self.cost = float(np.exp(np.minimum(logs + around, _LARGEST_LOG)).sum())
-        worst = np.argmax(around + np.bincount(own, np.log(self.counts[elements])))
-        self.widest = np.r_[elements[own == worst], others[blocks == worst]]
+        worst = np.argmax(around + np.bincount(block_of, np.log(self.counts[elements])))
+        self.widest = np.r_[elements[block_of == worst], others[blocks == worst]]
 
     def _lay_out(self, steps: Array) -> Any:
         """Each place in a step is for elements with one number of states. It gives the log of a step's combinations."""
@@ -97,14 +97,14 @@ class Blocks:
     def members(self) -> Array:
         """The elements by blocks, steps and places, with NOTHING in the gaps."""
         elements = self.elements
-        found = np.full((self.count, self.step.max() + 1, len(self.sizes)), NOTHING)
-        found[self.block[elements], self.step[elements], self.slot[elements]] = elements
-        return found
+        members = np.full((self.count, self.step.max() + 1, len(self.sizes)), NOTHING)
+        members[self.block[elements], self.step[elements], self.slot[elements]] = elements
+        return members
 
     def neighbours(self) -> Array:
         """For each block, the other elements that share a row with it, in rising order and then NOTHING."""
         blocks, others = self._near
         ranks = _ranks(blocks)
-        found = np.full((self.count, ranks.max(initial=-1) + 1), NOTHING)
-        found[blocks, ranks] = others
-        return found
+        neighbours = np.full((self.count, ranks.max(initial=-1) + 1), NOTHING)
+        neighbours[blocks, ranks] = others
+        return neighbours

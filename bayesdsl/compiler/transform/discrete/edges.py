@@ -21,7 +21,10 @@ _NEAR, _POSSIBLE = 1e-100, -100
 
 
 def refuse_states_on_edges(term: Term, states: States) -> None:
-    """It tries the least and the greatest values. The other parameters are ordinary, and then too small to overflow."""
+    """Refuses a term in which some state puts an argument on the edge of its range.
+
+    It tries the least and the greatest values. The other parameters are ordinary, and then too small to overflow.
+    """
     if (law := term.distribution) is None:
         return
     hidden = {variable.node for variable in states.numbers}

@@ -81,12 +81,13 @@ class _Rows:
 
 
 def _stages(blocks: Blocks, tables: Sequence[Table]) -> Iterator[Stage]:
+    """Sums over the blocks, with one stage for each shape of block."""
     members, near = blocks.members(), blocks.neighbours()
     filled = (members[:, 0] != NOTHING) | blocks.is_chain
     for kind, kept in alike_rows(np.column_stack([filled, np.where(near == NOTHING, 0, blocks.counts[near])])):
         places, around = kind[: len(blocks.sizes)] > 0, [x for x in kind[len(blocks.sizes) :].tolist() if x]
         length = int((members[kept] != NOTHING).any((0, 2)).sum())
-        own, sizes = members[kept, :length][..., places], blocks.sizes[places].tolist()
+        elements, sizes = members[kept, :length][..., places], blocks.sizes[places].tolist()
         # The axes are the places of the step before, if it is a chain, those of the step, the neighbours, and rows.
         states = (*sizes * (1 + (length > 1)), *around)
         neighbours, axis_of = near[kept, : len(around)], places.cumsum() - 1 + len(sizes) * (length > 1)
@@ -99,7 +100,7 @@ def _stages(blocks: Blocks, tables: Sequence[Table]) -> Iterator[Stage]:
             outer = len(states) - len(around) + (neighbours[block, None] < scope[..., None]).sum(-1)
             for axes, alike in alike_rows(np.where(blocks.block[scope] == NOTHING, outer, inner)):
                 parts.append(_Rows(table, rows[alike], block[alike], step[alike], axes))
-        firsts, histories = _histories(parts, len(own))
+        firsts, histories = _histories(parts, len(elements))
         logs, shape = literal(0), (*states, length * len(firsts))
         for part in parts:
             if (is_first := firsts[histories[part.block]] == part.block).any():
@@ -110,7 +111,7 @@ def _stages(blocks: Blocks, tables: Sequence[Table]) -> Iterator[Stage]:
             logs = forward(arrays.reshape(logs, (combinations, combinations, math.prod(around), length, len(firsts))))
         else:
             logs = arrays.reshape(logs, (combinations, math.prod(around), len(firsts)))
-        yield Stage(own, sizes, neighbours, logs, histories)
+        yield Stage(elements, sizes, neighbours, logs, histories)
 
 
 def _histories(parts: Sequence[_Rows], count: int) -> tuple[Array, Array]:
@@ -198,7 +199,10 @@ def _rest(table: Table, blocks: Array) -> list[Table]:
 
 
 def eliminate(tables: Sequence[Table], states: States) -> list[Stage]:
-    """The cheapest parameter goes first. The stages with no neighbours add up to the log of the whole sum."""
+    """Sums over all the discrete elements, one parameter at a time.
+
+    The cheapest parameter goes first. The stages with no neighbours add up to the log of the whole sum.
+    """
     names, stages, work = states.by_name(), list[Stage](), 0.0
     while names:
         scopes = [table.scope for table in tables]

@@ -80,6 +80,7 @@ class Factor:
 
 
 def prior_term(variable: Variable) -> Term:
+    """A variable's prior, as a term like any other."""
     span = variable.span
     site = Ref(name=variable.names[0], dims=variable.axes, span=span)
     line, shape = Line(span, (site,), site, site, None, variable.axes, None, False, span), variable.batch_shape
@@ -87,7 +88,10 @@ def prior_term(variable: Variable) -> Term:
 
 
 def as_factor(term: Term, dependence: DependenceSets, by_cell: bool, is_prior: bool) -> Factor:
-    """A matrix stays whole rows if all of a row depends on the same elements, unless it is wanted `by_cell`."""
+    """A term's rows, each with the discrete elements on which it depends.
+
+    A matrix stays whole rows if all of a row depends on the same elements, unless it is wanted `by_cell`.
+    """
     density = term.pointwise()
     sets, rows = dependence.of(density), np.arange(term.length) if term.rows is None else term.rows
     is_by_element = is_prior and term.value.shape == density.shape
@@ -121,6 +125,7 @@ def without_leaves(factors: Sequence[Factor], states: States) -> tuple[list[Fact
 
 
 def with_values(term: Term, values: dict[Node, Node]) -> Term:
+    """A copy of the term with these values in the place of some unknowns."""
     fixed = Substitution(values)
     distribution, custom = term.distribution and term.distribution.rewritten(fixed), term.custom
     return replace(
@@ -141,10 +146,10 @@ def _colours(sets: Array, states: States) -> Array:
         for row in sets[sets[:, 1] != NOTHING].tolist():
             for place, element in enumerate(row):
                 rivals.setdefault(element, []).extend(row[place + 1 :])
-        found = {NOTHING: NOTHING}
+        turn_of = {NOTHING: NOTHING}
         for element in sorted(rivals.keys() - {NOTHING}):
-            taken = {found.get(other, 0) for other in rivals[element]}
-            turns[element] = found[element] = next(turn for turn in range(len(taken) + 1) if turn not in taken)
+            taken = {turn_of.get(other, 0) for other in rivals[element]}
+            turns[element] = turn_of[element] = next(turn for turn in range(len(taken) + 1) if turn not in taken)
     return np.asarray(np.unique(states.count, return_inverse=True)[1] * (turns.max() + 1) + turns)
 
 
@@ -155,16 +160,19 @@ def alike_rows(keys: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def tabulated(factor: Factor, states: States, simplify: Simplifier) -> Iterator[Table]:
-    """All the elements of one colour go through their states together."""
+    """Builds the factor's log density at each combination of states.
+
+    All the elements of one colour go through their states together.
+    """
     colours, written = _colours(factor.sets, states), dict[tuple[int, ...], list[Table]]()
-    for own, kept in alike_rows(np.where(factor.sets == NOTHING, NOTHING, colours[factor.sets])):
-        (part,), own = factor.where(kept), own[own != NOTHING][::-1]
-        scope = part.sets[:, : len(own)][:, ::-1]
+    for row_colours, kept in alike_rows(np.where(factor.sets == NOTHING, NOTHING, colours[factor.sets])):
+        (part,), row_colours = factor.where(kept), row_colours[row_colours != NOTHING][::-1]
+        scope = part.sets[:, : len(row_colours)][:, ::-1]
         sizes = tuple(states.count[scope[0]].tolist())
         if math.prod(sizes) * max(math.prod(part.term.shape), len(colours)) > limits.SUMMED_TERMS:
             raise TooManyDependencies(scope[0])
         cases = np.zeros((math.prod(sizes), len(colours)))
-        for colour, state in zip(own, np.indices(sizes), strict=True):
+        for colour, state in zip(row_colours, np.indices(sizes), strict=True):
             cases[:, colours == colour] = state.reshape(-1, 1)
         values = {variable.node: x for variable, x in states.values(cases).items()}
         count, is_alike = len(scope), _has_alike_rows(part, states, colours)
@@ -187,7 +195,7 @@ def _has_alike_rows(factor: Factor, states: States, colours: Array) -> bool:
         return False
     # Each element stands for its colour and its range, in the nodes that only move elements about.
     kinds = equal_rows([colours, states.low, states.high], len(colours))[1]
-    marks = {variable.node: constant(-1.5 - kinds[own]) for variable, own in states.numbers.items()}
+    marks = {variable.node: constant(-1.5 - kinds[numbers]) for variable, numbers in states.numbers.items()}
     density, moved, unknown = factor.by_row(), Substitution(marks), Substitution()
     for node in ordered([density]):
         if only_copies(node) and all(x in marks or x.known for x in node.inputs):
@@ -212,9 +220,9 @@ def _joined(tables: Sequence[Table]) -> Table:
     pieces = []
     for parts in zip(*(table.pieces for table in tables), strict=True):
         sources, rows = list[Node](), []
-        for source, own in map(looked_up, parts):
+        for source, source_rows in map(looked_up, parts):
             place = next((place for place, other in enumerate(sources) if _are_same(source, other)), len(sources))
-            rows.append(own + sum(other.size for other in sources[:place]))
+            rows.append(source_rows + sum(other.size for other in sources[:place]))
             if place == len(sources):
                 sources.append(source)
         whole, every = arrays.concat(sources), np.concatenate(rows)
@@ -250,6 +258,6 @@ def beyond_range(states: States) -> Iterator[Table]:
     """Rules out the states that an element has only because others of its parameter have them."""
     short = states.high - states.low + 1 < states.count
     for count in np.unique(states.count[short]):
-        own = np.flatnonzero(short & (states.count == count))
-        allowed = np.arange(count)[:, None] <= (states.high - states.low)[own]
-        yield Table(own[:, None], [constant(np.where(allowed, 0, -math.inf))])
+        elements = np.flatnonzero(short & (states.count == count))
+        allowed = np.arange(count)[:, None] <= (states.high - states.low)[elements]
+        yield Table(elements[:, None], [constant(np.where(allowed, 0, -math.inf))])

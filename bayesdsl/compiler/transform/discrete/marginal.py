@@ -104,6 +104,7 @@ class Summing:
         return list(dict.fromkeys(v.names[0] for v in self.states.variables_of(elements[elements != NOTHING])))
 
     def tables(self, factor: Factor) -> list[Table]:
+        """The factor's tables, which are built only once."""
         if factor not in self._tables:
             with self._explaining():
                 self._tables[factor] = list(tabulated(factor, self.states, self._simplify))
@@ -112,6 +113,7 @@ class Summing:
         return self._tables[factor]
 
     def stages(self, factors: Sequence[Factor], more: Sequence[Table] = ()) -> list[Stage]:
+        """The stages of the sum over these factors and any further tables."""
         tables = [table for factor in factors for table in self.tables(factor)]
         with self._explaining():
             return eliminate([*tables, *more, *beyond_range(self.states)], self.states)
@@ -125,8 +127,8 @@ class Summing:
         """The rows in which one of the outcomes was observed, and all the others."""
         observed, others = list[Factor](), list[Factor]()
         for factor in self.factors:
-            own = factor.is_observed & (factor.term.outcome in outcomes)
-            observed, others = observed + factor.where(own), others + factor.where(~own)
+            is_chosen = factor.is_observed & (factor.term.outcome in outcomes)
+            observed, others = observed + factor.where(is_chosen), others + factor.where(~is_chosen)
         return observed, others
 
     def stages_without(self, outcomes: Collection[str | None]) -> list[Stage]:
@@ -156,12 +158,16 @@ class SummedTerm(Term):
 
 
 def log_total(stages: Sequence[Stage]) -> Node:
+    """The log of the whole sum, from the stages that `eliminate` gives."""
     return sum((arrays.sum_over(stage.total) for stage in stages if not stage.neighbours.size), literal(0))
 
 
 @dataclass(frozen=True, eq=False)
 class Marginal:
-    """`program` has neither the discrete unknowns nor what is computed from them."""
+    """A program with its discrete unknowns summed out, and what is needed to draw them afterwards.
+
+    `program` has neither the discrete unknowns nor what is computed from them.
+    """
 
     program: Program
     summing: Summing
@@ -172,15 +178,15 @@ class Marginal:
     ) -> dict[str, Array]:
         """Draws of all the outputs, given those of the continuous parameters."""
         states, later = self.summing.states, self.summing.afterwards
-        found = self.program.variable_draws(draws)
-        found |= draw_states(self.stages, states, found, count, rng) if self.stages else {}
+        by_key = self.program.variable_draws(draws)
+        by_key |= draw_states(self.stages, states, by_key, count, rng) if self.stages else {}
         if later:
-            drawn = Simulation([v.node for v in later], later, whole.terms).run(found, count, rng)
-            found |= {variable.key: x for variable, x in zip(later, drawn, strict=True)}
-        ready = {name: found[name] for name, value in whole.parameters.items() if value.node.attr == name}
+            drawn = Simulation([v.node for v in later], later, whole.terms).run(by_key, count, rng)
+            by_key |= {variable.key: x for variable, x in zip(later, drawn, strict=True)}
+        ready = {name: by_key[name] for name, value in whole.parameters.items() if value.node.attr == name}
         ready |= {name: draws[name] for name in self.program.outputs if name in draws}
         rest = replace(whole, parameters={k: x for k, x in whole.outputs.items() if k not in ready}, reported=[])
-        ready |= rest.named_draws(found, count) if rest.parameters else {}
+        ready |= rest.named_draws(by_key, count) if rest.parameters else {}
         return {name: ready[name] for name in whole.outputs}
 
 
@@ -199,7 +205,8 @@ def marginal(program: Program) -> Marginal | None:
 
 
 def continuous(program: Program) -> Program:
-    return found.program if (found := marginal(program)) else program
+    """The program with its discrete unknowns summed out, or the program itself if none can be."""
+    return summed.program if (summed := marginal(program)) else program
 
 
 def _sum_out(program: Program) -> Marginal:
@@ -236,7 +243,7 @@ def _sum_out(program: Program) -> Marginal:
 
 
 def _with_flat_prior(variable: Variable, hidden: Sequence[Variable]) -> Variable:
-    """Its own prior is inside the sum."""
+    """The variable with only the range of its prior, since the prior itself is inside the sum."""
     ends = variable.distribution.range() if variable.structure in (None, "ordered") else (None, None)
     if variable.after or _reaches([end for end in ends if end is not None], hidden):
         raise say.range_depends_on_discrete(variable.key, variable.span)

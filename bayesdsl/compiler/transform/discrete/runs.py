@@ -13,7 +13,10 @@ Array = np.ndarray
 
 
 def totals_of_runs(piece: Node) -> Node | None:
-    """For cases by rows, if known tests choose among vectors, and each case takes each vector in one run of rows."""
+    """Each case's total over the rows, for a piece that is cases by rows.
+
+    None unless known tests choose among vectors, and each case takes each vector in one run of rows.
+    """
     if not _is_choice(piece):
         return None
     leaves, tests = [], dict[Node, Array]()
@@ -48,7 +51,7 @@ def _leaves(node: Node, mask: Array, tests: dict[Node, Array]) -> Iterator[tuple
 
 
 def _sums(x: Node, starts: Array, counts: Array) -> Node:
-    """None is a difference of two sums, which an impossible row outside its run would spoil."""
+    """The sum of x over each run. None is a difference of two sums, which an impossible row would spoil."""
     zero = constant([0])
     if np.all((starts + counts == x.size) | (counts == 0)):
         return arrays.take(arrays.concat([arrays.cumsum(x, backwards=True), zero]), x.size - counts)

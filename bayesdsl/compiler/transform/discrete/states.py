@@ -36,30 +36,30 @@ def own_line(program: Program, variable: Variable) -> tuple[Term, Array] | None:
 
 def childless(program: Program) -> list[Variable]:
     """The discrete unknowns on which nothing depends but others of their kind. Their probabilities sum to 1."""
-    found: list[Variable] = []
+    leaves: list[Variable] = []
     while True:
-        rest, before = [v for v in program.variables if v not in found], len(found)
+        rest, before = [v for v in program.variables if v not in leaves], len(leaves)
         for variable in filter(is_discrete, rest):
             line = own_line(program, variable)
-            own = line[0] if line else None
+            own_term = line[0] if line else None
             users = [node for v in rest if v is not variable for node in v.distribution.nodes()]
-            users += [node for term in program.terms for node in term.nodes()[term is own :]]
-            law = own.distribution if own else variable.distribution
+            users += [node for term in program.terms for node in term.nodes()[term is own_term :]]
+            law = own_term.distribution if own_term else variable.distribution
             if law and law.family.draw and variable.node not in inputs_under(users):
-                found.append(variable)
-        if len(found) == before:
-            return found
+                leaves.append(variable)
+        if len(leaves) == before:
+            return leaves
 
 
 def ranges(program: Program) -> dict[Variable, tuple[Array, Array]]:
     """The least and the greatest value that each element of each discrete unknown can have, or is summed to."""
-    found: dict[Variable, tuple[Array, Array]] = {}
+    by_variable: dict[Variable, tuple[Array, Array]] = {}
 
     def limit(end: Node | None, side: int) -> Array:
         if end is None:
             return np.array((-math.inf, math.inf)[side])
         if all(OPS[node.op].copies for node in ordered([end]) if node.inputs):
-            end = Substitution({v.node: constant(ends[side]) for v, ends in found.items()})(end)
+            end = Substitution({v.node: constant(ends[side]) for v, ends in by_variable.items()})(end)
         return np.asarray(end.value if end.known else value_range(end)[side])
 
     for variable in filter(is_discrete, program.variables):
@@ -69,15 +69,17 @@ def ranges(program: Program) -> dict[Variable, tuple[Array, Array]]:
         if variable.stepping and not np.isfinite(ends[1]):
             # A rule such as dbinom(n[t - 1], p) never goes above where it started.
             tops = [term.distribution.range()[1] for term in variable.stepping.terms if term.distribution]
-            start = max((own for top in tops if np.isfinite(own := limit(top, 1).max())), default=math.inf)
-            found[variable] = np.zeros(shape), np.full(shape, start)
+            start = max(
+                (highest_start for top in tops if np.isfinite(highest_start := limit(top, 1).max())), default=math.inf
+            )
+            by_variable[variable] = np.zeros(shape), np.full(shape, start)
             ends[1] = np.array(start if all(limit(top, 1).max() <= start for top in tops) else math.inf)
         if line:
             ends = [np.broadcast_to(end, line[0].value.shape).ravel()[line[1]] for end in ends]
         lowest = np.maximum(np.ceil(ends[0]), law.support.lower or 0)
         highest = np.where(np.isfinite(ends[1]), np.floor(ends[1]), lowest + (cutoff_of(program) or math.inf))
-        found[variable] = np.broadcast_to(lowest, shape), np.broadcast_to(highest, shape)
-    return found
+        by_variable[variable] = np.broadcast_to(lowest, shape), np.broadcast_to(highest, shape)
+    return by_variable
 
 
 def endless(program: Program) -> list[Variable]:
@@ -103,7 +105,7 @@ class States:
     def of(cls, limits: dict[Variable, tuple[Array, Array]]) -> States:
         sizes = [variable.node.size for variable in limits]
         parts = np.split(np.arange(sum(sizes)), np.cumsum(sizes)[:-1])
-        numbers = {variable: own.reshape(variable.node.shape) for variable, own in zip(limits, parts, strict=False)}
+        numbers = {variable: part.reshape(variable.node.shape) for variable, part in zip(limits, parts, strict=False)}
         low, high = (np.concatenate([[], *(ends[side].ravel() for ends in limits.values())]) for side in (0, 1))
         most: dict[str, int] = {}
         for variable, (least, greatest) in limits.items():
@@ -122,6 +124,9 @@ class States:
         return {str(name): (names == name)[self.owner] for name in dict.fromkeys(names)}
 
     def values(self, states: Array) -> dict[Variable, Array]:
-        """For states with the elements last. One beyond an element's range counts as its greatest value."""
+        """The value of each variable in these states, which have the elements last.
+
+        A state beyond an element's range counts as its greatest value.
+        """
         values = np.minimum(self.low + states, self.high)
-        return {variable: values[..., own] for variable, own in self.numbers.items()}
+        return {variable: values[..., numbers] for variable, numbers in self.numbers.items()}

@@ -37,6 +37,8 @@ _QUICK = 1e5
 
 @dataclass(frozen=True, eq=False)
 class Units:
+    """The sets of an outcome's rows that are scored together, with the likelihood of each."""
+
     # What one is called, such as "site" or "row".
     name: str
     # Their rows are the first row of each unit.
@@ -108,6 +110,7 @@ def without_single_unknowns(program: Program, outcome: str) -> Term | None:
 
 
 def _units(program: Program, summing: Summing, unit: Array, outcome: str) -> Units:
+    """The units of one outcome, given the number of the connected set that each discrete element is in."""
     observed, others = summing.split([outcome])
     free = [
         own for factor in summing.free if factor.term.outcome == outcome for own in factor.where(factor.is_observed)
@@ -176,9 +179,13 @@ def _names(states: States, places: Array, starts: Array) -> tuple[str, dict[int,
     """The index column whose labels are the units, if there is one."""
     for variable, numbers in states.numbers.items():
         for axis, dim in enumerate(variable.axes if len(variable.axes) == numbers.ndim else ()):
-            own = np.moveaxis(places[numbers], axis, 0).reshape(numbers.shape[axis], -1)
-            labels = dict(zip(own[:, 0].tolist(), dim.names(), strict=False))
-            scored = np.isin(own[:, 0], starts)
-            if dim.column and np.all(own == own[:, :1]) and np.array_equal(np.sort(own[scored, 0]), starts):
+            unit_of_label = np.moveaxis(places[numbers], axis, 0).reshape(numbers.shape[axis], -1)
+            labels = dict(zip(unit_of_label[:, 0].tolist(), dim.names(), strict=False))
+            scored = np.isin(unit_of_label[:, 0], starts)
+            if (
+                dim.column
+                and np.all(unit_of_label == unit_of_label[:, :1])
+                and np.array_equal(np.sort(unit_of_label[scored, 0]), starts)
+            ):
                 return dim.column, labels
     return "group of rows", {}

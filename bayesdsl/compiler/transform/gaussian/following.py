@@ -23,6 +23,8 @@ _MOST_LEADING, _MOST_COARSE = 32, 100
 
 @dataclass(frozen=True)
 class Following:
+    """The parameters that each effect's pseudo-data follow, and the order of lowering that this demands."""
+
     # The variables with fixed priors, which can be lowered before any effect.
     early: list[Variable]
     # For some effects, the variables in which the mean of their pseudo-data is linear.

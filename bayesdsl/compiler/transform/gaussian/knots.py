@@ -66,7 +66,10 @@ class Trial:
 
 
 class StandIn:
-    """`program` has a regression in the place of each kriging."""
+    """A program that is cheap to fit because its processes are not kriged.
+
+    `program` has a regression in the place of each kriging.
+    """
 
     def __init__(self, program: Program) -> None:
         self.regressions = {node: _regression(node) for node in kriged(program)}
@@ -167,7 +170,7 @@ def _pivots(kernel: Kernel, points: Array, most: int) -> Iterator[tuple[int, Arr
 
 
 class KnotChooser:
-    """Knots from among a process's fitted places."""
+    """Chooses knots from among a process's fitted places."""
 
     def __init__(self, kriging: Kriging) -> None:
         self._kriging, places = kriging, kriging.places

@@ -175,6 +175,7 @@ def layer_of(program: Program, with_others: bool, most: int) -> Layer | None:
 
 
 def _reduced(program: Program, term: Term, blocks: list[Variable], value: Node, mean: Node, noise: Node) -> Layer:
+    """Projects the outcome's rows onto the space that the blocks' designs span."""
     rows, outside = term.shape[0], constant(-term.shape[0] * math.log(2 * math.pi) / 2)
     if noise.known and noise.size > 1:
         value, mean, outside = value / noise, mean / noise, outside - arrays.sum_over(maths.log(noise))
@@ -250,7 +251,7 @@ class ProcessMarginal:
 
     @functools.cached_property
     def _conditional(self) -> Plan:
-        """By Matheron's rule: a draw of the prior, plus the regression on its miss."""
+        """The plan that draws the blocks by Matheron's rule: a draw of the prior, plus the regression on its miss."""
         layer, factors = self.layer, self._factors
         normal = placeholder(" normal", (layer.size + sum(x.shape[0] for x in factors),))
         noise = layer.noise * arrays.part(normal, 0, layer.size)
@@ -273,7 +274,7 @@ class ProcessMarginal:
         return self.layer.size + sum(v.node.size for v in self.layer.blocks)
 
     def better_range(self, draws: Mapping[str, Array], margin: float) -> dict[str, Any]:
-        """There is none, since it is exact for any length."""
+        """Gives no range of lengths to try next, since this method is exact for any length."""
         return {}
 
     def blocks(self, draws: Mapping[str, Array], normal: Array) -> dict[str, Array]:

@@ -61,7 +61,7 @@ def places_in(members: Sequence[Variable]) -> tuple[dict[Variable, np.ndarray], 
     """Where each member's cells lie among those that any of them has, and how many of those there are."""
     cells = {x: x.stepping.cells for x in members if x.stepping}
     every = np.unique(np.concatenate([*cells.values()]))
-    return {x: np.searchsorted(every, own) for x, own in cells.items()}, len(every)
+    return {x: np.searchsorted(every, member_cells) for x, member_cells in cells.items()}, len(every)
 
 
 def lags_in(
@@ -80,6 +80,7 @@ def distance(members: Sequence[Variable], variable: Variable, source: Variable, 
 
 
 def paths_of(program: Program) -> list[Path]:
+    """Groups the hidden sequences that can be reparameterised into paths."""
     if not any(variable.stepping for variable in program.variables):
         return []
     by_node = {variable.node: variable for variable in program.variables}
@@ -107,11 +108,11 @@ def paths_of(program: Program) -> list[Path]:
             for _, source, back in lags_in(x, term, shape[:1], members)
         )
 
-    found: list[list[Variable]] = []
+    groups: list[list[Variable]] = []
     for variable in eligible:
-        if not any(variable in members for members in found):
-            found += [*filter(is_usable, (own.get(variable, [variable]) for own in circles))][:1]
-    return [_with_level(program, members) for members in found]
+        if not any(variable in members for members in groups):
+            groups += [*filter(is_usable, (own.get(variable, [variable]) for own in circles))][:1]
+    return [_with_level(program, members) for members in groups]
 
 
 def is_linear_in(members: Sequence[Variable], *others: Node) -> bool:
@@ -125,6 +126,7 @@ def is_linear_in(members: Sequence[Variable], *others: Node) -> bool:
 
 
 def _with_level(program: Program, members: list[Variable]) -> Path:
+    """The path of these sequences, with the parameter that moves all of it, if there is one."""
     if not is_linear_in(members):
         return Path(members)
     rules = [term for x in members for term in x.terms]
@@ -154,13 +156,16 @@ def _with_level(program: Program, members: list[Variable]) -> Path:
 
 
 def in_lowering_order(variables: list[Variable], paths: Mapping[Variable, Path]) -> list[Variable]:
-    """The last member of a path comes after all that the path's rules use, and before all that use any member."""
+    """Sorts the variables so that each can be lowered after those that it uses.
+
+    The last member of a path comes after all that the path's rules use, and before all that use any member.
+    """
     by_node = {variable.node: variable for variable in variables}
 
     def earlier(variable: Variable) -> list[Variable]:
-        own = paths[variable].members if variable in paths else [] if variable.stepping else [variable]
-        used = [by_node[node] for x in own for node in inputs_of(x) if node in by_node]
-        others = [paths[x].members[-1] if x in paths else x for x in (*used, variable.after) if x and x not in own]
-        return [*others, *own[: own.index(variable) if own else 0]]
+        together = paths[variable].members if variable in paths else [] if variable.stepping else [variable]
+        used = [by_node[node] for x in together for node in inputs_of(x) if node in by_node]
+        others = [paths[x].members[-1] if x in paths else x for x in (*used, variable.after) if x and x not in together]
+        return [*others, *together[: together.index(variable) if together else 0]]
 
     return ordered(variables, earlier) if paths else variables

@@ -77,8 +77,9 @@ def is_hierarchical(variable: Variable) -> bool:
 
 
 def standard_scores(program: Program, fewest: int = 5) -> dict[Variable, dict[Node, Node]]:
-    """Effects made non-centred by hand: vectors with fixed priors. For each, the unknowns that multiply it, and how
-    it appears beside each.
+    """Finds the effects that are made non-centred by hand, which are vectors with fixed priors.
+
+    For each it gives the unknowns that multiply it, and how it appears beside each.
     """
     factors: dict[Node, dict[Node, Node]] = {}
     for node in ordered(node for term in program.terms for node in term.nodes()):
@@ -152,15 +153,15 @@ def _scaled_one_by_one(program: Program) -> dict[Variable, Node]:
             users.setdefault(source, []).append(node)
     # A scale must be lowered before the scores that it multiplies.
     early = {v.node for v in program.variables if v.distribution.is_fixed and not v.stepping and v not in scores}
-    found, in_priors = {}, set(inputs_under(priors))
+    by_score, in_priors = {}, set(inputs_under(priors))
     for score in (v for v in scores if v.node not in in_priors):
         product, scales = score.node, list[Node]()
-        while len(own := users.get(product, [])) == 1 and own[0].op == "mul" and own[0].shape == product.shape:
-            scales += [x for x in own[0].inputs if x is not product]
-            product = own[0]
+        while len(uses := users.get(product, [])) == 1 and uses[0].op == "mul" and uses[0].shape == product.shape:
+            scales += [x for x in uses[0].inputs if x is not product]
+            product = uses[0]
         if early.issuperset(unknowns := inputs_under(scales)) and any(x.shape == product.shape for x in unknowns):
-            found[score] = product
-    return found
+            by_score[score] = product
+    return by_score
 
 
 def _times_a_matrix(program: Program) -> dict[Variable, Node]:

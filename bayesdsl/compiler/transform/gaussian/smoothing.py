@@ -32,6 +32,8 @@ _ZERO = literal(0)
 
 @dataclass(frozen=True)
 class PathPseudoData(PseudoData):
+    """The pseudo-data about a hidden sequence."""
+
     # The path about which rules that are not linear are taken as linear.
     centre: np.ndarray
 
@@ -54,6 +56,7 @@ class _Linear:
 def _linear(
     members: Sequence[Variable], variable: Variable, term: Term, centres: Mapping[Variable, Node], rewrite: Substitution
 ) -> _Linear:
+    """Linearises one rule of a sequence about the centres of the path's members."""
     assert term.rows is not None
     places = places_in(members)[0]
     cells = places[variable][term.rows]
@@ -133,7 +136,7 @@ def smoothed(
         root[k] = joined(functools.partial(_scaled_slope, k))
     offset = joined(lambda rule: rule.offset / rule.scale)
     precision, shift = (spread(own[place] for own in pseudo_data) for place in (0, 1))
-    factor, found, terms = _path_factor(root, precision), {}, []
+    factor, effects, terms = _path_factor(root, precision), {}, []
 
     def whitened_mean(offset: Node, shift: Node) -> Node:
         return factor.whitened(sum((shifted(x * offset, -k) for k, x in root.items()), shift))
@@ -149,12 +152,14 @@ def smoothed(
         mean, moved = whitened_mean(at_zero, shift), whitened_mean(unit, _ZERO)
         firmness, pull = (arrays.sum_over(moved * x - unit * y) for x, y in ((moved, unit), (mean, at_zero)))
         level = _level(path.level, maths.maximum(-firmness, 0), pull)
-        found[path.level] = level.at(scores[path.level])
-        mean, terms = mean + found[path.level] * moved, level.log_jacobian
+        effects[path.level] = level.at(scores[path.level])
+        mean, terms = mean + effects[path.level] * moved, level.log_jacobian
     block = GaussianBlock(factor, mean)
     columns = arrays.reshape(block.at(spread(scores[x] for x in members)), (size, len(members)))
-    found |= {x: arrays.reshape(_own(arrays.pick(columns, k), places[x]), x.node.shape) for k, x in enumerate(members)}
-    return found, [*terms, *block.log_jacobian]
+    effects |= {
+        x: arrays.reshape(_own(arrays.pick(columns, k), places[x]), x.node.shape) for k, x in enumerate(members)
+    }
+    return effects, [*terms, *block.log_jacobian]
 
 
 def _level(level: Variable, precision: Node, shift: Node) -> GaussianBlock:

@@ -26,13 +26,15 @@ def equal_rows(columns: Iterable[np.ndarray], rows: int) -> tuple[np.ndarray, np
 
 @dataclass(frozen=True)
 class Cells:
+    """The rows, grouped into cells within which some nodes are equal."""
+
     # A row of each cell. The last is repeated up to one of a few lengths, so that compiled code serves other data.
     first: np.ndarray
     of_row: np.ndarray
 
     @classmethod
     def of(cls, nodes: Sequence[Node], rows: int) -> Cells | None:
-        """None if there would be more than half as many cells as rows."""
+        """Groups the rows by the data under the nodes. None if there would be more than half as many cells as rows."""
         sources = row_sources(nodes)
         if not all(source.known for source in sources):
             return None

@@ -17,7 +17,8 @@ Summand = tuple[Node, Node]
 
 
 def _summands(density: Node) -> list[Summand]:
-    found, pending = [], [(literal(1), density)]
+    """Splits a density into a sum of known coefficients times other nodes."""
+    summands, pending = [], [(literal(1), density)]
     while pending:
         coefficient, node = pending.pop()
         op, inputs = node.op, node.inputs
@@ -30,8 +31,8 @@ def _summands(density: Node) -> list[Summand]:
             factor, rest = inputs if inputs[0].known else inputs[::-1]
             pending.append((coefficient * factor, rest))
         else:
-            found.append((coefficient, node))
-    return found
+            summands.append((coefficient, node))
+    return summands
 
 
 def _weighted_sum(coefficient: Node, node: Node, shape: Shape) -> Node:
@@ -79,7 +80,7 @@ class Total:
                 self._terms.append(term)
 
     def _add_as_cross_products(self, coefficient: Node, node: Node, rows: int) -> bool:
-        """Whether it could."""
+        """Adds a summand as a sum of squares if it is one and that saves work, and says whether it did."""
         parts = _residual_parts(node) if node.shape == (rows,) and switches.enabled("cross_products") else None
         if parts is None or not np.all(coefficient.value <= 0):
             return False

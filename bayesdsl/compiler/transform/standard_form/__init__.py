@@ -10,4 +10,5 @@ from bayesdsl.compiler.transform.standard_form.noise import with_noise_as_sd
 
 
 def in_standard_form(program: Program) -> Program:
+    """The same posterior, with effects centred and the noise's sd as a parameter."""
     return with_noise_as_sd(with_effects_centred(program)) if switches.enabled("reparameterise") else program

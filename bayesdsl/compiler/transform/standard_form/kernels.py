@@ -26,12 +26,15 @@ _FEWEST = 40
 
 
 def with_kernels_as_processes(program: Program, most: int) -> Program:
-    """The same posterior. It is unchanged unless it has just one such vector, of at most so many elements."""
+    """The same posterior, with a vector that is a written-out process marked as one.
+
+    It is unchanged unless it has just one such vector, of at most so many elements.
+    """
     if process_variables(program) or program.start:
         return program
     vectors = [v for v in program.variables if v.node.ndim == 1 and _FEWEST <= v.node.size <= most]
-    found = [marked for v in vectors if _is_under_counts(program, v) and (marked := _marked(program, v))]
-    return found[0] if len(found) == 1 else program
+    candidates = [marked for v in vectors if _is_under_counts(program, v) and (marked := _marked(program, v))]
+    return candidates[0] if len(candidates) == 1 else program
 
 
 def _is_under_counts(program: Program, variable: Variable) -> bool:

@@ -19,6 +19,7 @@ from bayesdsl.graph.substitution import Substitution
 
 
 def with_noise_as_sd(program: Program) -> Program:
+    """The same posterior, with each outcome's sd as a parameter in the place of its precision, variance or log."""
     for term in program.terms:
         if term.distribution is None or not term.outcome:
             continue

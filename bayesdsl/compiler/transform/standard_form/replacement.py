@@ -13,13 +13,17 @@ from bayesdsl.graph.substitution import Substitution
 
 
 def used_in_priors(program: Program) -> set[Node]:
+    """The variables that a prior or a sequence's rule uses."""
     return program.used_in_priors() | set(inputs_under(node for rule in program.rules for node in rule.nodes()))
 
 
 def replaced(
     program: Program, variable: Variable, prior: Distribution, rewrite: Substitution, start: np.ndarray | None
 ) -> Program:
-    """From here on its node stands for a new variable with this prior. `rewrite` puts every graph in terms of that."""
+    """The program with a new variable in the place of this one.
+
+    From here on its node stands for a new variable with this prior. `rewrite` puts every graph in terms of that.
+    """
     return replace(
         program.rewritten(rewrite),
         variables=[
