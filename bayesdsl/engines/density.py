@@ -15,13 +15,13 @@ import numpy as np
 from bayesdsl import switches
 from bayesdsl.engines import budget, tuning
 from bayesdsl.engines.cost import Cost
-from bayesdsl.engines.structures import Structure, Traceable
+from bayesdsl.engines.structures import Structure, Traceable, curvature_plan, point_input
 from bayesdsl.graph.analysis.sparsity import Sparsity, sparsity, with_sums_held
 from bayesdsl.graph.arrays import broadcast, concat, sum_over
 from bayesdsl.graph.backends.evaluator import Evaluator
 from bayesdsl.graph.backends.plan import Plan
 from bayesdsl.graph.gradient import gradient
-from bayesdsl.graph.node import Node, inputs_under, placeholder
+from bayesdsl.graph.node import Node, placeholder
 from bayesdsl.graph.op import OPS
 from bayesdsl.graph.rewrite.fusion import fused
 from bayesdsl.threads import THREADED_ARRAY, Crew, load_lapack, serial_blas
@@ -79,7 +79,7 @@ class _Evaluators:
     def __init__(self, node: Node, plan: Plan, size: int) -> None:
         is_worthwhile = plan.work > tuning.WORTH_FUSING or any(step.op in ("take", "scatter") for step in plan.steps)
         self._value = fused(node) if is_worthwhile and switches.enabled("fuse_predictors") else node
-        self._x = next((x for x in inputs_under([node]) if x.attr == "x"), placeholder("x", (size,)))
+        self._x = point_input(node, size)
         self.value = _Counted(plan if self._value is node else Plan([self._value]))
         self._products: dict[Submatrix, _Counted] = {}
 
@@ -93,8 +93,7 @@ class _Evaluators:
 
     @functools.cached_property
     def curvature(self) -> _Counted:
-        along = sum_over(self._gradient * placeholder("v", self._x.shape))
-        return _Counted(Plan([self._value, self._gradient, gradient(along, [self._x])[0]]))
+        return _Counted(curvature_plan(self._value, self._gradient, self._x))
 
     def slope(self, dtype: type, unwanted: Array | None = None) -> _Counted:
         return _Counted(Plan([self._gradient if unwanted is None else _without(self._gradient, unwanted)]), dtype)

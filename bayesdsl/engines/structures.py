@@ -21,13 +21,24 @@ from bayesdsl.graph.op import Array
 from bayesdsl.threads import Crew
 
 
+def point_input(density: Node, size: int) -> Node:
+    """The input "x" of a log density, or a new one if the density does not depend on it."""
+    return next((x for x in inputs_under([density]) if x.attr == "x"), placeholder("x", (size,)))
+
+
+def curvature_plan(value: Node, slope: Node, x: Node) -> Plan:
+    """The plan that gives the value, the gradient, and the Hessian times the input "v"."""
+    along = sum_over(slope * placeholder("v", x.shape))
+    return Plan([value, slope, gradient(along, [x])[0]])
+
+
 class Structure:
     """A log density of "x" whose constants are inputs."""
 
     def __init__(self, plan: Plan, size: int) -> None:
         self.size, self.shapes = size, [value.shape for value in plan.constants]
         self._value = plan.abstract()[0]
-        self._x = next((x for x in inputs_under([self._value]) if x.attr == "x"), placeholder("x", (size,)))
+        self._x = point_input(self._value, size)
         self.value = Plan([self._value])
         self._compiled: dict[Hashable, Any] = {}
         self._lock = threading.RLock()
@@ -42,9 +53,7 @@ class Structure:
 
     @functools.cached_property
     def curvature(self) -> Plan:
-        """The value, the gradient, and the Hessian times the input "v"."""
-        along = sum_over(self._gradient * placeholder("v", (self.size,)))
-        return Plan([self._value, self._gradient, gradient(along, [self._x])[0]])
+        return curvature_plan(self._value, self._gradient, self._x)
 
     def compiled(self, key: Hashable, make: Callable[[], Any]) -> Any:
         """What `make` gives, made only once for each key."""

@@ -100,8 +100,7 @@ class Writer(Draft):
 
     def code(self, expr: Expr, at: At) -> Code:
         """The elements as real numbers. It is one number if they are all the same."""
-        code = self.written(expr, at)
-        return call("to_vector", code) if code.is_int and code.rank else code
+        return _without_int_array(self.written(expr, at))
 
     def written(self, expr: Expr, at: At) -> Code:
         """As `code`, but integers that are held in an array stay so."""
@@ -110,7 +109,8 @@ class Writer(Draft):
     def computed(self, expr: Expr, at: At) -> Code:
         """The elements from the expression's handler, even if a variable holds them."""
         handler = self.handlers.get(type(expr))
-        if code := handler(self, expr, at) if handler else None:
+        code = handler(self, expr, at) if handler else None
+        if code:
             return code
         return number(self.binder.value(expr).node.value) if self.is_literal(expr) else self.passed(expr).at(at)
 
@@ -130,7 +130,7 @@ class Writer(Draft):
     def without_gaps(self, expr: Expr, values: Array) -> tuple[Array, str]:
         """Stan's data has no missing values. It gives the values to pass, and a remark for their comment."""
         gaps = ~np.isfinite(values) if self.binder.value(expr).faults else np.isnan(values)
-        return np.where(gaps, 1, values), "; 1 where there is no value" * bool(gaps.any())
+        return np.where(gaps, 1, values), "; 1 where there is no value" if gaps.any() else ""
 
     def spread(self, code: Code, at: At) -> Code:
         """A vector or a matrix with the elements of `at`, even if they are all one number."""
@@ -202,10 +202,7 @@ class Writer(Draft):
         """Assigns to all of a variable's elements, or to a selection, which is given as to `repeat`."""
 
         def assign(at: At) -> None:
-            code = value(at)
-            self.emit(
-                stored.assignment(at, self.spread(call("to_vector", code) if code.is_int and code.rank else code, at))
-            )
+            self.emit(stored.assignment(at, self.spread(_without_int_array(value(at)), at)))
 
         self.repeat(dims, assign, *selection)
 
@@ -231,7 +228,8 @@ class Writer(Draft):
     def declaration(self, stored: Stored, dims: Dims, statements: list[str], has_gaps: bool = False) -> list[str]:
         """A variable's declaration with the statements that fill it."""
         type_ = declared(self.sizes(dims), stored.core)
-        note = [comment(f"where {stored.name} has no value in the model, a number stands in for one")] * has_gaps
+        warning = f"where {stored.name} has no value in the model, a number stands in for one"
+        note = [comment(warning)] if has_gaps else []
         if statements and statements[0].startswith(f"{stored.name} = "):
             return [*note, f"{type_} {statements[0]}", *self.braced(statements[1:])]
         return [*note, f"{type_} {stored.name};", *self.braced(statements)]
@@ -283,6 +281,11 @@ def refusing(span: Span) -> Iterator[None]:
         raise say.no_translation(span) from None
     except RecursionError:
         raise say.too_deep(span) from None
+
+
+def _without_int_array(code: Code) -> Code:
+    """Stan does no arithmetic on an array of integers, so it becomes a vector."""
+    return call("to_vector", code) if code.is_int and code.rank else code
 
 
 def _reads_data(expr: Expr) -> bool:

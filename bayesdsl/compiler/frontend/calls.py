@@ -142,6 +142,10 @@ def match_density(
     return form, given[first], {name: given[name] for name in form.parameters}, tail
 
 
+def is_call_to(node: Expression, *functions: str) -> bool:
+    return isinstance(node, Call) and node.function.text in functions
+
+
 def call_to(function: str, span: Span, *arguments: Expression | float) -> Call:
     """A call that the compiler adds to the model."""
     parts = tuple(Number(x, span) if isinstance(x, int | float) else x for x in arguments)

@@ -7,8 +7,8 @@ from collections.abc import Callable
 import numpy as np
 
 from bayesdsl.engines import tuning
-from bayesdsl.engines.importance.pool import Pool, normalised
-from bayesdsl.engines.importance.proposals import Proposal, StudentT
+from bayesdsl.engines.importance.pool import Pool
+from bayesdsl.engines.importance.proposals import Proposal, StudentT, normalised
 from bayesdsl.engines.importance.ridges import ridge_points, stencil_size
 from bayesdsl.graph.op import Array
 

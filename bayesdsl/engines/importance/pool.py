@@ -11,14 +11,8 @@ import math
 import numpy as np
 
 from bayesdsl.engines import tuning
-from bayesdsl.engines.importance.proposals import Proposal, StudentT
+from bayesdsl.engines.importance.proposals import Proposal, StudentT, normalised
 from bayesdsl.graph.op import Array
-
-
-def normalised(log_weights: Array) -> Array:
-    """Weights that sum to 1 along the first axis, from their logs."""
-    weights = np.exp(log_weights - log_weights.max())
-    return np.asarray(weights / weights.sum())
 
 
 def effective_share(weights: Array) -> float:

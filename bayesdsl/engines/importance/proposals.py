@@ -83,7 +83,8 @@ class Proposal:
 
     def log_density(self, points: Array) -> Array:
         parts = np.array([part.log_density(points) for part in self.bodies + self.guards])
-        return np.asarray((top := parts.max(0)) + np.log(np.exp(parts - top).sum(0)))
+        top = parts.max(0)
+        return np.asarray(top + np.log(np.exp(parts - top).sum(0)))
 
     def nearest_modes(self, points: Array) -> Array:
         """The number of the mode that each point belongs to."""
@@ -150,13 +151,14 @@ def _refitted(guard: StudentT, earlier: Sequence[StudentT], points: Array, weigh
 def _claims(bodies: Sequence[StudentT], points: Array, weights: Array, count: int) -> Array:
     """How much each point belongs to each of the `count` bodies that claim the most weight."""
     logs = np.array([body.log_density(points) for body in bodies])
-    kept = np.argsort(-(_shares_of(logs) @ weights))[:count]
-    return _shares_of(logs[kept])
+    kept = np.argsort(-(normalised(logs) @ weights))[:count]
+    return normalised(logs[kept])
 
 
-def _shares_of(logs: Array) -> Array:
-    values = np.exp(logs - logs.max(0))
-    return np.asarray(values / values.sum(0))
+def normalised(log_weights: Array) -> Array:
+    """Weights that sum to 1 along the first axis, from their logs."""
+    weights = np.exp(log_weights - log_weights.max(0))
+    return np.asarray(weights / weights.sum(0))
 
 
 def _slices(scores: Array, weights: Array, count: int) -> Array:
@@ -182,5 +184,5 @@ def _gaussian_mixture(scores: Array, weights: Array, belonging: Array) -> tuple[
         log_volumes = np.log(np.diagonal(roots, 0, 1, 2)).sum(1)
         spheres = np.exp(2 * log_volumes / size)[:, None, None] * np.eye(size)
         logs = (np.log(shares) - log_volumes)[:, None] - 0.5 * np.square(np.linalg.inv(roots) @ offsets).sum(1)
-        belonging = _shares_of(logs)
+        belonging = normalised(logs)
     return shares / shares.sum(), means, roots

@@ -12,8 +12,8 @@ from bayesdsl import switches
 from bayesdsl.engines import tuning
 from bayesdsl.engines.importance.covering import thin_ridges, with_ridges, with_thin_places_covered
 from bayesdsl.engines.importance.pareto import smoothed
-from bayesdsl.engines.importance.pool import Pool, effective_share, normalised
-from bayesdsl.engines.importance.proposals import Proposal, StudentT
+from bayesdsl.engines.importance.pool import Pool, effective_share
+from bayesdsl.engines.importance.proposals import Proposal, StudentT, normalised
 from bayesdsl.engines.importance.survey import Survey
 from bayesdsl.engines.integral import Integral
 from bayesdsl.graph.op import Array

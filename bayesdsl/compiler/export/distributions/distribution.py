@@ -16,7 +16,7 @@ from bayesdsl.compiler.export.text.code import (
     listed,
     number,
 )
-from bayesdsl.compiler.export.text.draft import Draft
+from bayesdsl.compiler.export.text.draft import Draft, indented
 
 Ends = tuple[Code | None, Code | None]
 # From the draft, the value and the arguments, to what a function returns.
@@ -94,7 +94,7 @@ def _returning(code: Code) -> list[str]:
     if not code.branches:
         return [f"return {code};"]
     test, yes, no = code.branches
-    return [f"if ({test}) {{", *(f"  {line}" for line in _returning(yes)), "}", *_returning(no)]
+    return [f"if ({test}) {{", *indented(_returning(yes)), "}", *_returning(no)]
 
 
 def _beyond(x: Code, sign: str, end: Code | None) -> list[Code]:
@@ -103,7 +103,7 @@ def _beyond(x: Code, sign: str, end: Code | None) -> list[Code]:
         return []
     if x.value is not None and end.value is not None:
         holds = {"<": x.value < end.value, ">": x.value > end.value}.get(sign[0]) or ("=" in sign and x == end)
-        return [number(1)] * bool(holds)
+        return [number(1)] if holds else []
     return [infix(x, sign, end)]
 
 
@@ -132,7 +132,8 @@ class Distribution:
 
     def applied(self, draft: Draft, part: str, x: Code) -> Code:
         """The log density or the log of a tail, for a value within the support."""
-        return Code(f"{self.family.function(draft, part)}({x}{' | ' * bool(self.args)}{listed(self.args)})")
+        given = f" | {listed(self.args)}" if self.args else ""
+        return Code(f"{self.family.function(draft, part)}({x}{given})")
 
     def density(self, draft: Draft, x: Code, is_inside: bool = False) -> Code:
         """The log density of any value. Outside the support Stan's own raises an error, which would end a whole sum."""

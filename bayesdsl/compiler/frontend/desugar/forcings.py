@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
-from bayesdsl.compiler.frontend.calls import match_arguments
+from bayesdsl.compiler.frontend.calls import is_call_to, match_arguments
 from bayesdsl.compiler.messages import of_equations as say
 from bayesdsl.syntax import tree
 from bayesdsl.syntax.tree import Call, Expression, Number, Operation, Unary
@@ -32,10 +32,6 @@ class Forcing:
     @property
     def parts(self) -> tuple[Expression, ...]:
         return (*self.factors, *self.options.values())
-
-
-def is_call_to(node: Expression, *functions: str) -> bool:
-    return isinstance(node, Call) and node.function.text in functions
 
 
 def calls_to(function: str, *roots: Expression) -> list[Expression]:
@@ -80,8 +76,10 @@ def _split(node: Expression, moves: Callable[[Expression], bool]) -> tuple[Expre
         pairs = zip(("+", *node.operators), node.operands, strict=True)
         terms = [_split(x if sign == "+" else Unary(sign, x, x.span), moves) for sign, x in pairs]
         rest = tuple(x for x, _ in terms if x)
-        total = Operation(("+",) * len(rest[1:]), rest, node.span) if rest[1:] else rest[0] if rest else None
-        return total, [x for _, forcings in terms for x in forcings]
+        in_terms = [x for _, forcings in terms for x in forcings]
+        if len(rest) > 1:
+            return Operation(("+",) * (len(rest) - 1), rest, node.span), in_terms
+        return rest[0] if rest else None, in_terms
     if isinstance(node, Operation) and _PRODUCT.issuperset(node.operators):
         place, *others = [k for k, x in enumerate(node.operands) if calls_to(PULSE, x)]
         before, after = node.operands[:place], node.operands[place + 1 :]

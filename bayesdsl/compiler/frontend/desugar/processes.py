@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bayesdsl.compiler.frontend.calls import call_to, match_arguments
+from bayesdsl.compiler.frontend.calls import call_to, is_call_to, match_arguments
 from bayesdsl.compiler.library.processes import ADDED, FACTOR, WRITTEN
 from bayesdsl.compiler.messages import of_space as say
 from bayesdsl.syntax import tree
@@ -15,13 +15,9 @@ from bayesdsl.syntax.printer import show
 from bayesdsl.syntax.tree import Call, Expression, Index, Name, Statement, Text
 
 
-def _is_call(node: Expression, function: str) -> bool:
-    return isinstance(node, Call) and node.function.text == function
-
-
 def _refuse_processes(*roots: Expression) -> None:
-    if found := next((node for node in tree.walk(*roots) if _is_call(node, "gp")), None):
-        raise say.process_out_of_place(found.span)
+    if call := next((node for node in tree.walk(*roots) if is_call_to(node, "gp")), None):
+        raise say.process_out_of_place(call.span)
 
 
 def _as_matrix(x: Expression) -> Expression:
@@ -39,7 +35,7 @@ def _call(function: str, given: dict[str, Expression], like: Call) -> Call:
 def with_processes(statements: Sequence[Statement]) -> Sequence[Statement]:
     """Gives each gp( ) a vector of its values at the knots, and adds the line for their prior."""
     nodes = [node for statement in statements for node in tree.walk(*statement.parts())]
-    if not any(_is_call(node, "gp") for node in nodes):
+    if not any(is_call_to(node, "gp") for node in nodes):
         return statements
     taken, added = {node.text for node in nodes if isinstance(node, Name)}, list[Statement]()
 
@@ -52,7 +48,7 @@ def with_processes(statements: Sequence[Statement]) -> Sequence[Statement]:
             raise say.kernel_without_quotes(given["kernel"].span)
         if not isinstance(by := given.get("by"), Name | None):
             raise say.process_by_no_name(by.span)
-        words = [x.text for x in tree.names(given["x"], *[by] if by else [])]
+        words = [x.text for x in tree.names(given["x"], by)]
         plain = "_".join(["gp", *re.findall(r"\w+", " ".join(dict.fromkeys(words)))])
         stems = (plain if n == 1 else f"{plain}_{n}" for n in itertools.count(1))
         values = Name(next(name for stem in stems if (name := f"{stem}_values") not in taken), span)

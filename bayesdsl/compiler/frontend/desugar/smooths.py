@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from bayesdsl.compiler.frontend.calls import call_to, is_distribution, match_arguments, match_form
+from bayesdsl.compiler.frontend.calls import call_to, is_call_to, is_distribution, match_arguments, match_form
 from bayesdsl.compiler.library.smooths import ADDED, WRITTEN
 from bayesdsl.compiler.messages import of_space as say
 from bayesdsl.distributions.table import DISTRIBUTIONS
@@ -20,7 +20,7 @@ _SLOPE_FREEDOM, _SLOPE_SCALE = 3, 2.5
 
 
 def is_smooth(node: Expression) -> bool:
-    return isinstance(node, Call) and node.function.text == "smooth"
+    return is_call_to(node, "smooth")
 
 
 def with_smooths(statements: Sequence[Statement]) -> Sequence[Statement]:
@@ -47,7 +47,7 @@ def with_smooths(statements: Sequence[Statement]) -> Sequence[Statement]:
             [Index(slope, (by,), span), Index(curves, (by, None), span)] if by else [slope, curves]
         )
         # A curve that joins up has no slope.
-        kept = slice("period" in given, None)
+        kept = slice(1 if "period" in given else 0, None)
         lines = list(laws.items())[kept]
         added.extend(Statement(name, "~", law, span) for name, law in lines if name.text not in priors)
         keywords = tuple(Name(text, span) for text in ADDED[kept])
@@ -60,14 +60,16 @@ def with_smooths(statements: Sequence[Statement]) -> Sequence[Statement]:
 
 
 def _refuse_smooths(*roots: Expression) -> None:
-    if found := next(filter(is_smooth, tree.walk(*roots)), None):
-        raise say.smooth_out_of_place(found.span)
+    if call := next(filter(is_smooth, tree.walk(*roots)), None):
+        raise say.smooth_out_of_place(call.span)
 
 
 def _described(left: Expression) -> list[Name]:
     if isinstance(left, Call) and left.function.text == "c":
         return [name for part in left.arguments for name in _described(part)]
-    return _described(left.base) if isinstance(left, Index) else [left] if isinstance(left, Name) else []
+    if isinstance(left, Index):
+        return _described(left.base)
+    return [left] if isinstance(left, Name) else []
 
 
 def _scale_of(s: Expression, priors: dict[str, Statement]) -> Expression:

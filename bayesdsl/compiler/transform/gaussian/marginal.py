@@ -20,6 +20,7 @@ from bayesdsl.compiler.library.processes import PROCESS
 from bayesdsl.compiler.lower.program import Program, Term, Variable
 from bayesdsl.compiler.transform.gaussian.block import GaussianBlock
 from bayesdsl.compiler.transform.gaussian.factors import DenseFactor
+from bayesdsl.compiler.transform.marginal_program import integral_term, terms_using
 from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.analysis.affine import is_affine
 from bayesdsl.graph.backends.plan import Plan
@@ -117,7 +118,7 @@ class Layer:
     def program_with(self, log_density: Node) -> Program:
         """The model of the other parameters, given the log density of the reduced rows."""
         program, keys = self.program, {block.key for block in self.blocks}
-        term = Term(self.term.line, self.term.outcome, literal(0), None, log_density + self.outside, ())
+        term = integral_term([self.term], log_density + self.outside)
         return replace(
             program,
             variables=[v for v in program.variables if v not in self.blocks],
@@ -142,7 +143,7 @@ def layer_of(program: Program, with_others: bool, most: int) -> Layer | None:
     `with_others` takes in the other normal unknowns that are, such as the intercept.
     """
     processes = process_variables(program)
-    users = [term for term in program.terms if not {v.node for v in processes}.isdisjoint(inputs_under(term.nodes()))]
+    users = terms_using(program, processes)
     if len(users) != 1 or any(v.distribution.support.whole for v in program.variables) or users[0] in program.rules:
         return None
     (term,), law = users, users[0].distribution
