@@ -32,7 +32,8 @@ _in_force: ContextVar[tuple[Budget, ...]] = ContextVar("budgets", default=())
 @contextlib.contextmanager
 def limited_to(work: float) -> Iterator[Budget]:
     """Puts a budget in force, besides any that already are."""
-    token = _in_force.set((*_in_force.get(), budget := Budget(work)))
+    budget = Budget(work)
+    token = _in_force.set((*_in_force.get(), budget))
     try:
         yield budget
     finally:

@@ -30,8 +30,10 @@ class Cost:
 
     @classmethod
     def of(cls, plan: Plan) -> Cost:
-        directed, work, widest = {plan.inputs.get("v")}, 0, 1
-        for slot, step in enumerate(plan.steps if "v" in plan.inputs else ()):
+        if "v" not in plan.inputs:
+            return cls(calls_of(plan), plan.work, 0, 1)
+        directed, work, widest = {plan.inputs["v"]}, 0, 1
+        for slot, step in enumerate(plan.steps):
             if not directed.isdisjoint(step.inputs):
                 directed.add(slot)
                 counted, size = OPS[step.op].work, math.prod(step.shape)

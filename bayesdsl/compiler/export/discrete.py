@@ -107,7 +107,8 @@ class _Sum:
         w.state = self.state
         written = [self._written(factor) for factor in terms]
         w.state, is_chain = None, any(looks_back for _, looks_back in written)
-        w.emit(comment(f"{listing(self.names, quote=False)} summed out{', by the forward algorithm' * is_chain}"))
+        how = ", by the forward algorithm" if is_chain else ""
+        w.emit(comment(f"{listing(self.names, quote=False)} summed out{how}"))
         with w.nested(""):
             self._declare(self.terms, 1, "the log density of each unit's terms, for each value")
             if is_chain:
@@ -118,7 +119,7 @@ class _Sum:
                 w.emit(*(line for lines, looks_back in written if not looks_back for line in lines))
                 with w.nested(f"for ({self.before} in {self.first.least}:{self.first.greatest})"):
                     w.emit(*(line for lines, looks_back in written if looks_back for line in lines))
-            axes = self.axes[: len(self.axes) - is_chain]
+            axes = self.axes[:-1] if is_chain else self.axes
             w.looped(axes, w.all_of(axes), self._forward if is_chain else self._total)
 
     def _declare(self, name: str, rank: int, note: str) -> None:
@@ -129,7 +130,8 @@ class _Sum:
 
     def _total(self, at: At) -> None:
         require_one(at)
-        self.w.emit(f"target += log_sum_exp({self.terms}{f'[{listed(at)}]' * bool(at)});")
+        unit = f"{self.terms}[{listed(at)}]" if at else self.terms
+        self.w.emit(f"target += log_sum_exp({unit});")
 
     def _forward(self, at: At) -> None:
         require_one(at)

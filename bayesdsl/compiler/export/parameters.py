@@ -37,7 +37,7 @@ _TYPES = {
 }  # fmt: skip
 
 
-def _is_general(w: Writer, expr: Expr) -> Parts | None:
+def _array_of(w: Writer, expr: Expr) -> Parts | None:
     """The array for which this gives all the elements that have no line of their own."""
     return next((x for x in w.model.find(Parts) if x.args[0] is expr), None)
 
@@ -89,7 +89,8 @@ def _scaling(w: Writer, expr: Expr, dims: Dims) -> list[str]:
         mean, sd = (w.operand(x, dims, w.all_of(dims)) for x in law.args[:2])
     except NeedsLoop:
         return []
-    return [f"offset={mean.in_declaration}"] * (mean.value != 0) + [f"multiplier={sd.in_declaration}"]
+    offset = [] if mean.value == 0 else [f"offset={mean.in_declaration}"]
+    return [*offset, f"multiplier={sd.in_declaration}"]
 
 
 def _are_literals(*ends: Code | None) -> bool:
@@ -141,7 +142,7 @@ def _declare(
         (element, core), is_bounded, options = _TYPES[str(variable.structure)], not (low or high), []
     else:
         is_bounded, options = True, options or _scaling(w, expr, dims)
-    bounds = f"<{', '.join(options)}>" * bool(options)
+    bounds = f"<{', '.join(options)}>" if options else ""
     w.blocks["parameters"].append(f"{declared(sizes, core, element, bounds)} {name};")
     return Stored(name, core), is_bounded
 
@@ -158,7 +159,7 @@ def _unknown(w: Writer, unknown: Unknown, variable: Variable) -> list[TargetFact
     if "sizes" in unknown.roles:
         raise say.ragged(unknown.names[0], unknown.span)
     site, law, dims = w.model.sites[unknown.names[0]], unknown.law, unknown.dims
-    if whole := _is_general(w, unknown):
+    if whole := _array_of(w, unknown):
         name, dims = w.names.new(f"{site.name}_free"), (w.axis(variable.node.size, f"{site.name}_free"),)
     else:
         name = w.name_of(unknown, name_for(unknown.key or " ".join(unknown.names)))
@@ -179,15 +180,13 @@ def _unknown(w: Writer, unknown: Unknown, variable: Variable) -> list[TargetFact
     if whole:
         chosen = np.zeros(shape_of(whole.dims), bool)
         chosen.flat[np.asarray(variable.positions)] = True
-        return [
-            replace(
-                prior, value=whole, selection=(chosen, f"{name}_at", f"the elements of {site.name} that are in {name}")
-            )
-        ]
+        note = f"the elements of {site.name} that are in {name}"
+        return [replace(prior, value=whole, selection=(chosen, f"{name}_at", note))]
     if variable.structure and variable.structure != "ordered":
         prior = replace(prior, limits=())
-    is_given_sum = isinstance(variable.distribution.family, ZeroSumNormal) and not variable.distribution.is_fixed
-    return [prior, *[Statements(law.span, lambda: write_sum_to_zero(w, law))] * is_given_sum]
+    if isinstance(variable.distribution.family, ZeroSumNormal) and not variable.distribution.is_fixed:
+        return [prior, Statements(law.span, lambda: write_sum_to_zero(w, law))]
+    return [prior]
 
 
 def _sequence(w: Writer, scan: Scan, variable: Variable) -> list[TargetFactor | Statements]:

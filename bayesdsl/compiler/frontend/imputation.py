@@ -54,8 +54,9 @@ def _with_imputed(model: ModelIR, table: Mapping[str, Column], name: str, target
     steps = [(x, place) for x, place in target.steps if isinstance(x, Apply) and not applies(x, *ANGLES.values())]
     stem = "_".join(re.findall(r"\w+", written.span.text)) if steps else name
     key, shown = f"{stem}_impute", f"{name}_impute"
-    for taken in {key, shown} & model.sites.keys():
-        raise of_parameters.imputed_name_taken(name, taken, line.span)
+    for wanted in (key, shown):
+        if wanted in model.sites:
+            raise of_parameters.imputed_name_taken(name, wanted, line.span)
     index = [model.sites[x.index].use() for x in model.find(GroupValue) if x.name == name != x.index][:1]
     missing = table[name].missing
     count = int(gaps_by_group(missing, binder.value(index[0]).node.value).max() + 1 if index else missing.sum())

@@ -66,7 +66,8 @@ def refuse_discrete(program: Program) -> None:
     Those that can be summed out are gone by now, but for a grid, which then finds its box another way.
     """
     discrete = list(filter(is_discrete, program.variables))
-    for variable in discrete and (endless(program) or discrete):
+    if discrete:
+        variable = (endless(program) or discrete)[0]
         raise of_discrete.no_greatest_value(variable.key, variable.span)
 
 
@@ -91,7 +92,8 @@ def lower(program: Program, options: Options) -> Lowered:
     for block, shape in zip(blocks, shapes, strict=True):
         free = arrays.reshape(arrays.part(x, offset, offset + math.prod(shape)), shape)
         if block[0] in paths or block[0] in follow.levels:
-            lowered.places[block[0]] = slice(offset, offset := offset + free.size)
+            lowered.places[block[0]] = slice(offset, offset + free.size)
+            offset += free.size
             if block[0] in paths and block[0] is paths[block[0]].members[-1]:
                 _lower_path(lowered, paths[block[0]], rewrite, total)
             continue
@@ -105,9 +107,11 @@ def lower(program: Program, options: Options) -> Lowered:
             rewrite.done[variable.node] = lowered.values[variable] = (
                 arrays.pick(value, place) if len(block) > 1 else value
             )
-            lowered.places[variable] = slice(offset, offset := offset + width)
+            lowered.places[variable] = slice(offset, offset + width)
+            offset += width
     rules = {term for variable in paths for term in variable.terms}
-    for term in [term for term in program.terms if term not in rules] if options.most_rows else ():
+    terms = [term for term in program.terms if term not in rules] if options.most_rows else []
+    for term in terms:
         weights = None
         if term.shape and term.shape[0] > options.most_rows:
             rows = np.sort(np.random.default_rng(0).choice(term.shape[0], int(options.most_rows), replace=False))
@@ -150,7 +154,8 @@ def _pseudo_data(lowered: Lowered, variable: Variable) -> list[Node]:
 def _lower_path(lowered: Lowered, path: Path, rewrite: Substitution, total: Total) -> None:
     """Makes a path's sequences of their standard scores, and adds their rules and Jacobian to the total."""
     scores = {v: arrays.part(lowered.x, place.start, place.stop) for v, place in lowered.places.items()}
-    scores |= {v: arrays.reshape(scores[v], ()) for v in [path.level] if v}
+    if path.level:
+        scores[path.level] = arrays.reshape(scores[path.level], ())
     effects, terms = smoothing.smoothed(path, scores, [_pseudo_data(lowered, v) for v in path.members], rewrite)
     if path.level:
         rewrite.done[path.level.node] = lowered.values[path.level] = effects[path.level]

@@ -24,7 +24,9 @@ def thin_ridges(
     log_ratios = pool.values - proposal.log_density(pool.points)
     thin = np.logaddexp.reduce(log_ratios) + np.log(tuning.THIN_RIDGE / len(log_ratios))
     count = tuning.most_ridges(work, size, stencil_size(size))
-    for guard in proposal.guards if count else ():
+    if not count:
+        return []
+    for guard in proposal.guards:
         centre, factor = guard.centre[:, None], guard.factor / tuning.GUARD_SCALE
         directions = np.vstack([axes @ factor, -axes @ factor])
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
@@ -37,7 +39,8 @@ def thin_ridges(
 
         lowest = at(np.zeros((1, size)))[0] - tuning.PLAUSIBLE_FALL
         for point, height, covariance in ridge_points(at, directions[chosen], lowest):
-            if height - proposal.log_density(placed := centre + factor @ point[:, None])[0] > thin:
+            placed = centre + factor @ point[:, None]
+            if height - proposal.log_density(placed)[0] > thin:
                 parts.append(StudentT(1, 4.0 + size, placed[:, 0], factor @ np.linalg.cholesky(covariance)))
     return parts
 

@@ -49,10 +49,11 @@ class Pool:
         """The log of how many points the sources together put near each point."""
         known = len(self._log_mixture)
         self._log_mixture = np.append(self._log_mixture, np.full(len(self.values) - known, -np.inf))
-        for number, (source, count) in enumerate(self._sources if known < len(self.values) else ()):
-            new = slice(known if number < self._counted else 0, None)
-            logs = source.log_density(self.points[:, new]) + math.log(count)
-            self._log_mixture[new] = np.logaddexp(self._log_mixture[new], logs)
+        if known < len(self.values):
+            for number, (source, count) in enumerate(self._sources):
+                new = slice(known if number < self._counted else 0, None)
+                logs = source.log_density(self.points[:, new]) + math.log(count)
+                self._log_mixture[new] = np.logaddexp(self._log_mixture[new], logs)
         self._counted = len(self._sources)
         return self._log_mixture
 

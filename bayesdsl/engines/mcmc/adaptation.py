@@ -55,8 +55,13 @@ class WarmUp:
         sampler, length = self.sampler, self._main
         sampler.expect(length + self._last)
         sampler.most_pieces = tuning.MOST_PIECES if switches.enabled("adaptive_steps") else 1
-        while self._refit(trace := sampler.run(length, self._target)) > tuning.UNSETTLED and self._may_grow:
-            if sampler.warmup + self._last + (length := int(length * tuning.WINDOW_GROWTH)) >= tuning.LONGEST_WARM_UP:
+        while True:
+            trace = sampler.run(length, self._target)
+            is_unsettled = self._refit(trace) > tuning.UNSETTLED
+            if not (is_unsettled and self._may_grow):
+                break
+            length = int(length * tuning.WINDOW_GROWTH)
+            if sampler.warmup + self._last + length >= tuning.LONGEST_WARM_UP:
                 break
             sampler.expect(length)
         if length:
@@ -76,7 +81,8 @@ class WarmUp:
             )
             if not np.isfinite(np.square(draws).sum() + np.square(gradients).sum()):
                 return 1.0
-            misfit, sampler.metric = sampler.metric.misfit(draws, gradients), sampler.metric.refitted(draws, gradients)
+            misfit = sampler.metric.misfit(draws, gradients)
+            sampler.metric = sampler.metric.refitted(draws, gradients)
         return misfit
 
 

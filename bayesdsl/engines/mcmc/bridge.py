@@ -92,7 +92,8 @@ def _solved(sampled: Array, proposed: Array) -> Integral:
         back = np.exp(-np.logaddexp(log_odds + sampled - estimate, 0))
         if not towards.mean() > 0:
             return Integral(estimate, math.inf)
-        estimate += (step := math.log(towards.mean() / back.mean()))
+        step = math.log(towards.mean() / back.mean())
+        estimate += step
         if abs(step) < tuning.BRIDGE_TOLERANCE:
             break
     sizes = ((towards, len(towards)), (back, _effective_size(back)))

@@ -147,7 +147,8 @@ class Sampler:
         def advance(number: int) -> None:
             chain, done = self.chains[number], 0
             for places, slopes, records in self._slices(kernel, chain, iterations, target, depth or self.max_treedepth):
-                span = slice(done, done := done + len(places))
+                span = slice(done, done + len(places))
+                done = span.stop
                 positions[number, span], statistics[number, span] = places, records
                 if gradients is not None:
                     gradients[number, span] = slopes

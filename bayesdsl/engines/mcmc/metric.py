@@ -95,7 +95,8 @@ class Metric:
             axes = basis @ axes
         else:
             variances, axes = eigen(_best_covariance(draws, gradients, 1e-2))
-        clear = np.abs(np.log(variances := np.maximum(variances, 1e-12))) > np.log(2)
+        variances = np.maximum(variances, 1e-12)
+        clear = np.abs(np.log(variances)) > np.log(2)
         return Metric.of(scales, axes[:, clear], variances[clear])
 
     def _refitted_dense(self, draws: Array, gradients: Array) -> Metric:

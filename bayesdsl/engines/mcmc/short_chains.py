@@ -124,7 +124,8 @@ class ShortChains:
         trace, done = self._room(kept * every, kept, self.draw_type), 0
         for share in tuning.LOOKS:
             if (end := math.ceil(share * kept) * every) > done:
-                self._advance(trace, range(done, done := end), steps, length, every)
+                self._advance(trace, range(done, end), steps, length, every)
+                done = end
                 statistics = {name: record[:, :end] for name, record in trace.statistics.items()}
                 yield Trace(trace.positions[:, : end // every], statistics)
 
@@ -215,7 +216,8 @@ class ShortChains:
         draws = self._centre[coordinates] + (points @ self._curvature.loadings(coordinates).astype(points.dtype)).T
         # A warp has no exact inverse, which a jump would need.
         if not self._survey and (warp := fitted_warp(coordinates, draws)):
-            warp.undo(placed := self._frame.place(self.points)[0])
+            placed = self._frame.place(self.points)[0]
+            warp.undo(placed)
             self.points, self._warp = self._curvature.whiten(placed - self._centre), warp
             self._reframe()
 

@@ -49,8 +49,10 @@ def short_runs(
     """
     short = ShortChains(density, mode, *_layout(density, chains * draws), rng, survey)
     short.draw_type = draw_type
+    short.progress = progress
     target = tuning.SHORT_ACCEPTANCE if density.work < tuning.DEAR_GRADIENT else tuning.SHORT_ACCEPTANCE_IF_DEAR
-    short.progress, target = progress, tuning.SHORT_ACCEPTANCE_AT_CORNERS if mode.has_corners else target
+    if mode.has_corners:
+        target = tuning.SHORT_ACCEPTANCE_AT_CORNERS
     steps, length = _warm_up(short, target, rng)
     each, every, fault, wasted = -(-draws * chains // short.count), 1, "they mix slowly", 0
     for _ in range(tuning.MOST_RUNS):

@@ -46,7 +46,8 @@ def transport(density: Density, mode: Mode) -> Transport | None:
     noise = np.random.default_rng(0).standard_normal((curvature.pattern.blocks.size, tuning.TRANSPORT_PAIRS))
     noise = np.hstack([noise, -noise])
     directions = _pinned_directions(density, mode, noise)
-    offsets = arrays.part(x := placeholder("x", (density.size,)), len(noise), x.size) - constant(mode.point[shared])
+    x = placeholder("x", (density.size,))
+    offsets = arrays.part(x, len(noise), x.size) - constant(mode.point[shared])
     changes = [change for direction in directions.T if (change := _change(density, mode, direction, offsets))]
     if not changes:
         return None

@@ -106,7 +106,8 @@ def _keep(units: Units, state: State, proposed: Mapping[str, Array], accepted: A
 def _prior_step(units: Units, state: State, count: int, rng: np.random.Generator) -> Array:
     proposed = dict(zip(units.axes, units.prior(state, count, rng), strict=True))
     before, after = (units.likelihood.over_draws(x, count)[0] for x in (state, state | proposed))
-    _keep(units, state, proposed, accepted := _accepts(after - _or_impossible(before), rng))
+    accepted = _accepts(after - _or_impossible(before), rng)
+    _keep(units, state, proposed, accepted)
     return accepted
 
 

@@ -25,7 +25,9 @@ _LOGISTIC_SD = np.pi / np.sqrt(3)
 
 
 def _sloping_inputs(node: Node) -> Sequence[Node]:
-    return () if not node.inputs or OPS[node.op].jumps else node.inputs[1:] if node.op == "where" else node.inputs
+    if not node.inputs or OPS[node.op].jumps:
+        return ()
+    return node.inputs[1:] if node.op == "where" else node.inputs
 
 
 def _gap(op: str, inputs: Sequence[Node]) -> Node:

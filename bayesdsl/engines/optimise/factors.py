@@ -203,7 +203,8 @@ class SparseFactor:
 
     def colour(self, whitened: Array) -> Array:
         """R w."""
-        self._stretch(x := self.scales * whitened, 1)
+        x = self.scales * whitened
+        self._stretch(x, 1)
         x[self.first_dense :] = self.last @ x[self.first_dense :]
         for step in reversed(self.rounds):
             part = x[step.span]
@@ -228,7 +229,8 @@ class SparseFactor:
     def whiten(self, offsets: Array) -> Array:
         """The inverse of `colour`."""
         parts = [(offsets[step.span] + step.later @ offsets[step.span.stop :]) / step.roots for step in self.rounds]
-        self._stretch(w := np.vstack([*parts, np.linalg.solve(self.last, offsets[self.first_dense :])]), -1)
+        w = np.vstack([*parts, np.linalg.solve(self.last, offsets[self.first_dense :])])
+        self._stretch(w, -1)
         return np.asarray(w / self.scales)
 
     def log_determinant(self) -> float:

@@ -70,9 +70,10 @@ class Search:
             points = mode.point + tuning.NARROWING * np.array([[-1], [1]]) * held
             bases += [(end.point, np.array([scale])) for end in self.climb(points, held)]
         surprises = starts.surprises(mode.point)
-        for moved in (surprises & ~starts.floored, surprises) if surprises.any() else ():
-            scales = np.flatnonzero(starts.floored & ~moved)[: tuning.MOST_SCALES]
-            bases += [(np.where(moved, starts.middle, mode.point), scales)] * bool(moved.any())
+        for moved in (surprises & ~starts.floored, surprises):
+            if moved.any():
+                scales = np.flatnonzero(starts.floored & ~moved)[: tuning.MOST_SCALES]
+                bases.append((np.where(moved, starts.middle, mode.point), scales))
         points = []
         for base, scales in bases:
             lines = scan(self.density, base, {int(k): starts.scale_knots(k, mode.point) for k in scales})
@@ -94,10 +95,12 @@ class Search:
         lines: list[ScanLine] = []
         rng = np.random.default_rng(0)
         for _ in range(tuning.MOST_SCANS if ends else 0):
-            lines = self.scan_through((highest := ends[0]).point)
+            highest = ends[0]
+            lines = self.scan_through(highest.point)
             points = highest_peaks(lines, count)
             # Where climbs have ended apart, a mode that no one line reaches is likely too.
-            points += list(self.starts.redrawn(self.density, highest, count, rng)) if len(ends) > 1 else []
+            if len(ends) > 1:
+                points += list(self.starts.redrawn(self.density, highest, count, rng))
             ends = distinct(ends + self.climb(np.array(points)))
             if ends[0].value < highest.value + 1e-3:
                 break

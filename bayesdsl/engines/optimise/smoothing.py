@@ -77,10 +77,10 @@ class Smoothing:
             return self._in_turns(density, point, offsets, tolerance, held)
         scales = self.bounded & (self.widest == 0)
         # While the fit is poor the offsets are far too short, and would let the scales run to the joint mode.
-        if scales.any() and (
-            first := self._in_turns(density, point, offsets, tuning.held_tolerance(len(point)), scales)
-        ):
-            point, offsets = first.point, self.offsets(first.curvature)
+        if scales.any():
+            first = self._in_turns(density, point, offsets, tuning.held_tolerance(len(point)), scales)
+            if first:
+                point, offsets = first.point, self.offsets(first.curvature)
         return self._in_turns(density, point, offsets, tolerance * tuning.TIED_CAUTION, None, known)
 
     @np.errstate(all="ignore")
@@ -161,7 +161,8 @@ class _Anderson:
         def whitened(rows: Array) -> Array:
             return curvature.local.whiten(rows[:, curvature.pattern.blocks[0]].T).ravel() / len(rows) ** 0.5
 
-        self._recent.append((measured, change := whitened(measured - offsets)))
+        change = whitened(measured - offsets)
+        self._recent.append((measured, change))
         if not np.linalg.norm(change) > tuning.LEAST_TURN * tuning.TIED_OFFSETS_LEFT:
             return None
         if len(self._recent) == 1:

@@ -176,7 +176,7 @@ def _mixture(args: Sequence[Code], *parts: Distribution) -> Distribution:
     def tail(draft: Draft, side: str, y: Code, *own: Any) -> Code:
         return total(draft, own[-1], [part.tail(draft, side, y) for part in own[:-1]])
 
-    name = "_".join(["mixture" + "_by_simplex" * is_simplex, *(part.family.name for part in parts)])
+    name = "_".join(["mixture_by_simplex" if is_simplex else "mixture", *(part.family.name for part in parts)])
     formal = "vector shares" if is_simplex else "real share"
     made = compound(name, [formal], args, parts, density, tail, lambda *own: _widest(*(x.ends for x in own[:-1])))
     return replace(made, family=replace(made.family, has_atoms=parts[0].family.has_atoms))

@@ -66,7 +66,7 @@ class _OnCores:
             and not self.takes_grids
         ):
             raise say.no_translation(expr.span)
-        value = self.translate(*(w, expr) * self.takes_call, *args)
+        value = self.translate(w, expr, *args) if self.takes_call else self.translate(*args)
         if all(index.is_all for index in flat(at[count:])):
             return value
         return Stored(value.operand(), value.rank).at(at[count:])
@@ -112,8 +112,9 @@ def _joined(w: Writer, expr: Apply, at: At) -> Code | None:
         w.core_of(x, is_wide, expr.dims[:-1], at[:-1]) for x, is_wide in zip(expr.args, expr.options, strict=True)
     ]
     require_one(at[:-1])
-    runs = [[*own] for _, own in itertools.groupby(pieces, lambda x: x.rank and object())]
-    parts = [own[0] if len(own) == 1 and len(runs) > 1 or own[0].rank else vector_of(own) for own in runs]
+    # Numbers that follow one another make one run. Each vector is a run of its own.
+    runs = [[*run] for _, run in itertools.groupby(pieces, lambda x: object() if x.rank else None)]
+    parts = [run[0] if (len(run) == 1 and len(runs) > 1) or run[0].rank else vector_of(run) for run in runs]
     vector = functools.reduce(lambda a, b: call("append_row", a, b, rank=1), parts)
     return vector if at[-1].is_all else Stored(vector.operand(), 1).at(at[-1:])
 
@@ -177,14 +178,11 @@ def _kronecker(w: Writer, expr: Apply, *args: Code) -> Code:
 
 def _among(w: Writer, expr: Apply, at: At) -> Code:
     x, members = expr.args
-    require_scalars(value := w.code(x, at))
-    return helper(
-        w,
-        "is_among",
-        value,
-        w.spread(w.code(members, own := w.all_of(members.dims)), own or (Index.every("1"),)),
-        rank=0,
-    )
+    value = w.code(x, at)
+    require_scalars(value)
+    every = w.all_of(members.dims)
+    vector = w.spread(w.code(members, every), every or (Index.every("1"),))
+    return helper(w, "is_among", value, vector, rank=0)
 
 
 def _smooth_curve(w: Writer, expr: Apply, at: At) -> Code:

@@ -122,9 +122,12 @@ def _within(steps: Index, step: Index) -> list[Code]:
     if not steps.ends:
         return [infix(Code(str(step)), "==", Code(str(steps)))]
     first, last = map(Code, steps.range.split(":"))
-    return [infix(Code(str(step)), ">=", first)] * (steps.ends[0] > 1) + [infix(Code(str(step)), "<=", last)] * (
-        steps.ends[2] != 0
-    )
+    tests = []
+    if steps.ends[0] > 1:
+        tests.append(infix(Code(str(step)), ">=", first))
+    if steps.ends[2] != 0:
+        tests.append(infix(Code(str(step)), "<=", last))
+    return tests
 
 
 def _by_steps(w: Writer, block: Sequence[Scan], cells: dict[Scan, dict[Rule, Array]]) -> None:

@@ -47,7 +47,8 @@ def is_within(w: Writer, x: Expr, domain: Domain) -> bool:
         return False
     if link := x.operator.link:
         return _spanned(0, 1 if link == "probability" else math.inf, domain)
-    name, keeping = x.operator.name, ("*", *("+", "/", "sqrt") * (domain.upper is None))
+    name = x.operator.name
+    keeping = ("*", "+", "/", "sqrt") if domain.upper is None else ("*",)
     if name == "-" and np.array_equal(w.known(x.args[0]), 1):  # type: ignore[arg-type]
         return is_within(w, x.args[1], replace(domain, upper=1))
     operands = x.args[1:] if name == "ifelse" else x.args if name in keeping or x.operator.copies else ()

@@ -65,12 +65,9 @@ def declare_scores(w: Writer, unknown: Unknown, law: Law, name: str) -> Callable
 
         def assign(at: At) -> None:
             (mean, own), every = factor(at), (*at, *w.all_of(law.dims[-1:]))
-            effects = infix([*shared, own][0], "*", scores.at(every), 1)
-            w.emit(
-                stored.assignment(
-                    every, effects if w.is_literal(law.args[0]) and not np.any(w.known(law.args[0])) else mean + effects
-                )
-            )
+            effects = infix(shared[0] if shared else own, "*", scores.at(every), 1)
+            has_zero_mean = w.is_literal(law.args[0]) and not np.any(w.known(law.args[0]))
+            w.emit(stored.assignment(every, effects if has_zero_mean else mean + effects))
 
         w.repeat(law.terms, assign)
         return stored

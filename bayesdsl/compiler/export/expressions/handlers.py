@@ -29,7 +29,7 @@ def _may_fail(w: Writer, body: Expr) -> bool:
     """Whether some of a definition's rows may have no value."""
     bodies = [body, *(w.model.sites[name].body for name in w.model.reach([body], "definition"))]
     calls = (x for x in find(nodes.Apply, bodies) if x.dims and x.operator.name in _PARTIAL and w.known(x) is None)
-    return any(not is_within(w, x.args[x.operator.name == "/"], POSITIVE) for x in calls)
+    return any(not is_within(w, x.args[1 if x.operator.name == "/" else 0], POSITIVE) for x in calls)
 
 
 def _ref(w: Writer, ref: nodes.Ref, at: At) -> Code | None:

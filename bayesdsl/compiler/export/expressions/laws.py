@@ -146,14 +146,16 @@ def cuts(w: Writer, law: Law, limits: Sequence[Limits], at: At) -> Ends:
     written, ends = iter(law.args[len(law.form.parameters) :]), list[Code | None]()
     for side, (has_end, cut) in enumerate(zip(law.has_ends, (bound.lower, bound.upper), strict=True)):
         end = next(written) if has_end else None
-        fixed = [own[side] for own in limits] + [0] * (law.form.half and not side)
+        fixed = [pair[side] for pair in limits]
+        if law.form.half and side == 0:
+            fixed.append(0)
         rounded = (np.ceil, np.floor)[side] if law.form.family.support.whole else float
         candidates = [number(rounded(x)) for x in fixed if x is not None]
-        ends.append(
-            None
-            if cut is None
-            else extreme(("fmax", "fmin")[side], [_end(w, law, end, side, at) if end else None, *candidates])
-        )
+        if cut is None:
+            ends.append(None)
+        else:
+            written_end = _end(w, law, end, side, at) if end else None
+            ends.append(extreme(("fmax", "fmin")[side], [written_end, *candidates]))
     if any(ends) and law.form.family.has_atom:
         raise say.truncated_atoms(law.function, law.span)
     return ends[0], ends[1]
@@ -173,7 +175,8 @@ def refusing_law(law: Law) -> Iterator[None]:
 def is_inside(w: Writer, law: Law, value: Expr) -> bool:
     """Whether the value is data, or a discrete unknown, that is within the law's support at any parameters."""
     values, bound = w.known(value), w.binder.value(law).distribution
-    if isinstance(name := value.args[0] if applies(value, TO_CELLS) else value, Ref) and name.name in w.ranges:
+    name = value.args[0] if applies(value, TO_CELLS) else value
+    if isinstance(name, Ref) and name.name in w.ranges:
         values = np.reshape(w.ranges[name.name], (2, *[1] * len(law.dims)))
     if values is None or bound is None or not all(end is None or end.known for end in bound.natural_range()):
         return False
@@ -200,7 +203,8 @@ def subject(w: Writer, law: Law, value: Expr, at: At) -> Code:
     if not support.whole:
         return w.code(value, own)
     if (code := integer(w, value, own)).branches:
-        w.emit(f"int {(name := w.names.new(f'{name_for(value.span.text)}_value'))} = {code};")
+        name = w.names.new(f"{name_for(value.span.text)}_value")
+        w.emit(f"int {name} = {code};")
         return Code(name, is_int=True)
     return code
 

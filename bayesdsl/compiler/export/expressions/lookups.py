@@ -28,9 +28,8 @@ def column(w: Writer, ref: Ref, is_int: bool) -> Stored | None:
         assert values is not None
         values, gaps = w.without_gaps(body, values)
         name, values = w.names.of_model[ref.name], values.astype(int if is_int else float)
-        w.stored[body] = w.declare_data(
-            name, values, ref.dims, gaps.lstrip("; "), "<lower=0>" * bool(is_int and values.min(initial=0) >= 0)
-        )
+        bounds = "<lower=0>" if is_int and values.min(initial=0) >= 0 else ""
+        w.stored[body] = w.declare_data(name, values, ref.dims, gaps.lstrip("; "), bounds)
     return w.stored[body] if w.stored[body].is_int or not is_int else None
 
 
@@ -105,7 +104,8 @@ def _passed_positions(w: Writer, named: Expr, values: np.ndarray, expr: Expr, at
         body, name = w.model.sites[named.name].body, w.names.of_model[named.name]
         if w.data_called(name) is None:
             stored = w.declare_data(name, positions, expr.dims, "", bounds)
-            w.stored |= {} if named.is_text else {body: stored}
+            if not named.is_text:
+                w.stored[body] = stored
         if (passed := w.data_called(name)) is not None and passed.dtype == int and np.array_equal(passed, positions):
             return w.index(Stored(name, 0, True).at(at), at)
     stored = w.pass_data(f"{name_for(text)}_index", positions, expr.dims, f"the position of {text}", bounds)
@@ -119,9 +119,9 @@ def window(w: Writer, pieces: Sequence[Expr], at: At) -> Code | None:
     ]
     if len(gathers) < max(len(pieces), 3) or counts(at) or w.is_changing(pieces[0]) and w.state:
         return None
-    if len({(show_expression(x.args[0]), len(x.args), x.dims) for x in gathers}) > 1 or len(gathers[0].args) <= len(
-        gathers[0].args[0].dims
-    ):
+    are_alike = len({(show_expression(x.args[0]), len(x.args), x.dims) for x in gathers}) == 1
+    indexes_every_axis = len(gathers[0].args) > len(gathers[0].args[0].dims)
+    if not (are_alike and indexes_every_axis):
         return None
     places = [[position(w, x, at[: len(x.dims)]) for x in lookup.args[1:]] for lookup in gathers]
     *groups, first = places[0]

@@ -51,9 +51,8 @@ def group_value(w: Writer, expr: GroupValue, at: At) -> Code | None:
     if expr.args and not expr.is_by_label:
         return w.written(expr.args[0], at)
     if (values := w.known(expr)) is not None:
-        return w.pass_data(f"{expr.name}_by_{expr.index}", values, expr.dims, f"{expr.name} for each {expr.index}").at(
-            at
-        )
+        note = f"{expr.name} for each {expr.index}"
+        return w.pass_data(f"{expr.name}_by_{expr.index}", values, expr.dims, note).at(at)
     index = w.binder.observed.site(expr.index).as_column()
     rows = first_rows(w.binder.value(expr.args[0]), index, expr.index, list(expr.dims[0].names()))
     return _from_rows(w, expr, rows, at)

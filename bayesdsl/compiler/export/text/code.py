@@ -161,7 +161,12 @@ def truth(x: Code) -> Code:
 
 def joined(sign: str, tests: Sequence[Code]) -> Code | None:
     """The tests joined by `&&` or `||`; None if there are none."""
-    return None if not tests else tests[0] if len(tests) == 1 else infix(joined(sign, tests[:-1]) or 0, sign, tests[-1])
+    if not tests:
+        return None
+    chain = tests[0]
+    for test in tests[1:]:
+        chain = infix(chain, sign, test)
+    return chain
 
 
 def transposed(x: Code) -> Code:
@@ -179,7 +184,8 @@ def extreme(function: str, candidates: Sequence[Code | None]) -> Code | None:
     given = [x for x in dict.fromkeys(candidates) if x]
     literals = [x.value for x in given if x.value is not None]
     terms = [x for x in given if x.value is None]
-    terms += [number((max if function == "fmax" else min)(literals))] if literals else []
+    if literals:
+        terms.append(number(max(literals) if function == "fmax" else min(literals)))
     while len(terms) > 1:
         terms[:2] = [call(function, *terms[:2])]
     return terms[0] if terms else None

@@ -210,7 +210,8 @@ class Draft:
                     raise
             else:
                 return self.emit(*lines)
-        with self.loop(axes[first := several[0]], at[first]) as counter:
+        first = several[0]
+        with self.loop(axes[first], at[first]) as counter:
             return self.looped(axes, (*at[:first], counter, *at[first + 1 :]), write)
 
     def selection(
@@ -243,12 +244,14 @@ class Draft:
         data = sorted((x for x in self._data.items() if x[0] in used), key=lambda x: x[0] not in self._sizes.values())
         blocks = {
             "functions": [line for lines in self.functions.values() for line in lines],
-            "data": [f"{x.type} {name};" + f"  {comment(x.note)}" * bool(x.note) for name, x in data],
+            "data": [f"{x.type} {name};  {comment(x.note)}" if x.note else f"{x.type} {name};" for name, x in data],
             **self.blocks,
         }
         used |= words(blocks["data"])
         renamed = [f"{old} is {new}" for old, new in self.names.of_model.items() if old != new and new in used]
-        notes = [*heading, *[f"Stan does not allow some names, so here {', '.join(renamed)}."] * bool(renamed)]
+        notes = list(heading)
+        if renamed:
+            notes.append(f"Stan does not allow some names, so here {', '.join(renamed)}.")
         lines = [*map(comment, notes)]
         lines += [line for name, own in blocks.items() if own for line in (f"{name} {{", *indented(own), "}")]
         text = "".join(f"{piece}\n" for line in lines for piece in _wrapped(line))

@@ -114,7 +114,9 @@ def declared(sizes: Sequence[str], core: int, element: str = "real", bounds: str
     outer, inner = sizes[: len(sizes) - core], sizes[len(sizes) - core :]
     element = ("real", "vector", "matrix")[core] if element == "real" else element
     inner = inner[:1] if "cor" in element or "cov" in element else inner
-    return f"array[{listed(outer)}] " * bool(outer) + element + bounds + f"[{listed(inner)}]" * bool(inner)
+    array = f"array[{listed(outer)}] " if outer else ""
+    shape = f"[{listed(inner)}]" if inner else ""
+    return array + element + bounds + shape
 
 
 @dataclass(frozen=True)

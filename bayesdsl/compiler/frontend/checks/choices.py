@@ -20,8 +20,9 @@ from bayesdsl.graph.node import inputs_under, ordered
 
 def check_sets(program: Program) -> None:
     """Refuses a set unless it has one weight, and one chosen row or no outcome at all."""
-    for line in (term.line for term in program.terms if is_choice(term.line) and not term.outcome):
-        raise say.unknown_choice(line.span.text, line.span)
+    for term in program.terms:
+        if is_choice(term.line) and not term.outcome:
+            raise say.unknown_choice(term.line.span.text, term.line.span)
     for sets in sets_of(program):
         groups, observed, span = sets.groups, sets.observed, sets.line.span
         is_missing = groups.any(np.isnan(observed))
@@ -42,7 +43,7 @@ def refuse_hidden_choices(program: Program) -> None:
         raise say.unknown_choice(variable.key, variable.span)
     for term in (term for term in program.terms if is_choice(term.line) and not term.value.known):
         # A term's first node is its outcome.
-        users = [node for other in program.terms for node in other.nodes()[other.line is term.line :]]
+        users = [node for other in program.terms for node in other.nodes()[1 if other.line is term.line else 0 :]]
         users += [node for variable in program.variables for node in variable.distribution.nodes()]
         if not set(inputs_under([term.value])).isdisjoint(inputs_under(users)):
             raise say.unknown_choice(term.line.span.text, term.line.span)

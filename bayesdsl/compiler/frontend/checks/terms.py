@@ -22,8 +22,11 @@ from bayesdsl.graph.node import inputs_under, ordered
 def _by_target(program: Program) -> dict[str, list[Term]]:
     by_target: dict[str, list[Term]] = {}
     for term in program.terms:
-        for name in term.outcome.split(",") if term.outcome else [term.line.span.text] if term.distribution else []:
-            by_target.setdefault(name, []).append(term)
+        if term.outcome:
+            for name in term.outcome.split(","):
+                by_target.setdefault(name, []).append(term)
+        elif term.distribution:
+            by_target.setdefault(term.line.span.text, []).append(term)
     return by_target
 
 
@@ -43,11 +46,12 @@ def refuse_lines_without_parameters(program: Program) -> None:
 def refuse_two_distributions(program: Program) -> None:
     """Refuses two lines that describe the same row of an outcome."""
     for name, terms in _by_target(program).items():
-        for earlier, term in ((earlier, term) for place, term in enumerate(terms) for earlier in terms[:place]):
-            if earlier.rows is None or term.rows is None:
-                raise of_names.two_distributions(name, term.line.span, earlier.line.span)
-            if len(shared := term.rows[np.isin(term.rows, earlier.rows)]):
-                raise of_names.two_distributions(name, term.line.span, earlier.line.span, int(shared[0]))
+        for place, term in enumerate(terms):
+            for earlier in terms[:place]:
+                if earlier.rows is None or term.rows is None:
+                    raise of_names.two_distributions(name, term.line.span, earlier.line.span)
+                if len(shared := term.rows[np.isin(term.rows, earlier.rows)]):
+                    raise of_names.two_distributions(name, term.line.span, earlier.line.span, int(shared[0]))
 
 
 def require_likelihood(program: Program, columns: Collection[str], prior_allowed: bool) -> bool:
@@ -86,9 +90,10 @@ def _skipped_at_the_ends(program: Program, terms: Sequence[Term]) -> np.ndarray:
     looks_ahead = any(step.offset > 0 or not step.is_shift for step in program.ir.find(Step) if step.args)
     conditions = [term.line.condition for term in terms if term.line.condition]
     for time in (grid.clock.time for grid in program.ir.time_grids):
-        if time in program.ir.reach(conditions, "definition") and (column := program.column(time)).values.shape == (
-            terms[0].length,
-        ):
+        if time not in program.ir.reach(conditions, "definition"):
+            continue
+        column = program.column(time)
+        if column.values.shape == (terms[0].length,):
             covered = column.places[np.concatenate([term.rows for term in terms if term.rows is not None])]
             return np.asarray(
                 (column.places < covered.min(initial=np.inf))

@@ -115,8 +115,8 @@ def with_equations(statements: Sequence[Statement]) -> Sequence[Statement]:
 def _without_stray_calls(statements: Sequence[Statement]) -> Sequence[Statement]:
     parts = [part for statement in statements for part in statement.parts()]
     for function in (PULSE, INTERPOLATE):
-        for call in calls_to(function, *parts):
-            raise say.outside_a_rate(function, call.span)
+        if calls := calls_to(function, *parts):
+            raise say.outside_a_rate(function, calls[0].span)
     return statements
 
 
@@ -153,7 +153,7 @@ def _add_measured_states(
     added: dict[str, _State] = {}
     levels: dict[Expression, Name] = {}
     for call in dict.fromkeys(calls_to(INTERPOLATE, *(plain[key].right for key in reached))):
-        text = show(call) + f" for {first.name.text}" * (show(call) in states)
+        text = f"{show(call)} for {first.name.text}" if show(call) in states else show(call)
         levels[call], slope = Name(text, call.span), Name(f"slope of {text}", call.span)
         for name, right in ((levels[call], slope), (slope, call)):
             rate = Statement(name, "<-", right, call.span)

@@ -67,7 +67,8 @@ class _Survey:
         for statement in statements:
             subjects = set(_names(without_shift(statement.left), _without_subscripts))
             if not is_distribution(statement.right):
-                defined_whole |= set() if isinstance(statement.left, Index) else subjects
+                if not isinstance(statement.left, Index):
+                    defined_whole |= subjects
                 for name in subjects:
                     self.definitions.setdefault(name, []).append(statement.right)
             elif not statement.condition:
@@ -105,7 +106,7 @@ class _Survey:
         subject, *others = dict.fromkeys(_names(first, _without_subscripts) or [""])
         # This is a parameter with a shifted prior, or an outcome that the data lacks.
         is_drawn = isinstance(first, Name | Index) and self.is_unknown(subject)
-        is_only_line = self.lines[subject] == (not statement.condition)
+        is_only_line = self.lines[subject] == (0 if statement.condition else 1)
         if not rest or others or not (is_drawn or self.is_data(first)) or not is_only_line:
             columns = [name for name in _names(left, _without_subscripts) if name in self.data]
             if columns and any(self.lines[name] > (name in _names(first)) for name in unknowns):

@@ -113,7 +113,8 @@ def order_sequences(model: ModelIR, table: Mapping[str, Column]) -> ModelIR:
         if read.grid and read.back == 0 and read.name in scans
     }
     now = {name: [x for x in its_reads if x.back == 0 and x not in given] for name, its_reads in reads.items()}
-    for name, cycle in cycles(scans, lambda name: [x.name for x in now[name]]).items():
+    if at_one_step := cycles(scans, lambda name: [x.name for x in now[name]]):
+        name, cycle = next(iter(at_one_step.items()))
         raise say.same_step_cycle(next(x.span for x in now[name] if x.name in cycle), cycle, scans[name].grid.clock)
     order = ordered(scans, lambda name: [x.name for x in now[name]])
     blocks = cycles(order, lambda name: [x.name for x in reads[name] if scans[x.name].role == "definition"])
@@ -186,8 +187,10 @@ def _firsts(model: ModelIR, reads: Mapping[str, list[Read]]) -> dict[str, int]:
             firsts[name] = min(start, *(step for x in scan.rules if x.is_start for step in x.steps or [0]))
         elif scan.role == "definition":
             latest[name] = start + max(columns_read(model, scan.rules).values(), default=0)
-    for name in [*latest] * len(latest):
-        firsts[name] = min(latest[name], _earliest(reads[name], firsts))
+    # One definition may wait for another, so it takes a round for each.
+    for _ in latest:
+        for name in latest:
+            firsts[name] = min(latest[name], _earliest(reads[name], firsts))
     return firsts
 
 

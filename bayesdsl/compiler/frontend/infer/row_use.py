@@ -25,10 +25,13 @@ def find_row_use(outline: Outline, schema: Schema) -> set[str]:
             if definition := outline.definitions.get(node.text):
                 pending.append(definition.statement.right)
             for prior in outline.parameters.get(node.text, ()):
-                pending += _per_row_arguments(outline, schema, prior) if prior.form else ()
+                if prior.form:
+                    pending += _per_row_arguments(outline, schema, prior)
         elif isinstance(node, Index):
             by_row = node.indexes[0] is None or (is_i(node.indexes[0]) and outline.i_is_row)
-            pending += [*[node.base] * by_row, *(index for index in node.indexes if index)]
+            if by_row:
+                pending.append(node.base)
+            pending += [index for index in node.indexes if index]
         else:
             pending += _row_operands(outline, schema, node)
     return per_row
@@ -65,7 +68,10 @@ def _row_operands(outline: Outline, schema: Schema, node: Expression) -> Sequenc
         function = FUNCTIONS.get(node.function.text)
         each = function.elementwise if function else isinstance(node, Solution) or _is_univariate(node.function.text)
         each = each or is_by_group(node)
-        parts = node.arguments if each else node.arguments[:1] if node.function.text == "merge_missing" else ()
+        if each:
+            parts = node.arguments
+        elif node.function.text == "merge_missing":
+            parts = node.arguments[:1]
         if node.function.text.endswith(DENSITY_SUFFIXES) and not any(_is_column_of(outline, part) for part in parts):
             # Stan's sum explains a vector, unless it meets a column.
             parts = [part for part in parts if isinstance(part, Index)]

@@ -55,7 +55,10 @@ class Scope(Typer):
 
     def site(self, name: Name) -> Site:
         if name.text not in self.sites:
-            self._add_column(name) if self.outline.is_column(name.text) else self.add_site(name.text)
+            if self.outline.is_column(name.text):
+                self._add_column(name)
+            else:
+                self.add_site(name.text)
         return self.sites[name.text]
 
     def use(self, name: str, span: Span) -> Expr:

@@ -37,12 +37,8 @@ def _is_symmetric(line: Tilde) -> bool:
     form, arguments = line.form, list(line.arguments.values())
     if form is None or form.half or line.statement.truncation or len(line.targets) > 1:
         return False
-    if (declaration := line.statement.declaration) and declaration.kind not in (
-        "real",
-        "vector",
-        "row_vector",
-        "matrix",
-    ):
+    declaration = line.statement.declaration
+    if declaration and declaration.kind not in ("real", "vector", "row_vector", "matrix"):
         return False
     if form.family.is_uniform:
         return isinstance(arguments[0], Unary) and arguments[0].operator == "-" and arguments[0].operand == arguments[1]
@@ -97,7 +93,8 @@ def with_positive_scales(outline: Outline, uses: Mapping[str, Uses]) -> dict[str
             part = _part(outline, node)
             assert part
             places.setdefault(part, []).append(place)
-            vectors |= {part} if _is_vector(outline, node) else set()
+            if _is_vector(outline, node):
+                vectors.add(part)
     # A parameter that is used both whole and in part, or by row and by column, is used elsewhere.
     patterns = {
         name: {tuple(x is None for x in indexes) for other, indexes in places if other == name} for name in free

@@ -66,12 +66,10 @@ def _of_call(scope: Scope, call: Call, parameter_dims: Callable[[str], Dims]) ->
         yield SizeHint(curves.base if isinstance(curves, Index) else curves, partial(_curves, scope, given))
     elif letters := function.sizes:
         given = match_arguments(call, function.parameters or ())
-        for sized, other in (
-            (sized, other) for sized in letters for other in reversed(list(letters)) if sized != other
-        ):
-            yield SizeHint(
-                given[sized], partial(_lettered, scope, len(letters[sized]), given[other], len(letters[other]))
-            )
+        for sized, other in itertools.product(letters, reversed(list(letters))):
+            if sized != other:
+                dims = partial(_lettered, scope, len(letters[sized]), given[other], len(letters[other]))
+                yield SizeHint(given[sized], dims)
 
 
 def _of_distribution(

@@ -75,7 +75,8 @@ class Blocks:
         logs = self._lay_out(np.zeros(len(elements), int))
         if np.bincount(block_of).max() > 2:
             steps = _distances(inner, size, elements[firsts])[elements].astype(int)
-            self.is_chain = bool((in_steps := 2 * self._lay_out(steps) + np.log(steps.max() + 1)) < logs)
+            in_steps = 2 * self._lay_out(steps) + np.log(steps.max() + 1)
+            self.is_chain = bool(in_steps < logs)
             logs = in_steps if self.is_chain else self._lay_out(0 * steps)
         if not self.is_chain:
             logs = np.bincount(block_of, np.log(self.counts[elements]))

@@ -41,7 +41,8 @@ def open_counts(program: Program) -> list[Variable]:
 
 def _with_cutoff(program: Program, cutoff: float | None) -> Program:
     summaries = {text: x for text, x in program.settings.summaries.items() if text != CUTOFF}
-    summaries |= {} if cutoff is None else {CUTOFF: np.array(float(math.ceil(cutoff)))}
+    if cutoff is not None:
+        summaries[CUTOFF] = np.array(float(math.ceil(cutoff)))
     return replace(program, settings=replace(program.settings, summaries=summaries))
 
 
@@ -80,7 +81,8 @@ class Sums:
     def no_end(self, cutoff: float) -> BayesError:
         """The error for a sum that has not settled at this cutoff."""
         variable = open_counts(self.program)[0]
-        return say.sum_has_no_end(self.program.ir.imputed.get(name := variable.names[0], name), variable.span, cutoff)
+        name = variable.names[0]
+        return say.sum_has_no_end(self.program.ir.imputed.get(name, name), variable.span, cutoff)
 
     def _logs(self, program: Program, draws: Mapping[str, Array], count: int) -> Array:
         with np.errstate(all="ignore"):
@@ -112,9 +114,11 @@ class Sums:
         logs = self._logs(self.program, draws, count)
         far = self._logs(self._look_ahead(draws, count), draws, count)
         while True:
-            longer = self._logs(further := cut_off(self.program, _GROWTH), draws, count)
+            further = cut_off(self.program, _GROWTH)
+            longer = self._logs(further, draws, count)
+            best = np.fmax(longer, far)
             # The second term allows for rounding.
-            if not np.any(logs < (best := np.fmax(longer, far)) - tolerance - 1e-13 * np.abs(best)):
+            if not np.any(logs < best - tolerance - 1e-13 * np.abs(best)):
                 return self.program is not before
             self.program, logs = further, longer
 

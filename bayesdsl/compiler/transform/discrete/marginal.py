@@ -179,14 +179,16 @@ class Marginal:
         """Draws of all the outputs, given those of the continuous parameters."""
         states, later = self.summing.states, self.summing.afterwards
         by_key = self.program.variable_draws(draws)
-        by_key |= draw_states(self.stages, states, by_key, count, rng) if self.stages else {}
+        if self.stages:
+            by_key |= draw_states(self.stages, states, by_key, count, rng)
         if later:
             drawn = Simulation([v.node for v in later], later, whole.terms).run(by_key, count, rng)
             by_key |= {variable.key: x for variable, x in zip(later, drawn, strict=True)}
         ready = {name: by_key[name] for name, value in whole.parameters.items() if value.node.attr == name}
         ready |= {name: draws[name] for name in self.program.outputs if name in draws}
         rest = replace(whole, parameters={k: x for k, x in whole.outputs.items() if k not in ready}, reported=[])
-        ready |= rest.named_draws(by_key, count) if rest.parameters else {}
+        if rest.parameters:
+            ready |= rest.named_draws(by_key, count)
         return {name: ready[name] for name in whole.outputs}
 
 

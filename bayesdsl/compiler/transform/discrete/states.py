@@ -43,7 +43,9 @@ def childless(program: Program) -> list[Variable]:
             line = own_line(program, variable)
             own_term = line[0] if line else None
             users = [node for v in rest if v is not variable for node in v.distribution.nodes()]
-            users += [node for term in program.terms for node in term.nodes()[term is own_term :]]
+            for term in program.terms:
+                # A term's first node is the value that it describes, which is no use of it.
+                users += term.nodes()[1:] if term is own_term else term.nodes()
             law = own_term.distribution if own_term else variable.distribution
             if law and law.family.draw and variable.node not in inputs_under(users):
                 leaves.append(variable)

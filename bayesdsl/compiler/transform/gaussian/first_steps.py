@@ -28,12 +28,9 @@ def with_first_steps_apart(program: Program) -> Program:
 def _split(program: Program, sequence: Variable, rule: Term) -> Program:
     assert rule.distribution and rule.rows is not None
     later = np.setdiff1d(np.arange(sequence.node.size), rule.rows)
+    key = f"{sequence.key} (start)"
     first = Variable(
-        placeholder(key := f"{sequence.key} (start)", rule.rows.shape),
-        (Dim(len(rule.rows)),),
-        rule.distribution,
-        rule.line.span,
-        (key,),
+        placeholder(key, rule.rows.shape), (Dim(len(rule.rows)),), rule.distribution, rule.line.span, (key,)
     )
     rest = replace(sequence, node=placeholder(sequence.key, later.shape), stepping=None)
     whole = arrays.take(arrays.concat([first.node, rest.node]), np.argsort(np.append(rule.rows, later)))

@@ -218,7 +218,8 @@ class KnotChooser:
         information = max(np.square(trial.sd.max() * trial.slopes).sum() for trial in trials)
         can_take_all, tried = len(self.places) <= limits.PROCESS_KNOTS, 0
         worthwhile = int(_NEARLY_ALL * len(self.places)) if can_take_all else self.most
-        for chosen, left in self._growing(length, period, last := min(most, worthwhile, self.most)):
+        last = min(most, worthwhile, self.most)
+        for chosen, left in self._growing(length, period, last):
             is_near = information * left.mean() < margin * max(_LOST, _LOST_BY_KNOT * len(chosen))
             if is_near and len(chosen) >= least and (len(chosen) > 1.15 * tried or len(chosen) == last):
                 knots, tried = self._knots(chosen, length, period), len(chosen)

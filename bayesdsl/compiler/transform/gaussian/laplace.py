@@ -161,7 +161,7 @@ class Scored:
             reported=[],
             start={name: x for name, x in program.start.items() if name not in {v.key for v in processes}},
         )
-        return cls(scored, layer, values, spectral, layer.size * is_approximate)
+        return cls(scored, layer, values, spectral, layer.size if is_approximate else 0)
 
     def better_range(self, draws: Mapping[str, Array], margin: float) -> dict[str, LengthRange]:
         """A range to try next for the length, if it is interpolated and these draws show the need."""

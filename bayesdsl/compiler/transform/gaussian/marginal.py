@@ -79,6 +79,7 @@ def _span(designs: Sequence[Array]) -> tuple[Array, int]:
     for design in designs:
         lengths = np.linalg.norm(design, axis=0)
         columns = design[:, lengths > 0] / lengths[lengths > 0]
+        # The second pass removes the rounding of the first.
         for earlier in 2 * parts:
             columns -= earlier @ (earlier.T @ columns)
         if columns.size and (parts or np.count_nonzero(columns, 1).max() > 1):
@@ -158,7 +159,7 @@ def layer_of(program: Program, with_others: bool, most: int) -> Layer | None:
         return None
     if any(v.node in used or not _has_constant_slopes(mean, v.node) for v in processes):
         return None
-    blocks, room = sorted(processes, key=lambda v: -v.node.size), MOST_BESIDE * with_others
+    blocks, room = sorted(processes, key=lambda v: -v.node.size), MOST_BESIDE if with_others else 0
     for v in sorted(program.variables, key=lambda v: v.node.size):
         if (
             v.node.size <= room
@@ -228,7 +229,7 @@ class ProcessMarginal:
             map(functools.cache(lambda x: covariance_of(x) if x.ndim == 2 else None), self._factors)
         )
         # In these coordinates the first block's design is the identity, so its covariance needs no products.
-        self._change, leading = np.eye(size), layer.blocks[0].node.size * layer.leads
+        self._change, leading = np.eye(size), layer.blocks[0].node.size if layer.leads else 0
         self._change[:leading, :leading] = np.linalg.inv(layer.designs[0][:leading, :leading])
         self._designs = np.split(self._change @ np.hstack(layer.designs), ends[:-1], 1)
         variance = maths.square(layer.noise)
@@ -258,7 +259,8 @@ class ProcessMarginal:
         noise = layer.noise * arrays.part(normal, 0, layer.size)
         miss, start, priors = self._residual - arrays.matmul(constant(self._change), noise), layer.size, []
         for design, factor in zip(self._designs, factors, strict=True):
-            scores = arrays.part(normal, start, start := start + factor.shape[0])
+            scores = arrays.part(normal, start, start + factor.shape[0])
+            start += factor.shape[0]
             priors.append(arrays.matmul(factor, scores) if factor.ndim == 2 else factor * scores)
             miss -= arrays.matmul(constant(design), priors[-1])
         pull, parts = GaussianBlock.of(self._factor, miss).mean, []

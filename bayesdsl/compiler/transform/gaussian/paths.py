@@ -111,7 +111,9 @@ def paths_of(program: Program) -> list[Path]:
     groups: list[list[Variable]] = []
     for variable in eligible:
         if not any(variable in members for members in groups):
-            groups += [*filter(is_usable, (own.get(variable, [variable]) for own in circles))][:1]
+            candidates = (cycle_of.get(variable, [variable]) for cycle_of in circles)
+            usable = [members for members in candidates if is_usable(members)]
+            groups += usable[:1]
     return [_with_level(program, members) for members in groups]
 
 
@@ -142,11 +144,10 @@ def _with_level(program: Program, members: list[Variable]) -> Path:
         and (x.distribution.family.location_scale or x.distribution.family.flat)
     }
     for root in (node for node in outside if node.op == "add"):
-        summands = [x for x in ordered([root], lambda x: x.inputs * (x.op == "add")) if x.op != "add"]
+        summands = [x for x in ordered([root], lambda x: x.inputs if x.op == "add" else ()) if x.op != "add"]
         taken = [x.inputs[0] for x in summands if x.op == "take"]
-        lifted = [
-            x for x in members if any(x.node in (own, *own.inputs * (own.op in ("reshape", "concat"))) for own in taken)
-        ]
+        taken += [part for x in taken if x.op in ("reshape", "concat") for part in x.inputs]
+        lifted = [x for x in members if x.node in taken]
         for node in summands if len(lifted) == 1 else ():
             if node in free and uses[node] == 1 and node not in in_rules:
                 return Path(members, free[node], lifted[0])
@@ -163,7 +164,10 @@ def in_lowering_order(variables: list[Variable], paths: Mapping[Variable, Path])
     by_node = {variable.node: variable for variable in variables}
 
     def earlier(variable: Variable) -> list[Variable]:
-        together = paths[variable].members if variable in paths else [] if variable.stepping else [variable]
+        if variable in paths:
+            together = paths[variable].members
+        else:
+            together = [] if variable.stepping else [variable]
         used = [by_node[node] for x in together for node in inputs_of(x) if node in by_node]
         others = [paths[x].members[-1] if x in paths else x for x in (*used, variable.after) if x and x not in together]
         return [*others, *together[: together.index(variable) if together else 0]]
