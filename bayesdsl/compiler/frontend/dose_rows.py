@@ -30,14 +30,15 @@ def count_measured_rows(model: ModelIR, table: Mapping[str, Column]) -> ModelIR:
     A missing outcome that nothing else uses adds no term. To impute it would give the same posterior, slowly.
     """
     rows, changed = {x.time.dims for x in model.find(Schedule) if x.is_in_rows}, dict[Line, Line]()
-    for name, targets in outcomes_of(model).items() if rows else ():
-        site = model.sites.get(name)
-        if site and site.has_gaps and site.dims in rows and name not in model.used:
-            raw = Data(name=name, dims=site.dims, span=site.span, is_text=site.body.is_text)
-            gaps = Apply(operator=IS_MISSING, args=(raw,), dims=site.dims, span=site.span)
-            measured = Apply(operator=UNARY["!"], args=(gaps,), dims=site.dims, span=site.span)
-            lines = [x.line for x in targets if len(x.line.targets) == 1 and x.line.batch == site.dims]
-            changed |= {line: replace(line, counted=measured, is_among_doses=True) for line in lines}
+    if rows:
+        for name, targets in outcomes_of(model).items():
+            site = model.sites.get(name)
+            if site and site.has_gaps and site.dims in rows and name not in model.used:
+                raw = Data(name=name, dims=site.dims, span=site.span, is_text=site.body.is_text)
+                gaps = Apply(operator=IS_MISSING, args=(raw,), dims=site.dims, span=site.span)
+                measured = Apply(operator=UNARY["!"], args=(gaps,), dims=site.dims, span=site.span)
+                lines = [x.line for x in targets if len(x.line.targets) == 1 and x.line.batch == site.dims]
+                changed |= {line: replace(line, counted=measured, is_among_doses=True) for line in lines}
     return replace(model, lines=tuple(changed.get(line, line) for line in model.lines)) if changed else model
 
 

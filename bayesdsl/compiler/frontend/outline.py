@@ -156,11 +156,12 @@ class Outline:
         """A column named i is an index only if it sizes a parameter, as in a[i] with no declaration."""
         if "i" in self.definitions or "i" in self.parameters:
             return False
-        for name, lines in self.parameters.items() if "i" in self.data else ():
-            declared = lines and lines[0].statement.declaration
-            used = [index for use in self.indexed.get(name, ()) for index in use.indexes]
-            if any(map(is_i, (*declared.sizes, *lines[0].indexes) if declared else used)):
-                return False
+        if "i" in self.data:
+            for name, lines in self.parameters.items():
+                declared = lines and lines[0].statement.declaration
+                used = [index for use in self.indexed.get(name, ()) for index in use.indexes]
+                if any(map(is_i, (*declared.sizes, *lines[0].indexes) if declared else used)):
+                    return False
         return True
 
     def mention(self, name: str) -> Name:

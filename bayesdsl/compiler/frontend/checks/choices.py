@@ -39,8 +39,9 @@ def check_sets(program: Program) -> None:
 
 def refuse_hidden_choices(program: Program) -> None:
     """Refuses to sum over choices. The rows of a set exclude one another, which a sum over each row would not know."""
-    for variable in (x for x in program.variables if x.distribution.family.in_sets):
-        raise say.unknown_choice(variable.key, variable.span)
+    for variable in program.variables:
+        if variable.distribution.family.in_sets:
+            raise say.unknown_choice(variable.key, variable.span)
     for term in (term for term in program.terms if is_choice(term.line) and not term.value.known):
         # A term's first node is its outcome.
         users = [node for other in program.terms for node in other.nodes()[1 if other.line is term.line else 0 :]]

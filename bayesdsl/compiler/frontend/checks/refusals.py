@@ -24,8 +24,9 @@ Table = Mapping[str, Column]
 def refuse_atom_priors(model: ModelIR) -> None:
     """Refuses a prior that puts mass on single values of a continuous parameter, as hurdle( ) does."""
     for name in model.named("parameter"):
-        for law in (law for law in model.priors(name) if law.form.family.has_atom):
-            raise of_modifiers.atom_as_unknown(name, law.function, law.span, is_column=False)
+        for law in model.priors(name):
+            if law.form.family.has_atom:
+                raise of_modifiers.atom_as_unknown(name, law.function, law.span, is_column=False)
 
 
 def refuse_other_index(model: ModelIR, table: Table) -> None:
@@ -72,9 +73,10 @@ def refuse_doubtful_order(model: ModelIR, table: Table) -> None:
     for name, column in table.items():
         dims = model.sites[name].dims
         unlabelled = len(dims) == 2 and dims[0].size == dims[1].size and column.index is None and column.header is None
-        for index in (table.get(dim.column or "") for dim in dims) if unlabelled else ():
-            if index and index.text and index.values.shape == (dims[0].size,) and np.any(np.diff(index.values) < 0):
-                raise of_shapes.doubtful_order(next(dim for dim in dims if dim.column))
+        if unlabelled:
+            for index in (table.get(dim.column or "") for dim in dims):
+                if index and index.text and index.values.shape == (dims[0].size,) and np.any(np.diff(index.values) < 0):
+                    raise of_shapes.doubtful_order(next(dim for dim in dims if dim.column))
 
 
 def refuse_weighted_choices(model: ModelIR, table: Table) -> None:

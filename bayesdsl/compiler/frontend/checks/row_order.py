@@ -70,8 +70,9 @@ def refuse_types_with_an_unused_step(model: ModelIR, table: Table) -> None:
 
     A start before the data adds a step to all that the time indexes, which would take its part of a fixed sum.
     """
-    for name in model.named("parameter") if model.sequences else ():
-        for unknown in model.unknowns(name):
-            time = unknown.dims[-1].time if unknown.dims else None
-            if time and time.first_row and unknown.structure in ("sum_to_zero", "simplex"):
-                raise say.unused_step(unknown.span, name, str(unknown.dims[-1].column))
+    if model.sequences:
+        for name in model.named("parameter"):
+            for unknown in model.unknowns(name):
+                time = unknown.dims[-1].time if unknown.dims else None
+                if time and time.first_row and unknown.structure in ("sum_to_zero", "simplex"):
+                    raise say.unused_step(unknown.span, name, str(unknown.dims[-1].column))

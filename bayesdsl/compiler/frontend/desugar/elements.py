@@ -25,22 +25,24 @@ def _listed(node: Expression | None) -> tuple[Expression, ...]:
 
 def _one_for_each_label(statement: Statement) -> list[Statement]:
     left = statement.left
-    for place, index in enumerate(left.indexes) if isinstance(left, Index) else ():
-        if not ((labels := _listed(index)) and all(isinstance(label, Text) for label in labels)):
-            continue
-        assert isinstance(left, Index)
-        values = _listed(statement.right) or (statement.right,) * len(labels)
-        # With a whole axis beside the labels, c( ) could run along either.
-        is_in_doubt = _listed(statement.right) and not all(is_literal(x) for x in left.indexes if x is not index)
-        if len(values) != len(labels) or is_in_doubt:
-            raise say.values_for_labels(statement.right.span, len(labels))
-        lines = (
-            replace(
-                statement, left=replace(left, indexes=(*left.indexes[:place], x, *left.indexes[place + 1 :])), right=y
+    if isinstance(left, Index):
+        for place, index in enumerate(left.indexes):
+            if not ((labels := _listed(index)) and all(isinstance(label, Text) for label in labels)):
+                continue
+            values = _listed(statement.right) or (statement.right,) * len(labels)
+            # With a whole axis beside the labels, c( ) could run along either.
+            is_in_doubt = _listed(statement.right) and not all(is_literal(x) for x in left.indexes if x is not index)
+            if len(values) != len(labels) or is_in_doubt:
+                raise say.values_for_labels(statement.right.span, len(labels))
+            lines = (
+                replace(
+                    statement,
+                    left=replace(left, indexes=(*left.indexes[:place], x, *left.indexes[place + 1 :])),
+                    right=y,
+                )
+                for x, y in zip(labels, values, strict=True)
             )
-            for x, y in zip(labels, values, strict=True)
-        )
-        return [single for line in lines for single in _one_for_each_label(line)]
+            return [single for line in lines for single in _one_for_each_label(line)]
     return [statement]
 
 

@@ -159,9 +159,10 @@ def _add_measured_states(
             rate = Statement(name, "<-", right, call.span)
             added[name.text] = replace(first, name=name, rate=rate, start=Number(0, call.span), others={})
     others = {id(state.rate) for name, state in states.items() if name not in system}
-    for key in plain.keys() - others if levels else ():
-        right = tree.rewritten(plain[key].right, lambda x: levels.get(x) if isinstance(x, Call) else None)
-        plain[key] = replace(plain[key], right=right)
+    if levels:
+        for key in plain.keys() - others:
+            right = tree.rewritten(plain[key].right, lambda x: levels.get(x) if isinstance(x, Call) else None)
+            plain[key] = replace(plain[key], right=right)
     system |= added
     states |= added
     return added
@@ -324,8 +325,9 @@ def _solutions(
         equations.rates[name] = tree.rewritten(rest, lifted)
         equations.forcings += [(place, forcing) for forcing in forcings]
     solved = {*system, *_following({name: right for name, (_, right) in definitions.items()}, set(system))}
-    for use in (x for x in tree.names(*(x for _, one in equations.forcings for x in one.parts)) if x.text in solved):
-        raise say.moving_dose(use.span)
+    for use in tree.names(*(x for _, one in equations.forcings for x in one.parts)):
+        if use.text in solved:
+            raise say.moving_dose(use.span)
     for name in reversed(following):
         if name in needed:
             link, right = definitions[name]

@@ -88,8 +88,9 @@ def _note_parts(uses: dict[str, Uses], joined: Call, domain: Domain, pending: li
     if not names and len({part.indexes for part in indexed}) == 1:
         # Cutpoints for each group, as in c(k1[g], k2[g]).
         names = tuple(part.base for part in indexed if isinstance(part.base, Name) and part.base.text in uses)
-    for name in names if len({name.text for name in names}) == len(names) > 1 else ():
-        uses[name.text].chain = names
+    if len({name.text for name in names}) == len(names) > 1:
+        for name in names:
+            uses[name.text].chain = names
     bases = {part.base for part in joined.arguments if isinstance(part, Index)}
     if len(bases) == 1 and not any(isinstance(part, Name) and part.text in uses for part in joined.arguments):
         pending.append((bases.pop(), domain))

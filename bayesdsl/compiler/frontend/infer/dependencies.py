@@ -121,12 +121,14 @@ def order_sequences(model: ModelIR, table: Mapping[str, Column]) -> ModelIR:
     firsts, through, sites = _firsts(model, every), _steps_needed(model), dict(model.sites)
     for turn, name in enumerate(order):
         scan, block = scans[name], tuple(blocks.get(name, ()))
-        for other in (x for x in block if scans[x].grid is not scan.grid):
-            raise say.different_clocks(
-                scan.rules[0].span, scan.grid.clock.written(name), scans[other].grid.clock.written(other)
-            )
-        for read in (x for x in reads[name] if x.name in block and not x.is_own_group):
-            raise say.other_indexes(read.span, read.name, scan.grid.clock)
+        for other in block:
+            if scans[other].grid is not scan.grid:
+                raise say.different_clocks(
+                    scan.rules[0].span, scan.grid.clock.written(name), scans[other].grid.clock.written(other)
+                )
+        for read in reads[name]:
+            if read.name in block and not read.is_own_group:
+                raise say.other_indexes(read.span, read.name, scan.grid.clock)
         if scan.role != "observed":
             _require_start(model, scan, firsts)
         scan = replace(

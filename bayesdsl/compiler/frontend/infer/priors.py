@@ -92,9 +92,11 @@ def _refuse_sizes_as_subscripts(scope: TimedScope, line: Tilde) -> None:
     sizes = [
         x for x in line.indexes if isinstance(x, Name) and x.text in scope.schema and not scope.schema[x.text].shape
     ]
-    for node in tree.walk(line.statement.right) if sizes else ():
-        for size in (size for size in sizes if isinstance(node, Index) and size in node.indexes):
-            raise of_shapes.size_as_subscript(node.span, size.text)
+    if sizes:
+        for node in tree.walk(line.statement.right):
+            for size in sizes:
+                if isinstance(node, Index) and size in node.indexes:
+                    raise of_shapes.size_as_subscript(node.span, size.text)
 
 
 def with_exceptions(scope: TimedScope, general: Expr, lines: Sequence[Tilde | Definition]) -> Parts:

@@ -52,7 +52,8 @@ class _RateTyper(Typer):
             x = self.number(right, PLAIN) if link else self.typed(right, PLAIN)
             self._names[name] = elementwise(self, INVERSE_LINKS[link], [x], x.span) if link else x
         rates = [self.number(written, PLAIN) for written in self._equations.rates.values()]
-        for rate in (rate for rate in rates if rate.dims):
-            raise say.not_one_number(rate.span)
+        for rate in rates:
+            if rate.dims:
+                raise say.not_one_number(rate.span)
         done = rewrite(rates, self.on_roots)
         return tuple(done[rate] for rate in rates)

@@ -104,8 +104,9 @@ def with_positive_scales(outline: Outline, uses: Mapping[str, Uses]) -> dict[str
         if part[0] in free and len(patterns[part[0]]) == 1 and len(set(products)) == len(products):
             together.setdefault(tuple(products), []).append(part)
     for parts in together.values():
-        for name, indexes in parts if vectors.intersection(parts) else ():
-            if (name, indexes) not in vectors and len(indexes) < 2:
-                limit = indexes[0] if indexes else None, (0.0, None)
-                bounded[name] = replace(bounded[name], limits=[*bounded[name].limits, limit])
+        if vectors.intersection(parts):
+            for name, indexes in parts:
+                if (name, indexes) not in vectors and len(indexes) < 2:
+                    limit = indexes[0] if indexes else None, (0.0, None)
+                    bounded[name] = replace(bounded[name], limits=[*bounded[name].limits, limit])
     return bounded

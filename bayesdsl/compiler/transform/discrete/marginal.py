@@ -235,8 +235,9 @@ def _sum_out(program: Program) -> Marginal:
         {name: value for name, value in values.items() if not _reaches([value.node], hidden)}
         for values in (program.parameters, program.definitions)
     )
-    for variable in (v for v in variables if v.names[0] not in parameters):
-        raise say.partly_discrete(variable.names[0], variable.span)
+    for variable in variables:
+        if variable.names[0] not in parameters:
+            raise say.partly_discrete(variable.names[0], variable.span)
     reported = [name for name in program.reported if name in definitions]
     rest = replace(
         program, variables=variables, terms=terms, parameters=parameters, definitions=definitions, reported=reported

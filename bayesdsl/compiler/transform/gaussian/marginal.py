@@ -85,8 +85,9 @@ def _span(designs: Sequence[Array]) -> tuple[Array, int]:
         if columns.size and (parts or np.count_nonzero(columns, 1).max() > 1):
             columns, triangle, _ = qr(columns, mode="economic", pivoting=True, check_finite=False)
             columns = columns[:, np.abs(np.diagonal(triangle)) > _EXPLAINED]
-            for earlier in parts if columns.size else ():
-                columns = np.linalg.qr(columns - earlier @ (earlier.T @ columns))[0]
+            if columns.size:
+                for earlier in parts:
+                    columns = np.linalg.qr(columns - earlier @ (earlier.T @ columns))[0]
         parts.append(columns)
     return np.hstack(parts), parts[0].shape[1]
 

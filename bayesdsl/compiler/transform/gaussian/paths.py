@@ -148,9 +148,10 @@ def _with_level(program: Program, members: list[Variable]) -> Path:
         taken = [x.inputs[0] for x in summands if x.op == "take"]
         taken += [part for x in taken if x.op in ("reshape", "concat") for part in x.inputs]
         lifted = [x for x in members if x.node in taken]
-        for node in summands if len(lifted) == 1 else ():
-            if node in free and uses[node] == 1 and node not in in_rules:
-                return Path(members, free[node], lifted[0])
+        if len(lifted) == 1:
+            for node in summands:
+                if node in free and uses[node] == 1 and node not in in_rules:
+                    return Path(members, free[node], lifted[0])
     general = inputs_under(rule_shape(x, x.terms[0])[0] for x in members)  # type: ignore[index]
     levels = (free[x] for x in general if x in free and x not in outside and is_linear_in(members, x))
     return Path(members, next(levels, None))
@@ -164,10 +165,8 @@ def in_lowering_order(variables: list[Variable], paths: Mapping[Variable, Path])
     by_node = {variable.node: variable for variable in variables}
 
     def earlier(variable: Variable) -> list[Variable]:
-        if variable in paths:
-            together = paths[variable].members
-        else:
-            together = [] if variable.stepping else [variable]
+        alone = [] if variable.stepping else [variable]
+        together = paths[variable].members if variable in paths else alone
         used = [by_node[node] for x in together for node in inputs_of(x) if node in by_node]
         others = [paths[x].members[-1] if x in paths else x for x in (*used, variable.after) if x and x not in together]
         return [*others, *together[: together.index(variable) if together else 0]]
