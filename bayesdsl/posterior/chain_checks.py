@@ -71,6 +71,7 @@ def _energy_fractions(sample: Sample) -> list[float]:
 
 
 def sampler_summary(sample: Sample) -> dict[str, Any]:
+    """The sampler's settings, with its divergences, tree depths, step sizes and E-BFMI."""
     summary: dict[str, Any] = {name: value for name, value in sample.settings.items() if name != "n"}
     record = sample.statistics
     summary["divergences"] = int(np.sum(record.get("diverging", 0)))

@@ -107,7 +107,7 @@ class Fitted:
             raise NotInThisFit("only a grid has a table of points", hint="use extract_samples(fit).to_frame()")
         names = self.outputs.free_elements()
         table = pd.DataFrame(self.posterior.points(np.arange(self.posterior.weights.size)), columns=names)
-        table.insert(len(names), "weight" + "_" * ("weight" in names), self.posterior.weights.ravel())
+        table.insert(len(names), "weight_" if "weight" in names else "weight", self.posterior.weights.ravel())
         return table
 
     @property

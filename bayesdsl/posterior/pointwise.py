@@ -140,7 +140,7 @@ class Observations:
         return replace(self, rows=self.rows[kept], values=self.values[kept])
 
     def matrix(self, draws: Mapping[str, Array], count: int) -> Array:
-        """Draws by rows."""
+        """The log likelihoods, as draws by rows."""
         result = np.empty((len(self.rows), count))
         for rows, block in self.blocks(draws, count):
             result[np.searchsorted(self.rows, rows)] = block
@@ -151,11 +151,12 @@ def rows_on_a_bound(outcome: Observations, draws: Mapping[str, Array], count: in
     """The rows that the posterior presses a bound of their support against, as dunif(0, t) does its largest value."""
     pressed = [np.zeros(0, int)]
     for term in outcome.terms:
-        for bound in term.distribution.range() if term.distribution and len(term.shape) == 1 else ():
-            if bound is not None and not bound.known and term.value.shape == term.shape:
-                margin = arrays.broadcast(maths.absolute(bound - term.value), term.shape)
-                for places, (gaps,) in in_row_blocks([margin], outcome.places(term), draws, count):
-                    pressed.append(data_rows(term)[places[gaps.min(1) < _PRESSING * gaps.std(1)]])
+        if term.distribution and len(term.shape) == 1:
+            for bound in term.distribution.range():
+                if bound is not None and not bound.known and term.value.shape == term.shape:
+                    margin = arrays.broadcast(maths.absolute(bound - term.value), term.shape)
+                    for places, (gaps,) in in_row_blocks([margin], outcome.places(term), draws, count):
+                        pressed.append(data_rows(term)[places[gaps.min(1) < _PRESSING * gaps.std(1)]])
     return np.concatenate(pressed)
 
 

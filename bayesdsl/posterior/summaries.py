@@ -140,6 +140,8 @@ def _narrowest(values: np.ndarray, weights: np.ndarray, mass: float) -> np.ndarr
 
 
 class _FitRows:
+    """Gives the rows of `precis` for a fit: exactly where its posterior allows, and otherwise from draws."""
+
     def __init__(self, fit: Fitted, wanted: SummaryOptions) -> None:
         self.fit, self.wanted = fit, wanted
         self._draws: Draws | None = None
@@ -275,6 +277,7 @@ def prob(x: Any, event: str, *, seed: Seed = 0) -> Any:
 def named_fits(
     function: str, fits: Sequence[Any], named: Mapping[str, Any], options: Sequence[str] = ()
 ) -> dict[str, Fitted]:
+    """The fits that were passed to a function, by their given names or as fit1, fit2 and so on."""
     # Any name may be a fit's, so a misspelt option shows only by its value.
     misspelt = [name for name, value in named.items() if not isinstance(value, Fitted) and nearest(name, options)]
     require_known(function, misspelt, options)

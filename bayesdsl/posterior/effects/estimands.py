@@ -60,7 +60,10 @@ class Estimand:
         rng: np.random.Generator,
         ask: Callable[[Source, Population, list[str]], Draws],
     ) -> Draws:
-        """`ask` takes each fit's draws, its population and its outcomes. `names` are those that are set."""
+        """Answers the question for one fit, or for each of an ensemble's in its share of the draws.
+
+        `ask` takes each fit's draws, its population and its outcomes. `names` are those that are set.
+        """
         question = replace(read_question(self.source, self.data, self.groups, self.new_groups), own_groups=names)
 
         def of_fit(fit: Any, count: int | None) -> Draws:
@@ -104,11 +107,12 @@ class Estimand:
         model, categories = population.program.ir, with_categories(self.source, self.categories)
         # A member of an ensemble may do without a column, which then has no effect in it.
         queries = [population.intervene({k: x for k, x in own.items() if k in model.sites}) for own in settings]
-        for name, targets in outcomes_of(model).items() if isinstance(self.weights, str) else ():
-            size = trials_of([target.line for target in targets])
-            if name in outcomes and size and size.span.text == self.weights and self.weights not in settings[0]:
-                problem = f"'{self.weights}' is both the weights and the trials of '{name}', so it counts twice"
-                warn(BayesWarning(problem, hint=f"for a probability, set {self.weights} to 1"))
+        if isinstance(self.weights, str):
+            for name, targets in outcomes_of(model).items():
+                size = trials_of([target.line for target in targets])
+                if name in outcomes and size and size.span.text == self.weights and self.weights not in settings[0]:
+                    problem = f"'{self.weights}' is both the weights and the trials of '{name}', so it counts twice"
+                    warn(BayesWarning(problem, hint=f"for a probability, set {self.weights} to 1"))
         trials = {name: _trial_counts(population, queries, name) for name in outcomes}
 
         def averaged(query: Query, name: str) -> Quantity:
@@ -130,6 +134,8 @@ class Estimand:
 
 @dataclass(frozen=True)
 class Sides:
+    """The means to compare: those of some names, under each of several settings."""
+
     names: Sequence[str]
     # For each set of names that the same outcomes inform, their means under each setting.
     means: Sequence[Sequence[Mean]]
@@ -139,7 +145,10 @@ class Sides:
         return any(mean.simulated for own in self.means for mean in own)
 
     def draws(self, combine: Combine, source: Source, leading: Dims = ()) -> Draws:
-        """`combine` takes each setting's draws. It may put the axes `leading` before theirs."""
+        """Draws of the settings' means, combined into one answer for each name.
+
+        `combine` takes each setting's draws. It may put the axes `leading` before theirs.
+        """
         arrays, axes = dict[str, Array](), dict[str, Dims]()
         for first, *others in self.means:
             for name, own in ((name, own) for other in others for name, own in other.axes.items()):

@@ -19,29 +19,33 @@ from bayesdsl.compiler.ir.model import ModelIR
 from bayesdsl.compiler.query.substitutes import downstream
 from bayesdsl.errors import BayesError, listing, suggest
 from bayesdsl.graph.node import ordered
-from bayesdsl.posterior.effects.model_graph import Structure
+from bayesdsl.posterior.effects.model_graph import CausalStructure
 
 
 def require_effect_identified(
     graph: DagLike, model: ModelIR, outcomes: Sequence[str], changed: Collection[str], held: Collection[str]
 ) -> None:
-    """`changed` differ between the sides. What is `held` alike on both may be adjusted for, or intervened on."""
+    """Raises an error unless the model computes the total effect in the graph.
+
+    `changed` differ between the sides. What is `held` alike on both may be adjusted for, or intervened on.
+    """
     check = _Check(as_dag(graph), model, [*changed, *held])
-    for outcome in outcomes if changed else ():
-        try:
-            check.require(outcome, changed)
-        except BayesError:
-            if not (held := [name for name in held if name in check.graph.nodes]):
-                raise
-            check.require(outcome, [*changed, *held])
+    if changed:
+        for outcome in outcomes:
+            try:
+                check.require(outcome, changed)
+            except BayesError:
+                if not (held := [name for name in held if name in check.graph.nodes]):
+                    raise
+                check.require(outcome, [*changed, *held])
 
 
 class _Check:
     def __init__(self, graph: Dag, model: ModelIR, intervened: Collection[str]) -> None:
         self.graph, self.model = graph, model
         made = {name for name in model.named("definition") if model.sites[name].body.is_data}
-        latents = Structure(model).latents() | {name for name in intervened if name in model.sites}
-        self.structure = Structure(model, {name for name in made | latents if name in graph.nodes})
+        latents = CausalStructure(model).latents() | {name for name in intervened if name in model.sites}
+        self.structure = CausalStructure(model, {name for name in made | latents if name in graph.nodes})
         self._simulated = downstream(model, [name for name in intervened if name in model.sites])
 
     def _in_graph(self, names: Iterable[str]) -> set[str]:
@@ -59,12 +63,12 @@ class _Check:
     def _used(self, name: str) -> list[str]:
         """The variables in a name's distribution that the graph has, or must have."""
         structure = self.structure
-        found = structure.parents(name, predictors_only=True) | (structure.parents(name) & {*self.graph.nodes})
+        parents = structure.parents(name, predictors_only=True) | (structure.parents(name) & {*self.graph.nodes})
         # A latent variable that no other line measures is only noise, and adjusts for nothing.
         others = [other for other in structure.outcomes if other != name]
         return sorted(
             x
-            for x in found
+            for x in parents
             if self.model.sites[x].role != "parameter"
             or x in self._exposed
             or any(x in structure.parents(other) for other in others)

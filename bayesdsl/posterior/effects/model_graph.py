@@ -60,7 +60,7 @@ def dag(graph: Any, data: Any = None) -> Dag:
     return _of_model(unfitted_program(graph, data, None).ir) if is_model else as_dag(graph)
 
 
-class Structure:
+class CausalStructure:
     """Sees through definitions and coefficients to the variables. `named` are other names at which to stop."""
 
     def __init__(self, model: ModelIR, named: Collection[str] = ()) -> None:
@@ -140,10 +140,10 @@ class Structure:
     def selectors(self, name: str) -> set[str]:
         """The variables that say how much each row counts in its lines, or whether it does. It may be one itself."""
         lines = self.lines(name)
-        found = self.behind(line.modifiers["weights"] for line in lines if "weights" in line.modifiers)
+        weights = self.behind(line.modifiers["weights"] for line in lines if "weights" in line.modifiers)
         # A condition on the outcome itself only shares its values out among its lines.
         conditions = self.behind(line.condition for line in lines if line.condition and line.is_restricted)
-        return found | (conditions - {name})
+        return weights | (conditions - {name})
 
     def behind(self, roots: Iterable[Expr], predictors_only: bool = False, of_mean: bool = False) -> set[str]:
         """The variables that expressions use. Trial counts, known scales, offsets and bounds are no predictors.
@@ -193,8 +193,8 @@ def _is_incidental(x: Expr, model: ModelIR) -> bool:
 
 
 def _of_model(model: ModelIR) -> Dag:
-    latents = Structure(model).latents()
-    structure = Structure(model, latents)
+    latents = CausalStructure(model).latents()
+    structure = CausalStructure(model, latents)
     edges = {(parent, name) for name in structure.variables for parent in structure.parents(name) if name in latents}
     edges |= {(parent, name) for name in structure.outcomes for parent in structure.parents(name)}
     edges |= {(column, name) for name in structure.outcomes for column in structure.columns(name)}

@@ -53,8 +53,9 @@ class Population:
         self._weights = {} if weights is None else self._read("weights", weights)
         several = isinstance(by, list | tuple) and all(isinstance(x, str) for x in by) and len(by) <= len(self._columns)
         self._by: dict[str, Column] = {}
-        for given in () if by is None else by if several else [by]:
-            self._by |= self._read("by", given)
+        if by is not None:
+            for given in by if several else [by]:
+                self._by |= self._read("by", given)
         self.untouched = Query(program, replace(question, own_groups=[*question.own_groups, *self._by]))
 
     def _read(self, argument: str, given: Any) -> dict[str, Column]:
@@ -106,7 +107,8 @@ class Population:
         if not self._weights:
             lines = quantity.lines or [line for line in model.lines if line.outcome and line.batch == dims[:1]]
             weights = line_weights(self.untouched, lines)
-            weights = weights if trials is None else trials if weights is None else weights * trials
+            if trials is not None:
+                weights = trials if weights is None else weights * trials
         for name, column in self._weights.items():
             weights = self._in_rows(name, column, outcome, rows).values
             if column.text is not None or not np.all(np.isfinite(weights) & (weights >= 0)) or not weights.any():
@@ -137,11 +139,11 @@ class Population:
             site = model.sites[one_of(name, "a column to set", settable(model))]
             is_expression = isinstance(given, str) and not site.body.is_text and not self._is_new_label(name, given)
             is_expression = is_expression or self._is_about_dates(name, given)
-            found = self._evaluated(name, given, setting) if is_expression else values[name]
-            if isinstance(found, Expr):
-                expressions[name] = found
+            value = self._evaluated(name, given, setting) if is_expression else values[name]
+            if isinstance(value, Expr):
+                expressions[name] = value
             else:
-                columns[name] = self._fitted_to_rows(name, found)
+                columns[name] = self._fitted_to_rows(name, value)
                 if np.ndim(given) == 0:
                     columns[name] = on_dose_rows(self.untouched.binder, name, columns[name])
         question = replace(
@@ -153,7 +155,8 @@ class Population:
             intervened=list(setting),
             expressions=expressions,
         )
-        refuse_unknown_effects(query := Query(self.program, question))
+        query = Query(self.program, question)
+        refuse_unknown_effects(query)
         return query
 
     def _is_about_dates(self, name: str, given: Any) -> bool:

@@ -39,7 +39,10 @@ _MOST_STEPS, _SETTLED = 2000, 1e-7
 
 @dataclass(frozen=True)
 class Lifetimes:
-    """Each true value lies from `low` to `high`. A row that was not observed has no weight."""
+    """An outcome's rows as censored and weighted lifetimes.
+
+    Each true value lies from `low` to `high`. A row that was not observed has no weight.
+    """
 
     kind: Array
     low: Array
@@ -59,7 +62,7 @@ def _entry(distribution: Distribution | None) -> Array | None:
 
 
 def lifetimes(outcome: OutcomeView) -> Lifetimes:
-    """On the scale of the left side of its lines."""
+    """Reads an outcome's lifetimes, on the scale of the left side of its lines."""
     binder, parts = outcome.scenario.binder.observed, np.zeros((5, outcome.observed.size))
     for line in outcome.lines:
         if _law_of(outcome.name, line) and line.span.text != outcome.lines[0].span.text:
@@ -117,7 +120,10 @@ def survival(
 
 
 def survival_chances(query: Query, name: str, times: Array, is_transformed: bool) -> Quantity:
-    """Rows by times. If `is_transformed`, the times are on the scale of the left side of the outcome's lines."""
+    """The probability that each row outlasts each time, as rows by times.
+
+    If `is_transformed`, the times are on the scale of the left side of the outcome's lines.
+    """
     binder, targets = query.binder, query.outcomes[name]
     chances: Node = constant(np.nan)
     for target in targets:

@@ -79,6 +79,8 @@ class Check:
 
 @dataclass(frozen=True, eq=False)
 class Contents:
+    """All that a saved fit holds."""
+
     saved: SavedModel
     method: str
     reason: str

@@ -34,7 +34,7 @@ def subjects(statement: Statement) -> list[str]:
 
 
 def older_outputs(labels: Labels, saved: SavedModel, posterior: Posterior) -> Outputs:
-    """Those that the posterior holds."""
+    """Works out the roles and the axes of the outputs that an older file's posterior holds."""
     reported, discrete = _reported(labels, saved.statements), _discrete(labels, saved)
     if isinstance(posterior, Sample):
         axes = {name: _axes(posterior.draws[name].shape[1:], own) for name, own in labels.items()}

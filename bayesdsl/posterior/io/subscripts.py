@@ -15,7 +15,10 @@ _SUMMARIES = ("mean", "sd", "var", "min", "max", "median", "length")
 
 
 def require_same_subscripts(saved: SavedModel, all_by_position: bool) -> None:
-    """The two readings agree if the column in the subscript runs 1, 2, 3 and so on down the rows."""
+    """Raises ChangedMeaning if a subscript may now pick other rows.
+
+    The two readings agree if the column in the subscript runs 1, 2, 3 and so on down the rows.
+    """
     subscripts = _Subscripts(saved)
     for node in subscripts.lookups:
         for name in subscripts.columns_in(node.indexes[0]) if all_by_position else subscripts.changed_in(node):

@@ -100,7 +100,10 @@ def category_axis(scenario: Scenario, line: Line) -> Dim:
 
 
 def expected_value(scenario: Scenario, name: str, categories: bool = False) -> Quantity:
-    """Unordered categories have a probability each, and with `categories` so have ordered ones."""
+    """The quantity whose mean is a name's expected value.
+
+    Unordered categories have a probability each, and with `categories` so have ordered ones.
+    """
     if name not in scenario.outcomes:
         value = scenario.value(name).number().check()
         return Quantity(value.node, value.axes, name)
@@ -233,8 +236,8 @@ class Mean:
             size, draws = min(self._block, count - start), {k: x[start : start + self._block] for k, x in given.items()}
             draws = {k: x for k, x in self.informing.draws(draws, size, rng).items() if k not in self._unshared}
             draws |= dict(zip(self._held_keys, self._held.run(draws, size, held_rng), strict=True))
-            found = self._simulation.run(draws, size, rng)
-            parts.append(self._last.mean(found, size) if self._last else found)
+            values = self._simulation.run(draws, size, rng)
+            parts.append(self._last.mean(values, size) if self._last else values)
         return [np.concatenate(own) if len(own) > 1 else own[0] for own in zip(*parts, strict=True)]
 
 

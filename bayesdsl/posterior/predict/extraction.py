@@ -64,6 +64,7 @@ def extract_prior(
 
 
 def prior_draws(program: Program, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    """Draws of a program's outputs from its prior, by name."""
     for term in program.terms:
         if not term.line.involves_data and term not in program.rules:
             raise density_in_prior(term.line.span)

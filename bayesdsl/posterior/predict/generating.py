@@ -34,6 +34,8 @@ from bayesdsl.syntax.printer import show
 
 @dataclass(frozen=True)
 class DataSource:
+    """A model with chosen values for its parameters, from which to simulate."""
+
     program: Program
     post: Any
     # The single values that were given none, and are to be drawn all the same.
@@ -43,8 +45,8 @@ class DataSource:
         """The draws with each simulated series as a column of the data, where the model made it step by step."""
         model, arrays, axes = self.program.ir, dict[str, np.ndarray](), dict[str, Dims]()
         for name in (name for name in model.named("parameter") if name in draws):
-            if found := self._places_of_rows(name):
-                (index, places, rank), values = found, draws[name]
+            if as_column := self._places_of_rows(name):
+                (index, places, rank), values = as_column, draws[name]
                 arrays[name] = values.reshape(draws.size, -1, *values.shape[1 + rank :])[:, places]
                 axes[name] = (*model.sites[index].dims, *draws.axes[name][rank:])
         return draws.with_arrays(arrays, axes)
@@ -94,9 +96,9 @@ def _with_frozen_numbers(
             return None
         function, (x,), span = node.function.text, node.arguments, node.span
         statistics = [name for name in RESCALINGS.get(function, (function,)) if name]
-        found = [summaries.get(f"{name}({show(x)})") for name in statistics]
-        values = [float(value) for value in found if value is not None and not np.ndim(value)]
-        if len(values) < len(found) or all(name.text in table for name in tree.names(x)):
+        known = [summaries.get(f"{name}({show(x)})") for name in statistics]
+        values = [float(value) for value in known if value is not None and not np.ndim(value)]
+        if len(values) < len(known) or all(name.text in table for name in tree.names(x)):
             return None
         if function not in RESCALINGS:
             return tree.Number(values[0], span)
@@ -118,7 +120,10 @@ def unfitted_program(model: ModelLike, data: Any, constraints: Any, post: Any = 
 
 
 def read_source(model: ModelLike, data: Any, post: Any, constraints: Any, asked: Collection[str]) -> DataSource:
-    """With no rows in the data, each draw is one row. A name that is `asked` for is a variable."""
+    """Compiles a model with chosen values, and finds which of its other names are to be drawn.
+
+    With no rows in the data, each draw is one row. A name that is `asked` for is a variable.
+    """
     settings, table = _frozen_settings(constraints, post), Table(data)
     statements = _with_frozen_numbers(_plain_lines(model, table), settings.summaries, table)
     described = {name.text for x in statements for name in tree.names(x.left)}

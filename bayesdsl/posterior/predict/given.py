@@ -17,7 +17,10 @@ from bayesdsl.posterior.draws import Draws
 
 
 def read_post(program: Program, post: Any, what: str = "post") -> tuple[dict[str, np.ndarray], int | None]:
-    """Arrays with the draws first, and their number; None if every name has a single value."""
+    """Reads the user's `post=` as draws of the program's parameters.
+
+    Arrays with the draws first, and their number; None if every name has a single value.
+    """
     if not hasattr(post, "keys"):
         raise BayesError(f"{what} must be draws or a dict of values, not a {type(post).__name__}")
     given, arrays, used = {str(name): post[name] for name in post.keys()}, {}, set()  # noqa: SIM118

@@ -98,6 +98,7 @@ def measured_draws(
     count: int,
     rng: np.random.Generator,
 ) -> Named:
+    """Draws the latent values behind one measurement, given what was observed."""
     roots, parts = [measured.likelihood, *(v.node for v in measured.latents)], []
     for state, keys, size in _chunks(roots, variables, given, count, units.count, rng):
         try:
@@ -134,6 +135,7 @@ def _by_unit(node: Node, shape: tuple[int, ...], axis: int | None) -> Node:
 
 
 def units_of(measured: Measured) -> Units:
+    """The conditional distribution of a measurement's latent values, as the sampler takes it."""
     axes = measured.latents
     priors = (_by_unit(v.distribution.log_density(v.node), v.batch_shape, axis) for v, axis in axes.items())
     joint = sum(priors, measured.likelihood)
@@ -163,7 +165,8 @@ def _coordinates(axes: Mapping[Variable, int | None], joint: Node) -> Coordinate
     x, rewrite, offset, inverses = placeholder("x", (units, width)), Substitution(), 0, []
     for v, axis in axes.items():
         lower, upper = v.distribution.range()
-        block = arrays.part(x, offset, offset := offset + v.node.size // units)
+        block = arrays.part(x, offset, offset + v.node.size // units)
+        offset += v.node.size // units
         free = arrays.reshape(block, arrays.move_axis(v.node, axis, 0).shape if axis else v.node.shape)
         free = arrays.move_axis(free, 0, axis) if axis else free
         bounds = (None if end is None else rewrite(end) for end in (lower, upper))

@@ -46,7 +46,7 @@ class Query(Scenario):
 
     @classmethod
     def of(cls, source: Source, question: Question = Question()) -> Query:  # noqa: B008
-        """With the warnings about its new data given."""
+        """The query of a source's program, once the warnings about its new data have been given."""
         query = cls(source.program, replace(question, given=source.post))
         query.warn_of_new_data()
         return query
@@ -68,7 +68,10 @@ class Query(Scenario):
         return usable
 
     def draw(self, source: Source, names: Sequence[str], simulated: bool = True) -> Draws:
-        """Unless it is `simulated`, an outcome that is a definition has the value that its data gives it."""
+        """Joint draws of some names.
+
+        Unless it is `simulated`, an outcome that is a definition has the value that its data gives it.
+        """
 
         def ask(query: Query, wanted: Sequence[str]) -> Draws:
             outcomes = self.outcomes.keys() & wanted if simulated else set()
@@ -108,23 +111,25 @@ class Query(Scenario):
     def only_in_rows(self, draws: Draws, names: Collection[str]) -> Draws:
         """The draws, with each of these effects cut to the labels that the new rows have."""
         arrays, axes = dict(draws), dict(draws.axes)
-        for name in names if self.has_new_rows else ():
-            for axis, dim in enumerate(self.model.sites[name].dims):
-                if labels := self._labels_in_rows(dim):
-                    now = axes[name][axis]
-                    places = np.unique(match(labels, now.keys or now.names()))
-                    own = Dim(len(places), "labels", dim.source, tuple(now.names()[place] for place in places))
-                    arrays[name] = arrays[name].take(places, axis + 1)
-                    axes[name] = (*axes[name][:axis], own, *axes[name][axis + 1 :])
+        if self.has_new_rows:
+            for name in names:
+                for axis, dim in enumerate(self.model.sites[name].dims):
+                    if labels := self._labels_in_rows(dim):
+                        now = axes[name][axis]
+                        places = np.unique(match(labels, now.keys or now.names()))
+                        own = Dim(len(places), "labels", dim.source, tuple(now.names()[place] for place in places))
+                        arrays[name] = arrays[name].take(places, axis + 1)
+                        axes[name] = (*axes[name][:axis], own, *axes[name][axis + 1 :])
         return self._as_draws(arrays, axes)
 
     def _labels_in_rows(self, dim: Dim) -> list[Label | float]:
         """Those of the new rows' indexes into a dimension. One that it does not have is an error."""
         indexes = sorted(filter(None, indexes_of(self.program.ir).get(dim, ())))
         labels = [label for x in indexes if (column := self.binder.new_column(x)) for label in column.distinct[0]]
-        for x in self.program.ir.find(Positions) if labels else ():
-            if x.searched is dim and x.dims and self.available(self.model.reach(x.args)):
-                self.binder.value(x).check()
+        if labels:
+            for x in self.program.ir.find(Positions):
+                if x.searched is dim and x.dims and self.available(self.model.reach(x.args)):
+                    self.binder.value(x).check()
         return labels
 
     def _as_draws(self, arrays: Mapping[str, Array], axes: Mapping[str, Dims]) -> Draws:
@@ -134,12 +139,13 @@ class Query(Scenario):
     def _with_row_names(self, dim: Dim) -> Dim:
         """New rows keep the index of their table, so that a summary can be set beside them."""
         data = self.question.data or {}
-        for name in self.new if self.has_new_rows and dim.follows_data and not dim.keys else ():
-            index = data.row_names if isinstance(data, Table) else None
-            index = data[name].index if index is None and name in data else index
-            is_own = self.model.current(self.model.sites[name].dims[:1]) == (dim,)
-            if is_own and index is not None and len(index) == dim.size:
-                return replace(dim, keys=tuple(index.tolist()))
+        if self.has_new_rows and dim.follows_data and not dim.keys:
+            for name in self.new:
+                index = data.row_names if isinstance(data, Table) else None
+                index = data[name].index if index is None and name in data else index
+                is_own = self.model.current(self.model.sites[name].dims[:1]) == (dim,)
+                if is_own and index is not None and len(index) == dim.size:
+                    return replace(dim, keys=tuple(index.tolist()))
         return dim
 
     def _is_count(self, name: str) -> bool:

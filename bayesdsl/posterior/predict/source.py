@@ -50,7 +50,10 @@ class Source:
         }
 
     def refuse_forgotten(self, simulation: Simulation, regrouped: Collection[str]) -> None:
-        """A vector of effects may be left to its distribution, but a scalar with a fixed prior was forgotten."""
+        """Raises an error if `post` lacks a parameter that the simulation needs.
+
+        A vector of effects may be left to its distribution, but a scalar with a fixed prior was forgotten.
+        """
         if self.post is None:
             return
         drawn = {variable.key for variable in simulation.order}

@@ -55,7 +55,10 @@ def _psis_columns(block: Array, every_k: bool) -> dict[str, Array]:
 def _scored(
     outcome: Observations, variables: Mapping[str, Array], count: int, score: Score, may_be_impossible: bool = False
 ) -> pd.DataFrame:
-    """A row with a weight above 1 is scored as one of so many copies, and each score counts that many times."""
+    """A table of the scores of one outcome's rows.
+
+    A row with a weight above 1 is scored as one of so many copies, and each score counts that many times.
+    """
     places, parts, weights = [], [], outcome.weights()
     for rows, block in outcome.blocks(variables, count):
         if (bad := ~(block.sum(1) < np.inf if may_be_impossible else np.isfinite(block.sum(1)))).any():
@@ -162,8 +165,8 @@ def waic(
     lppd, penalty = columns["lppd"], columns["variance"]
     table = by_units(pd.DataFrame({"waic": -2 * (lppd - penalty), "lppd": lppd, "penalty": penalty}), chosen)
     of_one_copy = table["penalty"] / np.maximum(table.get("copies", 1), 1)
-    if found := rows_above(of_one_copy, _LARGEST_WAIC_PENALTY, "the penalty"):
-        warn(BayesWarning(f"{found}, so WAIC is unreliable", hint="use psis or kfold"))
+    if too_high := rows_above(of_one_copy, _LARGEST_WAIC_PENALTY, "the penalty"):
+        warn(BayesWarning(f"{too_high}, so WAIC is unreliable", hint="use psis or kfold"))
     return table if pointwise else totals(table)
 
 
@@ -171,16 +174,16 @@ def _without_own_effects(
     program: Program, outcome: Observations, draws: Mapping[str, Array], count: int
 ) -> pd.DataFrame:
     """`left_out` and `k` for the rows that have an effect of their own."""
-    found, unsteady = [np.zeros((0, 3))], outcome.rows
+    parts, unsteady = [np.zeros((0, 3))], outcome.rows
     if len(outcome.rows) > _MANY_ROWS and count > 2 * _FEW_DRAWS:
         few, unsteady = {key: x[evenly_spaced(_FEW_DRAWS, count)] for key, x in draws.items()}, outcome.rows[:0]
         for rows, block in integrated_blocks(program, outcome, few, _FEW_DRAWS):
             steady = block.var(1) < _STEADY
-            found.append(np.column_stack([rows, *leave_one_out(block, np.zeros(len(rows), bool))])[steady])
+            parts.append(np.column_stack([rows, *leave_one_out(block, np.zeros(len(rows), bool))])[steady])
             unsteady = np.append(unsteady, rows[~steady])
     for rows, block in integrated_blocks(program, outcome.among(unsteady), draws, count):
-        found.append(np.column_stack([rows, *leave_one_out(block, block.var(1) > _EVEN_WEIGHTS)]))
-    table = pd.DataFrame(np.vstack(found), columns=["row", "left_out", "k"]).astype({"row": int})
+        parts.append(np.column_stack([rows, *leave_one_out(block, block.var(1) > _EVEN_WEIGHTS)]))
+    table = pd.DataFrame(np.vstack(parts), columns=["row", "left_out", "k"]).astype({"row": int})
     # Of a row's several effects, the one that leaves the most even weights is integrated out.
     return table.sort_values("k").drop_duplicates("row").set_index("row")
 

@@ -24,7 +24,10 @@ def variables_among_left_out(
     asked: Collection[str],
     uses_rows: bool,
 ) -> set[str]:
-    """`given` are the parameters that have values; `valued` are those, and the chosen values that have no prior."""
+    """Finds the names with no value that are variables to simulate.
+
+    `given` are the parameters that have values; `valued` are those, and the chosen values that have no prior.
+    """
     parameters = model.named("parameter")
     left_out = {name for name in parameters if name not in given and not model.sites[name].dims}
     effects = [name for name in parameters if name in given or any(x.column for x in model.sites[name].dims)]
@@ -33,14 +36,14 @@ def variables_among_left_out(
     for statement in statements:
         targets = {name.text for name in tree.names(statement.left)}
         forgotten |= targets if targets & given else set()
-    found, uses = left_out - forgotten, _Uses(model, valued, left_out)
+    variables, uses = left_out - forgotten, _Uses(model, valued, left_out)
     if uses_rows:
         # Beside real columns, a left-out name is more likely a coefficient, unless it has one.
-        found = {x for x in found if model.is_whole(x) or uses.has_coefficient(x)}
+        variables = {x for x in variables if model.is_whole(x) or uses.has_coefficient(x)}
     elif valued:
-        found = {x for x in found if model.is_whole(x) or uses.is_like_a_variable(x)}
-    found |= left_out & {*asked}
-    return found | (left_out & downstream(model, found)) - forgotten
+        variables = {x for x in variables if model.is_whole(x) or uses.is_like_a_variable(x)}
+    variables |= left_out & {*asked}
+    return variables | (left_out & downstream(model, variables)) - forgotten
 
 
 class _Uses:

@@ -40,6 +40,8 @@ Array = np.ndarray
 
 @dataclass(eq=False)
 class OutcomeView:
+    """One outcome of a fit, with what a plot needs to know of it."""
+
     fit: Fit
     name: str
     targets: list[Target]
@@ -59,14 +61,14 @@ class OutcomeView:
 
     @functools.cached_property
     def observed(self) -> Array:
-        """With any transformation undone, as `sim` gives it."""
+        """Its observed values with any transformation undone, as `sim` gives them."""
         return self._fitted(self.targets[0].source)
 
     @functools.cached_property
     def weights(self) -> Array:
         """How many rows each fitted row counts as."""
-        found = line_weights(self.scenario, self.lines)
-        return np.ones(self.observed.shape[:1]) if found is None else found
+        weights = line_weights(self.scenario, self.lines)
+        return np.ones(self.observed.shape[:1]) if weights is None else weights
 
     @functools.cached_property
     def covered(self) -> Array:
@@ -84,8 +86,10 @@ class OutcomeView:
     def latents(self) -> list[str]:
         """The unknowns that it depends on which have a value in each of its rows."""
         ir, rows = self.fit.program.ir, self.lines[0].value.dims[:1]
-        found = (x for x in ir.named("parameter") if x in self.uses and x not in ir.imputed and x not in ir.sequences)
-        return [name for name in found if rows and ir.sites[name].dims == rows]
+        unknowns = (
+            x for x in ir.named("parameter") if x in self.uses and x not in ir.imputed and x not in ir.sequences
+        )
+        return [name for name in unknowns if rows and ir.sites[name].dims == rows]
 
     def placing(self, name: str, count: int) -> Column | None:
         """The fitted rows' values of a definition or a latent that it depends on; of `count` draws, their means."""
@@ -260,7 +264,7 @@ class OutcomeView:
 
     @functools.cached_property
     def observed_categories(self) -> Array:
-        """Counted from 0."""
+        """The category of each fitted row, counted from 0."""
         return np.asarray(self.scenario.binder.observed.value(self.lines[0].value).node.value - 1)
 
     def _is_shared(self, variable: Variable) -> bool:
@@ -284,8 +288,8 @@ class OutcomeView:
         if any(mean.simulated for mean in means):
             return "mean", None
         source = Source(self.fit, post, None, rng)
-        found = np.hstack([settled([mean], lambda x: x, source)[self.name] for mean in means])
-        return "median" if means[0].is_median else "mean", found
+        centres = np.hstack([settled([mean], lambda x: x, source)[self.name] for mean in means])
+        return "median" if means[0].is_median else "mean", centres
 
     def mean_in(self, query: Query, quantity: Quantity | None = None) -> Mean:
         """That of the individuals at each point, given all that they share."""

@@ -24,7 +24,10 @@ _FEWEST_SETS, _FEWEST_WEIGHTED_SETS, _MOST_SETS = 50, 200, 4000
 
 @dataclass(frozen=True, eq=False)
 class Replicates:
-    """A row of weight 3 is here three times, and each of those copies is simulated by itself."""
+    """An outcome's observed values, beside data sets that were simulated for them.
+
+    A row of weight 3 is here three times, and each of those copies is simulated by itself.
+    """
 
     # For each copy: its row among the outcome's flattened values, how many rows it stands for, and what was observed.
     rows: Array
@@ -47,15 +50,15 @@ class Replicates:
 
 def _records(outcome: OutcomeView) -> list[tuple[Target, Array, Record]]:
     """For each of its lines that has weights or censoring: the rows where it holds, and how they were recorded."""
-    program, found = outcome.fit.program, []
+    program, records = outcome.fit.program, []
     binder = Binder(program.ir, program.table).observed
     for target in outcomes_of(program.ir)[outcome.name]:
         if (line := target.line).modifiers:
             record = read_record(binder, line, binder.value(line.value))
             length = len(np.atleast_1d(record.kind))
             holds = rows_where(binder.value(line.condition), length) if line.condition else np.array(True)
-            found.append((target, _flattened(holds, outcome), record))
-    return found
+            records.append((target, _flattened(holds, outcome), record))
+    return records
 
 
 def _flattened(values: Array, outcome: OutcomeView) -> Array:

@@ -38,7 +38,10 @@ class Shown:
 def choose_shown(
     source: Any, data: Any, prior: bool, x: Any, named: Collection[Any], outcome: str | None, groups: Any
 ) -> Shown:
-    """`named` are the other predictors that the picture sets."""
+    """Chooses the outcome that `plot_fit` draws against `x`, in each model.
+
+    `named` are the other predictors that the picture sets.
+    """
     absent: Collection[str] = ()
     if isinstance(source, Fitted | Ensemble) and data is not None:
         raise BayesError("a fit is drawn with its own data", hint="leave out data=; xlim= and at= choose other rows")
