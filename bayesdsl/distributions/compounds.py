@@ -30,10 +30,10 @@ class _Parts:
 
     def names(self, first: str, domain: Domain, written: bool) -> dict[str, Domain]:
         """The compound's parameters, after those in `first`. A name that is taken gets the number of its part."""
-        found = dict.fromkeys(first.split(), domain)
+        domains = dict.fromkeys(first.split(), domain)
         for place, form in enumerate(self.forms if written else self._own, 1):
-            found |= {f"{x} of part {place}" if x in found else x: own for x, own in form.parameters.items()}
-        return found
+            domains |= {f"{x} of part {place}" if x in domains else x: own for x, own in form.parameters.items()}
+        return domains
 
     def convert(self, first: Node, *written: Node) -> tuple[Node, ...]:
         rest = iter(written)
@@ -205,7 +205,10 @@ def with_zeros_and_ones(base: Form) -> Form:
 
 @functools.cache
 def mixture(forms: tuple[Form, ...], by_simplex: bool) -> Form:
-    """Its first argument is a simplex, or the probability of the first of two."""
+    """The form that mixes some others.
+
+    Its first argument is a simplex, or the probability of the first of two.
+    """
     parts, supports = _Parts(forms), [_support(form) for form in forms]
 
     def shares(p: Node) -> list[Node]:

@@ -45,6 +45,7 @@ def _are_many_and_small(shape: tuple[int, ...], means: Array) -> bool:
 
 
 def poisson(rng: np.random.Generator, shape: tuple[int, ...], rate: Array) -> Array:
+    """Poisson draws of this shape."""
     if _are_many_and_small(shape, rate):
         return _in_blocks(lambda x: _by_subtraction(rng, np.exp(-x), lambda k, x: x * (1 / k), x), shape, rate)
     # A wide prior on a log rate overflows NumPy's counts; at such rates a count is its mean, to nine digits.
@@ -52,6 +53,8 @@ def poisson(rng: np.random.Generator, shape: tuple[int, ...], rate: Array) -> Ar
 
 
 def binomial(rng: np.random.Generator, shape: tuple[int, ...], size: Array, prob: Array) -> Array:
+    """Binomial draws of this shape."""
+
     def rarer_side(size: Array, prob: Array) -> Array:
         rare = np.minimum(prob, 1 - prob)
         odds, none = rare / (1 - rare), np.exp(size * np.log1p(-rare))

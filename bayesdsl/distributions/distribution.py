@@ -58,11 +58,13 @@ class Distribution:
         return Distribution(self.form, tuple(map(rewrite, self.written)), lower, upper)
 
     def natural_range(self) -> Range:
+        """The least and the greatest value before any cut, with None for an end that is open."""
         ends = self.family.bounds(*self.arguments) if self.family.bounds else (self.support.lower, self.support.upper)
         lower, upper = (None if end is None else as_node(end) for end in ends)
         return lower, upper
 
     def range(self) -> Range:
+        """The least and the greatest value after any cut, with None for an end that is open."""
         lower, upper = self.natural_range()
         return tighter(maximum, lower, self.lower), tighter(minimum, upper, self.upper)
 
@@ -90,7 +92,10 @@ class Distribution:
         return replace(self, lower=tighter(maximum, self.lower, lower), upper=tighter(minimum, self.upper, upper))
 
     def log_density(self, x: Node, inside: bool = False) -> Node:
-        """Minus infinity for invalid arguments and, unless x is known to be `inside` it, outside the range."""
+        """The log density of x, renormalised if it is cut.
+
+        Minus infinity for invalid arguments and, unless x is known to be `inside` it, outside the range.
+        """
         tests = self.validity()
         if not inside:
             tests += _within(x, self.support, *self.range()) + _structure_tests(x, self.support)
@@ -114,8 +119,10 @@ class Distribution:
         if not at_end.any():
             return -math.inf
         tests = [constant(at_end), *self.validity()]
-        tests += [] if self.lower is None else [x >= self.lower]
-        tests += [] if self.upper is None else [x <= self.upper]
+        if self.lower is not None:
+            tests.append(x >= self.lower)
+        if self.upper is not None:
+            tests.append(x <= self.upper)
         limit = self.family.limit_at_end(x, *self.arguments)
         return where(_all(tests), limit - self.log_mass() if self.is_cut else limit, -math.inf)
 
@@ -200,6 +207,7 @@ class Distribution:
 
 
 def tighter(choose: Callable[..., Node], first: Operand | None, second: Operand | None) -> Node | None:
+    """Combines two bounds by `choose`, where None is no bound."""
     if first is None or second is None:
         only = second if first is None else first
         return None if only is None else as_node(only)

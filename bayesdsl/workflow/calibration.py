@@ -145,8 +145,11 @@ def _fake_outcomes(program: Program, truth: dict[str, np.ndarray], rng: np.rando
         problem = f"'{name}' is hidden and looks back at an outcome, so it has no prior apart from the data"
         raise BayesError(problem, program.ir.sites[name].span)
     drawn = Query(program, Question(redrawn=outcomes)).draw(Source(program, Draws(truth), 1, rng), outcomes)
-    for name in (name for name in outcomes if np.isnan(drawn[name]).all()):
-        raise FitError(f"the prior gave the distribution of '{name}' an invalid argument, so there was no data to fit")
+    for name in outcomes:
+        if np.isnan(drawn[name]).all():
+            raise FitError(
+                f"the prior gave the distribution of '{name}' an invalid argument, so there was no data to fit"
+            )
     # A draw numbers text from 1, and a column from 0.
     columns = {name: program.table[name] for name in outcomes}
     values = {name: np.where(unmeasured_rows(program, name), np.nan, drawn[name][0]) for name in outcomes}
@@ -155,6 +158,7 @@ def _fake_outcomes(program: Program, truth: dict[str, np.ndarray], rng: np.rando
 
 
 def _rank_once(recipe: Recipe, fitter: Callable[..., Fit], seed: int) -> tuple[np.ndarray, bool] | FitError:
+    """Simulates one data set and fits it. Gives the true values' ranks and whether it warned, or else its error."""
     program, rng = recipe.problem().program, np.random.default_rng(seed)
     ranked = _ranked(program)
     options: dict[str, Any] = {"seed": rng} if "seed" in inspect.signature(fitter).parameters else {}

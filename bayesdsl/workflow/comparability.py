@@ -61,7 +61,7 @@ def _pairs(observed: Observed) -> Iterator[tuple[str, Observations, str, Observa
 
 
 def refuse_different_data(observed: Observed) -> None:
-    """The values, their measure and their records must agree."""
+    """Refuses fits whose outcomes differ in their values, their measure or how they were recorded."""
     _refuse_different_outcomes(observed)
     for first, ours, second, theirs in _pairs(observed):
         # A density depends on the outcome's units and a probability does not, so their difference means nothing.
@@ -79,7 +79,7 @@ def refuse_different_data(observed: Observed) -> None:
 
 
 def refuse_different_units(observed: Observed) -> None:
-    """Scores must leave out the same sets of rows."""
+    """Refuses fits whose scores leave out different sets of rows."""
     for first, ours, second, theirs in _pairs(observed):
         if not np.array_equal(ours.by_unit().rows, theirs.by_unit().rows):
             raise BayesError(

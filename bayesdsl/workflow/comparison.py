@@ -85,5 +85,6 @@ def compare(
     result["difference_se"] = [
         standard_error(best, tables[name][kind].to_numpy() - best[kind].to_numpy()) for name in result.index
     ]
-    result["weight"] = (weights := np.exp(-0.5 * result["difference"])) / weights.sum()
+    weights = np.exp(-0.5 * result["difference"])
+    result["weight"] = weights / weights.sum()
     return result[[kind, "se", "difference", "difference_se", "penalty", "weight"]]

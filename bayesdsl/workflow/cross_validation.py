@@ -107,17 +107,17 @@ def _group_labels(fit: Fit, group: Any, chosen: Sequence[Observations]) -> Colum
 def _random_folds(
     chosen: Sequence[Observations], rows: Array, labels: Column | None, k: int | None, rng: np.random.Generator
 ) -> list[Fold]:
-    names, units = [own.name for own in chosen], rows if labels is None else labels.values[rows]
+    names, units = [outcome.name for outcome in chosen], rows if labels is None else labels.values[rows]
     distinct = np.unique(units)
     copies = np.ones(len(distinct), int)
-    for own in (own.by_unit() for own in chosen if labels is None):
-        np.maximum.at(copies, np.searchsorted(rows, own.rows), np.ceil(own.weights()).astype(int))
+    for outcome in (outcome.by_unit() for outcome in chosen if labels is None):
+        np.maximum.at(copies, np.searchsorted(rows, outcome.rows), np.ceil(outcome.weights()).astype(int))
     if (total := int(copies.sum())) < 2:
         raise BayesError(f"kfold needs at least two {'rows' if labels is None else 'groups'}")
     k = whole(min(10, total) if k is None else k, "k", 2, total)
     if total == len(distinct):
         parts = [rows[np.isin(units, part)] for part in np.array_split(rng.permutation(distinct), k)]
-        parts = [np.unique(np.concatenate([own.with_their_units(part) for own in chosen])) for part in parts]
+        parts = [np.unique(np.concatenate([outcome.with_their_units(part) for outcome in chosen])) for part in parts]
         return [Fold(names, part, np.ones(len(part))) for part in parts]
     # The copies of a weighted row are dealt out as if each had a row of its own.
     folds, left = [], copies

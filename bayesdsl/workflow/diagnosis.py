@@ -41,6 +41,8 @@ _MOST_ELEMENTS = 200
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that `diagnose` found, with what to do about it."""
+
     # "chains", "approximation", "influence", "uninformed" or "sensitivity".
     kind: str
     problem: str
@@ -113,14 +115,14 @@ def _approximation(fit: Fit, reference: Fit) -> Iterator[Finding]:
 
 def _influence(fit: Fit, draws: Named) -> Iterator[Finding]:
     count = len(next(iter(draws.values())))
-    for name, own in observations(fit.program).items():
+    for name, outcome in observations(fit.program).items():
         # With a single observation, leaving it out leaves only the prior.
-        if len(own.by_unit().rows) > 1 and (found := influential_rows(psis_table(fit, [own], draws), count)):
+        if len(outcome.by_unit().rows) > 1 and (rows := influential_rows(psis_table(fit, [outcome], draws), count)):
             advice = (
                 "check those rows for errors, or use a likelihood with heavier tails, such as dstudent or dgampois; "
                 "if their groups have few rows this is expected, and kfold should replace psis"
             )
-            yield Finding("influence", f"a few rows of '{name}' are influential: {found}", advice, (name,))
+            yield Finding("influence", f"a few rows of '{name}' are influential: {rows}", advice, (name,))
 
 
 def _top_level(program: Program) -> list[Variable]:
@@ -149,8 +151,8 @@ def _uninformed(program: Program, draws: Named, rng: np.random.Generator) -> Ite
             & (np.abs(posterior[1] - prior[1]) < 0.2 * width)
             & (width > 1e-12)
         )
-        if found := tuple(element for element, alike in zip(_elements(program, names), same, strict=True) if alike):
-            problem = f"the data barely inform {listing(found)}: the posterior is nearly the prior"
+        if elements := tuple(element for element, alike in zip(_elements(program, names), same, strict=True) if alike):
+            problem = f"the data barely inform {listing(elements)}: the posterior is nearly the prior"
             yield Finding(
                 "uninformed",
                 problem,
@@ -158,7 +160,7 @@ def _uninformed(program: Program, draws: Named, rng: np.random.Generator) -> Ite
                     "do not read the estimate as a finding; check that the prior is what you believe, or simplify "
                     "the model"
                 ),
-                found,
+                elements,
             )
 
 
@@ -177,8 +179,8 @@ def _sensitivity(program: Program, draws: Named, known: Sequence[str]) -> Iterat
     columns = dict(list(zip(_elements(program, names), flatten(draws, names).T, strict=True))[:_MOST_ELEMENTS])
 
     def moved(component: np.ndarray, elements: Sequence[str]) -> list[str]:
-        found = sensitivities(np.reshape([columns[name] for name in elements], (-1, count)), component)
-        return [name for name, sensitivity in zip(elements, found, strict=True) if sensitivity > _SENSITIVE]
+        distances = sensitivities(np.reshape([columns[name] for name in elements], (-1, count)), component)
+        return [name for name, sensitivity in zip(elements, distances, strict=True) if sensitivity > _SENSITIVE]
 
     by_prior = moved(
         log_prior,

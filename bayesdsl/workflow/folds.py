@@ -109,9 +109,10 @@ def _hidden_cells(program: Program, fold: Fold) -> dict[str, Array]:
     for term in (term for term in program.terms if term.line.involves_data):
         rows = np.flatnonzero(fold.left_out(program, term) == 1)
         rows = rows if term.rows is None else term.rows[rows]
-        for name in described_columns(program.ir, term.line) if len(rows) else ():
-            if program.table[name].values.ndim:
-                hidden[name] = np.union1d(hidden.get(name, rows), rows)
+        if len(rows):
+            for name in described_columns(program.ir, term.line):
+                if program.table[name].values.ndim:
+                    hidden[name] = np.union1d(hidden.get(name, rows), rows)
     return hidden
 
 

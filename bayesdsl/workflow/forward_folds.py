@@ -79,17 +79,17 @@ def steps_to_leave_out(
     fits: Sequence[Fitted], outcome: OutcomeNames, rows: Array, labels: Column | None
 ) -> Array | None:
     """The step of each row of the data, if any of the fits needs folds that leave out the future."""
-    found, each = [], [chosen_observations(fit.program, outcome) for fit in fits]
+    steps_by_fit, each = [], [chosen_observations(fit.program, outcome) for fit in fits]
     if len({chosen[0].terms[0].length for chosen in each}) > 1:
         raise BayesError("fits of different tables cannot have the same folds", hint="fit both to the same table")
     for fit, chosen in zip(fits, each, strict=True):
         if not _keeps_series_whole(fit.program, chosen, labels):
-            found.append(_steps(fit.program, chosen, labels is not None))
-    if found and _are_tied(each[0], found[0]):
+            steps_by_fit.append(_steps(fit.program, chosen, labels is not None))
+    if steps_by_fit and _are_tied(each[0], steps_by_fit[0]):
         raise BayesError("rows that share a discrete unknown cannot be put in folds by their time", hint="use psis")
-    if len({np.unique(steps[rows], return_inverse=True)[1].tobytes() for steps in found}) > 1:
+    if len({np.unique(steps[rows], return_inverse=True)[1].tobytes() for steps in steps_by_fit}) > 1:
         raise BayesError("the fits order their rows by different times, so no folds suit both", hint="use psis")
-    return found[0] if found else None
+    return steps_by_fit[0] if steps_by_fit else None
 
 
 def _timed_lines(program: Program, chosen: Sequence[Observations]) -> list[int]:

@@ -49,14 +49,14 @@ def psis(
         raise BayesError(f"refit must be True or False, not {refit!r}")
     draws, count = draws_for(fit, "psis", n, rng)
     table = psis_table(fit, chosen, draws, pointwise)
-    if found := influential_rows(table, count):
+    if too_high := influential_rows(table, count):
         if refit:
             _refit(fit, chosen, table, count, rng, executor)
         else:
             hint = "look at those rows, try a likelihood with heavier tails, or use refit=True or kfold"
             if not influential_rows(table, DEFAULT_DRAWS):
                 hint = f"{count:,} draws are too few for those rows; use {DEFAULT_DRAWS:,}"
-            warn(BayesWarning(f"{found}, so the score is unreliable", hint=hint))
+            warn(BayesWarning(f"{too_high}, so the score is unreliable", hint=hint))
     return table if pointwise else totals(table)
 
 
@@ -70,12 +70,12 @@ def _refit(
 ) -> None:
     """Puts exact scores in the table, in place of those whose Pareto k is too high."""
     is_high = ~(table["k"].to_numpy() <= largest_reliable_k(count))
-    every = [(own, row) for own in chosen for row in own.by_unit().rows]
+    every = [(outcome, row) for outcome in chosen for row in outcome.by_unit().rows]
     copies, folds = np.maximum(table["copies"].to_numpy(), 1) if "copies" in table else np.ones(len(table)), []
     for place in np.flatnonzero(is_high):
-        own, row = every[place]
-        rows = own.with_their_units(np.array([row]))
-        folds.append(Fold([own.name], rows, np.full(len(rows), 1 / copies[place])))
+        outcome, row = every[place]
+        rows = outcome.with_their_units(np.array([row]))
+        folds.append(Fold([outcome.name], rows, np.full(len(rows), 1 / copies[place])))
     scores = np.concatenate(score_folds(fit, folds, max(count, DEFAULT_DRAWS), rng, executor, "refits"))
     table.loc[is_high, "psis"], table.loc[is_high, "k"] = -2 * scores, 0.0
     table.loc[is_high, "penalty"] = table["lppd"].to_numpy()[is_high] - scores

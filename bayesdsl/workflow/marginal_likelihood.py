@@ -43,9 +43,9 @@ def evidence(fit: Fitted, *, n: int = 8000, seed: Seed = None) -> pd.Series:
     It warns if `mcse` is large, if a prior uses a summary of the outcome, or if more than two modes mirror one another.
     To avoid the last, give a mixture `ordered` means.
     """
-    (found,) = _evidences({"": require_fit(fit, "evidence")}, n, seed)
+    (integral,) = _evidences({"": require_fit(fit, "evidence")}, n, seed)
     _warn_of_transformed_outcomes(fit.program)
-    return pd.Series({"log_evidence": found.log, "mcse": found.error})
+    return pd.Series({"log_evidence": integral.log, "mcse": integral.error})
 
 
 def bayes_factor(m1: Fitted, m0: Fitted, *, n: int = 8000, seed: Seed = None) -> pd.Series:
@@ -65,7 +65,7 @@ def bayes_factor(m1: Fitted, m0: Fitted, *, n: int = 8000, seed: Seed = None) ->
 
 
 def _evidences(fits: Mapping[str, Fitted], n: int, seed: Seed) -> list[Integral]:
-    count, rng, found = whole(n, "n", _FEWEST_DRAWS), generator(seed), []
+    count, rng, integrals = whole(n, "n", _FEWEST_DRAWS), generator(seed), []
     # Every refusal comes before any sampling.
     masses = [prior_mass(fit.program) for fit in fits.values()]
     if not all(any(term.line.involves_data for term in fit.program.terms) for fit in fits.values()):
@@ -85,8 +85,8 @@ def _evidences(fits: Mapping[str, Fitted], n: int, seed: Seed) -> list[Integral]
         subject = f"the evidence of {name}" if name else "the evidence"
         for doubt in doubts:
             warn(BayesWarning(f"{subject} is unreliable: {doubt.problem}", doubt.span, doubt.hint))
-        found.append(result)
-    return found
+        integrals.append(result)
+    return integrals
 
 
 def _invalid_arguments(fit: Fitted, rng: np.random.Generator) -> list[BayesWarning]:
@@ -118,13 +118,13 @@ def _invalid_arguments(fit: Fitted, rng: np.random.Generator) -> list[BayesWarni
 
 def _columns(program: Program) -> list[Observations]:
     """All that is observed, by name. Outcomes that share a multivariate line come apart, as in a model without it."""
-    found = []
-    for own in observations(program).values():
-        if 1 < len(own.terms[0].line.targets) == len(names := own.name.split(",")) == own.values.shape[1]:
-            found += [replace(own, name=name, values=own.values[:, [k]]) for k, name in enumerate(names)]
+    columns = []
+    for outcome in observations(program).values():
+        if 1 < len(outcome.terms[0].line.targets) == len(names := outcome.name.split(",")) == outcome.values.shape[1]:
+            columns += [replace(outcome, name=name, values=outcome.values[:, [k]]) for k, name in enumerate(names)]
         else:
-            found.append(own)
-    return sorted(found, key=lambda own: own.name)
+            columns.append(outcome)
+    return sorted(columns, key=lambda outcome: outcome.name)
 
 
 def _warn_of_transformed_outcomes(program: Program) -> None:

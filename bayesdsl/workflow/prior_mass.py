@@ -43,13 +43,13 @@ def _fills_gaps(variable: Variable, terms: list[Term]) -> bool:
         cells = [DependenceSets({variable.node: np.arange(variable.node.size)}).element_of(x.value) for x in terms]
     else:
         cells = [copied_elements(term.value, variable.node) for term in terms]
-    found = np.concatenate([x.ravel() for x in cells])
-    return np.array_equal(np.sort(found[found >= 0]), np.arange(variable.node.size))
+    elements = np.concatenate([x.ravel() for x in cells])
+    return np.array_equal(np.sort(elements[elements >= 0]), np.arange(variable.node.size))
 
 
 def _with_own_priors(program: Program) -> list[Variable]:
     """All but sequences and missing values, whose terms must be proper. Any other line about an unknown is refused."""
-    rules, own = set(program.rules), []
+    rules, with_priors = set(program.rules), []
     for term in program.terms:
         if term.distribution is None and not term.line.involves_data:
             names = listing(v.names[0] for v in program.variables if v.node in inputs_under([term.value]))
@@ -63,8 +63,9 @@ def _with_own_priors(program: Program) -> list[Variable]:
         for rule in variable.terms:
             if not (rule.distribution and _is_normalised(rule.distribution, variable.structure)):
                 raise _refusal(f"the prior of '{variable.key}' is improper", rule.line.span, "give it a proper one")
-        own += [] if about or variable.stepping else [variable]
-    return own
+        if not (about or variable.stepping):
+            with_priors.append(variable)
+    return with_priors
 
 
 def _ordered_together(variables: list[Variable]) -> Iterator[list[Variable]]:

@@ -65,5 +65,7 @@ def stacking_weights(logs: np.ndarray, counts: np.ndarray | None = None) -> np.n
         return weights.sum() - shares @ np.log(mixed), 1 - (shares / mixed) @ densities
 
     start, options = np.full(size, 1 / size), {"ftol": 1e-15, "gtol": 1e-10}
-    found = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-12, None)] * size, options=options)
-    return np.asarray((weights := found.x.round(10)) / weights.sum())
+    optimum = optimize.minimize(
+        loss, start, jac=True, method="L-BFGS-B", bounds=[(1e-12, None)] * size, options=options
+    )
+    return np.asarray((weights := optimum.x.round(10)) / weights.sum())

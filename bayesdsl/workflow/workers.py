@@ -24,7 +24,10 @@ Result = TypeVar("Result")
 
 
 def run_all(task: Callable[..., Result], jobs: Sequence[tuple[Any, ...]], executor: Executor | None) -> list[Result]:
-    """Each job carries its own seed, so the results are the same wherever it runs."""
+    """Runs a task on each job's arguments, here or on the executor, and gives the results in order.
+
+    Each job carries its own seed, so the results are the same wherever it runs.
+    """
     if executor is None:
         return [task(*job) for job in jobs]
     if not hasattr(executor, "submit"):
