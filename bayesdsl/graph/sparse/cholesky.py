@@ -19,7 +19,7 @@ from bayesdsl.graph import arrays, maths
 from bayesdsl.graph.node import Node, constant
 from bayesdsl.graph.op import Array
 from bayesdsl.graph.sparse import dissection
-from bayesdsl.graph.sparse.fingerprints import alike_rows, fingerprints, merged
+from bayesdsl.graph.sparse.fingerprints import fingerprints, merged, merged_rows
 from bayesdsl.graph.sparse.jacobian import MOST_ENTRIES, Intractable, weighted_sums
 
 
@@ -93,7 +93,7 @@ class _Stage:
         pairs = np.unique(np.maximum(block_of[rows], block_of[columns])[is_link] * matrix.size + outer)
         neighbours = dissection.padded_lists(pairs % matrix.size, pairs // matrix.size, len(blocks))
         places = matrix.places_at(blocks[..., None], np.hstack([blocks, neighbours])[:, None])
-        firsts, kinds = alike_rows(places.reshape(len(blocks), -1))
+        firsts, kinds = merged_rows(places.reshape(len(blocks), -1))
         blocks, neighbours, places = map(_unstacked, (blocks, neighbours, places))
         self.rows, self.left = blocks[blocks >= 0], present[block_of[present] < 0]
         self._places, self._left_places = _places_in(present, blocks), _places_in(present, self.left)

@@ -37,7 +37,7 @@ def merged(prints: Array) -> tuple[Array, Array]:
     return (firsts, kinds) if len(firsts) <= _MOST_LEFT * len(prints) else (np.arange(len(prints)),) * 2
 
 
-def alike_rows(table: Array) -> tuple[Array, Array]:
+def merged_rows(table: Array) -> tuple[Array, Array]:
     """`merged`, for the rows of a table."""
     rows, columns = np.indices(table.shape).reshape(2, -1)
     return merged(fingerprints(rows, [columns, table.ravel()], len(table)))
