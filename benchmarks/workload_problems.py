@@ -44,7 +44,11 @@ def _reader(name):
 
 def _with_edges(data):
     one, other = np.nonzero(np.triu(data["A"]))
-    return {"y": data["y"], "E": data["E"], "one": one + 1, "other": other + 1, "edges": np.array([len(one)])}
+    # The map is in one piece, so adding a constant matrix makes its Laplacian invertible.
+    share = 1 / len(data["A"])
+    variances = np.diag(np.linalg.inv(np.diag(data["A"].sum(1)) - data["A"] + share)) - share
+    edges = {"one": one + 1, "other": other + 1, "edges": np.array([len(one)])}
+    return {"y": data["y"], "E": data["E"], "scale": np.exp(np.log(variances).mean())} | edges
 
 
 def _by_catches(data):

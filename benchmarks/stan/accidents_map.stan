@@ -5,6 +5,7 @@ data {
   array[edges[1]] int other;
   array[N] int y;
   vector[N] E;
+  real scale;  // the geometric mean of the unscaled field's variances
 }
 transformed data {
   vector[N] log_E = log(E);
@@ -18,7 +19,7 @@ parameters {
 }
 model {
   y ~ poisson_log(log_E + beta0 + sigma * sqrt(1 - rho) * theta + sigma * sqrt(rho) * phi);
-  target += -0.5 * dot_self(phi[one] - phi[other]);
+  target += -0.5 * scale * dot_self(phi[one] - phi[other]);
   theta ~ std_normal();
   beta0 ~ std_normal();
   sigma ~ std_normal();
