@@ -56,10 +56,12 @@ GAUSSIAN = {
 
 
 @pytest.mark.parametrize("name", GAUSSIAN)
-def test_a_gaussian_block_leaves_the_normal_density_of_the_outcome(name):
+@pytest.mark.parametrize("off", [(), ("merge_rows",)], ids=["merged", "unmerged"])
+def test_a_gaussian_block_leaves_the_normal_density_of_the_outcome(name, off):
     model, covariance = GAUSSIAN[name]
     expected = stats.multivariate_normal(cov=covariance + S**2 * np.eye(60)).logpdf(Y) - S - Q
-    assert log_density_left(model + SCALES, DATA, s=S, q=Q) == pytest.approx(expected, abs=1e-8)
+    with switches.disabled(*off):
+        assert log_density_left(model + SCALES, DATA, s=S, q=Q) == pytest.approx(expected, abs=1e-8)
 
 
 def test_missing_cells_of_a_multivariate_normal_leave_the_density_of_the_others():

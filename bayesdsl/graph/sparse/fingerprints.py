@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from bayesdsl import switches
 from bayesdsl.graph.op import Array
 
 # Merging is worth its lookups if at most this share of the collections is left.
@@ -34,7 +35,9 @@ def fingerprints(owners: Array, columns: Iterable[Array | int], count: int) -> A
 def merged(prints: Array) -> tuple[Array, Array]:
     """The first collection of each kind, and the kind of each. If few are alike, each is a kind of its own."""
     _, firsts, kinds = np.unique(prints, return_index=True, return_inverse=True)
-    return (firsts, kinds) if len(firsts) <= _MOST_LEFT * len(prints) else (np.arange(len(prints)),) * 2
+    if len(firsts) <= _MOST_LEFT * len(prints) and switches.enabled("merge_rows"):
+        return firsts, kinds
+    return np.arange(len(prints)), np.arange(len(prints))
 
 
 def merged_rows(table: Array) -> tuple[Array, Array]:

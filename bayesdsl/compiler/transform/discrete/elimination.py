@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesdsl import limits, switches
+from bayesdsl import limits
 from bayesdsl.compiler.transform.discrete.blocks import Blocks
 from bayesdsl.compiler.transform.discrete.factors import MERGE_FROM, Table, alike_rows, looked_up
 from bayesdsl.compiler.transform.discrete.runs import totals_of_runs
@@ -119,7 +119,7 @@ def _histories(parts: Sequence[_Rows], count: int) -> tuple[Array, Array]:
 
     It gives the first block with each history, and the history of each block.
     """
-    if count < MERGE_FROM or not switches.enabled("merge_rows"):
+    if count < MERGE_FROM:
         return np.arange(count), np.arange(count)
     prints = np.zeros(count, np.uint64)
     for number, part in enumerate(parts):
